@@ -7,10 +7,11 @@ from typing import Any
 from runner.inputs.config_mistakes import Mistake
 from runner.inputs.toml_files import Lines, load_toml, texts
 from runner.model.config import Config, KeyPath
+from runner.model.config.defaults import NEWEST_FORMAT
 
 
 def load_config(file: Path) -> Config:
-    return load_toml(file, Config, _repeated_steps)
+    return load_toml(file, Config, _repeated_steps, newest_format=NEWEST_FORMAT)
 
 
 def _repeated_steps(data: dict[str, Any], lines: Lines) -> Iterator[Mistake]:

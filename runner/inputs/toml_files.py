@@ -19,7 +19,6 @@ Model = TypeVar("Model", bound=BaseModel)
 Lines = dict[KeyPath, int]
 Check = Callable[[dict[str, Any], Lines], Iterable[Mistake]]
 
-FORMAT = 1
 LIMITS = Limits(megabytes=1, lines=20_000, line_length=100_000)
 
 # tomllib needs memory by the square of a key's length.
@@ -36,9 +35,9 @@ _SYNTAX_REMEDIES = (
 )
 
 
-def load_toml(file: Path, model: type[Model], *checks: Check) -> Model:
+def load_toml(file: Path, model: type[Model], *checks: Check, newest_format: int = 1) -> Model:
     data, lines = _parse(file)
-    if isinstance(data.get("format"), int) and data["format"] > FORMAT:
+    if isinstance(data.get("format"), int) and data["format"] > newest_format:
         raise BadInput(
             f"{file}:{lines['format',]}: format {data['format']} is newer than this release-runner reads",
             "upgrade release-runner",

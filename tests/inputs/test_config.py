@@ -90,7 +90,7 @@ check = ["a"]
         ("\n\n[site]", '\nverify.access = [{ origin = "https://*.a.test:x" }]\n[site]', 2, "a host"),
         ("https://www.example.org", "https://www.example.org/blog", 5, "must not have a path"),
         ("\n\n[site]", "\nwindow_ends = 2027-03-01T02:00:00\n[site]", 2, "no time zone"),
-        ("\n\n[site]", "\nformat = 2\n[site]", 2, "upgrade release-runner"),
+        ("\n\n[site]", "\nformat = 3\n[site]", 2, "upgrade release-runner"),
         ("\n\n[site]", "\n[steps]\n[site]", 2, "[[steps]]"),
     ],
 )

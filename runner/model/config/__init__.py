@@ -1,12 +1,21 @@
 """The shape of release.toml. Relative paths are resolved against the file's folder."""
 
+import json
 import re
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
 
+from runner.model.config.defaults import Default, left_unset, with_default
 from runner.model.config.deploy import DeployConfig
 from runner.model.config.fields import Command, LocalPath, Name, Origin, Section, SiteFile
 from runner.model.config.gates import GatesConfig
@@ -56,6 +65,7 @@ class CutoverConfig(Section):
     countdown: int | None = Field(None, ge=0)
     # How long live may go on serving the other release after a switch, as caches do.
     patience: float = Field(60, gt=0)
+    roll_back_when_down: bool = False
 
 
 class PathsConfig(Section):
@@ -64,7 +74,7 @@ class PathsConfig(Section):
 
 
 class Config(Section):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     name: Name
     title: str | None = None
     window_ends: Annotated[datetime, BeforeValidator(_moment)] | None = None
@@ -84,6 +94,23 @@ class Config(Section):
     _file: Path = PrivateAttr()
     _given: Path = PrivateAttr()
     _lines: dict[KeyPath, int] = PrivateAttr()
+    _forgone_defaults: list[Default] = PrivateAttr(default_factory=list)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _apply_format(cls, file: dict[str, Any], validate: ModelWrapValidatorHandler[Self]) -> Self:
+        unset = left_unset(file)
+        if file.get("format") != 2:
+            config = validate(file)
+            config._forgone_defaults = unset
+            return config
+        for default in unset:
+            file = with_default(file, default.key, default.value)
+        return validate(file)
+
+    def format_2_would_change(self) -> list[str]:
+        """A sentence for each default that `format = 2` would change here. Empty under format 2."""
+        return [f"{one.key} = {json.dumps(one.value)}: {one.change}" for one in self._forgone_defaults]
 
     @model_validator(mode="after")
     def _remember_file(self, info: ValidationInfo) -> Self:

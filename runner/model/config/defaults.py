@@ -1,0 +1,52 @@
+"""What `format = 2` changes. It changes defaults only: each is a setting that either format may give.
+
+To add one, give the field its format 1 default as usual, add a row here, and add the same row to the table
+in docs/reference/release-toml.md. No other code may ask which format a file has.
+"""
+
+from typing import Any, NamedTuple
+
+from pydantic import JsonValue
+
+NEWEST_FORMAT = 2
+# Leaving out one of these tables turns its feature off, so a default must not bring it into being.
+_OPTIONAL_TABLES = {"media", "cloudflare", "telegram", "webhook"}
+
+
+class Default(NamedTuple):
+    key: str  # dotted, such as "cutover.roll_back_when_down"
+    value: JsonValue  # under format 2
+    change: str  # one sentence on what that does
+    target: str | None = None  # for a key that only this `[deploy] target` has
+
+
+FORMAT_2_DEFAULTS = (
+    Default(
+        "cutover.roll_back_when_down",
+        True,
+        "A lasting 503 or refused connections after the switch, where live answered before, roll back.",
+    ),
+)
+
+
+def left_unset(file: dict[str, Any]) -> list[Default]:
+    """The defaults that bear on this parsed file, and that it does not set itself."""
+    return [default for default in FORMAT_2_DEFAULTS if _is_left_unset(default, file)]
+
+
+def _is_left_unset(default: Default, file: dict[str, Any]) -> bool:
+    *tables, name = default.key.split(".")
+    table: Any = file
+    for inner in tables:
+        if not isinstance(table, dict) or (inner in _OPTIONAL_TABLES and not table.get(inner)):
+            return False
+        table = table.get(inner, {})
+    deploy = file.get("deploy")
+    target = deploy.get("target") if isinstance(deploy, dict) else None
+    return isinstance(table, dict) and name not in table and default.target in (None, target)
+
+
+def with_default(table: dict[str, Any], key: str, value: JsonValue) -> dict[str, Any]:
+    """A copy of `table` in which the dotted `key` has `value`."""
+    name, _, rest = key.partition(".")
+    return {**table, name: with_default(table.get(name, {}), rest, value) if rest else value}
