@@ -78,6 +78,10 @@ class NginxTarget:
     def files(self, deployment: Deployment) -> Tree | None:
         return self._releases.files(deployment.id) if deployment.release is None else None
 
+    def site_folder(self, deployment: Deployment) -> Path | None:
+        """Where its files lie on this machine. Whoever reads them checks their hashes."""
+        return self._releases.site(deployment.id)
+
     @explained
     def deploy(self, release: Release, site_dir: Path) -> Deployment:
         self._control.end_trials()

@@ -1,0 +1,41 @@
+"""Where the bytes of a deployment's files can be had."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+from runner.contents.reader import Folder, Reader
+from runner.model.deployment import Deployment
+from runner.model.file_reader import FileReader
+from runner.model.release import Release
+from runner.workspace import Workspace
+
+
+@runtime_checkable
+class KeepsFilesHere(Protocol):
+    """A target whose deployments may lie on this machine's disk."""
+
+    def site_folder(self, deployment: Deployment) -> Path | None: ...
+
+
+def input_reader(workspace: Workspace, inputs: Release) -> FileReader:
+    return Reader(inputs.site, [Folder(workspace.config.site.dir, inputs.site)])
+
+
+def deployment_reader(
+    workspace: Workspace, deployment: Deployment, served: Release, inputs: Release
+) -> FileReader:
+    """Reads `served`, the contents of `deployment`: from the inputs, the target's disk, or else live."""
+    folders = [Folder(workspace.config.site.dir, inputs.site)]
+    target = workspace.target
+    if isinstance(target, KeepsFilesHere) and (folder := target.site_folder(deployment)):
+        folders.append(Folder(folder, served.site))
+
+    def from_live(names: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
+        from runner.verify.client import Client
+        from runner.verify.downloads import download
+
+        client = Client(workspace.config.verify, [workspace.live], site_rate=target.behaviour.max_rate)
+        return download(client, workspace.live.url, served, names)
+
+    return Reader(served.site, folders, from_live)
