@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import chromium as browsers
 from tests.support import servers
 
 # No deadlines: speed belongs in the benchmarks.
@@ -22,24 +23,42 @@ os.umask(0o022)
 
 def pytest_addoption(parser):
     parser.addoption("--require-root", action="store_true", help="fail instead of leaving out the root tests")
+    parser.addoption("--require-browser", action="store_true", help="fail if no Chromium is on PATH")
     parser.addoption("--soak", action="store_true", help="run the crash tests at length")
 
 
 def pytest_configure(config):
     if config.getoption("--require-root") and not servers.IS_ROOT:
         raise pytest.UsageError("--require-root: run this as root")
+    if config.getoption("--require-browser") and not browsers.PROGRAM:
+        raise pytest.UsageError("--require-browser: install Chromium")
+
+
+def left_out():
+    """The markers whose tests cannot run here, each with the reason."""
+    reasons = {}
+    if not servers.IS_ROOT:
+        reasons["root"] = "the systemd and separate-account tests need root. Run `sudo make test` for them."
+    if not browsers.PROGRAM:
+        reasons["browser"] = "the browser tests need `chromium` on PATH. Install it to run them."
+    return reasons
 
 
 def pytest_collection_modifyitems(config, items):
-    if not servers.IS_ROOT:
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("root")])
-        items[:] = [item for item in items if not item.get_closest_marker("root")]
+    for marker in left_out():
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
+        items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 def pytest_terminal_summary(terminalreporter):
-    if not servers.IS_ROOT:
-        message = "LEFT OUT: the systemd and separate-account tests need root. Run `sudo make test` for them."
-        terminalreporter.write_sep("!", message, yellow=True, bold=True)
+    for reason in left_out().values():
+        terminalreporter.write_sep("!", f"LEFT OUT: {reason}", yellow=True, bold=True)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with browsers.chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

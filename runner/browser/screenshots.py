@@ -1,0 +1,48 @@
+"""Screenshots of live and of the candidate. They are for people, and are no part of the hashed evidence."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from runner.system.files import write_atomic
+
+FORMAT = 1
+_FOLDER, _INDEX = "screenshots", "index.json"
+
+
+class Screenshots(NamedTuple):
+    path: str  # of the page, percent-encoded
+    live: bytes | None  # JPEG; None if live has no such page
+    candidate: bytes | None
+
+
+def keep_screenshots(state: Path, release_id: str, pages: Sequence[Screenshots]) -> None:
+    folder = state / _FOLDER
+    shutil.rmtree(folder, ignore_errors=True)
+    for number, page in enumerate(pages, 1):
+        for side, image in (("live", page.live), ("candidate", page.candidate)):
+            if image:
+                write_atomic(folder / f"{number}-{side}.jpg", image)
+    index = {"format": FORMAT, "release": release_id, "pages": [page.path for page in pages]}
+    write_atomic(folder / _INDEX, json.dumps(index).encode())
+
+
+def read_screenshots(state: Path, release_id: str) -> list[Screenshots]:
+    """Those of this release, or none."""
+    folder = state / _FOLDER
+
+    def image(name: str) -> bytes | None:
+        return (folder / name).read_bytes() if (folder / name).exists() else None
+
+    try:
+        index = json.loads((folder / _INDEX).read_bytes())
+        if (index["format"], index["release"]) != (FORMAT, release_id):
+            return []
+        return [
+            Screenshots(path, image(f"{number}-live.jpg"), image(f"{number}-candidate.jpg"))
+            for number, path in enumerate(index["pages"], 1)
+        ]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
