@@ -1,14 +1,16 @@
 """Where each media file will be stored, and the redirect that leads to it."""
 
+from pathlib import Path
 from urllib.parse import quote
 
 from runner.errors import BadInput, raise_all
+from runner.inputs.media_groups import groups
 from runner.inputs.notes import Notes
 from runner.inputs.redirects.addresses import Addresses, BadRule
 from runner.inputs.trees import Hashed
 from runner.model.config import Config
 from runner.model.config.stores import MediaConfig
-from runner.model.release import MARKER_PATH, Mapping, MediaObject
+from runner.model.release import MARKER_PATH, Mapping, MediaObject, Tree, digest
 from runner.model.text import one_line
 
 HASH_IN_KEY = 16
@@ -18,12 +20,21 @@ _STATUS = {"path": 308, "content": 307}
 
 def media_objects(media: MediaConfig, hashed: Hashed) -> tuple[MediaObject, ...]:
     objects = []
+    keys = _content_keys(media.dir, hashed.tree) if media.keys == "content" else {}
     for path, file in hashed.tree.items():
-        key = _content_key(path, file.sha256) if media.keys == "content" else path
+        key = keys.get(path, path)
         # Everything is encoded, since S3 services read a bare + as a space.
         url = f"{media.public_url}/{quote(key)}"
         objects.append(MediaObject(path, key, url, file.sha256, hashed.md5[path], file.size))
     return tuple(objects)
+
+
+def _content_keys(folder: Path, tree: Tree) -> dict[str, str]:
+    keys = {path: _content_key(path, file.sha256) for path, file in tree.items()}
+    for group in groups(folder, tree):
+        shared = digest({path: tree[path].sha256 for path in group})[:HASH_IN_KEY]
+        keys |= {path: f"{shared}/{path}" for path in group}
+    return keys
 
 
 def _content_key(path: str, sha256: str) -> str:
