@@ -4,6 +4,7 @@ DEFAULT = "application/octet-stream"
 
 _EXTENSIONS = {
     "application/atom+xml": "atom",
+    "application/dash+xml": "mpd",
     "application/epub+zip": "epub",
     "application/gzip": "gz tgz",
     "application/java-archive": "jar",
@@ -16,6 +17,7 @@ _EXTENSIONS = {
     "application/rtf": "rtf",
     "application/vnd.apple.mpegurl": "m3u8",
     "application/vnd.google-earth.kml+xml": "kml",
+    "application/vnd.google-earth.kmz": "kmz",
     "application/vnd.ms-excel": "xls",
     "application/vnd.ms-fontobject": "eot",
     "application/vnd.ms-powerpoint": "ppt",
@@ -28,6 +30,7 @@ _EXTENSIONS = {
     "application/wasm": "wasm",
     "application/x-7z-compressed": "7z",
     "application/x-tar": "tar",
+    "application/x-x509-ca-cert": "crt der",
     "application/xhtml+xml": "xhtml",
     "application/xml": "xml xsl",
     "application/zip": "zip",
@@ -49,18 +52,20 @@ _EXTENSIONS = {
     "image/jpeg": "jpeg jpg",
     "image/jxl": "jxl",
     "image/png": "png",
-    "image/svg+xml": "svg",
+    "image/svg+xml": "svg svgz",
     "image/tiff": "tif tiff",
     "image/webp": "webp",
     "image/x-icon": "ico",
     "text/calendar": "ics",
     "text/css": "css",
     "text/csv": "csv",
-    "text/html": "htm html",
+    "text/html": "htm html shtml",
     "text/javascript": "cjs js mjs",
     "text/markdown": "md",
     "text/plain": "txt",
     "text/vtt": "vtt",
+    "video/iso.segment": "m4s",
+    "video/mp2t": "ts",
     "video/mp4": "m4v mp4",
     "video/mpeg": "mpeg mpg",
     "video/ogg": "ogv",
@@ -70,8 +75,25 @@ _EXTENSIONS = {
 }
 
 BY_EXTENSION = {extension: kind for kind, names in _EXTENSIONS.items() for extension in names.split()}
+# Files whose name is fixed by a standard and has no extension.
+BY_NAME = {"apple-app-site-association": "application/json"}
+_PAGES = ("text/html", "application/xhtml+xml")
+ASSET_EXTENSIONS = frozenset(extension for extension, kind in BY_EXTENSION.items() if kind not in _PAGES)
 
 
 def content_type(path: str) -> str:
     _, dot, extension = path.rpartition(".")
-    return BY_EXTENSION.get(extension.lower(), DEFAULT) if dot else DEFAULT
+    if dot and (kind := BY_EXTENSION.get(extension.lower())):
+        return kind
+    return BY_NAME.get(path.rpartition("/")[2], DEFAULT)
+
+
+def is_asset(path: str) -> bool:
+    """Whether the path names a script, an image or another file that a page could never stand in for."""
+    _, dot, extension = path.rpartition(".")
+    return bool(dot) and extension.lower() in ASSET_EXTENSIONS
+
+
+def needs_charset(path: str) -> bool:
+    """Whether a browser has to guess this file's encoding unless the response names it."""
+    return content_type(path).startswith("text/")

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from runner.errors import Refused, RunnerError, Transient
 from runner.model import text
 from runner.model.config.stores import MediaConfig
-from runner.model.content_types import content_type
+from runner.model.content_types import content_type, needs_charset
 from runner.model.release import MediaObject
 from runner.stores import disk
 from runner.stores.objects import are_bytes_of, sealed_chunks
 from runner.stores.s3_client import Answered, classified, connect
 from runner.system import console, files
+from runner.system.encodings import is_utf_8
 from runner.system.retry import retrying
 
 # Up to here an object is one request, so that its ETag is its MD5 and a listing proves it.
@@ -78,7 +79,7 @@ class Bucket:
     def create(self, key: str, item: MediaObject, source: Path) -> str | None:
         """Store the sealed bytes and return the ETag, or None if the key is taken."""
         labels = {
-            "ContentType": content_type(item.path),
+            "ContentType": _content_type(item, source),
             "Metadata": {"reservation": item.reservation, "sha256": item.sha256, "format": FORMAT},
         }
         if self.needs_parts(item):
@@ -209,3 +210,9 @@ def _md5(data: bytes) -> str:
 
 def _base64(digest: bytes) -> str:
     return base64.b64encode(digest).decode()
+
+
+def _content_type(item: MediaObject, source: Path) -> str:
+    with disk.refusing_os_errors(source):
+        is_labelled = needs_charset(item.path) and is_utf_8(sealed_chunks(item, source))
+    return content_type(item.path) + ("; charset=utf-8" if is_labelled else "")

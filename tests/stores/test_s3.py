@@ -21,6 +21,13 @@ def send(bucket, files, concurrency=4, **settings):
     return upload(bucket.open(**settings), bucket.items(files), bucket.media, concurrency)
 
 
+def test_text_is_labelled_as_utf_8_only_if_it_is(bucket):
+    files = {"a.txt": "é".encode(), "latin.txt": "é".encode("latin-1"), "apple-app-site-association": b"{}"}
+    send(bucket, files)
+    types = [bucket.client.head_object(**bucket.at(key))["ContentType"] for key in files]
+    assert types == ["text/plain; charset=utf-8", "text/plain", "application/json"]
+
+
 def test_an_object_is_one_create_only_request_with_its_type(bucket, proxy):
     types = {"a.webp": "image/webp", "b.woff2": "font/woff2", "c.M4A": "audio/mp4"}
     assert send(bucket, dict.fromkeys(types, b"x")) == Uploaded(uploaded=3)
