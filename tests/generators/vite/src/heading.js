@@ -1,0 +1,1 @@
+export const heading = (text) => `<h1>${text}</h1>`;
