@@ -23,6 +23,7 @@ from runner.stores.site_memory import SiteMemory
 from runner.system import stopping
 from runner.system.locks import ReleaseLock
 from runner.targets.protocol import Target
+from runner.targets.registry import open_target
 
 if TYPE_CHECKING:
     from runner.guard.guard import Guard
@@ -38,17 +39,7 @@ class Workspace:
 
     @cached_property
     def target(self) -> Target:
-        if self.config.deploy.target == "nginx":
-            from runner.targets.nginx.target import NginxTarget
-
-            return NginxTarget(self.config)
-        if self.config.deploy.target == "vercel":
-            from runner.targets.vercel.target import VercelTarget
-
-            return VercelTarget(self.config)
-        from runner.targets.command import CommandTarget
-
-        return CommandTarget(self.config)
+        return open_target(self.config)
 
     @cached_property
     def objects(self) -> ObjectStore:

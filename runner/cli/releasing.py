@@ -9,6 +9,8 @@ from runner.cli.common import AsJson, ReleaseFile
 from runner.errors import BadInput, Refused
 from runner.model.budget import PHASES
 from runner.system import console, stopping
+from runner.targets.protocol import Adopting
+from runner.targets.registry import settings_of
 from runner.workspace import opened
 
 
@@ -17,22 +19,18 @@ def adopt(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that nginx serves today.")],
 ) -> None:
     """On nginx, make the folder that is served today the base, with no change for visitors."""
-    from runner.targets.nginx.layout import include_lines
-    from runner.targets.nginx.target import NginxTarget
-
     with opened(file) as workspace, workspace.locked(workspace.lock.held()):
-        deploy = workspace.config.deploy
-        if deploy.target != "nginx":
+        target = workspace.target
+        if not isinstance(target, Adopting):
             raise BadInput(
-                f"{workspace.config.place('deploy', 'target')}: only the nginx target needs `adopt`",
+                f"{workspace.config.place('deploy', 'target')}: this target needs no `adopt`",
                 "skip it: what the target serves today is the base already",
             )
         workspace.memory.ledger.lock()
         workspace.settled_record()
-        base = NginxTarget(workspace.config).adopt(folder.absolute())
+        base = target.adopt(folder.absolute())
         workspace.audit.append("write", "", what="adoption", summary=f"{folder.absolute()} as {base.id}")
-        console.say(f"Adopted {folder} as {base.id}. If nginx lacks these lines, add them and reload it:")
-        console.say("\n".join(f"  {line}" for line in include_lines(deploy.root)))
+        console.say(f"Adopted {folder} as {base.id}. {settings_of(workspace.config).after_adoption()}")
 
 
 def seal(file: ReleaseFile, as_json: AsJson = False) -> None:

@@ -8,10 +8,11 @@ from runner.inputs.config_mistakes import Mistake
 from runner.inputs.toml_files import Lines, load_toml, texts
 from runner.model.config import Config, KeyPath
 from runner.model.config.defaults import NEWEST_FORMAT
+from runner.targets.registry import ReleaseToml
 
 
 def load_config(file: Path) -> Config:
-    return load_toml(file, Config, _repeated_steps, newest_format=NEWEST_FORMAT)
+    return load_toml(file, ReleaseToml, _repeated_steps, newest_format=NEWEST_FORMAT)
 
 
 def _repeated_steps(data: dict[str, Any], lines: Lines) -> Iterator[Mistake]:

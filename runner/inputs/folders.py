@@ -37,5 +37,4 @@ def _private_paths(config: Config) -> Iterator[tuple[str, Path]]:
         yield "the mapping database", config.database_file
     if config.store_folder:
         yield "the media store", config.store_folder
-    if config.deploy.target == "nginx":
-        yield "deploy.root", config.deploy.root
+    yield from config.deploy.own_folders().items()

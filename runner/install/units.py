@@ -64,8 +64,7 @@ def _openings(config: Config) -> Iterator[str]:
 
 def _written_folders(config: Config) -> Iterator[Path]:
     yield from filter(None, [config.folder, config.site.dir, config.paths.state, config.paths.evidence])
-    if config.deploy.target == "nginx":
-        yield config.deploy.root
+    yield from config.deploy.own_folders().values()
     yield from filter(None, [config.store_folder, config.database_file and config.database_file.parent])
 
 

@@ -59,15 +59,13 @@ def apply(run: Run, absent: Sequence[Release]) -> None:
 
 
 def _await_earlier_attempt(run: Run) -> None:
-    """Vercel lists a new deployment late, so a quick restart would take it for absent and make another."""
+    """Where a new deployment is listed late, a quick restart would take it for absent and make another."""
     workspace, release_id = run.workspace, run.plan.release.id
-    settings = workspace.config.deploy
-    if settings.target != "vercel" or not workspace.memory.note_deploy(release_id):
+    delay = workspace.config.deploy.seconds_until_listed()
+    if not delay or not workspace.memory.note_deploy(release_id):
         return
-    console.say(
-        f"an earlier start may have made a deployment; looking for it for {settings.listing_delay:g} s"
-    )
-    deadline = time.monotonic() + settings.listing_delay
+    console.say(f"an earlier start may have made a deployment; looking for it for {delay:g} s")
+    deadline = time.monotonic() + delay
     while (left := deadline - time.monotonic()) > 0 and not workspace.target.find(release_id):
         stopping.sleep(min(left, _LISTING_POLL_SECONDS))
 

@@ -21,8 +21,6 @@ from runner.system import stopping
 from runner.workspace import Workspace
 
 T = TypeVar("T")
-# A switch and a rollback, apart from their sweeps.
-_SWITCH_SECONDS = {"nginx": 4, "vercel": 20, "command": 10}
 
 
 @dataclass
@@ -51,7 +49,7 @@ class Run:
 
     def seconds_needed(self) -> float:
         config = self.workspace.config
-        fixed = _SWITCH_SECONDS[config.deploy.target] + config.countdown * ("cutover" not in self.entered)
+        fixed = config.deploy.switch_seconds + config.countdown * ("cutover" not in self.entered)
         rates = {**budget.ASSUMED_RATES, **read_rates(self.workspace.paths.state)}
         limit = config.verify.max_rate
         if limit := self.workspace.target.behaviour.max_rate if limit is None else limit:

@@ -22,14 +22,13 @@ _EXCUSING = {"allow", "rewritten"}
 
 def sweep_of(workspace: Workspace, release: Release, endpoint: Endpoint, keep: Sequence[str] = ()) -> Sweep:
     config = workspace.config
-    domains = config.deploy.domains if config.deploy.target == "vercel" else []
     return Sweep(
         release=release,
         endpoint=endpoint,
         live=workspace.live,
         settings=config.verify,
         behaviour=workspace.target.behaviour,
-        aliases=[f"https://{name}" for name in domains],
+        aliases=config.deploy.aliases(),
         hosts=[config.media.public_url] if config.media else [],
         keep=keep,
     )

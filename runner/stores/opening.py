@@ -25,8 +25,8 @@ def open_mappings(config: Config) -> MappingStore:
 
 
 def open_ledger(config: Config) -> Ledger:
-    if config.deploy.target == "nginx":
-        return FileLedger(config.deploy.root)
+    if folder := config.deploy.ledger_folder():
+        return FileLedger(folder)
     return TableLedger(_database(config), _site(config))
 
 

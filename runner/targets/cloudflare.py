@@ -5,7 +5,7 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from runner.errors import Refused, RunnerError, Transient, collect
-from runner.model.config.vercel import CloudflareConfig
+from runner.model.config.cloudflare import CloudflareConfig
 from runner.system import stopping
 from runner.system.retry import retrying
 from runner.targets.rest import Json, Rest, complaint

@@ -1,11 +1,14 @@
 """What every target does. Methods raise RunnerError only, and retry passing faults themselves."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Collection
 from functools import wraps
 from pathlib import Path
-from typing import ParamSpec, Protocol, TypeVar
+from typing import ParamSpec, Protocol, TypeVar, runtime_checkable
 
 from runner.errors import RunnerError, from_os_error
+from runner.model.config import Config
+from runner.model.config.deploy import DeploySettings
 from runner.model.deployment import Behaviour, Deployment, Endpoint
 from runner.model.release import Release, Tree
 
@@ -62,6 +65,26 @@ class Target(Protocol):
 
     def prune(self, keep: Collection[str]) -> None:
         """Delete old deployments, but none of these IDs and never the live one."""
+
+
+@runtime_checkable
+class Adopting(Protocol):
+    """A target that cannot see what was served before it came, and so has to be given that folder."""
+
+    def adopt(self, folder: Path) -> Deployment:
+        """Make a copy of the folder that is served today, and make that the base."""
+
+
+class TargetSettings(DeploySettings):
+    """The `[deploy]` table of one target. Every command imports it, so it imports the target only to open."""
+
+    @abstractmethod
+    def open(self, config: Config) -> Target:
+        """Does no I/O."""
+
+    def after_adoption(self) -> str:
+        """What the operator must still do once a folder is adopted."""
+        return ""
 
 
 def explained(method: Callable[P, T]) -> Callable[P, T]:

@@ -22,10 +22,10 @@ import sqlalchemy
 
 import runner
 from runner.cli.main import main
-from runner.model.config import Config
-from runner.model.config.nginx import NginxConfig
-from runner.model.config.vercel import VercelConfig
 from runner.system.processes import die_with_parent
+from runner.targets.nginx.settings import NginxConfig
+from runner.targets.registry import ReleaseToml
+from runner.targets.vercel.settings import VercelConfig
 from tests.crash.effects import Effects
 
 
@@ -40,7 +40,7 @@ def preload():
     httpx.Client().close()
     sqlalchemy.create_engine("postgresql+psycopg://")
     sqlalchemy.create_engine("sqlite://").connect().close()
-    for target in (NginxConfig, VercelConfig, Config):
+    for target in (NginxConfig, VercelConfig, ReleaseToml):
         target.model_rebuild()
     gc.freeze()
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from runner.cli.app import COMMANDS, build_app
 from runner.inputs.config import load_config
 from runner.inputs.policy import load_policy
-from runner.model.config import Config
 from runner.model.config.gates import Policy
+from runner.targets.registry import ReleaseToml
 from tests.support.project import toml
 from tests.support.servers import REPOSITORY
 
@@ -101,7 +101,7 @@ def keys_of(annotation):
 def test_every_key_is_documented():
     texts = [page.read_text() for page in PAGES]
     code = " ".join(part for text in texts for part in [*spans(text), *blocks(text, "toml")])
-    assert {*keys_of(Config), *keys_of(Policy)} - set(re.findall(r"\w+", code)) == set()
+    assert {*keys_of(ReleaseToml), *keys_of(Policy)} - set(re.findall(r"\w+", code)) == set()
 
 
 def test_every_toml_example_loads(tmp_path, monkeypatch):

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from runner.model.config import Config
 from runner.model.notice import Notice
 from runner.notify.opening import open_notifiers
+from runner.targets.registry import ReleaseToml
 from tests.support.telegram import TOKEN, TelegramServer
 
 NOTICE = Notice(
@@ -31,7 +31,7 @@ class Site:
         site = {"dir": "dist", "live_url": NOTICE.live_url}
         deploy = {"target": "nginx", "root": "www", "preview_url": NOTICE.preview_url, "reload": ["true"]}
         settings = {"name": "blog", "site": site, "deploy": deploy, **self.sections}
-        return Config.model_validate(settings, context={"file": self.folder / "release.toml"})
+        return ReleaseToml.model_validate(settings, context={"file": self.folder / "release.toml"})
 
     def on_tap(self, tap):
         self.taps.append(tap)

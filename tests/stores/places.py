@@ -7,10 +7,10 @@ from contextlib import closing
 
 import psycopg
 
-from runner.model.config import Config
 from runner.model.release import MediaObject
 from runner.stores.directory import RESERVATION_ATTRIBUTE
 from runner.stores.opening import open_ledger, open_mappings, open_objects
+from runner.targets.registry import ReleaseToml
 from tests.support.sites import write_files
 
 UNUSED_URL = "http://127.0.0.1"
@@ -20,7 +20,7 @@ COMMANDS = {"target": "command", **{name: ["true"] for name in ("find", "deploy"
 
 def config(folder, live_url=UNUSED_URL, deploy=COMMANDS, **sections):
     data = {"name": "test", "site": {"dir": "dist", "live_url": live_url}, "deploy": deploy, **sections}
-    return Config.model_validate(data, context={"file": folder / "release.toml"})
+    return ReleaseToml.model_validate(data, context={"file": folder / "release.toml"})
 
 
 def item_of(key, data):

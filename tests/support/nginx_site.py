@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from runner.model.config import Config
 from runner.targets.nginx.layout import include_lines
+from runner.targets.registry import ReleaseToml
 from tests.support.servers import Nginx, free_port, program
 
 
@@ -28,7 +28,7 @@ def get(base, path, headers=None):
 
 def config_of(folder, live_url, deploy, site=None, **tables):
     data = {"name": "site", "site": {"dir": "dist", "live_url": live_url, **(site or {})}, "deploy": deploy}
-    return Config.model_validate({**data, **tables}, context={"file": folder / "release.toml"})
+    return ReleaseToml.model_validate({**data, **tables}, context={"file": folder / "release.toml"})
 
 
 @dataclass
@@ -37,7 +37,7 @@ class NginxSite:
     root: Path
     port: int  # live; the preview and the media server have the next two
     nginx: Nginx = None
-    config: Config = None
+    config: ReleaseToml = None
 
     def __post_init__(self):
         self.live_url, self.preview_url, self.media_url = (

@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-from runner.model.config import Config
+from runner.targets.registry import ReleaseToml
 from tests.support.servers import REPOSITORY, program, readable_folder
 from tests.support.vercel_edge import Output
 from tests.support.vercel_project import PROJECT_NAME, TEAM, Project, error
@@ -79,10 +79,10 @@ class Vercel:
         return "[deploy]\n" + "".join(lines)
 
     def configure(self, folder, **keys):
-        """A validated Config for `folder`/dist, with these `[deploy]` keys."""
+        """A validated ReleaseToml for `folder`/dist, with these `[deploy]` keys."""
         site = {"dir": "dist", "live_url": self.live_url}
         content = {"name": "site", "site": site, "deploy": self.settings(**keys).deploy}
-        return Config.model_validate(content, context={"file": folder / "release.toml"})
+        return ReleaseToml.model_validate(content, context={"file": folder / "release.toml"})
 
     @property
     def live(self):

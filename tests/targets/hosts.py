@@ -13,10 +13,8 @@ from unittest import mock
 
 from runner.model.config import Config
 from runner.model.release import Serving
-from runner.targets.command import CommandTarget
-from runner.targets.nginx.target import NginxTarget
 from runner.targets.protocol import Target
-from runner.targets.vercel.target import VercelTarget
+from runner.targets.registry import open_target
 from runner.verify.job import Sweep
 from runner.verify.sweep import sweep
 from tests.support.nginx_site import config_of, get, nginx_site
@@ -75,7 +73,7 @@ class Host:
 @contextmanager
 def empty_nginx_host(folder, **options):
     with nginx_site(folder, **options) as site:
-        yield Host(site.config, NginxTarget(site.config), site)
+        yield Host(site.config, open_target(site.config), site)
 
 
 @contextmanager
@@ -105,13 +103,13 @@ def command_host(folder):
         Path(folder / "host.env").write_text(f"{settings} PREVIEW_URL=http://127.0.0.1:{port + 1}\n")
         table = tomllib.loads((EXAMPLE / "release.toml").read_text())["deploy"]
         config = config_of(folder, f"http://127.0.0.1:{port}", table)
-        yield Host(config, CommandTarget(config), nginx)
+        yield Host(config, open_target(config), nginx)
 
 
 @contextmanager
 def vercel_host(folder):
     with vercel_site(folder, first_site=FIRST_SITE) as vercel:
-        yield Host(vercel.config, VercelTarget(vercel.config), vercel)
+        yield Host(vercel.config, open_target(vercel.config), vercel)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from runner.errors import Mismatch, Refused, Transient
 from runner.model.deployment import Deployment
 from runner.model.release import Mapping, Serving
 from runner.system import stopping
-from runner.targets.command import CommandTarget
+from runner.targets.registry import open_target
 from tests.support.nginx_site import config_of, get
 from tests.support.sites import release_of, write_files
 from tests.targets.hosts import command_host
@@ -33,7 +33,7 @@ def target_with(folder, monkeypatch):
             name: ["sh", "-c", f"echo >> {name}.calls; {text}"] for name, text in (SCRIPTS | scripts).items()
         }
         table = {"target": "command", **commands, **(settings or {})}
-        return CommandTarget(config_of(folder, "https://site.test", table, cutover={"patience": 0.1}))
+        return open_target(config_of(folder, "https://site.test", table, cutover={"patience": 0.1}))
 
     return make
 

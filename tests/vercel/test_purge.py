@@ -1,7 +1,7 @@
 import pytest
 
 from runner.errors import Refused, Transient
-from runner.model.config.vercel import CloudflareConfig
+from runner.model.config.cloudflare import CloudflareConfig
 from runner.targets.cloudflare import MOST_URLS, check, purge
 from tests.support.cloudflare import TOKEN, cloudflare, failure
 from tests.support.vercel_wire import Drop, Reply

@@ -15,15 +15,15 @@ from pydantic import (
     model_validator,
 )
 
+from runner.model.config.cloudflare import CloudflareConfig
 from runner.model.config.defaults import Default, left_unset, with_default
-from runner.model.config.deploy import DeployConfig
+from runner.model.config.deploy import DeploySettings
 from runner.model.config.fields import Command, LocalPath, Name, Origin, Section, SiteFile
 from runner.model.config.gates import GatesConfig
 from runner.model.config.guard import GuardConfig
 from runner.model.config.notify import TelegramConfig, WebhookConfig
 from runner.model.config.steps import StepConfig
 from runner.model.config.stores import SQLITE, MappingsConfig, MediaConfig
-from runner.model.config.vercel import CloudflareConfig
 from runner.model.config.verify import VerifyConfig
 from runner.model.spelling import beside
 
@@ -81,7 +81,7 @@ class Config(Section):
     site: SiteConfig
     media: MediaConfig | None = None
     mappings: MappingsConfig = Field(default_factory=MappingsConfig)
-    deploy: DeployConfig
+    deploy: DeploySettings  # targets/registry.py narrows it to the settings of each target
     cloudflare: CloudflareConfig | None = None
     verify: VerifyConfig = Field(default_factory=VerifyConfig)
     cutover: CutoverConfig = Field(default_factory=CutoverConfig)

@@ -46,6 +46,7 @@ def _file_of_site(name: str) -> str:
 
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$", max_length=100)]
+Identifier = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]  # of a thing at a service
 LocalPath = Annotated[Path, AfterValidator(_beside_file)]
 Url = Annotated[str, AfterValidator(_base_url)]
 Origin = Annotated[Url, AfterValidator(_origin)]

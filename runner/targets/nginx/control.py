@@ -15,11 +15,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from runner.errors import Refused, RunnerError, Transient
-from runner.model.config.nginx import NginxConfig
 from runner.system import processes
 from runner.system.files import sync_folder
 from runner.targets.nginx import layout
 from runner.targets.nginx.layout import Role
+from runner.targets.nginx.settings import NginxConfig
 from runner.targets.nginx.syntax import include, to_bytes
 
 _NOTHING = "nothing"  # an include that matches no file is no error

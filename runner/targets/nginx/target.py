@@ -12,7 +12,6 @@ from pathlib import Path
 
 from runner.errors import BadInput, Refused, RunnerError, Transient, collect, raise_all
 from runner.model.config import Config
-from runner.model.config.nginx import NginxConfig
 from runner.model.deployment import Behaviour, Deployment, Endpoint
 from runner.model.release import File, Release, Tree, digest, marker_bytes
 from runner.model.text import one_line
@@ -21,6 +20,7 @@ from runner.targets.nginx import layout, probe, redirects, render
 from runner.targets.nginx.adoption import read_served_folder
 from runner.targets.nginx.control import Control
 from runner.targets.nginx.releases import Releases
+from runner.targets.nginx.settings import NginxConfig
 from runner.targets.nginx.trees import DEEPEST, Source
 from runner.targets.protocol import explained
 from runner.targets.static import MARKER_FILE, check_static_site

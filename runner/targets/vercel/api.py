@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 from urllib.parse import quote, urlsplit
 
 from runner.errors import Refused
-from runner.model.config.vercel import VercelConfig
 from runner.model.deployment import Deployment
 from runner.model.release import ID_LENGTH
 from runner.targets.rest import Json, Rejected, Rest
+from runner.targets.vercel.settings import VercelConfig
 
 RELEASE_KEY = "releaseId"
 _RELEASE_ID = re.compile(f"[0-9a-f]{{{ID_LENGTH}}}")

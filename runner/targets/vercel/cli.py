@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from runner.errors import Refused
-from runner.model.config.vercel import VercelConfig
 from runner.system import processes
 from runner.targets.vercel.api import RELEASE_KEY
+from runner.targets.vercel.settings import VercelConfig
 
 _FETCHERS = {"npx", "npx-cli.js", "pnpx", "bunx", "npm", "pnpm", "yarn", "bun"}
 # Nothing else: the CLI changes its output for some variables, and has no use for other secrets.

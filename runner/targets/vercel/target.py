@@ -6,7 +6,6 @@ from urllib.parse import urlsplit
 
 from runner.errors import Mismatch, RunnerError, SplitLive, collect
 from runner.model.config import Config
-from runner.model.config.vercel import VercelConfig
 from runner.model.deployment import Behaviour, Deployment, Endpoint
 from runner.model.release import Release, Tree
 from runner.model.text import one_line
@@ -15,6 +14,7 @@ from runner.targets.protocol import explained
 from runner.targets.vercel import checks, deploying, output, prebuilt
 from runner.targets.vercel.api import Api, production_pointer
 from runner.targets.vercel.cli import Cli
+from runner.targets.vercel.settings import VercelConfig
 from runner.targets.vercel.switching import Switch
 
 _NONE = "none"

@@ -2,10 +2,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from runner.model.config.fields import Command, Section
+from runner.model.config import Config
+from runner.model.config.fields import Command
+from runner.targets.protocol import Target, TargetSettings
 
 
-class CommandConfig(Section):
+class CommandConfig(TargetSettings):
     target: Literal["command"]
     find: Command
     deploy: Command
@@ -21,3 +23,8 @@ class CommandConfig(Section):
     timeout: float = Field(600, gt=0)
     clean_url_redirects: bool = False
     reorders_query: bool = False
+
+    def open(self, config: Config) -> Target:
+        from runner.targets.command.target import CommandTarget
+
+        return CommandTarget(config)

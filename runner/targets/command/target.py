@@ -16,7 +16,6 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from runner.errors import Mismatch, Refused, RunnerError, Transient, collect
 from runner.model.config import Config
-from runner.model.config.command import CommandConfig
 from runner.model.config.fields import Origin
 from runner.model.deployment import Behaviour, Deployment, Endpoint
 from runner.model.release import ID_LENGTH, Release, Tree
@@ -25,6 +24,7 @@ from runner.system import processes
 from runner.system.retry import retrying
 from runner.system.secrets import required_credential
 from runner.targets.bundle import write_bundle
+from runner.targets.command.settings import CommandConfig
 from runner.targets.protocol import explained
 from runner.targets.static import check_static_site
 
