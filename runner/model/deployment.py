@@ -21,6 +21,8 @@ class Endpoint:
 
     url: str  # no trailing slash
     headers: dict[str, str] = field(default_factory=dict, repr=False)
+    # For one server of several: the site's URL. `url` is connected to, with the site's Host and TLS name.
+    asked_as: str = ""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from runner.errors import BadInput, Refused, RunnerError, collect
 from runner.model.config.verify import Access, VerifyConfig
 from runner.model.deployment import Endpoint
+from runner.model.sitemaps import split_url
 from runner.system.secrets import remember, required_credential
+from runner.verify.origins import Origin
 from runner.verify.urls import origin_of
 
 
@@ -18,11 +20,19 @@ class Keys:
         self._settings = settings
         self._endpoints = endpoints
 
-    def headers(self, origin: str) -> dict[str, str]:
+    def origin(self, origin: str) -> Origin:
         headers = self._of_target(origin)
         for entry in self._entries(origin):
             headers |= _headers(entry)
-        return headers
+        return Origin(origin, headers, self._asked_as(origin))
+
+    def curl_address(self, url: str) -> list[str]:
+        """Shell words that ask for the URL as the sweep did."""
+        origin = Origin(origin_of(url), asked_as=self._asked_as(origin_of(url)))
+        if not origin.asked_as:
+            return [shlex.quote(url)]
+        host, named = f"Host: {origin.headers()['Host']}", origin.named() + split_url(url)[1]
+        return [shlex.join(["--connect-to", origin.connect_to(), "-H", host, named])]
 
     def curl_options(self, url: str) -> list[str]:
         """Shell words that name the secrets without holding them."""
@@ -34,6 +44,10 @@ class Keys:
         if self._settings.ca_file and origin.startswith("https:"):
             words.append(f"--cacert {shlex.quote(str(self._settings.ca_file))}")
         return words
+
+    def _asked_as(self, origin: str) -> str:
+        own = (one.asked_as for one in self._endpoints if one.asked_as and origin_of(one.url) == origin)
+        return next(map(origin_of, own), "")
 
     def _of_target(self, origin: str) -> dict[str, str]:
         own = (endpoint for endpoint in self._endpoints if origin_of(endpoint.url) == origin)

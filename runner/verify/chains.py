@@ -8,6 +8,7 @@ from runner.verify.checks import Promises
 from runner.verify.exchange import PEEK, REDIRECTS, Conversation, Reply, Request
 from runner.verify.findings import Fault, Outcome
 from runner.verify.job import Sweep
+from runner.verify.symptoms import symptom_of
 
 PEEK_BYTES = 2_000_000
 MAX_HOPS = 20  # where browsers give up
@@ -27,7 +28,8 @@ class End(NamedTuple):
 
 def usable(reply: Reply) -> Reply:
     if reply.fault:
-        raise Fault(reply.fault, outcome=Outcome.UNKNOWN if reply.unknown else Outcome.FAILED)
+        outcome = Outcome.UNKNOWN if reply.unknown else Outcome.FAILED
+        raise Fault(reply.fault, outcome=outcome, symptom=symptom_of(reply))
     return reply
 
 
@@ -132,5 +134,5 @@ class Chains:
 
 def _successful(end: End) -> End:
     if not 200 <= end.reply.status < 300:
-        raise Fault(f"answers {end.reply.status}")
+        raise Fault(f"answers {end.reply.status}", symptom=symptom_of(end.reply))
     return end

@@ -18,6 +18,7 @@ from runner.system import console, stopping
 from runner.system.retry import LONGEST_WAIT_SECONDS
 from runner.verify.access import Keys, check_settings
 from runner.verify.exchange import Conversation, Reply, Request
+from runner.verify.origins import Origin
 from runner.verify.pacing import Pace
 from runner.verify.transfer import CUT_SHORT, Transfer
 from runner.verify.urls import origin_of
@@ -34,7 +35,7 @@ _PAST_SCHEME = len("https://")
 
 @dataclass(slots=True)
 class _Host:
-    headers: dict[str, str]
+    origin: Origin
     pace: Pace
     given_up: Reply | None = None  # stands for every further reply
     announce_at: float = 0
@@ -105,7 +106,7 @@ class Client:
                     answered.append((lane, lane.host.given_up))
                 elif now >= lane.due and lane.host.pace.admit(now):
                     lane.sent_at = now
-                    lane.transfer.prepare(lane.request, lane.host.headers)
+                    lane.transfer.prepare(lane.request, lane.host.origin)
                     multi.add_handle(lane.transfer.handle)
                     in_flight += 1
                 else:
@@ -169,7 +170,7 @@ class Client:
     def _meet(self, start: str) -> _Host:
         origin, rate = origin_of(start), self._settings.max_rate
         pace = Pace(self._settings.concurrency, self._rates.get(origin, 0) if rate is None else rate)
-        return self._hosts.setdefault(start, _Host(self._keys.headers(origin), pace))
+        return self._hosts.setdefault(start, _Host(self._keys.origin(origin), pace))
 
     def _after_setback(self, lane: _Lane, reply: Reply) -> Reply | None:
         """The reply to hand on, or None if the lane is to ask again."""

@@ -46,6 +46,9 @@ Trail = list[tuple[Request, Reply]]
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 UNREACHABLE = "cannot be reached"
+REFUSED = f"{UNREACHABLE}: it refuses connections"
+CHALLENGE = "meets a bot challenge"
+UNTRUSTED = "has a TLS certificate that is not trusted, or not for this host"
 
 
 class Asker(Protocol):

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from runner.model.release import File, Mapping
+from runner.verify.symptoms import Symptom
 from runner.verify.urls import Site
 
 
@@ -48,6 +49,14 @@ class Finding(NamedTuple):
     absent: bool = False  # nothing is there, which is no surprise on a site that never had it
     curl: str = ""  # further options that show it
     same_on_live: bool = False
+    symptom: Symptom = Symptom.NONE
+
+    @property
+    def shows_site_down(self) -> bool:
+        """Media and the far ends of redirects may lie on other servers, so they do not count."""
+        is_elsewhere = self.kind is Kind.MEDIA or (self.far_end and self.detail.startswith("http"))
+        blocks = self.outcome in (Outcome.FAILED, Outcome.UNKNOWN)
+        return self.symptom is Symptom.DOWN and blocks and not is_elsewhere
 
     @property
     def key(self) -> str:
@@ -66,6 +75,7 @@ class Fault(Exception):
     far_end: bool = False
     absent: bool = False
     curl: str = ""
+    symptom: Symptom = Symptom.NONE
 
     def finding(self, check: Check, site: Site) -> Finding:
         fields: dict[str, Any] = vars(self) | {"url": self.url or site.absolute(check.target)}

@@ -22,6 +22,8 @@ class Sweep:
     keep: Sequence[str] = ()
     after_switch: bool = False
     excused: Collection[str] = ()  # Report.excused of the approved sweep
-    sample: int | None = None  # check only so many URLs, drawn afresh, and the marker
+    sample: int | None = None  # check only so many URLs, and the marker
+    # None draws the sample afresh. Seeds 0, 1, 2... give samples that rotate until they cover the site.
+    seed: int | None = None
     media: bool = True
     observations: Path | None = None  # where to keep every reply, for a replay

@@ -18,6 +18,7 @@ from runner.verify.checks import Promises
 from runner.verify.exchange import PEEK, REDIRECTS, TEXT, WHOLE, Conversation, Reply, Request, quickly
 from runner.verify.findings import Check, Fault, Finding, Kind, Outcome
 from runner.verify.job import Sweep
+from runner.verify.symptoms import symptom_of
 
 # Its escapes change meaning if a host decodes them.
 QUERY = "release-runner=a%26b%20c%2Fd&v=1"
@@ -164,7 +165,11 @@ class Judge:
         if reply.status in REDIRECTS and self.difference(location_of(url, reply), expected):
             url, reply = yield from self._past_clean_urls(url, reply, PEEK_BYTES, unless=expected)
         if reply.status not in REDIRECTS:
-            raise Fault(f"is not in force: the source answers {reply.status}", absent=reply.status < 500)
+            raise Fault(
+                f"is not in force: the source answers {reply.status}",
+                absent=reply.status < 500,
+                symptom=symptom_of(reply),
+            )
         found = location_of(url, reply)
         if cause := self.difference(found, expected):
             raise Fault(cause, f"to {self.site.relative(found)}, not {self.site.relative(expected)}")
@@ -210,4 +215,9 @@ class Judge:
 def _require_status(reply: Reply, status: int) -> None:
     if reply.status != status:
         detail = f"to {urls.parts_of(reply.location)[0]}" if reply.location else ""
-        raise Fault(f"answers {reply.status}, not {status}", detail, absent=reply.status in (404, 410))
+        raise Fault(
+            f"answers {reply.status}, not {status}",
+            detail,
+            absent=reply.status in (404, 410),
+            symptom=symptom_of(reply),
+        )

@@ -10,13 +10,13 @@ import json
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from runner.errors import BadInput
 from runner.model.formats import newer_format
-from runner.system import stopping
+from runner.system import console, stopping
 from runner.verify.exchange import Conversation, Reply, Request, converse
 
 T = TypeVar("T")
@@ -27,31 +27,58 @@ _UNOBSERVED = Reply(fault="was not asked in the recorded sweep", unknown=True)
 
 @contextmanager
 def recording(path: Path, heading: dict[str, Any]) -> Iterator[Callable[[Request, Reply], None]]:
-    """Yield `observe`. The file appears whole, and only if the block ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
-    rows: list[tuple[Any, ...]] = []
+    """Yield `observe`. The file appears whole, and only if the block ends well.
 
-    def write(value: object) -> None:
-        line = json.dumps(value, separators=(",", ":"), check_circular=False, default=_as_text)
-        file.write(line.encode() + b"\n")
-        rows.clear()
+    A file that cannot be written costs only the replay, so it never ends the sweep.
+    """
+    recorder = _Recorder(path)
+    try:
+        recorder.write({"format": FORMAT, **heading})
+        yield recorder.observe
+        recorder.finish()
+    finally:
+        with suppress(OSError):
+            recorder.partial.unlink()
 
-    def observe(request: Request, reply: Reply) -> None:
+
+class _Recorder:
+    def __init__(self, path: Path) -> None:
+        self.partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+        self._path = path
+        self._rows: list[tuple[Any, ...]] = []
+        self._mode = "wb"
+        self._error: OSError | None = None
+
+    def observe(self, request: Request, reply: Reply) -> None:
         # Most replies are plain successes, whose last fields are empty.
         fields = reply[:4] if reply.status == 200 and not (reply.body or reply.fault) else reply
-        rows.append((request.url, request.purpose, request.range, *fields))
-        if len(rows) == _BATCH or reply.body:
-            write(rows)
+        self._rows.append((request.url, request.purpose, request.range, *fields))
+        if len(self._rows) == _BATCH or reply.body:
+            self.write(self._rows)
+            self._rows.clear()
 
-    try:
-        with gzip.open(partial, "wb", compresslevel=1) as file:
-            write({"format": FORMAT, **heading})
-            yield observe
-            write(rows)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    def write(self, value: object) -> None:
+        if self._error:
+            return
+        line = json.dumps(value, separators=(",", ":"), check_circular=False, default=_as_text)
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with gzip.GzipFile(self.partial, self._mode, compresslevel=1) as file:
+                file.write(f"{line}\n".encode())
+        except OSError as error:
+            self._error = error
+        self._mode = "ab"
+
+    def finish(self) -> None:
+        self.write(self._rows)
+        try:
+            if self._error:
+                raise self._error
+            self.partial.replace(self._path)
+        except OSError as error:
+            console.warn(f"{self._path}: {error.strerror}, so this sweep cannot be replayed")
+            with suppress(OSError):
+                self._path.unlink()  # an earlier sweep must not be taken for this one
 
 
 def _as_text(body: bytes) -> str:

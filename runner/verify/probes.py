@@ -15,10 +15,11 @@ from runner.verify import urls
 from runner.verify.access import Keys
 from runner.verify.chains import location_of, usable
 from runner.verify.client import Client
-from runner.verify.exchange import REDIRECTS, TEXT, Conversation, Reply, Request, relayed
+from runner.verify.exchange import PEEK, REDIRECTS, TEXT, Conversation, Reply, Request, relayed
 from runner.verify.findings import Check, Fault, Finding, Kind, Outcome
 from runner.verify.judge import EXCESS_BYTES, MARKER_BYTES, release_named_by
 from runner.verify.report import Report
+from runner.verify.symptoms import Symptom, symptom_of
 from runner.verify.triage import CONFIRM_AFTER_SECONDS
 
 FORMAT = 1
@@ -26,6 +27,30 @@ _AGREEING_ANSWERS = 5
 _BETWEEN_ANSWERS_SECONDS = 0.02
 _LONGEST_POLL_SECONDS = 1
 _QUIET_SECONDS = 2
+_PROBE_SECONDS = 5
+_PROBE_WAITS = (0, 0.2, 0.8)
+
+
+def is_answering(endpoint: Endpoint, settings: VerifyConfig) -> bool:
+    """Whether the server is up now. Any reply but 502, 503 and 504 counts, a 404 or a challenge too."""
+    reply = first_reply(endpoint, settings)
+    return bool(reply.status) and symptom_of(reply) is not Symptom.DOWN
+
+
+def first_reply(endpoint: Endpoint, settings: VerifyConfig, target: str = "/") -> Reply:
+    """Ask for one URL, and again briefly if need be, so that one lost packet decides nothing."""
+
+    def ask() -> Conversation[Reply]:
+        url = urls.Site(endpoint.url).absolute(target)
+        for wait in _PROBE_WAITS:
+            reply = yield Request(url, MARKER_BYTES, PEEK, patient=False, fresh=True, wait=wait)
+            if not reply.unknown and reply.status < 500:
+                break
+        return reply
+
+    brief = settings.model_copy(update={"timeout": min(settings.timeout, _PROBE_SECONDS), "patience": 0})
+    [reply] = Client(brief, [endpoint]).run([ask()], at_once=1)
+    return reply
 
 
 def await_marker(endpoint: Endpoint, release_id: str | None, settings: VerifyConfig, timeout: float) -> bool:
@@ -105,7 +130,7 @@ def compare_responses(endpoint: Endpoint, recorded: dict[str, Any], settings: Ve
     site = urls.Site(endpoint.url, recorded["site"])
     allowed = urls.Patterns(entry.path for entry in settings.allow)
     rewritten = urls.Patterns(settings.rewritten)
-    report = Report(settings, Keys(settings, [endpoint]).curl_options)
+    report = Report(settings, Keys(settings, [endpoint]))
 
     def compare(path: str, expected: dict[str, Any]) -> Conversation[Finding | None]:
         check = Check(Kind.RECORDED, encode_path(path))
@@ -130,9 +155,10 @@ def _compare(
 ) -> Conversation[Finding | None]:
     url = site.url + check.target
     try:
-        found = _response(site, url, usable((yield Request(url, EXCESS_BYTES))))
+        reply = usable((yield Request(url, EXCESS_BYTES)))
+        found = _response(site, url, reply)
         if found["status"] != expected["status"]:
-            raise Fault(f"answers {found['status']}, not {expected['status']}")
+            raise Fault(f"answers {found['status']}, not {expected['status']}", symptom=symptom_of(reply))
         if "location" in names and found["location"] != expected["location"]:
             raise Fault("leads elsewhere", f"to {found['location']}, not {expected['location']}")
         if "sha256" in names and found.get("sha256") != expected["sha256"]:

@@ -1,14 +1,14 @@
 """What a sweep found: as evidence to approve, as an explanation to act on, and in full."""
 
-import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from runner.model.config.verify import VerifyConfig
 from runner.model.release import digest
 from runner.model.text import count, one_line, some
+from runner.verify.access import Keys
 from runner.verify.findings import Finding, Kind, Outcome
 from runner.verify.urls import Patterns
 
@@ -22,7 +22,7 @@ _LONGEST_EXAMPLE = 300
 @dataclass
 class Report:
     settings: VerifyConfig
-    curl_options: Callable[[str], list[str]]
+    keys: Keys
     counts: Counter[Kind] = field(default_factory=Counter)
     findings: list[Finding] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)  # the keep and sitemap URLs, sorted
@@ -42,6 +42,14 @@ class Report:
     @property
     def unknown(self) -> list[Finding]:
         return self._with(Outcome.UNKNOWN, Outcome.STALE)
+
+    @property
+    def down(self) -> bool:
+        """Whether the site's server went on answering 502, 503 or 504, or refusing connections.
+
+        Throttling and bot challenges do not count: they say nothing of what visitors get.
+        """
+        return any(finding.shows_site_down for finding in self.findings)
 
     @property
     def excused(self) -> list[str]:
@@ -116,11 +124,17 @@ class Report:
         return [one_line(line) for line in lines]
 
     def _curl(self, finding: Finding) -> str:
-        secrets = self.curl_options(finding.url)
+        secrets = self.keys.curl_options(finding.url)
         # curl would carry a custom header along to another host.
         extra = "" if secrets and finding.curl == "-L" else finding.curl
         shown = ["| sha256sum"] if "SHA-256" in finding.detail else ["-o /dev/null -D -"]
-        words = ["curl -sS -g --path-as-is --compressed", extra, *secrets, shlex.quote(finding.url), *shown]
+        words = [
+            "curl -sS -g --path-as-is --compressed",
+            extra,
+            *secrets,
+            *self.keys.curl_address(finding.url),
+            *shown,
+        ]
         return " ".join(filter(None, words))
 
     def causes(self) -> list[dict[str, Any]]:

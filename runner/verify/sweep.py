@@ -24,7 +24,9 @@ from runner.verify.exchange import Asker
 from runner.verify.findings import Check, Finding, Kind, Outcome
 from runner.verify.job import Sweep
 from runner.verify.observations import Recording, recording
+from runner.verify.probes import first_reply
 from runner.verify.report import Report
+from runner.verify.symptoms import Symptom
 from runner.verify.triage import Triage
 
 _SITEMAPS_AT_ONCE = 4  # each is held in memory
@@ -44,12 +46,28 @@ def sweep(job: Sweep) -> Report:
         "sample": job.sample,
         "media": job.media,
         "seed": seed,
+        "rotation": job.seed,
+        "asked_as": job.endpoint.asked_as,
     }
     with recording(job.observations, heading) if job.observations else nullcontext() as observe:
         client = Client(
             job.settings, [job.live, job.endpoint], site_rate=job.behaviour.max_rate, observe=observe
         )
-        return sweep_with(job, client, seed)
+        report = sweep_with(job, client, seed)
+    _tell_throttling_from_outage(job, report)
+    return report
+
+
+def _tell_throttling_from_outage(job: Sweep, report: Report) -> None:
+    """nginx's rate limit answers 503 too. Unlike an outage, it lets a lone request through."""
+    refused = {one for one in report.unknown if one.shows_site_down}
+    if not refused:
+        return
+    reply = first_reply(job.endpoint, job.settings, min(one.detail or one.target for one in refused))
+    if not reply.fault and reply.status < 500:
+        report.findings = [
+            one._replace(symptom=Symptom.THROTTLED) if one in refused else one for one in report.findings
+        ]
 
 
 def replay(job: Sweep, observations: Path) -> Report:
@@ -62,7 +80,13 @@ def replay(job: Sweep, observations: Path) -> Report:
             "run `release-runner verify` without --replay first",
         )
     as_it_was = {name: then[name] for name in ("after_switch", "excused", "sample", "media")}
-    job = replace(job, endpoint=Endpoint(then["endpoint"]), live=Endpoint(then["live"]), **as_it_was)
+    job = replace(
+        job,
+        endpoint=Endpoint(then["endpoint"], asked_as=then.get("asked_as", "")),
+        live=Endpoint(then["live"]),
+        seed=then.get("rotation"),
+        **as_it_was,
+    )
     no_waiting = job.settings.model_copy(update={"patience": 0})
     return sweep_with(replace(job, settings=no_waiting), record, then["seed"])
 
@@ -80,7 +104,7 @@ class _Run:
         self._promises = Promises(job.release)
         self._triage = Triage(job, self._promises)
         self._rewritten = urls.Patterns(job.settings.rewritten)
-        self._report = Report(job.settings, Keys(job.settings, [job.live, job.endpoint]).curl_options)
+        self._report = Report(job.settings, Keys(job.settings, [job.live, job.endpoint]))
         self._stale: dict[Check, Finding] = {}
         self._splats_followed: set[str] = set()
         self._splats_invented: dict[str, Finding] = {}
@@ -94,7 +118,7 @@ class _Run:
         total += len(self._promises.pages) + (len(self._job.release.media) if self._job.media else 0)
         checks = self._changed_first(listed) if self._job.after_switch else self._checks(listed)
         if self._job.sample is not None and self._job.sample < total:
-            drawn = set(self._random.sample(range(total), self._job.sample))
+            drawn = self._draw(self._job.sample, total)
             checks, total = (check for at, check in enumerate(checks) if at in drawn), len(drawn)
         self._ask(checks, total)
         self._outwait_caches(self._job.settings.patience)
@@ -103,6 +127,11 @@ class _Run:
         )
         self._report.findings += [*self._stale.values(), *unfollowed]
         return self._report
+
+    def _draw(self, size: int, total: int) -> set[int]:
+        if self._job.seed is None:
+            return set(self._random.sample(range(total), size))
+        return {(step * total // size + self._job.seed) % total for step in range(size)}
 
     def _first_checks(self) -> Iterator[Check]:
         yield Check(Kind.MARKER, MARKER_PATH)

@@ -1,5 +1,6 @@
 """One reusable libcurl handle: a request goes in, a compact reply comes out."""
 
+import errno
 import hashlib
 import os
 import re
@@ -11,7 +12,8 @@ import pycurl
 
 from runner.model.sitemaps import split_url
 from runner.system.secrets import MASK
-from runner.verify.exchange import TEXT, UNREACHABLE, Reply, Request, quickly
+from runner.verify.exchange import CHALLENGE, REFUSED, TEXT, UNREACHABLE, UNTRUSTED, Reply, Request, quickly
+from runner.verify.origins import Origin
 from runner.verify.urls import sendable
 
 CUT_SHORT = "breaks off in mid-reply"
@@ -31,7 +33,7 @@ _PASSING_ERRORS = {
     97: f"{UNREACHABLE}: the proxy refuses",  # CURLE_PROXY
 }
 _LASTING_ERRORS = {
-    pycurl.E_PEER_FAILED_VERIFICATION: "has a TLS certificate that is not trusted, or not for this host",
+    pycurl.E_PEER_FAILED_VERIFICATION: UNTRUSTED,
     pycurl.E_BAD_CONTENT_ENCODING: "has a body that its Content-Encoding does not decode",
     pycurl.E_URL_MALFORMAT: "is no valid URL",
 }
@@ -51,7 +53,7 @@ class Transfer:
         self.retry_after = 0.0
         self._header_lines: list[bytes] = []
         self._chunks: list[bytes] | None = None
-        self._secrets: dict[str, str] | None = None
+        self._origin = Origin("")
         self._mode: tuple[str, bool, str | None] | None = None
         self.handle = pycurl.Curl()
         self._set, self._get = self.handle.setopt, self.handle.getinfo_raw
@@ -69,12 +71,15 @@ class Transfer:
         # Told that there is none, libcurl does not search the environment at every request.
         self._no_proxy = None if any(name.lower().endswith("_proxy") for name in os.environ) else ""
 
-    def _configure(self, request: Request, headers: dict[str, str], verbatim: str | None) -> None:
+    def _configure(self, request: Request, origin: Origin, verbatim: str | None) -> None:
         """From scratch, so that nothing meant for the last origin stays in place."""
         self.handle.reset()
+        headers = origin.headers()
         options = self._standing_options | {
             pycurl.HTTPHEADER: [f"{name}: {value}".encode() for name, value in headers.items()] or None,
-            pycurl.PROXY: _overlooked_proxy(request.url) or self._no_proxy,
+            pycurl.CONNECT_TO: [origin.connect_to()] if origin.asked_as else None,
+            # A proxy would ask whichever server the site's name leads to.
+            pycurl.PROXY: "" if origin.asked_as else _overlooked_proxy(request.url) or self._no_proxy,
             pycurl.REQUEST_TARGET: verbatim,
             pycurl.RANGE: request.range or None,
             pycurl.ACCEPT_ENCODING: "identity" if request.range else "",
@@ -85,13 +90,12 @@ class Transfer:
             if value is not None:
                 self._set(option, value)
 
-    def prepare(self, request: Request, headers: dict[str, str]) -> None:
-        """`headers` is one object for each origin."""
-        url = request.url
+    def prepare(self, request: Request, origin: Origin) -> None:
+        url = origin.named() + split_url(request.url)[1] if origin.asked_as else request.url
         mode = (request.range, request.fresh, _verbatim_target(url) if "%" in url else None)
-        if headers is not self._secrets or mode != self._mode:
-            self._secrets, self._mode = headers, mode
-            self._configure(request, headers, mode[2])
+        if origin is not self._origin or mode != self._mode:
+            self._origin, self._mode = origin, mode
+            self._configure(request, origin, mode[2])
         self._set(pycurl.URL, url)
         self._header_lines.clear()
         self._hash = _EMPTY_HASH.copy()
@@ -128,7 +132,7 @@ class Transfer:
             kind,
             sha256,
             self._size,
-            location=self._masked(sendable(headers.get(b"location", b""))),
+            location=self._masked(self._origin.own_location(sendable(headers.get(b"location", b"")))),
             content_range=headers.get(b"content-range", b"").decode("latin-1"),
             cached=any(b"hit" in headers.get(name, b"").lower() for name in _CACHE_HEADERS),
             body=b"".join(self._chunks) if self._chunks and complete and status == 200 else b"",
@@ -139,6 +143,8 @@ class Transfer:
             return Reply(
                 status, fault=_LASTING_ERRORS.get(error, f"gives a malformed reply (curl error {error})")
             )
+        if error == pycurl.E_COULDNT_CONNECT and self._get(pycurl.OS_ERRNO) == errno.ECONNREFUSED:
+            return Reply(fault=REFUSED, unknown=True)
         if status and _PASSING_ERRORS[error] == _DROPPED and status not in _BUSY:
             return Reply(status, size=self._size, fault=CUT_SHORT, unknown=True)
         return Reply(status, fault=_PASSING_ERRORS[error], unknown=True)
@@ -154,7 +160,7 @@ class Transfer:
 
     def _masked(self, location: str) -> str:
         """A server may echo a secret, which must then be neither kept nor sent on."""
-        for value in (self._secrets or {}).values():
+        for value in self._origin.secrets.values():
             secret = value.removeprefix("Basic ")
             if len(secret) >= _SHORTEST_SECRET:
                 location = location.replace(secret, MASK).replace(quote(secret, safe=""), MASK)
@@ -176,7 +182,7 @@ def _overlooked_proxy(url: str) -> str | None:
 
 def _refusal(status: int, headers: dict[bytes, bytes]) -> str:
     if status != 200 and any(name in headers for name in _CHALLENGE_HEADERS):
-        return "meets a bot challenge"
+        return CHALLENGE
     if status == 407:
         return f"{UNREACHABLE}: the proxy wants a password"
     return f"answers {status}" if status in _BUSY else ""
