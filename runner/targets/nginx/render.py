@@ -10,11 +10,12 @@ from pathlib import Path
 from runner.model.content_types import BY_EXTENSION
 from runner.model.release import MARKER_PATH, Release, Serving, digest
 from runner.targets.nginx import redirects
-from runner.targets.nginx.syntax import dollar, literal, quoted, to_bytes
+from runner.targets.nginx.inventory import Inventory
+from runner.targets.nginx.operator_config import Surroundings
+from runner.targets.nginx.syntax import NOTICE, dollar, literal, quoted, to_bytes
 
 PREVIEW_HEADER = "X-Release-Runner-Preview"
 _UNKNOWN_PATH = f"{MARKER_PATH}/unknown"
-_NOTICE = "# Written by release-runner. An edited copy counts as damaged."
 
 _MARKER = f"""location = {MARKER_PATH} {{
     expires epoch;
@@ -39,12 +40,19 @@ if (-d $request_filename) {{
 }}"""
 
 
-def configuration(folder: Path, release: Release | None) -> dict[str, bytes]:
+def configuration(
+    folder: Path,
+    release: Release | None,
+    inventory: Inventory | None = None,
+    surroundings: dict[str, Surroundings] | None = None,
+) -> dict[str, bytes]:
     """The files for a deployment's `folder`. An adopted site has no release, and gets only its root."""
     prefix = variable_prefix(folder)
     http, server = rules(release, prefix) if release else ([dollar(prefix)], [])
     live = [f"root {quoted(literal(str(folder / 'site'), prefix))};", *server]
+    around = (surroundings or {}).get("preview")
     preview = [
+        *map(str, around.inherited("add_header") if around else []),
         "add_header X-Robots-Tag noindex always;",
         f"add_header {PREVIEW_HEADER} {folder.name} always;",
     ]
@@ -62,7 +70,7 @@ def rules(release: Release, prefix: str) -> tuple[list[str], list[str]]:
 
 
 def file_of(lines: list[str]) -> bytes:
-    return to_bytes("\n".join([_NOTICE, *lines, ""]))
+    return to_bytes("\n".join([NOTICE, *lines, ""]))
 
 
 def variable_prefix(owner: Path | str) -> str:

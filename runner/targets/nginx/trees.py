@@ -4,6 +4,9 @@ Each folder is kept once, under the digest of its listing, and its subfolders ar
 digests. So an unchanged folder costs a deployment no disk at all, and a changed one costs hard links
 to its unchanged files. A digest is never trusted: whatever is reused is hashed first.
 
+A digest covers each file's time too, since nginx makes its validators from that. Folders that the first
+version of the runner stored have a digest without times. They are still read, but no longer written.
+
 Paths are strings here, since pathlib would take longer than the system calls.
 """
 
@@ -12,6 +15,7 @@ import hashlib
 import os
 import shutil
 import stat
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,10 +23,11 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
-from runner.model.release import File, Tree
+from runner.model.release import Tree
 from runner.system import console, stopping
 from runner.system.files import CHUNK, opened_folder, read_sealed
 from runner.system.parallel import map_batches
+from runner.targets.nginx.inventory import Entry, Inventory, take_inventory, tree_of
 from runner.targets.nginx.layout import FILE_MODE, FOLDER_MODE, open_to_workers
 
 DEEPEST = 32  # Linux follows 40 links in one path
@@ -30,8 +35,8 @@ _BATCH = 500
 _FEW_FOLDERS = 32
 T = TypeVar("T")
 
-Listing: TypeAlias = dict[str, File | str]  # a subfolder is given by its digest
-Nested: TypeAlias = dict[str, "File | Nested"]
+Listing: TypeAlias = dict[str, Entry | str]  # a subfolder is given by its digest
+Nested: TypeAlias = dict[str, "Entry | Nested"]
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,14 @@ class Source:
     donors: Sequence[Path]  # deployed sites, whose files may be linked to
     keep_times: bool = False
 
+    def read(self, name: str, sha256: str) -> Iterable[bytes]:
+        return [self.extras[name]] if name in self.extras else read_sealed(f"{self.folder}/{name}", sha256)
+
+    def inventory(self, tree: Tree, earlier: Sequence[Inventory]) -> Inventory:
+        if self.keep_times:
+            return {name: Entry(*tree[name], int(os.stat(self.folder / name).st_mtime)) for name in tree}
+        return take_inventory(tree, lambda name: self.read(name, tree[name].sha256), earlier, time.time())
+
 
 class Trees:
     def __init__(self, folder: Path) -> None:
@@ -48,20 +61,25 @@ class Trees:
         self._partial = f"{folder}/.partial"
 
     def store(self, tree: Tree, source: Source) -> str:
-        """Make every folder of `tree` present, sound and durable. Returns the digest of the top one."""
+        """As `store_inventory`, with times that follow from those of the donors."""
+        earlier = (self.inventory(os.path.basename(os.path.realpath(site))) for site in source.donors)
+        return self.store_inventory(source.inventory(tree, list(filter(None, earlier))), source)
+
+    def store_inventory(self, inventory: Inventory, source: Source) -> str:
+        """Make every folder present, sound and durable. Returns the digest of the top one."""
         open_to_workers(self._folder)
         _remove(self._partial)
         wanted: dict[str, tuple[Listing, str]] = {}  # subfolders before the folder that links to them
 
         def visit(nested: Nested, prefix: str) -> str:
             listing: Listing = {
-                name: item if isinstance(item, File) else visit(item, f"{prefix}{name}/")
+                name: item if isinstance(item, Entry) else visit(item, f"{prefix}{name}/")
                 for name, item in nested.items()
             }
             wanted.setdefault(digest := _digest(listing), (listing, prefix))
             return digest
 
-        top = visit(_nest(tree), "")
+        top = visit(_nest(inventory), "")
         present = [digest for digest in os.listdir(self._folder) if digest in wanted]
         for digest, sound in zip(present, self._each(self._is_sound, present), strict=True):
             if sound:
@@ -85,8 +103,12 @@ class Trees:
         return True
 
     def read(self, top: str) -> Tree | None:
+        inventory = self.inventory(top)
+        return None if inventory is None else tree_of(inventory)
+
+    def inventory(self, top: str) -> Inventory | None:
         """Hash every file below a digest. None if anything is missing, added or altered."""
-        tree: Tree = {}
+        tree: Inventory = {}
         level = [(top, "")]
         while level:
             listings = list(self._each(self._listing, [digest for digest, _ in level]))
@@ -95,7 +117,7 @@ class Trees:
                 if listing is None:
                     return None
                 for name, item in listing.items():
-                    if isinstance(item, File):
+                    if isinstance(item, Entry):
                         tree[prefix + name] = item
                     else:
                         level.append((item, f"{prefix}{name}/"))
@@ -136,7 +158,8 @@ class Trees:
                     entry.name: (_linked_digest if entry.is_symlink() else _hash)(entry.name, folder) or ""
                     for entry in entries
                 }
-            return listing if os.fstat(folder).st_mode & stat.S_IXOTH and _digest(listing) == digest else None
+            is_named_so = _digest(listing) == digest or _digest(listing, with_times=False) == digest
+            return listing if is_named_so and os.fstat(folder).st_mode & stat.S_IXOTH else None
         finally:
             os.close(folder)
 
@@ -170,9 +193,9 @@ class Trees:
         _remove(self._partial)
 
 
-def _nest(tree: Tree) -> Nested:
+def _nest(inventory: Inventory) -> Nested:
     top: Nested = {}
-    for path, file in tree.items():
+    for path, file in inventory.items():
         *folders, name = path.split("/")
         nested = top
         for folder in folders:
@@ -183,8 +206,13 @@ def _nest(tree: Tree) -> Nested:
     return top
 
 
-def _digest(listing: Listing) -> str:
-    lines = (f"{name}/{item.sha256 if isinstance(item, File) else item}" for name, item in listing.items())
+def _digest(listing: Listing, *, with_times: bool = True) -> str:
+    def content(item: Entry | str) -> str:
+        if isinstance(item, str):
+            return item
+        return f"{item.sha256}/{item.time}" if with_times else item.sha256
+
+    lines = (f"{name}/{content(item)}" for name, item in listing.items())
     return hashlib.sha256("\0".join(sorted(lines)).encode(errors="surrogateescape")).hexdigest()[:32]
 
 
@@ -193,7 +221,7 @@ def _linked_digest(path: str, folder: int | None = None) -> str:
     return target[3:] if target.startswith("../") else ""
 
 
-def _hash(path: str, folder: int | None = None) -> File | None:
+def _hash(path: str, folder: int | None = None) -> Entry | None:
     try:
         file = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     except OSError:
@@ -206,15 +234,18 @@ def _hash(path: str, folder: int | None = None) -> File | None:
         while left and (chunk := os.read(file, min(left, CHUNK))):
             digest.update(chunk)
             left -= len(chunk)
-        return File(digest.hexdigest(), status.st_size)
+        return Entry(digest.hexdigest(), status.st_size, int(status.st_mtime))
     finally:
         os.close(file)
 
 
-def _borrow(donor: str, item: File | str, path: str) -> bool:
+def _borrow(donor: str, item: Entry | str, path: str) -> bool:
     """Hard-link an equal file, or an equal link, which is cheaper than a new one."""
     try:
-        if (_hash(donor) if isinstance(item, File) else _linked_digest(donor)) != item:
+        if isinstance(item, Entry):
+            if _hash(donor) != item._replace(is_utf_8=None):
+                return False
+        elif _linked_digest(donor) != item:
             return False
         os.link(donor, path, follow_symlinks=False)
     except OSError:
@@ -222,19 +253,14 @@ def _borrow(donor: str, item: File | str, path: str) -> bool:
     return True
 
 
-def _create(path: str, item: File | str, name: str, source: Source) -> None:
-    if not isinstance(item, File):
+def _create(path: str, item: Entry | str, name: str, source: Source) -> None:
+    if not isinstance(item, Entry):
         os.symlink(f"../{item}", path)
         return
-    original = f"{source.folder}/{name}"
     with open(path, "xb") as file:
         os.fchmod(file.fileno(), FILE_MODE)
-        file.writelines(
-            [source.extras[name]] if name in source.extras else read_sealed(original, item.sha256)
-        )
-    if source.keep_times:
-        status = os.stat(original)
-        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+        file.writelines(source.read(name, item.sha256))
+    os.utime(path, (item.time, item.time))
 
 
 def _remove(path: str) -> None:
