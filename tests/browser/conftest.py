@@ -33,7 +33,8 @@ class TwoSites:
             )
         )
         http += f"""include {Path(program("nginx")).parents[1]}/etc/nginx/mime.types;
-            gzip on; gzip_min_length 1; log_format seen '$request_method $request_uri $http_x_key';{servers}"""
+            gzip on; gzip_min_length 1;
+            log_format seen '$request_method $request_uri $http_x_key';{servers}"""
         self.stack.enter_context(Nginx(self.folder / "nginx", http, self.port))
         return self
 

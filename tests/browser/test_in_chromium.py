@@ -1,4 +1,4 @@
-"""The browser check, with real Chromium and real nginx. Each load is costly, so a test shows several things."""
+"""The browser check, with real Chromium and real nginx. Loads are costly, so each test shows much."""
 
 import pytest
 import trustme
@@ -80,7 +80,8 @@ def test_nothing_reaches_another_host_and_secrets_reach_only_their_own(sites, ot
           navigator.serviceWorker.register("/worker.js?service");
           open("http://{other}/f");
           const call = new RTCPeerConnection({{iceServers: [
-            {{urls: "stun:{other}"}}, {{urls: "turn:{other}?transport=tcp", username: "a", credential: "b"}}]}});
+            {{urls: "stun:{other}"}},
+            {{urls: "turn:{other}?transport=tcp", username: "a", credential: "b"}}]}});
           call.createDataChannel("a");
           call.setLocalDescription();
           fetch("/slow.txt");
