@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+from runner.model.rules import HeaderRule, Rule
+
 MARKER_PATH = "/.well-known/release-runner.json"
 ID_LENGTH = 24
 _FILES_A_SLICE = 2000
@@ -42,6 +44,7 @@ class Mapping(NamedTuple):
     target: str  # a path or an http(s) URL, percent-encoded; `:splat` stands for what `*` matched
     status: int
     from_site_path: bool = False
+    either_slash: bool = False  # as on Netlify, /a and /a/ are one source, and /a/* matches /a
 
     @property
     def is_splat(self) -> bool:
@@ -54,6 +57,16 @@ class Serving(NamedTuple):
     fallback: str | None = None
     prebuilt: bool = False  # the site is Vercel build output: its pages lie under static/
     renamed: dict[str, str] | None = None  # its overrides: a file under static/, and the name that serves it
+    base: str = ""  # the path that the site lies under, such as "/docs": decoded, with no final /
+    aliases: tuple[str, ...] = ()  # other hosts that the site answers for
+    either_slash: bool = False  # as on Vercel, a page answers with and without a final /
+
+    def to_json(self) -> dict[str, Any]:
+        """What format 1 did not have is left out while it is empty, so that its release IDs stay."""
+        return {name: value for name, value in self._asdict().items() if value or name in _FIRST_SERVING}
+
+
+_FIRST_SERVING = ("clean_urls", "not_found", "fallback", "prebuilt", "renamed")
 
 
 class StepCommands(NamedTuple):
@@ -69,6 +82,8 @@ class Release:
     mappings: tuple[Mapping, ...] = ()  # sorted by source
     serving: Serving = field(default_factory=Serving)
     steps: tuple[StepCommands, ...] = ()
+    rules: tuple[Rule, ...] = ()  # the first that matches wins
+    headers: tuple[HeaderRule, ...] = ()
 
     @cached_property
     def id(self) -> str:
@@ -82,12 +97,14 @@ class Release:
         return sha256.hexdigest()[:ID_LENGTH]
 
     def to_json(self) -> dict[str, Any]:
+        later = {"rules": self.rules, "headers": self.headers}
         return {
             "site": self.site,
             "media": self.media,
-            "mappings": self.mappings,
-            "serving": self.serving._asdict(),
+            "mappings": [row if row.either_slash else row[:-1] for row in self.mappings],
+            "serving": self.serving.to_json(),
             "steps": self.steps,
+            **{name: value for name, value in later.items() if value},
         }
 
     @classmethod
@@ -100,8 +117,10 @@ class Release:
             site=site,
             media=tuple(MediaObject(*item) for item in data["media"]),
             mappings=tuple(Mapping(*row) for row in data["mappings"]),
-            serving=Serving(**data["serving"]),
+            serving=Serving(**{**data["serving"], "aliases": tuple(data["serving"].get("aliases", ()))}),
             steps=tuple(StepCommands(name, tuple(run), tuple(check)) for name, run, check in data["steps"]),
+            rules=tuple(map(Rule.from_json, data.get("rules", ()))),
+            headers=tuple(map(HeaderRule.from_json, data.get("headers", ()))),
         )
 
 

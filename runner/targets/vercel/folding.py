@@ -5,7 +5,6 @@ Vercel matches `src` against the path as the client spelled it, and ignores case
 """
 
 import re
-import string
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -14,13 +13,12 @@ from typing import Any, NamedTuple
 from runner.errors import Refused
 from runner.model.release import MARKER_PATH, Mapping
 from runner.model.routing import SPLAT, encode_path
+from runner.model.rules import PLAIN_CHARACTERS, spellings
 from runner.model.text import count, some
 
 Route = dict[str, Any]
 LONGEST_PATTERN = 4096
 LONGEST_BULK_FIELD = 2048
-_PLAIN = frozenset(string.ascii_letters + string.digits + "-_./")
-_RUNS = re.compile(r"[A-Za-z0-9_/-]+|[^\x00-\x7f]+|.", re.DOTALL)
 # In a header, `$` and a name stand for a group of the pattern. There is no escape, but a URL means
 # the same with a letter or a digit percent-encoded.
 _AFTER_DOLLAR = re.compile(r"(?<=\$)[A-Za-z0-9_{]")
@@ -61,28 +59,11 @@ def fit(mappings: Iterable[Mapping], room: int) -> Redirects:
     room -= len(splats)
     folds = list(_folded(exact) if len(exact) > room else map(_alone, exact))
     # A bulk redirect knows one spelling of its source, so those that have others go to routes first.
-    folds.sort(key=lambda fold: (-len(fold.members), _PLAIN.issuperset(fold.members[0].source)))
+    folds.sort(key=lambda fold: (-len(fold.members), PLAIN_CHARACTERS.issuperset(fold.members[0].source)))
     routed = [fold for fold in folds if _is_short(fold)][:room]
     rest = sorted(set(exact).difference(*(fold.members for fold in routed)))
     _refuse_long([r for r in rest if max(len(encode_path(r.source)), len(r.target)) > LONGEST_BULK_FIELD])
     return Redirects([fold.route for fold in routed + splats], [_bulk(row) for row in rest])
-
-
-def spellings(path: str) -> str:
-    """A pattern for a decoded path, however a client encodes the characters that clients differ on."""
-    return "".join(run if run[0] in _PLAIN and run != "." else _either(run) for run in _RUNS.findall(path))
-
-
-@cache
-def _either(run: str) -> str:
-    if run == ".":
-        return r"\."
-    octets = "".join(f"%{octet:02X}" for octet in run.encode())
-    encoded = re.sub("[A-F]", lambda digit: f"[{digit[0]}{digit[0].lower()}]", octets)
-    if run in "%?#" or not run.isprintable():
-        return encoded
-    escape = "\\" if run in "$()*+[\\]^{|}" else ""
-    return f"(?:{escape}{run}|{encoded})"
 
 
 def literal(text: str) -> str:

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from runner.errors import Refused
 from runner.model.release import MARKER_PATH, Release
 from runner.model.routing import encode_path, page_paths
-from runner.targets.vercel.folding import Route, fit, literal, spellings
+from runner.model.rules import spellings
+from runner.targets.vercel.folding import Route, fit, literal
 
 MOST_ROUTES = 2048
 _SPARE_ROUTES = 8  # for those that Vercel adds itself
