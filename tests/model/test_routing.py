@@ -1,13 +1,16 @@
 import json
+import re
 import unicodedata
+from random import Random
 
 import pytest
 
 from runner.model.release import MARKER_PATH, File, Mapping, Release, Serving, canonical
-from runner.model.routing import Request, Router, Why, spelled_out
+from runner.model.routing import Request, Router, Why, encode_path, spelled_out
 from runner.model.rule_examples import examples, header_examples
 from runner.model.rule_index import RuleIndex
-from runner.model.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, HeaderRule, Rule
+from runner.model.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, HeaderRule, Rule, regex
+from tests.support.random_rules import random_release, random_requests
 
 DECOMPOSED = unicodedata.normalize("NFD", "café/index.html")
 NAMES = ["index.html", "404.html", "a.html", "app/index.html", "app/main.js", "gone.html", DECOMPOSED]
@@ -130,3 +133,20 @@ def test_the_new_fields_survive_json_and_are_absent_while_empty():
         b'{"mappings":[["/a","/b",301,false]],"media":[],"serving":{"clean_urls":false,"fallback":null,'
         b'"not_found":null,"prebuilt":false,"renamed":null},"site":{},"steps":[]}'
     )
+
+
+@pytest.mark.parametrize("base", ["", "/docs"])
+def test_the_index_finds_what_trying_every_expression_finds(base):
+    matched = 0
+    for seed in range(30):
+        random = Random(seed)
+        release, _ = random_release(random, base=base, conditions=False)
+        index = RuleIndex(release.rules)
+        for request in random_requests(random, release):
+            tried = (
+                (rule, re.match(regex(rule.pattern), encode_path(request.path))) for rule in release.rules
+            )
+            expected = [(rule, list(found.groups(""))) for rule, found in tried if found]
+            assert list(index.matches(request)) == expected, (seed, request)
+            matched += len(expected)
+    assert matched > 500
