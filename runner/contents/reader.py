@@ -20,7 +20,7 @@ class Folder(NamedTuple):
 
 
 class Reader:
-    """A `FileReader` for the files of `tree`.
+    """The `Files` of `tree`.
 
     It looks in each of `folders` for a file with the same hash, under any name. What none of them has is
     asked of `download`, all at once.
@@ -38,7 +38,7 @@ class Reader:
             file = self._tree.get(name)
             if file is None or file.size > LARGEST_FILE:
                 yield name, None
-            elif (data := self._from_disk(name, file)) is not None or self._download is None:
+            elif (data := self.on_disk(name)) is not None or self._download is None:
                 yield name, data
             else:
                 lacking.append(name)
@@ -46,7 +46,10 @@ class Reader:
             for name, data in self._download(lacking):
                 yield name, _if_it_is(self._tree[name], data)
 
-    def _from_disk(self, name: str, file: File) -> bytes | None:
+    def on_disk(self, name: str) -> bytes | None:
+        file = self._tree.get(name)
+        if file is None or file.size > LARGEST_FILE:
+            return None
         found = (folder.read(name, file) for folder in self._folders)
         return next((data for data in found if data is not None), None)
 

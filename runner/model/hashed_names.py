@@ -41,6 +41,19 @@ def is_hashed_asset(name: str) -> bool:
     return bool(found and _is_random(found[1], is_code and bool(_BUNDLERS_FOLDER.search(folder + "/"))))
 
 
+def without_hash(name: str) -> str:
+    """The same for every build of one asset, such as `assets/app-*.js`. Any other name stays as it is."""
+    if not is_hashed_asset(name):
+        return name
+    folder, slash, file = name.rpartition("/")
+    bare = _COPIES.sub("", file, count=1)
+    stem, dot, extension = bare.rpartition(".")
+    plain = _HEXADECIMAL.sub(lambda found: found[0].removesuffix(found[1]) + "*", stem)
+    if plain == stem and (found := _EIGHT_CHARACTERS.search(stem)):
+        plain = stem[: found.start(1)] + "*" + stem[found.end(1) :]
+    return folder + slash + plain + dot + extension + file.removeprefix(bare)
+
+
 def _is_hexadecimal_hash(part: str, is_code: bool) -> bool:
     # Digits alone are a date or a serial number in a photo's name, but one hash in forty in a script's.
     return not part.isdecimal() or (is_code and len(part) == 8 and not _DATE.fullmatch(part))

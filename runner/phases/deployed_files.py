@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 
 from runner.contents.reader import Folder, Reader
 from runner.model.deployment import Deployment
-from runner.model.file_reader import FileReader
+from runner.model.file_reader import Files
 from runner.model.release import Release
 from runner.workspace import Workspace
 
@@ -18,13 +18,13 @@ class KeepsFilesHere(Protocol):
     def site_folder(self, deployment: Deployment) -> Path | None: ...
 
 
-def input_reader(workspace: Workspace, inputs: Release) -> FileReader:
+def input_reader(workspace: Workspace, inputs: Release) -> Files:
     return Reader(inputs.site, [Folder(workspace.config.site.dir, inputs.site)])
 
 
 def deployment_reader(
     workspace: Workspace, deployment: Deployment, served: Release, inputs: Release
-) -> FileReader:
+) -> Files:
     """Reads `served`, the contents of `deployment`: from the inputs, the target's disk, or else live."""
     folders = [Folder(workspace.config.site.dir, inputs.site)]
     target = workspace.target

@@ -3,7 +3,7 @@ import hashlib
 
 import pytest
 
-from runner.model.hashed_names import is_hashed_asset
+from runner.model.hashed_names import is_hashed_asset, without_hash
 
 HASHED = """
     assets/index-BX3kq9_a.js assets/About-D-x1bQ0z.css assets/logo-CHdo91hT.svg assets/index.4f9a1c2e.js
@@ -40,3 +40,16 @@ def test_few_of_vites_hashes_look_like_words():
     hashes = (base64.urlsafe_b64encode(hashlib.sha256(b"%d" % n).digest()).decode()[:8] for n in range(5000))
     missed = [part for part in hashes if not is_hashed_asset(f"assets/index-{part}.js")]
     assert len(missed) < 75, missed
+
+
+@pytest.mark.parametrize(
+    ("name", "plain"),
+    [
+        ("assets/index-D-x1bQ0z.js.map", "assets/index-*.js.map"),
+        ("assets/guide.md.Cq0xY-1b.lean.js", "assets/guide.md.*.lean.js"),
+        ("bundle.79ae519e.min.js", "bundle.*.min.js"),
+        ("assets/app-settings.js", "assets/app-settings.js"),
+    ],
+)
+def test_a_name_without_its_hash(name, plain):
+    assert without_hash(name) == plain
