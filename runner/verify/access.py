@@ -5,6 +5,9 @@ import re
 import shlex
 import ssl
 from collections.abc import Sequence
+from pathlib import Path
+
+import pycurl
 
 from runner.errors import BadInput, Refused, RunnerError, collect
 from runner.model.config.verify import Access, VerifyConfig
@@ -25,6 +28,10 @@ class Keys:
         for entry in self._entries(origin):
             headers |= _headers(entry)
         return Origin(origin, headers, self._asked_as(origin))
+
+    def credential_names(self, origin: str) -> list[str]:
+        entries = self._entries(origin)
+        return [name for entry in entries for name in (entry.basic_auth, *entry.headers.values()) if name]
 
     def curl_address(self, url: str) -> list[str]:
         """Shell words that ask for the URL as the sweep did."""
@@ -78,6 +85,21 @@ def _secret(name: str, entry: Access) -> str:
     if not value.isprintable():
         raise Refused(f"{name} holds a line break or a control character", "set it to the value alone")
     return value
+
+
+def trust_options(private: Path | None) -> dict[int, str | bytes]:
+    """libcurl's options to trust the system's CAs, and a private one beside them."""
+    system = ssl.get_default_verify_paths()
+    options: dict[int, str | bytes] = {}
+    if private:
+        public = Path(system.cafile).read_bytes() if system.cafile else b""
+        options[pycurl.CAINFO_BLOB] = private.read_bytes() + b"\n" + public
+    elif system.cafile:
+        options[pycurl.CAINFO] = system.cafile
+    # With a folder, libcurl parses the file again for each connection. So it is named only when needed.
+    if system.capath and not system.cafile:
+        options[pycurl.CAPATH] = system.capath
+    return options
 
 
 def check_settings(settings: VerifyConfig) -> list[RunnerError]:

@@ -1,12 +1,9 @@
 """Holds many conversations at once over one libcurl multi handle, and asks again what is unknown."""
 
-import ssl
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 import pycurl
@@ -16,7 +13,7 @@ from runner.model.config.verify import VerifyConfig
 from runner.model.deployment import Endpoint
 from runner.system import console, stopping
 from runner.system.retry import LONGEST_WAIT_SECONDS
-from runner.verify.access import Keys, check_settings
+from runner.verify.access import Keys, check_settings, trust_options
 from runner.verify.exchange import Conversation, Reply, Request
 from runner.verify.origins import Origin
 from runner.verify.pacing import Pace
@@ -70,16 +67,17 @@ class Client:
         self._keys = Keys(settings, endpoints)
         self._rates = {origin_of(endpoint.url): site_rate for endpoint in endpoints}
         self._observe = observe
+        self._trust = trust_options(self._settings.ca_file)
         self._hosts: dict[str, _Host] = {}
 
     def run(self, conversations: Iterable[Conversation[T]], at_once: int | None = None) -> Iterator[T]:
         """Yield what each returns, in any order. They are drawn lazily, and every call connects afresh."""
         lanes = min(at_once or self._settings.concurrency, self._settings.concurrency)
-        with _ca_bundle(self._settings.ca_file) as bundle, ExitStack() as cleanup:
+        with ExitStack() as cleanup:
             multi = pycurl.CurlMulti()
             # A redirect's check goes to and fro between the site and the media.
             multi.setopt(pycurl.M_MAXCONNECTS, min(2 * lanes + 16, _MOST_CONNECTIONS))
-            idle = [_Lane(Transfer(self._settings.timeout, bundle)) for _ in range(lanes)]
+            idle = [_Lane(Transfer(self._settings.timeout, self._trust)) for _ in range(lanes)]
             for lane in idle:
                 cleanup.callback(lane.transfer.handle.close)
             cleanup.callback(multi.close)
@@ -215,16 +213,3 @@ def _idle(multi: pycurl.CurlMulti, in_flight: int, *, others_wait: bool) -> None
         time.sleep(_WAITING_POLL_SECONDS)
     elif due := multi.timeout():
         multi.select(min(longest, due / 1000) if due > 0 else longest)
-
-
-@contextmanager
-def _ca_bundle(private: Path | None) -> Iterator[str | None]:
-    """A private CA is trusted beside the system's, since media and live seldom share it."""
-    system = ssl.get_default_verify_paths().cafile
-    if private is None:
-        yield system
-        return
-    with tempfile.NamedTemporaryFile(suffix=".pem") as bundle:
-        bundle.write(private.read_bytes() + b"\n" + (Path(system).read_bytes() if system else b""))
-        bundle.flush()
-        yield bundle.name

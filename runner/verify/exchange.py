@@ -48,7 +48,8 @@ REDIRECTS = frozenset({301, 302, 303, 307, 308})
 UNREACHABLE = "cannot be reached"
 REFUSED = f"{UNREACHABLE}: it refuses connections"
 CHALLENGE = "meets a bot challenge"
-UNTRUSTED = "has a TLS certificate that is not trusted, or not for this host"
+UNTRUSTED = "has a TLS certificate that is not trusted"
+BAD_CERTIFICATE = "has a TLS certificate that is out of date, or not for this host"
 
 
 class Asker(Protocol):

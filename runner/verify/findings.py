@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from runner.model.release import File, Mapping
 from runner.verify.symptoms import Symptom
-from runner.verify.urls import Site
+from runner.verify.urls import Site, origin_of
 
 
 class Kind(StrEnum):
@@ -35,6 +35,7 @@ class Outcome(StrEnum):
     STALE = "stale"  # unknown, because a cache still holds the base
     ALREADY_BROKEN = "already broken"
     ALLOWED = "allowed"
+    PROTECTED = "protected"  # it answers 401 or 403, as release.toml declares
     UNPROVEN = "unproven"  # right as far as it could be followed
 
 
@@ -52,11 +53,19 @@ class Finding(NamedTuple):
     symptom: Symptom = Symptom.NONE
 
     @property
+    def answering(self) -> str:
+        """The target whose reply showed the fault: the check's own, or the one that it leads to."""
+        return self.detail if self.far_end and self.symptom and self.detail else self.target
+
+    @property
+    def answering_origin(self) -> str:
+        return origin_of(self.url if self.answering.startswith("/") else self.answering)
+
+    @property
     def shows_site_down(self) -> bool:
         """Media and the far ends of redirects may lie on other servers, so they do not count."""
-        is_elsewhere = self.kind is Kind.MEDIA or (self.far_end and self.detail.startswith("http"))
         blocks = self.outcome in (Outcome.FAILED, Outcome.UNKNOWN)
-        return self.symptom is Symptom.DOWN and blocks and not is_elsewhere
+        return self.symptom is Symptom.DOWN and blocks and self.answering.startswith("/")
 
     @property
     def key(self) -> str:

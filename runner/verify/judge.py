@@ -18,13 +18,15 @@ from runner.verify.checks import Promises
 from runner.verify.exchange import PEEK, REDIRECTS, TEXT, WHOLE, Conversation, Reply, Request, quickly
 from runner.verify.findings import Check, Fault, Finding, Kind, Outcome
 from runner.verify.job import Sweep
-from runner.verify.symptoms import symptom_of
+from runner.verify.symptoms import Symptom, symptom_of
 
 # Its escapes change meaning if a host decodes them.
 QUERY = "release-runner=a%26b%20c%2Fd&v=1"
 EXCESS_BYTES = 16_000_000
 MARKER_BYTES = 4096
 _CLEAN_URL_HOPS = 3
+OPEN = "is open to everyone, although `protected` under [verify] lists it"
+OTHER_BYTES = "has other bytes than the sealed file"
 
 
 def release_named_by(reply: Reply) -> str | None:
@@ -72,6 +74,15 @@ class Judge:
         is_whole = reply.status == 200 and reply.sha256 == check.file.sha256 and not reply.fault
         return is_whole and is_acceptable(content_type(check.name), reply.type)
 
+    def examine_protected(self, check: Check) -> Conversation[Finding]:
+        """For a page that nobody without a password may read. Triage accepts the refusal."""
+        try:
+            reply = usable((yield self.page_request(check)))
+            _require_status(reply, 200)
+            raise Fault(OPEN)
+        except Fault as fault:
+            return fault.finding(check, self.site)
+
     def _marker(self, check: Check) -> Conversation[None]:
         reply = usable((yield Request(self.site.url + MARKER_PATH, MARKER_BYTES, TEXT)))
         _require_status(reply, 200)
@@ -98,7 +109,9 @@ class Judge:
                 raise
             if fault.outcome is Outcome.FAILED:
                 return
-        raise Fault("passes a URL that cannot exist: a login page or a catch-all answers")
+        raise Fault(
+            "passes a URL that cannot exist: a login page or a catch-all answers", symptom=Symptom.CATCH_ALL
+        )
 
     def _page(self, check: Check) -> Conversation[None]:
         request = self.page_request(check)
@@ -130,14 +143,14 @@ class Judge:
 
     def _require_file(self, reply: Reply, check: Check) -> None:
         assert check.file
-        if not (self._rewritten and self._rewritten.matching(check.target)):
-            self._require_bytes(reply, check.file)
         expected = content_type(check.name)
+        if not (self._rewritten and self._rewritten.matching(check.target, expected)):
+            self._require_bytes(reply, check.file, is_html=expected == "text/html")
         if not is_acceptable(expected, reply.type):
             served = reply.type.partition(";")[0][:80] or "no type"
             raise Fault(f"is served as {served}, which a browser will not take for {expected}")
 
-    def _require_bytes(self, reply: Reply, file: File) -> None:
+    def _require_bytes(self, reply: Reply, file: File, *, is_html: bool = False) -> None:
         if reply.sha256 == file.sha256:
             return
         if not reply.sha256:
@@ -145,7 +158,7 @@ class Judge:
         sizes = f"{reply.size:,} bytes, SHA-256 {reply.sha256[:12]}; sealed {file.size:,}, {file.sha256[:12]}"
         if self._promises.fallback and reply.sha256 == self._promises.fallback.sha256:
             raise Fault("is missing: the fallback answers in its place", absent=True)
-        raise Fault("has other bytes than the sealed file", sizes)
+        raise Fault(OTHER_BYTES, sizes, symptom=Symptom.OTHER_HTML if is_html else Symptom.NONE)
 
     def _mapping(self, check: Check) -> Conversation[None]:
         assert check.mapping

@@ -1,10 +1,10 @@
 """Small questions around a switch: which release answers, and whether a site answers as it once did."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from runner.errors import Transient
+from runner.errors import Refused, RunnerError, Transient
 from runner.model.config.verify import VerifyConfig
 from runner.model.deployment import Endpoint
 from runner.model.formats import newer_format
@@ -18,8 +18,9 @@ from runner.verify.client import Client
 from runner.verify.exchange import PEEK, REDIRECTS, TEXT, Conversation, Reply, Request, relayed
 from runner.verify.findings import Check, Fault, Finding, Kind, Outcome
 from runner.verify.judge import EXCESS_BYTES, MARKER_BYTES, release_named_by
+from runner.verify.remedies import for_server
 from runner.verify.report import Report
-from runner.verify.symptoms import Symptom, symptom_of
+from runner.verify.symptoms import LOCKED_OUT, Symptom, symptom_of
 from runner.verify.triage import CONFIRM_AFTER_SECONDS
 
 FORMAT = 1
@@ -35,6 +36,24 @@ def is_answering(endpoint: Endpoint, settings: VerifyConfig) -> bool:
     """Whether the server is up now. Any reply but 502, 503 and 504 counts, a 404 or a challenge too."""
     reply = first_reply(endpoint, settings)
     return bool(reply.status) and symptom_of(reply) is not Symptom.DOWN
+
+
+def obstacle(endpoint: Endpoint, settings: VerifyConfig) -> RunnerError | None:
+    """Why no sweep of this server could pass, as far as one request for the marker shows.
+
+    A server that has no marker yet is no obstacle. Some answer 403 for a missing file, so that is none.
+    """
+    reply = first_reply(endpoint, settings, MARKER_PATH)
+    symptom = symptom_of(reply)
+    if symptom in (Symptom.NONE, Symptom.FORBIDDEN):
+        return None
+    cause = f"{endpoint.url} {reply.fault or f'answers {reply.status}'}"
+    return (Refused if symptom in LOCKED_OUT else Transient)(cause, _remedy(reply, endpoint, settings))
+
+
+def _remedy(reply: Reply, endpoint: Endpoint, settings: VerifyConfig) -> str:
+    symptom = symptom_of(reply)
+    return for_server(symptom, endpoint.url, Keys(settings, [endpoint])) if symptom else ""
 
 
 def first_reply(endpoint: Endpoint, settings: VerifyConfig, target: str = "/") -> Reply:
@@ -57,14 +76,17 @@ def await_marker(endpoint: Endpoint, release_id: str | None, settings: VerifyCon
     """Wait until the marker names that release, or with None until there is no marker.
 
     Old workers and old edges go on answering for a while, so it takes several answers in a row, each
-    on a connection of its own.
+    on a connection of its own. A certificate or a password that keeps the runner out ends the wait at once.
     """
     started, pause, announced = time.monotonic(), _BETWEEN_ANSWERS_SECONDS, False
     brief = settings.model_copy(update={"timeout": max(1, min(settings.timeout, int(timeout)))})
     client = Client(brief, [endpoint])
-    while not all(list(client.run([_agrees(urls.Site(endpoint.url), release_id)], at_once=1))):
+    while True:
+        [dissent] = client.run([_dissent(urls.Site(endpoint.url), release_id)], at_once=1)
+        if dissent is None:
+            return True
         waited = time.monotonic() - started
-        if waited >= timeout:
+        if waited >= timeout or symptom_of(dissent) in LOCKED_OUT:
             return False
         if waited >= _QUIET_SECONDS and not announced:
             announced = True
@@ -73,17 +95,17 @@ def await_marker(endpoint: Endpoint, release_id: str | None, settings: VerifyCon
             )
         stopping.sleep(min(pause, timeout - waited))
         pause = min(pause * 2, _LONGEST_POLL_SECONDS)
-    return True
 
 
-def _agrees(site: urls.Site, release_id: str | None) -> Conversation[bool]:
+def _dissent(site: urls.Site, release_id: str | None) -> Conversation[Reply | None]:
+    """The first reply that does not name the release, if there is one."""
     request = Request(site.url + MARKER_PATH, MARKER_BYTES, TEXT, patient=False, fresh=True)
     for _ in range(_AGREEING_ANSWERS):
         reply = yield request
         if reply.fault or reply.status >= 500 or release_named_by(reply) != release_id:
-            return False
+            return reply
         request = request._replace(wait=_BETWEEN_ANSWERS_SECONDS)
-    return True
+    return None
 
 
 def record_responses(endpoint: Endpoint, paths: Sequence[str], settings: VerifyConfig) -> dict[str, Any]:
@@ -91,10 +113,9 @@ def record_responses(endpoint: Endpoint, paths: Sequence[str], settings: VerifyC
     site = urls.Site(endpoint.url)
     readings = dict(Client(settings, [endpoint]).run(_read_twice(site, path) for path in set(paths)))
     if readings and all(first.fault for first, _ in readings.values()):
-        raise Transient(
-            f"{endpoint.url} {readings[min(readings)][0].fault}",
-            "check `live_url` and the site, then start again",
-        )
+        reply = readings[min(readings)][0]
+        remedy = _remedy(reply, endpoint, settings) or "check `live_url` and the site, then start again"
+        raise Transient(f"{endpoint.url} {reply.fault}", remedy)
     responses = {}
     for path, replies in sorted(readings.items()):
         if not any(reply.fault for reply in replies):
@@ -134,13 +155,12 @@ def compare_responses(endpoint: Endpoint, recorded: dict[str, Any], settings: Ve
 
     def compare(path: str, expected: dict[str, Any]) -> Conversation[Finding | None]:
         check = Check(Kind.RECORDED, encode_path(path))
-        names = expected.keys() - ({"sha256"} if rewritten.matching(check.target) else set())
-        finding = yield from _compare(site, check, expected, names)
+        finding = yield from _compare(site, check, expected, rewritten)
         if finding and allowed.matching(check.target):
             return finding._replace(outcome=Outcome.ALLOWED)
         if finding and finding.outcome is Outcome.FAILED:
             return (
-                yield from relayed(_compare(site, check, expected, names), [], wait=CONFIRM_AFTER_SECONDS)
+                yield from relayed(_compare(site, check, expected, rewritten), [], wait=CONFIRM_AFTER_SECONDS)
             )
         return finding
 
@@ -151,7 +171,7 @@ def compare_responses(endpoint: Endpoint, recorded: dict[str, Any], settings: Ve
 
 
 def _compare(
-    site: urls.Site, check: Check, expected: dict[str, Any], names: Collection[str]
+    site: urls.Site, check: Check, expected: dict[str, Any], rewritten: urls.Patterns
 ) -> Conversation[Finding | None]:
     url = site.url + check.target
     try:
@@ -159,10 +179,12 @@ def _compare(
         found = _response(site, url, reply)
         if found["status"] != expected["status"]:
             raise Fault(f"answers {found['status']}, not {expected['status']}", symptom=symptom_of(reply))
-        if "location" in names and found["location"] != expected["location"]:
+        if "location" in expected and found["location"] != expected["location"]:
             raise Fault("leads elsewhere", f"to {found['location']}, not {expected['location']}")
-        if "sha256" in names and found.get("sha256") != expected["sha256"]:
-            raise Fault("has other bytes", f"recorded SHA-256 {expected['sha256'][:12]}")
+        is_exact = "sha256" in expected and not rewritten.matching(check.target, reply.type)
+        if is_exact and found.get("sha256") != expected["sha256"]:
+            symptom = Symptom.OTHER_HTML if reply.type.startswith("text/html") else Symptom.NONE
+            raise Fault("has other bytes", f"live gave SHA-256 {expected['sha256'][:12]}", symptom=symptom)
     except Fault as fault:
         return fault.finding(check, site)
     return None

@@ -10,6 +10,7 @@ from runner.model.release import digest
 from runner.model.text import count, one_line, some
 from runner.verify.access import Keys
 from runner.verify.findings import Finding, Kind, Outcome
+from runner.verify.remedies import remedy_for
 from runner.verify.urls import Patterns
 
 FORMAT = 1
@@ -30,6 +31,7 @@ class Report:
     rewritten: Counter[str] = field(default_factory=Counter)  # files, by pattern
     unchecked_routes: list[str] = field(default_factory=list)
     ended_early: bool = False
+    may_allow: bool = True  # whether a new `allow` entry would count when the sweep is run again
 
     @property
     def checked(self) -> int:
@@ -73,6 +75,7 @@ class Report:
             lines.append(f"Digest of the other keep and sitemap URLs: {digest(self.listed)[:16]}")
         lines += _section("Already broken on live, not blocking", self._with(Outcome.ALREADY_BROKEN))
         lines += _section("Not proved to the end", self._with(Outcome.UNPROVEN))
+        lines += _section("Closed as `protected` declares, so not read", self._with(Outcome.PROTECTED))
         lines += self._allowance_lines()
         for pattern in sorted(set(self.settings.rewritten)):
             lines.append(
@@ -107,8 +110,8 @@ class Report:
     def explain(self) -> list[str]:
         failed, unknown = _groups(self.failures), _groups(self.unknown)
         lines = [
-            f"Suspect the checker or the expectation: live fails in the same way for a whole group"
-            f" of {count(len(group), 'URL')} ({cause})."
+            f"Live fails in the same way for {count(len(group), 'URL')} ({cause}), so the cause is more"
+            " likely in the server's setup or in release.toml than in this release."
             for cause, group in failed[:_MOST_GROUPS]
             if all(one.same_on_live for one in group)
         ]
@@ -122,6 +125,20 @@ class Report:
         if self.ended_early:
             lines.append("The sweep ended at the first confirmed failures; there may be more.")
         return [one_line(line) for line in lines]
+
+    def remedy(self, correct: str = "correct the site") -> str:
+        """What to do next. `correct` says how to mend a fault that lies in the release itself."""
+        return remedy_for(self.failures + self.unknown, self.keys, correct, may_allow=self.may_allow)
+
+    def reason(self) -> str:
+        """Why the sweep did not pass, in one line that names a URL. Like the evidence, it names no server."""
+        groups = _groups(self.failures) + _groups(self.unknown)
+        if not groups:
+            return "" if self.checked else "no URL gave the same answer twice, so nothing could be compared"
+        first, others = groups[0][1][0], sum(len(group) for _, group in groups) - 1
+        detail = f" ({first.detail[:_LONGEST_EXAMPLE]})" if first.detail else ""
+        rest = f", and {count(others, 'more URL')} did not pass" if others else ""
+        return one_line(f"{first.target[:_LONGEST_EXAMPLE]} {first.cause}{detail}{rest}")
 
     def _curl(self, finding: Finding) -> str:
         secrets = self.keys.curl_options(finding.url)
@@ -155,6 +172,7 @@ class Report:
             "counts": {kind.value: self.counts[kind] for kind in Kind if self.counts[kind]},
             "already_broken": _rows(self._with(Outcome.ALREADY_BROKEN)),
             "unproven": _rows(self._with(Outcome.UNPROVEN)),
+            "protected": _rows(self._with(Outcome.PROTECTED)),
             "allowances": [
                 {"path": path, "reason": reason, "used": _rows(used)}
                 for path, reason, used in self._allowances()

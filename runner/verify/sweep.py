@@ -10,6 +10,7 @@ from itertools import chain, filterfalse
 from pathlib import Path
 
 from runner.errors import BadInput
+from runner.model.content_types import content_type
 from runner.model.deployment import Endpoint
 from runner.model.release import MARKER_PATH, File
 from runner.model.text import count
@@ -26,7 +27,7 @@ from runner.verify.job import Sweep
 from runner.verify.observations import Recording, recording
 from runner.verify.probes import first_reply
 from runner.verify.report import Report
-from runner.verify.symptoms import Symptom
+from runner.verify.symptoms import LOCKED_OUT, Symptom
 from runner.verify.triage import Triage
 
 _SITEMAPS_AT_ONCE = 4  # each is held in memory
@@ -104,7 +105,9 @@ class _Run:
         self._promises = Promises(job.release)
         self._triage = Triage(job, self._promises)
         self._rewritten = urls.Patterns(job.settings.rewritten)
-        self._report = Report(job.settings, Keys(job.settings, [job.live, job.endpoint]))
+        self._report = Report(
+            job.settings, Keys(job.settings, [job.live, job.endpoint]), may_allow=not job.after_switch
+        )
         self._stale: dict[Check, Finding] = {}
         self._splats_followed: set[str] = set()
         self._splats_invented: dict[str, Finding] = {}
@@ -113,6 +116,9 @@ class _Run:
     def complete(self) -> Report:
         first = list(self._first_checks())
         self._ask(first, len(first))
+        if any(one.kind is Kind.MARKER and one.symptom in LOCKED_OUT for one in self._report.findings):
+            self._report.ended_early = True
+            return self._report
         listed = self._listed_checks()
         total = sum(1 for _ in self._promises.mapping_checks(self._triage.site)) + len(listed)
         total += len(self._promises.pages) + (len(self._job.release.media) if self._job.media else 0)
@@ -198,7 +204,7 @@ class _Run:
                 if finding or check.mapping:
                     self._file(check, finding)
                 if rewritten and check.kind in (Kind.PAGE, Kind.MEDIA):
-                    self._report.rewritten.update(rewritten.matching(check.target))
+                    self._report.rewritten.update(rewritten.matching(check.target, content_type(check.name)))
                 if done % _PROGRESS_STEP == 0:
                     advance(_PROGRESS_STEP)
 

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from runner.verify.exchange import CHALLENGE, REFUSED, UNREACHABLE, UNTRUSTED, Reply
+from runner.verify.exchange import BAD_CERTIFICATE, CHALLENGE, REFUSED, UNREACHABLE, UNTRUSTED, Reply
 
 
 class Symptom(StrEnum):
@@ -12,13 +12,21 @@ class Symptom(StrEnum):
     CHALLENGED = "challenged"
     UNREACHABLE = "unreachable"
     UNTRUSTED = "untrusted"
+    BAD_CERTIFICATE = "bad certificate"
     PASSWORD = "password"
     FORBIDDEN = "forbidden"
     CATCH_ALL = "catch-all"
     OTHER_HTML = "other HTML"
 
 
-_OF_FAULT = {CHALLENGE: Symptom.CHALLENGED, REFUSED: Symptom.DOWN, UNTRUSTED: Symptom.UNTRUSTED}
+# Asking again, or asking for other URLs, would give the same answer.
+LOCKED_OUT = (Symptom.UNTRUSTED, Symptom.BAD_CERTIFICATE, Symptom.PASSWORD)
+_OF_FAULT = {
+    CHALLENGE: Symptom.CHALLENGED,
+    REFUSED: Symptom.DOWN,
+    UNTRUSTED: Symptom.UNTRUSTED,
+    BAD_CERTIFICATE: Symptom.BAD_CERTIFICATE,
+}
 _OF_STATUS = {
     401: Symptom.PASSWORD,
     403: Symptom.FORBIDDEN,

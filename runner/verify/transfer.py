@@ -12,7 +12,17 @@ import pycurl
 
 from runner.model.sitemaps import split_url
 from runner.system.secrets import MASK
-from runner.verify.exchange import CHALLENGE, REFUSED, TEXT, UNREACHABLE, UNTRUSTED, Reply, Request, quickly
+from runner.verify.exchange import (
+    BAD_CERTIFICATE,
+    CHALLENGE,
+    REFUSED,
+    TEXT,
+    UNREACHABLE,
+    UNTRUSTED,
+    Reply,
+    Request,
+    quickly,
+)
 from runner.verify.origins import Origin
 from runner.verify.urls import sendable
 
@@ -33,10 +43,10 @@ _PASSING_ERRORS = {
     97: f"{UNREACHABLE}: the proxy refuses",  # CURLE_PROXY
 }
 _LASTING_ERRORS = {
-    pycurl.E_PEER_FAILED_VERIFICATION: UNTRUSTED,
     pycurl.E_BAD_CONTENT_ENCODING: "has a body that its Content-Encoding does not decode",
     pycurl.E_URL_MALFORMAT: "is no valid URL",
 }
+_UNKNOWN_ISSUER = (2, 7, 18, 19, 20, 21, 27)  # OpenSSL's X509_V_ERR codes for a chain that it cannot trust
 _BUSY = (408, 429, 503)
 _CHALLENGE_HEADERS = (b"x-vercel-mitigated", b"cf-mitigated", b"x-amzn-waf-action")
 # Not x-vercel-cache: that cache belongs to one deployment, so its hits say nothing of the last one.
@@ -49,7 +59,7 @@ _EMPTY_HASH = hashlib.sha256()  # a copy costs less than a new one
 
 
 class Transfer:
-    def __init__(self, timeout: int, ca_bundle: str | None) -> None:
+    def __init__(self, timeout: int, trust: dict[int, str | bytes]) -> None:
         self.retry_after = 0.0
         self._header_lines: list[bytes] = []
         self._chunks: list[bytes] | None = None
@@ -66,7 +76,7 @@ class Transfer:
             pycurl.CONNECTTIMEOUT: timeout,
             pycurl.LOW_SPEED_TIME: timeout,
             pycurl.LOW_SPEED_LIMIT: _SLOWEST_BYTES_A_SECOND,
-            pycurl.CAINFO: ca_bundle,
+            **trust,
         }
         # Told that there is none, libcurl does not search the environment at every request.
         self._no_proxy = None if any(name.lower().endswith("_proxy") for name in os.environ) else ""
@@ -139,6 +149,9 @@ class Transfer:
         )
 
     def _failure(self, error: int, status: int) -> Reply:
+        if error == pycurl.E_PEER_FAILED_VERIFICATION:
+            is_unknown_issuer = self._get(pycurl.SSL_VERIFYRESULT) in _UNKNOWN_ISSUER
+            return Reply(fault=UNTRUSTED if is_unknown_issuer else BAD_CERTIFICATE)
         if error not in _PASSING_ERRORS:
             return Reply(
                 status, fault=_LASTING_ERRORS.get(error, f"gives a malformed reply (curl error {error})")

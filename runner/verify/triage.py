@@ -11,12 +11,14 @@ from functools import cached_property
 from runner.model.release import MARKER_PATH
 from runner.model.routing import target_for, with_query
 from runner.verify import urls
+from runner.verify.access import Keys
 from runner.verify.chains import ON_FALLBACK, location_of
 from runner.verify.checks import Promises
 from runner.verify.exchange import REDIRECTS, UNREACHABLE, Conversation, Reply, Trail, begun, relayed
 from runner.verify.findings import Check, Fault, Finding, Kind, Outcome
 from runner.verify.job import Sweep
 from runner.verify.judge import Judge, release_named_by
+from runner.verify.symptoms import Symptom
 
 CONFIRM_AFTER_SECONDS = 1
 _MOST_SILENCES = 20
@@ -27,26 +29,38 @@ class Triage:
         self._job = job
         self._promises = promises
         self._allowed = urls.Patterns(entry.path for entry in job.settings.allow)
+        self._protected = urls.Patterns(job.settings.protected)
         self._excused = frozenset(job.excused)
         self.site = urls.Site(job.endpoint.url, job.live.url)
         self._judge = Judge(job, promises, self.site)
         live = urls.Site(job.live.url)
         is_live = job.after_switch or live.url == self.site.url
         self._live = None if is_live else Judge(job, promises, live)
+        # A preview may well be open, and a password that the sweep holds opens live too.
+        has_password = Keys(job.settings, []).credential_names(urls.origin_of(job.endpoint.url))
+        self._must_refuse = self._protected if is_live and self._protected and not has_password else None
         self._silences = 0  # of live, in a row
 
     def decide(self, check: Check) -> Conversation[tuple[Check, Finding | None]]:
         first = None
-        if check.kind is Kind.PAGE:
+        if check.kind is Kind.PAGE and not self._is_closed(check):
             first = yield self._judge.page_request(check)
             if self._judge.is_plainly_right(check, first):
                 return check, None
         return check, (yield from begun(self._in_full(check), first))
 
+    def _is_closed(self, check: Check) -> bool:
+        return bool(
+            self._must_refuse and check.kind is Kind.PAGE and self._must_refuse.matching(check.target)
+        )
+
+    def _examine(self, check: Check) -> Conversation[Finding | None]:
+        return self._judge.examine_protected(check) if self._is_closed(check) else self._judge.examine(check)
+
     def _in_full(self, check: Check) -> Conversation[Finding | None]:
         if self._job.after_switch:
             return (yield from self._after_switch(check))
-        finding = yield from self._judge.examine(check)
+        finding = yield from self._examine(check)
         if finding is None:
             return None
         if self._live and finding.kind is Kind.KEEP and finding.cause == ON_FALLBACK:
@@ -63,6 +77,9 @@ class Triage:
     def excuse(self, finding: Finding) -> Finding:
         if finding.outcome is Outcome.UNPROVEN or finding.kind in (Kind.MARKER, Kind.SELF_TEST):
             return finding
+        is_refusal = finding.symptom in (Symptom.PASSWORD, Symptom.FORBIDDEN)
+        if is_refusal and self._protected.matching(finding.answering):
+            return finding._replace(outcome=Outcome.PROTECTED)
         if self._allowed.matching(finding.target):
             return finding._replace(outcome=Outcome.ALLOWED)
         if _is_excusable(finding) and finding.key in self._excused:
@@ -103,7 +120,7 @@ class Triage:
     def _after_switch(self, check: Check) -> Conversation[Finding | None]:
         for wait in (0, CONFIRM_AFTER_SECONDS):
             trail: Trail = []
-            finding = yield from relayed(self._judge.examine(check), trail, wait=wait)
+            finding = yield from relayed(self._examine(check), trail, wait=wait)
             finding = finding and self.excuse(finding)
             if finding is None or finding.outcome is not Outcome.FAILED:
                 break

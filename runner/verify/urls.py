@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import parse_qsl, quote, unquote, urljoin, urlsplit
 
+from runner.model.config.verify import ALL_HTML
 from runner.model.sitemaps import split_url
 from runner.model.spelling import DEFAULT_PORTS
 
@@ -103,10 +104,15 @@ class Patterns:
     def __bool__(self) -> bool:
         return bool(self._patterns)
 
-    def matching(self, target: str) -> list[str]:
+    def matching(self, target: str, content_type: str = "") -> list[str]:
         """Those that match a target or a URL: decoded or as written, with or without query and host."""
         spellings = {target, parts_of(target)[0], path_of(target)}
         if not target.startswith("/"):
             path = split_url(target)[1]
             spellings |= {path, path_of(path)}
-        return [text for text, pattern in self._patterns if any(map(pattern.match, spellings))]
+        is_html = content_type.startswith(ALL_HTML)
+        return [
+            text
+            for text, pattern in self._patterns
+            if (is_html and text == ALL_HTML) or any(map(pattern.match, spellings))
+        ]

@@ -191,7 +191,7 @@ def test_a_damaged_record_of_the_site_is_a_mismatch(blog):
 def test_a_page_that_live_has_lost_too_casts_suspicion_on_the_expectation(folder):
     hidden = "if ($uri ~ ^/about/) { return 404; }"
     with nginx_project(folder, live=hidden, preview=hidden) as project:
-        assert "Suspect the checker or the expectation" in project.release(expect=6).output
+        assert "Live fails in the same way" in project.release(expect=6).output
 
 
 def test_a_seal_with_a_value_of_the_wrong_kind_is_a_mismatch(blog):

@@ -75,7 +75,7 @@ def test_the_curl_line_shows_the_failure_and_holds_no_secret(release, server, mo
 def test_a_private_ca_is_trusted_only_when_it_is_named(release, tls):
     assert verdicts(sweep(job_of(release, tls.url, tls.url, settings=tls.trusting))) == []
     report = sweep(job_of(release, tls.url, tls.url))
-    assert len(report.failures) >= 5 and all("TLS certificate" in one.cause for one in report.failures)
+    assert report.failures and all("TLS certificate" in one.cause for one in report.failures)
 
 
 def test_a_certificate_for_another_name_fails(release, tls):

@@ -324,7 +324,7 @@ def test_after_the_switch_changed_pages_come_first():
 
 @pytest.mark.parametrize("comparison", ["_require_bytes", "is_plainly_right"])
 def test_the_self_test_notices_a_judge_that_accepts_any_hash(monkeypatch, comparison):
-    monkeypatch.setattr(Judge, comparison, lambda *_: True)
+    monkeypatch.setattr(Judge, comparison, lambda *_, **__: True)
     assert verdicts(judged()[0]) == [f"failed {MARKER_PATH}: passes a wrong hash"]
 
 

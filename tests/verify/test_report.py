@@ -7,12 +7,12 @@ from tests.verify.test_judge import sitemap
 from tests.verify.world import FILES, LIVE, PREVIEW, judged, moved, ok, redirect, release_with, settings_of
 
 
-def test_4758_failures_of_one_cause_are_one_finding_that_suspects_the_checker():
+def test_4758_failures_of_one_cause_are_one_finding_that_points_at_the_server():
     rows = [(f"/old/{n:04}", "/a/", 308) for n in range(4758)]
     served = {source + query: moved("/a/") for source, _, _ in rows for query in ("", f"?{QUERY}")}
     report, _ = judged(served, live=served, rows=rows)
     suspicion, heading, *examples, curl = report.explain()
-    assert suspicion.startswith("Suspect the checker or the expectation") and "4,758" in suspicion
+    assert suspicion.startswith("Live fails in the same way") and "4,758" in suspicion
     assert heading == "4,758 failed: redirect drops the query"
     assert [line.split()[0] for line in examples] == [f"{PREVIEW}/old/000{n}?{QUERY}" for n in range(3)]
     assert curl.startswith("  See one: curl ") and f"'{PREVIEW}/old/0000?{QUERY}'" in curl
@@ -23,7 +23,7 @@ def test_4758_failures_of_one_cause_are_one_finding_that_suspects_the_checker():
 def test_a_new_page_that_live_lacks_too_casts_no_suspicion():
     lost = {"/b.html": Reply(404)}
     assert judged(lost)[0].explain()[0] == "1 failed: site file answers 404, not 200"
-    assert judged(lost, base=release_with())[0].explain()[0].startswith("Suspect")
+    assert judged(lost, base=release_with())[0].explain()[0].startswith("Live fails")
 
 
 def test_evidence_lists_every_exception_and_names_no_server():

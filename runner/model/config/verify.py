@@ -7,6 +7,8 @@ from pydantic import AfterValidator, Field
 from runner.model.config.fields import LocalPath, Reason, Section
 from runner.model.spelling import ascii_host
 
+ALL_HTML = "text/html"  # under `rewritten`: every page, whatever its URL looks like
+
 
 def _origin(url: str) -> str:
     with suppress(ValueError):
@@ -20,6 +22,10 @@ def _pattern(pattern: str) -> str:
     if not pattern.startswith(("/", "*", "http://", "https://")):
         raise ValueError("must start with / or *, such as /legacy/*")
     return pattern
+
+
+def _pattern_or_html(pattern: str) -> str:
+    return pattern if pattern == ALL_HTML else _pattern(pattern)
 
 
 def _credential_name(name: str) -> str:
@@ -51,7 +57,9 @@ class VerifyConfig(Section):
     concurrency: int = Field(64, ge=1, le=512)
     max_rate: float | None = Field(None, ge=0)  # None: what the target tolerates
     allow: list[Allowance] = Field(default_factory=list)
-    rewritten: list[PathPattern] = Field(default_factory=list)  # held to status and type alone
+    # Held to status and type alone.
+    rewritten: list[Annotated[str, AfterValidator(_pattern_or_html)]] = Field(default_factory=list)
+    protected: list[PathPattern] = Field(default_factory=list)  # expected to answer 401 or 403
     timeout: int = Field(30, ge=1, le=86_400)  # seconds to connect, and seconds that a reply may stall
     patience: float = Field(30, ge=0)  # seconds for which an unknown URL is asked again
     ca_file: LocalPath | None = None
