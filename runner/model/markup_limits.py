@@ -16,10 +16,11 @@ _MOST_TAG_NAMES = 5_000
 _MOST_REOPENED = 500_000  # each open formatting tag is copied into every later paragraph
 _HARMLESS_TAGS = 1_000
 _WINDOW = 32 << 10
+_SAMPLE = 512
 
 _TAG = re.compile(rb"</?[A-Za-z][\w:-]*+(?=[\s>])")
 _CROWDED_TAG = re.compile(
-    rb"""<[A-Za-z][\w:-]*+(?:\s++[^\s>"'=]++(?:=(?:"[^"]*+"|'[^']*+'|[^\s>]*+))?){%d}""" % MOST_ATTRIBUTES
+    rb"""<[A-Za-z][\w:-]*+(?:\s++[^\s>"'=]++(?:=(?>"[^"]*"|'[^']*'|[^\s>]*))?+){%d}""" % MOST_ATTRIBUTES
 )
 _FORMATTING = frozenset(b"b big code em font i nobr s small strike strong tt u".split())
 # Void elements, those whose end tag is optional, and SVG's shapes, which usually close themselves.
@@ -40,10 +41,14 @@ def past_limits(page: bytes) -> str | None:
     tags = page.count(b"<")
     if tags > MOST_TAGS:
         return f"it has more than {MOST_TAGS:,} tags"
-    return _nesting_past_limits(page) if tags > _HARMLESS_TAGS else None
+    if tags <= _HARMLESS_TAGS:
+        return None
+    # Counting every tag costs almost as much as parsing, so a sample decides whether that is needed.
+    sample = b"".join(page[start : start + _SAMPLE] for start in range(0, len(page), 8 * _SAMPLE))
+    return _nesting_past_limits(sample, stricter=16) and _nesting_past_limits(page)
 
 
-def _nesting_past_limits(page: bytes) -> str | None:
+def _nesting_past_limits(page: bytes, stricter: int = 1) -> str | None:
     """Counts the open tags of each name after each stretch of the page."""
     unclosed: dict[bytes, int] = {}
     start = reopened = 0
@@ -56,11 +61,11 @@ def _nesting_past_limits(page: bytes) -> str | None:
         for tag, closed in tags.items():
             if tag[1:2] == b"/" and tag[2:] in unclosed:
                 unclosed[tag[2:]] = max(0, unclosed[tag[2:]] - closed)
-        if sum(unclosed.values()) > DEEPEST or len(unclosed) > _MOST_TAG_NAMES:
+        if stricter * sum(unclosed.values()) > DEEPEST or stricter * len(unclosed) > _MOST_TAG_NAMES:
             return f"its tags nest more than {DEEPEST:,} deep, or have more than {_MOST_TAG_NAMES:,} names"
         # A few are simply open where the stretch ends.
         reopened += max(0, sum(unclosed.get(name, 0) for name in _FORMATTING) - 16) * tags.total()
-        if reopened > _MOST_REOPENED:
+        if stricter**2 * reopened > _MOST_REOPENED:
             return "too many of its formatting tags, such as <b> or <font>, are never closed"
         start = end
     return None
