@@ -7,6 +7,7 @@ that may be repeated, claims only locations at and below the marker, and never e
 from collections import defaultdict
 from pathlib import Path
 
+from runner.errors import RunnerError
 from runner.model.content_types import BY_EXTENSION
 from runner.model.release import MARKER_PATH, Release, Serving, digest
 from runner.targets.nginx import redirects
@@ -97,3 +98,7 @@ def _pages(serving: Serving, prefix: str) -> list[str]:
             f"location = {_UNKNOWN_PATH} {{ internal; set $rr_page {path}; rewrite ^ $rr_page last; }}",
         ]
     return lines
+
+
+def check(release: Release) -> list[RunnerError]:
+    return redirects.check(release.mappings, variable_prefix(""))
