@@ -11,7 +11,7 @@ import typer
 from runner.cli.common import ReleaseFile
 from runner.errors import BadInput, Refused
 from runner.inputs.config import load_config
-from runner.install import options, starter, units
+from runner.install import generators, options, starter, units
 from runner.system import console, processes
 from runner.system.files import read_if_present, write_atomic
 from runner.targets.nginx.layout import include_lines, make_folder
@@ -19,11 +19,15 @@ from runner.targets.nginx.layout import include_lines, make_folder
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The site's folder.")] = Path(),
+    one_approval: Annotated[
+        bool, typer.Option("--one-approval", help="Make gates 1, 2 and 4 automatic.")
+    ] = False,
 ) -> None:
     """Write a commented release.toml, and print the lines that nginx needs."""
-    file, text = folder / "release.toml", starter.release_file(folder)
     if os.path.lexists(folder) and not folder.is_dir():
         raise BadInput(f"{folder} is not a folder", "name the folder that release.toml is to go in")
+    generator = generators.recognise(folder)
+    file, text = folder / "release.toml", starter.release_file(folder, generator, one_approval=one_approval)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with file.open("x") as new:
@@ -31,8 +35,15 @@ def init(
     except FileExistsError:
         raise Refused(f"{file} exists, and is left as it is", "edit it, or move it aside") from None
     shown = shlex.quote(str(file))
-    lines = [
-        f"Wrote {file}. Fill in every REPLACE_ME.",
+    lines = [f"Wrote {file}. Fill in every REPLACE_ME."]
+    if generator:
+        found = f"Found {generator.name}: `{shlex.join(generator.build)}` builds into {generator.site_dir}."
+        lines.append(f"{found} {generator.advice}".rstrip())
+    if not one_approval:
+        lines.append(
+            "A release asks for four approvals. For just one, uncomment [gates] and its `auto` line."
+        )
+    lines += [
         f"If nginx serves the site already, keep it as the way back: release-runner adopt {shown} FOLDER",
         "Then add these lines to nginx's configuration; their paths follow [deploy] root:",
         *(f"  {line}" for line in include_lines(starter.nginx_root(folder))),
