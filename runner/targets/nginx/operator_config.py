@@ -19,7 +19,7 @@ from runner.targets.nginx.syntax import NOTICE, include, unquoted
 # From a glob pattern to the text of each readable file that it matches, in order of name.
 Reader = Callable[[str], list[str]]
 
-_USUAL_FILES = (
+USUAL_FILES = (
     "/etc/nginx/nginx.conf",
     "/usr/local/etc/nginx/nginx.conf",
     "/usr/local/nginx/conf/nginx.conf",
@@ -45,37 +45,44 @@ class Surroundings(NamedTuple):
     servers: list[list[Directive]]
 
     def in_server(self, name: str) -> bool:
-        return any(_named(server, name) for server in self.servers)
+        return any(named(server, name) for server in self.servers)
 
     def has(self, name: str) -> bool:
-        return self.in_server(name) or bool(_named(self.http, name))
+        return self.in_server(name) or bool(named(self.http, name))
 
     def inherited(self, name: str) -> list[Directive]:
         """The http block's lines that a server would lose if it were given a line of that name."""
-        return [] if all(_named(server, name) for server in self.servers) else _named(self.http, name)
+        return [] if all(named(server, name) for server in self.servers) else named(self.http, name)
 
     def in_force(self, name: str) -> list[Directive]:
         """The lines that a location would lose if it were given a line of that name."""
-        return next(filter(None, (_named(block, name) for block in [*self.servers, self.http])), [])
+        return next(filter(None, (named(block, name) for block in [*self.servers, self.http])), [])
 
 
 def read_surroundings(
     read: Reader, commands: Sequence[Sequence[str] | None], root: Path, nginx_conf: Path | None = None
 ) -> dict[str, Surroundings]:
     """By role, for each role whose include was found. `commands` may name the main file with `-c`."""
+    for _, everything in read_configurations(read, commands, root, nginx_conf):
+        http = [directive for block in named(everything, "http") for directive in block.block]
+        servers = [server.block for server in named(http, "server")]
+        found = {
+            role: Surroundings(http, including)
+            for role in ("live", "preview")
+            if (including := [server for server in servers if includes(server, root / role)])
+        }
+        if found:
+            return found
+    return {}
+
+
+def read_configurations(
+    read: Reader, commands: Sequence[Sequence[str] | None], root: Path, nginx_conf: Path | None = None
+) -> Iterator[tuple[str, list[Directive]]]:
+    """Each file that may be nginx's main one, with its directives and those of the files that it includes."""
     for main in [str(nginx_conf)] if nginx_conf else _main_files(commands):
         with suppress(ValueError):
-            everything = _Parser(read, os.path.dirname(main), root).included(glob.escape(main), 0)
-            http = [directive for block in _named(everything, "http") for directive in block.block]
-            servers = [server.block for server in _named(http, "server")]
-            found = {
-                role: Surroundings(http, including)
-                for role in ("live", "preview")
-                if (including := [server for server in servers if _includes(server, root / role)])
-            }
-            if found:
-                return found
-    return {}
+            yield main, _Parser(read, os.path.dirname(main), root).included(glob.escape(main), 0)
 
 
 def read_local(pattern: str) -> list[str]:
@@ -91,15 +98,15 @@ def _main_files(commands: Sequence[Sequence[str] | None]) -> Sequence[str]:
         options = dict(pairwise(command))
         if "-c" in options and any("nginx" in word for word in command[: command.index("-c")]):
             return [os.path.join(options.get("-p", ""), options["-c"])]
-    return _USUAL_FILES
+    return USUAL_FILES
 
 
-def _named(block: list[Directive], name: str) -> list[Directive]:
+def named(block: list[Directive], name: str) -> list[Directive]:
     return [directive for directive in block if directive.words[0] == name]
 
 
-def _includes(server: list[Directive], folder: Path) -> bool:
-    return any(_is_below(line.words[-1], folder) for line in _named(server, "include"))
+def includes(server: list[Directive], folder: Path) -> bool:
+    return any(_is_below(line.words[-1], folder) for line in named(server, "include"))
 
 
 def _is_below(word: str, folder: Path) -> bool:
