@@ -1,0 +1,1 @@
+"""A release's inputs as one ZIP file, made in CI and released elsewhere."""

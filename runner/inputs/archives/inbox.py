@@ -1,0 +1,80 @@
+"""The folder that CI copies archives into.
+
+An archive is renamed as soon as it is seen. systemd's path unit starts the runner for as long as a *.zip is
+there, so the new name keeps a stopped or refused release from being started again and again.
+"""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from runner.inputs.archives.unpacking import is_whole
+from runner.system import console, stopping
+
+ARRIVALS = "*.zip"
+_WAITING, _FAILED = ".waiting", ".failed"
+STALLED_SECONDS = 60
+_POLL_SECONDS = 0.5
+
+
+class Inbox:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def take_arrivals(self) -> None:
+        """Queue them behind those that wait already. A copy in progress goes on under the new name."""
+        # Copying tools write to hidden names first.
+        arrivals = [path for path in self._folder.glob(ARRIVALS) if not path.name.startswith(".")]
+        for path in sorted(arrivals, key=lambda path: (_written_at(path), path)):
+            number = max([time.time_ns(), *(_number_of(other) + 1 for other in self.waiting())])
+            with suppress(FileNotFoundError):
+                path.rename(path.with_name(f"{number}-{path.name[-50:]}{_WAITING}"))
+
+    def waiting(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self._folder.glob(f"*{_WAITING}"), key=_number_of)
+
+    def next_archive(self, *, may_retry: bool) -> Path | None:
+        """With nothing waiting, the one that failed last can be tried again: the fault may be mended."""
+        self.take_arrivals()
+        if may_retry and not self.waiting():
+            for failed in self._folder.glob(f"*{_FAILED}"):
+                failed.rename(failed.with_suffix(_WAITING))
+        return next(iter(self.waiting()), None)
+
+    def await_whole(self, archive: Path) -> None:
+        """scp and cp write in place. Returns when the copy has ended, or has stalled."""
+        seen, changed_at = None, time.monotonic()
+        while archive.is_file() and not is_whole(archive):
+            if seen is None:
+                console.warn(f"{archive} is not whole yet; waiting while it grows")
+            if seen != (written := _written_at(archive)):
+                seen, changed_at = written, time.monotonic()
+            if max(time.monotonic() - changed_at, time.time() - written) > STALLED_SECONDS:
+                return
+            stopping.sleep(_POLL_SECONDS)
+
+    def settle(self, archive: Path, *, has_failed: bool) -> None:
+        """Only the last failure is kept, since every archive holds the whole site."""
+        for earlier in self._folder.glob(f"*{_FAILED}"):
+            _remove(earlier)
+        with suppress(FileNotFoundError):
+            archive.rename(archive.with_suffix(_FAILED)) if has_failed else archive.unlink()
+
+
+def _written_at(path: Path) -> float:
+    with suppress(FileNotFoundError):
+        return path.lstat().st_mtime
+    return 0
+
+
+def _number_of(path: Path) -> int:
+    number = path.name.partition("-")[0]
+    return int(number) if number.isdecimal() else 0
+
+
+def _remove(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except IsADirectoryError:  # someone copied a folder in; it is theirs to remove
+        path.rename(path.with_suffix(".folder"))

@@ -1,0 +1,179 @@
+"""Unpacks an archive that nobody vouches for. Its whole table of contents is checked before any write."""
+
+import hashlib
+import io
+import os
+import shutil
+import stat
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from runner.errors import BadInput, Mismatch, Refused
+from runner.inputs.archives import layout
+from runner.inputs.archives.layout import Description
+from runner.inputs.archives.packing import require_within_limits
+from runner.inputs.listing import MAX_DEPTH
+from runner.model.config import Config
+from runner.model.formats import parse_versioned
+from runner.model.text import one_line, size
+from runner.system import stopping
+from runner.system.files import sync_folder
+
+_LARGEST_TABLE_OF_CONTENTS = 100 << 20
+_LARGEST_DESCRIPTION = 64 << 10
+_LONGEST_NAME = 255  # bytes, as in most file systems
+_PACK_AGAIN = "make it again with `release-runner pack`, and copy it whole"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)
+
+
+class UnpackedArchives:
+    """A folder for each archive, named by its SHA-256. One that is there is whole."""
+
+    def __init__(self, evidence: Path) -> None:
+        self._folder = evidence / "unpacked"
+
+    def folder_of(self, sha256: str | None) -> Path | None:
+        return self._folder / sha256 if sha256 and (self._folder / sha256).is_dir() else None
+
+    def description_of(self, sha256: str) -> Description:
+        return Description.model_validate_json((self._folder / sha256 / layout.DESCRIPTION).read_bytes())
+
+    def has_any(self) -> bool:
+        return any(self._folder.glob("[!.]*"))
+
+    def unpack(self, path: Path, config: Config, *, follow_link: bool = True) -> str:
+        """Returns the archive's SHA-256."""
+        with _opened(path, follow_link) as (file, archive):
+            entries = _checked_entries(path, archive, config)
+            file.seek(0)
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+            if self.folder_of(sha256) is None:
+                self._extract(archive, entries, self._folder / sha256)
+        return sha256
+
+    def remove_all_but(self, keep: Collection[str | None]) -> None:
+        for folder in sorted(self._folder.glob("*")):
+            if folder.name not in keep:
+                # Renamed first, so that a kill leaves no folder that looks whole.
+                shutil.rmtree(folder.rename(folder.with_name(f".old{folder.name[-64:]}")))
+
+    def _extract(self, archive: zipfile.ZipFile, entries: list[zipfile.ZipInfo], folder: Path) -> None:
+        partial = self._folder / ".partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        (partial / layout.MEDIA).mkdir(parents=True)
+        try:
+            needed, free = sum(entry.file_size for entry in entries), shutil.disk_usage(partial).free
+            if needed > free:
+                cause = f"the archive needs {size(needed)} in {self._folder}, and {size(free)} are free"
+                raise Refused(cause, "free some space, and start again")
+            for entry in entries:
+                stopping.safe_point()
+                (partial / entry.filename).parent.mkdir(parents=True, exist_ok=True)
+                # zipfile gives no more bytes than the table of contents declares, and checks their CRC.
+                with archive.open(entry) as packed, (partial / entry.filename).open("xb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+            os.sync()
+            partial.rename(folder)
+            sync_folder(self._folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+def is_whole(path: Path) -> bool:
+    """A ZIP file ends with its table of contents, so one that is still being copied has none."""
+    try:
+        with _opened(path, follow_link=False):
+            return True
+    except BadInput:
+        return False
+
+
+class _BoundedReader(io.BufferedReader):
+    """zipfile reads the table of contents in one piece, however large the archive says it is."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if (size or 0) > _LARGEST_TABLE_OF_CONTENTS:
+            raise zipfile.BadZipFile("its table of contents is over the limit of 100 MB")
+        return super().read(size)
+
+
+@contextmanager
+def _opened(path: Path, follow_link: bool) -> Iterator[tuple[io.BufferedReader, zipfile.ZipFile]]:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | (0 if follow_link else os.O_NOFOLLOW))
+    except OSError as error:
+        remedy = "check that it is a file, not a link, and that this account may read it"
+        raise BadInput(f"{path}: cannot read it: {error.strerror}", remedy) from None
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise BadInput(f"{path} is not a file", "name the archive that `release-runner pack` wrote")
+    try:
+        with _BoundedReader(io.FileIO(descriptor)) as file, zipfile.ZipFile(file) as archive:
+            if not all(0 <= entry.header_offset < archive.start_dir for entry in archive.infolist()):
+                raise zipfile.BadZipFile("its table of contents points outside it")
+            yield file, archive
+    except _DAMAGE as error:
+        cause = f"{path} is cut short, damaged or no archive: {one_line(str(error))[:200]}"
+        raise BadInput(cause, _PACK_AGAIN) from None
+
+
+def _checked_entries(path: Path, archive: zipfile.ZipFile, config: Config) -> list[zipfile.ZipInfo]:
+    entries = archive.infolist()
+    require_within_limits(path, len(entries) - 1, sum(entry.file_size for entry in entries))
+    description = _description(path, archive)
+    redirects = set(layout.redirect_files(config).values())
+    folders = (f"{layout.SITE}/", *([f"{layout.MEDIA}/"] if config.media else []))
+    names: set[str] = set()
+    for entry in entries:
+        name = entry.filename
+        if problem := "is there twice" if name in names else _problem_with(entry):
+            raise BadInput(f"{path}: the entry {one_line(name)[:200]} {problem}", _PACK_AGAIN)
+        if not (name == layout.DESCRIPTION or name in redirects or name.startswith(folders)):
+            raise _differs(path, f"holds {one_line(name)[:200]}, which is none of the inputs", config)
+        names.add(name)
+    innermost = {name[: name.rfind("/") + 1] for name in names}
+    parents = {name[:end] for name in innermost for end in range(len(name)) if name[end] == "/"}
+    if both := min(names & parents, default=None):
+        raise BadInput(f"{path}: {one_line(both)[:200]} is both a file and a folder", _PACK_AGAIN)
+    if lacking := min(redirects - names, default=None):
+        raise _differs(path, f"lacks {lacking}, which is one of the inputs", config)
+    if config.media and not description.has_media:
+        raise _differs(path, "has no media, which is one of the inputs", config)
+    return entries
+
+
+def _differs(path: Path, how: str, config: Config) -> BadInput:
+    return BadInput(
+        f"{path} {how} that {config.file} names",
+        "make it with `release-runner pack`, from a release.toml with the same [media] and [mappings] file",
+    )
+
+
+def _problem_with(entry: zipfile.ZipInfo) -> str | None:
+    parts = entry.filename.split("/")
+    if {"", ".", ".."} & set(parts) or entry.filename != entry.orig_filename:
+        return "is not the path of a file inside the archive"
+    if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG):
+        return "is a link or a device, not a file"
+    if len(parts) > MAX_DEPTH + 2 or any(len(part.encode()) > _LONGEST_NAME for part in parts):
+        return "has too long a name"
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        return "is compressed in a way that `pack` does not use"
+    return None
+
+
+def _description(path: Path, archive: zipfile.ZipFile) -> Description:
+    try:
+        with archive.open(layout.DESCRIPTION) as packed:
+            data = packed.read(_LARGEST_DESCRIPTION)
+        parse_versioned(data, layout.FORMAT, str(path), "")
+        if archive.getinfo(layout.DESCRIPTION).file_size == len(data):
+            return Description.model_validate_json(data)
+    except (KeyError, Mismatch, ValidationError):
+        pass
+    raise BadInput(f"{path} has no valid {layout.DESCRIPTION}, so `pack` did not make it", _PACK_AGAIN)
