@@ -1,0 +1,88 @@
+"""What a release changes for visitors, compared with its base. The seal holds it, and each HOLD tells it."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+# What an edit changes. The values are shown to the reviewer, and stored in seals.
+FOREIGN_SCRIPT, FORM, FRAME = "third-party script", "form target", "third-party frame"
+BASE_ADDRESS, FORWARDING, PAGE_HEADER = "base address", "forwarding", "http-equiv header"
+INLINE_SCRIPT, ROBOTS_FILE, HEADER_RULE = "inline script", "robots.txt", "header rule"
+TEXT, TITLE, DESCRIPTION, CANONICAL, ROBOTS_TAG = "text", "title", "description", "canonical", "robots tag"
+LINK, IMAGE, SCRIPT, STYLESHEET, DATA = "link", "image", "script", "stylesheet", "embedded data"
+REDIRECT, SETTING, CODE, BUNDLE = "redirect", "setting", "code", "renamed bundle"
+
+# These run code, send visitors or their data elsewhere, or hide the site. No summary may leave one out.
+CRITICAL = (
+    *(FOREIGN_SCRIPT, FORM, FRAME, BASE_ADDRESS, FORWARDING),
+    *(INLINE_SCRIPT, PAGE_HEADER, ROBOTS_FILE, HEADER_RULE),
+)
+WITHHELD = "[withheld by the content guard]"
+MAY_BE_OLD = "(new, or in the unread base too) "
+
+
+class Edit(NamedTuple):
+    kind: str
+    removed: str
+    added: str
+    before: str = ""  # the unchanged words on either side
+    after: str = ""
+
+
+class Change(NamedTuple):
+    """One edit, however many pages share it."""
+
+    edit: Edit
+    pages: int  # 0 for a rule of the whole site
+    places: tuple[str, ...]  # the URL paths of the first few
+
+
+class NewPage(NamedTuple):
+    path: str
+    title: str
+    words: int
+    text: str
+
+
+class Move(NamedTuple):
+    old: str
+    new: str  # empty if the page is gone
+    old_answers: str  # what the old path gives from now on, as in "301 to /new/"; empty for a 404
+
+
+@dataclass(frozen=True)
+class Comparison:
+    title: str = ""  # of the page that the release is about
+    changed_pages: int = 0
+    changes: tuple[Change, ...] = ()
+    new_pages: tuple[NewPage, ...] = ()
+    moves: tuple[Move, ...] = ()
+    gone_pages: tuple[Move, ...] = ()
+    # Files other than pages, under labels such as "Changed images".
+    files: dict[str, list[str]] = field(default_factory=dict)
+    markup_only: tuple[str, ...] = ()  # pages with other bytes, and no edit of any kind above
+    not_compared: dict[str, list[str]] = field(default_factory=dict)  # paths, by the reason
+    is_base_known: bool = True
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **vars(self),
+            "changes": [
+                {**change.edit._asdict(), "pages": change.pages, "places": change.places}
+                for change in self.changes
+            ],
+            **{key: [row._asdict() for row in getattr(self, key)] for key in _ROWS},
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        changes = (
+            Change(Edit(*(row[key] for key in Edit._fields)), row["pages"], tuple(row["places"]))
+            for row in data["changes"]
+        )
+        fields = {**data, "changes": tuple(changes), "markup_only": tuple(data["markup_only"])}
+        for key, kind in _ROWS.items():
+            fields[key] = tuple(kind(**row) for row in data[key])
+        return cls(**fields)
+
+
+_ROWS = {"new_pages": NewPage, "moves": Move, "gone_pages": Move}

@@ -1,0 +1,213 @@
+"""A comparison in a few lines, for a HOLD or a chat message. The same comparison gives the same lines."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from runner.model import comparison as kinds
+from runner.model.comparison import CRITICAL, Change, Comparison, Move, NewPage
+from runner.model.edit_text import label, marked, path_shown, places, shown, some_paths
+from runner.model.text import count
+
+MOST_LINES = 34
+_LONGEST_WORDS, _LONGEST_RULE = 160, 400
+_HOST = re.compile(
+    r"(?:[/\\]{2}|\b(?:https?|wss?):)[/\\]*+(?:[^\s/\\@\"'<>]{0,200}@)?([\w-]++(?:[.:][\w-]++)*+)",
+    re.IGNORECASE,
+)
+_RULES = (kinds.PAGE_HEADER, kinds.ROBOTS_FILE, kinds.HEADER_RULE)
+_READ_FIRST = (kinds.ROBOTS_TAG, kinds.TEXT, kinds.TITLE, kinds.CANONICAL)
+
+
+class Section(NamedTuple):
+    """Lines of one sort. Those that find no room are counted in the place of the last."""
+
+    lines: list[str]
+    noun: str
+
+    def within(self, room: int) -> list[str]:
+        if len(self.lines) <= room:
+            return self.lines
+        rest = len(self.lines) - max(room - 1, 1)
+        if room == 1:
+            return [f"{self.lines[0]}  (and {count(rest, 'more ' + self.noun)})"]
+        return [*self.lines[: room - 1], f"And {count(rest, 'more ' + self.noun)}"]
+
+
+def summary(found: Comparison, room: int = MOST_LINES) -> list[str]:
+    """At most `room` lines, unless that would leave a critical kind of edit, or a whole sort, untold.
+
+    The lines that start with `!` come first. Each line starts with the runner's words, never the site's.
+    """
+    critical = [[change for change in found.changes if change.edit.kind == kind] for kind in CRITICAL]
+    critical = [changes for changes in critical if changes]
+    sections = [section for section in _sections(found) if section.lines]
+    start, end = [headline(found), *_not_compared(found)], _files(found)
+    room -= len(start) + len(end)
+    shares = _shared_out(
+        [len(changes) for changes in critical], room - sum(min(len(s.lines), 2) for s in sections)
+    )
+    alerts = [
+        line for changes, share in zip(critical, shares, strict=True) for line in _alerts(changes, share)
+    ]
+    shares = _shared_out([len(section.lines) for section in sections], room - len(alerts))
+    rest = [line for section, share in zip(sections, shares, strict=True) for line in section.within(share)]
+    return [*start, *alerts, *rest, *end]
+
+
+def headline(found: Comparison) -> str:
+    numbers = {
+        "changed": found.changed_pages,
+        "new": len(found.new_pages),
+        "moved": len(found.moves),
+        "gone": len(found.gone_pages),
+    }
+    pages = ", ".join(f"{number:,} {how}" for how, number in numbers.items() if number)
+    return f"Pages: {pages or 'as in the base'}"
+
+
+def _shared_out(wanted: Sequence[int], room: int) -> list[int]:
+    """One line each at least, and then one more each in turn."""
+    shares = [1] * len(wanted)
+    while sum(shares) < min(room, sum(wanted)):
+        shares[min((n for n, most in enumerate(wanted) if shares[n] < most), key=shares.__getitem__)] += 1
+    return shares
+
+
+def _not_compared(found: Comparison) -> list[str]:
+    reasons = [
+        f"{count(len(paths), 'file')} ({why}): {some_paths(paths, 2)}"
+        for why, paths in found.not_compared.items()
+    ]
+    if not found.is_base_known:
+        reasons.insert(0, "the base's files are unknown, so every page counts as new")
+    return [f"! NOT COMPARED: {'; '.join(reasons)}"] if reasons else []
+
+
+def _alerts(changes: list[Change], room: int) -> list[str]:
+    """Edits of one critical kind. Those that get no line of their own share the last one."""
+    changes = sorted(changes, key=lambda change: not change.edit.added)
+    own = changes if len(changes) <= room else changes[: room - 1]
+    lines = [f"! {_line(change, _LONGEST_RULE)}{_hosts_cut_off(change)}" for change in own]
+    if rest := changes[len(own) :]:
+        kind = rest[0].edit.kind
+        if kind not in _RULES:
+            hosts = _hosts([change.edit.added for change in rest])
+            pages = list(dict.fromkeys(place for change in rest for place in change.places))
+            told = f"on {some_paths(pages)}" + (f", naming {hosts}" if hosts else "")
+        else:
+            told = "; ".join(marked(change.edit) for change in rest)
+        edits = count(len(rest), f"more {kind} edit" if own else f"{kind} edit")
+        lines.append(f"! {edits}, to read in the full diff: {told}")
+    return lines
+
+
+def _hosts_cut_off(change: Change) -> str:
+    hosts = len(change.edit.added) > _LONGEST_RULE and _hosts([change.edit.added])
+    return f", naming {hosts}" if hosts else ""
+
+
+def _hosts(texts: list[str]) -> str:
+    return ", ".join(sorted({shown(host.lower()) for text in texts for host in _HOST.findall(text)}))
+
+
+def _line(change: Change, longest: int = _LONGEST_WORDS) -> str:
+    where = f" {'in' if change.edit.kind == kinds.CODE else 'on'} {places(change)}" if change.pages else ""
+    return f"{label(change.edit)}{where}: {marked(change.edit, longest)}"
+
+
+def _sections(found: Comparison) -> list[Section]:
+    told = _TellsAgain(found)
+    changes = [c for c in found.changes if c.edit.kind not in (*CRITICAL, kinds.BUNDLE) and not told.again(c)]
+    rules = [change for change in changes if change.edit.kind in (kinds.REDIRECT, kinds.SETTING)]
+    code = [change for change in changes if change.edit.kind in (kinds.CODE, kinds.DATA)]
+    on_pages = [
+        c for c in changes if c.edit.kind not in (kinds.REDIRECT, kinds.SETTING, kinds.CODE, kinds.DATA)
+    ]
+    return [
+        Section([_new_page(page) for page in found.new_pages], "new page"),
+        Section(_moves(found.moves), "move"),
+        Section([_gone(page) for page in found.gone_pages], "dropped page"),
+        Section([_line(change) for change in _fairly(on_pages, shared=False)], "edit"),
+        Section([_line(change) for change in _fairly(on_pages, shared=True)], "shared edit"),
+        Section([_line(change) for change in rules], "changed rule"),
+        Section(told.lines(), "page"),
+        Section([_line(change, 80) for change in code], "code edit"),
+    ]
+
+
+class _TellsAgain:
+    """Finds the edits that only follow from a new or moved page, and that its own line has told already."""
+
+    def __init__(self, found: Comparison) -> None:
+        self._new = {page.path for page in found.new_pages}
+        self._moved = {(move.old, move.new) for move in found.moves}
+        self._came_from = {move.new: move.old for move in found.moves}
+        self._answers = {(f"{move.old} ", move.old_answers) for move in (*found.moves, *found.gone_pages)}
+        self._linking: dict[str, None] = {}
+
+    def again(self, change: Change) -> bool:
+        kind, removed, added, before, _ = change.edit
+        if kind == kinds.REDIRECT:
+            return not removed and (before, added) in self._answers
+        if kind == kinds.CANONICAL and (old := self._came_from.get(change.places[0])) and change.pages == 1:
+            return added == removed.removesuffix(old) + change.places[0]
+        if kind == kinds.LINK and ((not removed and added in self._new) or (removed, added) in self._moved):
+            self._linking |= dict.fromkeys(change.places)
+            return True
+        return False
+
+    def lines(self) -> list[str]:
+        pages = sorted(self._linking)
+        more = " and others" if len(pages) > 3 else ""
+        return [f"Links to the new or moved pages on {some_paths(pages[:3])}{more}"] if pages else []
+
+
+def _fairly(changes: list[Change], *, shared: bool) -> list[Change]:
+    """Each page's first edit comes before any page's second, so one rewritten page hides no other."""
+    turns: Counter[tuple[str, ...]] = Counter()
+    ranked = []
+    for change in sorted(changes, key=lambda change: change.edit.kind not in _READ_FIRST):
+        if (change.pages > 3) == shared:
+            turns[change.places] += 1
+            ranked.append((turns[change.places], change))
+    return [change for _, change in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _new_page(page: NewPage) -> str:
+    title, text = shown(page.title, 100), shown(page.text, _LONGEST_WORDS)
+    return (
+        f"New page {path_shown(page.path)} ({title or 'no title'}, {count(page.words, 'word')}): {{+{text}+}}"
+    )
+
+
+def _moves(moves: Sequence[Move]) -> list[str]:
+    """Those that leave a 404 behind come first."""
+    return [move_line(move) for move in sorted(moves, key=lambda move: bool(move.old_answers))]
+
+
+def move_line(move: Move) -> str:
+    return f"Moved {path_shown(move.old)} to {path_shown(move.new)}; {_old_path(move)}"
+
+
+def _gone(page: Move) -> str:
+    return f"Dropped page {path_shown(page.old)}; {_old_path(page)}"
+
+
+def _old_path(move: Move) -> str:
+    return f"the old path gives {shown(move.old_answers, 200) or '404, with no redirect'}"
+
+
+def _files(found: Comparison) -> list[str]:
+    lines = []
+    for heading, nouns in {"Other files": ("files", "bundles"), "Media": ("media",)}.items():
+        lists = [
+            f"{len(names):,} {name.split()[0].lower()} ({some_paths(names)})"
+            for name, names in found.files.items()
+            if name.endswith(nouns)
+        ]
+        lines += [f"{heading}: {'; '.join(lists)}"] if lists else []
+    if pages := found.markup_only:
+        lines.append(f"Only the markup differs on {count(len(pages), 'page')}: {some_paths(pages)}")
+    return lines

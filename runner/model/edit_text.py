@@ -1,0 +1,57 @@
+"""One change as one line: what, where, and the words, marked as `git diff --word-diff` marks them."""
+
+import re
+
+from runner.model.comparison import Change, Edit
+from runner.model.text import count, one_line
+
+# The marks themselves, and blanks that would pass for a run of spaces where a terminal wraps the line.
+_ESCAPED = re.compile(r"\\(?=[-+\]}])|(?<=\[)-|(?<=-)\]|(?<=\{)\+|(?<=\+)\}")
+_BLANKS = re.compile("[\u115f\u1160\u2800\u3164\uffa0]|(?<= ) ")
+MARKED = re.compile(r"\[-(?P<removed>.*?)-\]|\{\+(?P<added>.*?)\+\}")
+_LONGEST_PATH = 100
+
+
+def shown(text: str, longest: int | None = None) -> str:
+    """A site's text, unable to pose as a line or as a mark, or to steer a terminal."""
+    if longest is not None and len(text) > longest:
+        text = text[: longest - 1].rstrip() + "…"
+    return _ESCAPED.sub(r"\\\g<0>", _BLANKS.sub(lambda blank: f"\\u{ord(blank[0]):04x}", one_line(text)))
+
+
+def path_shown(path: str) -> str:
+    return shown(path, _LONGEST_PATH)
+
+
+def marked(edit: Edit, longest: int | None = None) -> str:
+    removed = edit.removed and f"[-{_inside(edit.removed, longest)}-]"
+    added = edit.added and f"{{+{_inside(edit.added, longest)}+}}"
+    return f"{shown(edit.before)}{removed}{added}{shown(edit.after)}".strip()
+
+
+def _inside(text: str, longest: int | None) -> str:
+    if longest is None or len(text) <= longest + 30:
+        return shown(text)
+    return f"{shown(text, longest)} ({count(len(text) - longest, 'more character')})"
+
+
+def places(change: Change, most: int = 2) -> str:
+    if change.pages > len(change.places) or change.pages > max(most, 5):
+        examples = ", ".join(map(path_shown, change.places[: most - 1 or 1]))
+        return f"{count(change.pages, 'page')}, such as {examples}"
+    return some_paths(change.places, most)
+
+
+def some_paths(paths: tuple[str, ...] | list[str], most: int = 3) -> str:
+    rest = f" and {len(paths) - most:,} more" if len(paths) > most else ""
+    return ", ".join(map(path_shown, paths[:most])) + rest
+
+
+def label(edit: Edit) -> str:
+    """Such as "New third-party script". Words added to a text or a script change it."""
+    is_whole = edit.kind != "text" and not (
+        edit.kind in ("inline script", "code", "title") and edit.before + edit.after
+    )
+    if is_whole and not edit.removed:
+        return f"New {edit.kind}"
+    return f"Removed {edit.kind}" if is_whole and not edit.added else f"Changed {edit.kind}"

@@ -1,0 +1,218 @@
+"""What a page says, links to and runs: the parts of it that are compared."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+from urllib.parse import urljoin
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from runner.model import comparison as kinds
+
+# Each kind's values, in the page's order. Text comes in the pieces that tags divide it into.
+Parts = dict[str, list[str]]
+
+_ELEMENTS = "script, link, meta, img, form, [formaction], iframe, embed, object, base, template, area"
+_HANDLER = re.compile(rb"on[a-z]{3,40}+(?=\s*+=)")
+_MOST_HANDLER_NAMES = 200
+_DATA_TYPE = re.compile(r"application/(?:[\w.-]+\+)?json|text/(?:plain|template|x-[\w-]*template)")
+_SPACE_AND_CONTROLS = "".join(map(chr, range(0x21)))
+_NAMES_A_HOST = re.compile(r"[/\\]{2}|[a-zA-Z][a-zA-Z0-9+.-]*:")
+_NO_SPACE = re.compile(r"\0 ?(?=[.,;:!?)\]…’”»])|(?<=[(\[‘“«])\0")
+_REFRESH = re.compile(r"""\s*+\d++\s*+[;,]\s*+(?:url\s*+=\s*+)?['"]?([^'"]++)['"]?\s*+""", re.IGNORECASE)
+_OWN_PAGE = "(the page itself)"
+_ANCHOR_SIGNS = ("¶", "\u200b")  # what themes put after a heading, for a link to it
+_FRAME_SOURCES = {"iframe": "src", "embed": "src", "object": "data"}
+_NAMED_META = {"description": kinds.DESCRIPTION} | dict.fromkeys(
+    ("robots", "googlebot", "bingbot"), kinds.ROBOTS_TAG
+)
+
+
+class Outline(NamedTuple):
+    """A page that has no earlier or no later version, in short."""
+
+    title: str
+    heading: str
+    words: int
+    text: str
+    text_digest: str  # this and the longest piece tell the page from others, wherever it moves
+    longest_piece: str
+    forwards_to: str  # the path that a page such as a Hugo alias sends its visitors to at once
+    critical: list[kinds.Edit]  # each of its scripts, forms and frames, as an addition
+
+
+class Site:
+    def __init__(self, live_url: str) -> None:
+        host = live_url.split("/")[2]
+        self._origin = re.compile(rf"(?:https?:)?//{re.escape(host)}(?=[/?#]|$)", re.IGNORECASE)
+
+    def owns(self, address: str) -> bool:
+        """In doubt an address is someone else's."""
+        return not _NAMES_A_HOST.match(address) or bool(self._origin.match(address))
+
+    def resolve(self, address: str, page: str) -> str:
+        """One spelling for an address on the site, from whichever page it is written."""
+        address = _tidy(address)
+        if not self.owns(address):
+            return address
+        if origin := self._origin.match(address):
+            return address[origin.end() :] or "/"
+        try:
+            return urljoin(page, address)
+        except ValueError:
+            return address
+
+
+def read_parts(data: bytes, site: Site) -> Parts:
+    return _parts(_parse(data), data, site)
+
+
+def read_outline(data: bytes, site: Site, path: str) -> Outline:
+    tree = _parse(data)
+    parts = _parts(tree, data, site)
+    parts[kinds.INLINE_SCRIPT] += filter(runs_code, parts[kinds.LINK])
+    heading = tree.css_first("main h1, article h1") or tree.css_first("h1")
+    own_part = tree.css_first("main article") or tree.css_first("main, [role=main]") or tree.body
+    pieces = _pieces(own_part)
+    text = joined(pieces)
+    forwarding = _REFRESH.fullmatch("".join(parts[kinds.FORWARDING][:1]))
+    longest = joined([max(pieces, key=len, default="")])
+    return Outline(
+        title=joined(parts[kinds.TITLE][:1]),
+        heading=joined(_pieces(heading)),
+        words=text.count(" ") + bool(text),
+        text=text,
+        text_digest=text and hashlib.sha256(text.encode()).hexdigest(),
+        longest_piece=longest[:200],
+        forwards_to=site.resolve(forwarding[1], path) if forwarding else "",
+        critical=[
+            kinds.Edit(kind, "", spelled(kind, value, site, path))
+            for kind in kinds.CRITICAL
+            for value in parts[kind]
+        ],
+    )
+
+
+def joined(pieces: Sequence[str]) -> str:
+    """Pieces of text as one line."""
+    text = "\0".join(" ".join(piece.split()) for piece in pieces if piece not in _ANCHOR_SIGNS)
+    return _NO_SPACE.sub("", text).replace("\0", " ").strip()
+
+
+def spelled(kind: str, value: str, site: Site, page: str) -> str:
+    """A value as it is compared and shown. That costs time, so it is done only for those that differ."""
+    if kind in (kinds.LINK, kinds.SCRIPT, kinds.STYLESHEET, kinds.FORM) and value != _OWN_PAGE:
+        return site.resolve(value, page)
+    if kind == kinds.IMAGE:
+        source, _, description = value.partition("\0")
+        return joined([site.resolve(source, page), description and f"({description})"])
+    if kind in (kinds.INLINE_SCRIPT, kinds.CODE):
+        # A line break ends a comment, so it is no mere space in a script.
+        return " ↵ ".join(" ".join(line.split()) for line in value.splitlines() if line.strip())
+    return " ".join(value.split())
+
+
+def _parse(data: bytes) -> LexborHTMLParser:
+    return LexborHTMLParser(data, encoding=True, scripting=True)
+
+
+def _parts(tree: LexborHTMLParser, data: bytes, site: Site) -> Parts:
+    """Takes scripts and styles out of `tree`, which leaves its visible text."""
+    parts: Parts = defaultdict(list)
+    for node in tree.css(_ELEMENTS):
+        for kind, value in _element(node, site):
+            parts[kind].append(value)
+    parts[kinds.LINK] += [node.attrs["href"] or "" for node in tree.css('a[href]:not([href^="#"])')]
+    parts[kinds.INLINE_SCRIPT] += _handlers(tree, data)
+    parts[kinds.TITLE] = [node.text() for node in tree.css("head > title")]
+    tree.strip_tags(["script", "style"])
+    parts[kinds.TEXT] = _pieces(tree.body)
+    return parts
+
+
+def _pieces(node: LexborNode | None) -> list[str]:
+    # The parser turns every NUL of a page into U+FFFD, so none is mistaken for the separator.
+    return list(filter(None, node.text(separator="\0", strip=True).split("\0"))) if node else []
+
+
+def _element(node: LexborNode, site: Site) -> Iterator[tuple[str, str]]:
+    tag, attributes = node.tag, defaultdict(str, {k: v or "" for k, v in node.attributes.items()})
+    if tag == "link":
+        yield from _link(attributes, site)
+    elif tag == "meta":
+        yield from _meta(attributes)
+    elif tag == "script":
+        yield from _script(node, attributes, site)
+    elif tag == "img":
+        yield kinds.IMAGE, f"{attributes['src'] or attributes['srcset']}\0{attributes['alt']}"
+    elif tag == "area":
+        yield kinds.LINK, attributes["href"]
+    elif tag == "base" and attributes["href"]:
+        yield kinds.BASE_ADDRESS, attributes["href"]
+    elif tag == "form":
+        yield kinds.FORM, attributes["action"].partition("#")[0] or _OWN_PAGE
+    elif tag == "template":
+        # Its content is outside the tree, until a script or a shadow root brings it in.
+        if re.search(r"<(?:script|form|iframe)\b", markup := node.html or ""):
+            yield kinds.INLINE_SCRIPT, markup
+    elif tag in _FRAME_SOURCES:
+        if attributes["srcdoc"]:
+            yield kinds.INLINE_SCRIPT, attributes["srcdoc"]
+        source = _tidy(attributes[_FRAME_SOURCES[tag]])
+        yield kinds.LINK if site.owns(source) else kinds.FRAME, source
+    if attributes["formaction"]:
+        yield kinds.FORM, attributes["formaction"]
+
+
+def _link(attributes: dict[str, str], site: Site) -> Iterator[tuple[str, str]]:
+    relations, address = attributes["rel"].lower().split(), _tidy(attributes["href"])
+    if "canonical" in relations:
+        yield kinds.CANONICAL, address
+    if "stylesheet" in relations:
+        yield kinds.STYLESHEET, address
+    if "modulepreload" in relations and not site.owns(address):
+        yield kinds.FOREIGN_SCRIPT, address
+
+
+def _meta(attributes: dict[str, str]) -> Iterator[tuple[str, str]]:
+    header, content = attributes["http-equiv"].strip().lower(), attributes["content"]
+    if kind := _NAMED_META.get(attributes["name"].strip().lower()):
+        yield kind, content
+    if header == "refresh":
+        yield kinds.FORWARDING, content
+    elif header and header not in ("content-type", "x-ua-compatible"):
+        yield kinds.PAGE_HEADER, f"{header}: {content}"
+
+
+def _script(node: LexborNode, attributes: dict[str, str], site: Site) -> Iterator[tuple[str, str]]:
+    for source in (attributes["src"], attributes["href"], attributes["xlink:href"]):  # the last two in SVG
+        if source := _tidy(source):
+            yield kinds.SCRIPT if site.owns(source) else kinds.FOREIGN_SCRIPT, source
+    if (code := node.text()).strip():
+        is_data = _DATA_TYPE.fullmatch(attributes["type"].strip().lower())
+        yield kinds.DATA if is_data else kinds.INLINE_SCRIPT, code
+
+
+def _handlers(tree: LexborHTMLParser, data: bytes) -> list[str]:
+    """Attributes such as `onclick`. No selector matches them all, so the bytes say which to ask for."""
+    names = {name.decode() for name in _HANDLER.findall(data.lower())} - {"ontent"}  # that is in `content=`
+    if not names:
+        return []
+    selector = "*" if len(names) > _MOST_HANDLER_NAMES else ", ".join(f"[{name}]" for name in sorted(names))
+    return [
+        f"{name}={code}"
+        for node in dict.fromkeys(tree.css(selector))
+        for name, code in node.attributes.items()
+        if name in names and code
+    ]
+
+
+def runs_code(address: str) -> bool:
+    return _tidy(address).lower().startswith("javascript:")
+
+
+def _tidy(address: str) -> str:
+    """Browsers drop these characters from an address, so `java\\nscript:` runs."""
+    return address.strip(_SPACE_AND_CONTROLS).replace("\t", "").replace("\n", "").replace("\r", "")
