@@ -1,7 +1,6 @@
 """Loads the chosen pages on the candidate and on live, and loads again whatever looks wrong."""
 
 import ssl
-from urllib.parse import urljoin, urlsplit
 
 import httpx
 from playwright.async_api import Error
@@ -14,6 +13,7 @@ from runner.browser.screenshots import Screenshots
 from runner.errors import Transient
 from runner.model.deployment import Endpoint
 from runner.model.page_loads import Load, PageResult, pages_to_load, relatives
+from runner.model.routing import encode_path
 from runner.system import console
 
 _UNREAD = Load(status=0)
@@ -21,7 +21,8 @@ _PRIVATE = (401, 403)
 
 
 async def compare_pages(job: BrowserJob, program: str) -> list[tuple[PageResult, Screenshots]]:
-    named = [f"{urlsplit(job.live.url).path}/", *job.settings.pages]
+    base_path = job.release.serving.base
+    named = [f"{encode_path(base_path)}/", *job.settings.pages]
     paths = pages_to_load(job.release, job.base, named, job.settings.sample)
     trusted = ssl.create_default_context()
     if job.ca_file:
@@ -31,7 +32,7 @@ async def compare_pages(job: BrowserJob, program: str) -> list[tuple[PageResult,
     try:
         async with client, started(program) as browser:
             loader = Loader(
-                browser, job.settings.timeout, lambda to: Relay(client, to, job.live, job.aliases)
+                browser, job.settings.timeout, lambda to: Relay(client, to, job.live, job.aliases, base_path)
             )
             comparison = _Comparison(job, loader)
             with console.progress("browser", len(paths)) as advance:
@@ -92,4 +93,4 @@ class _Comparison:
             return _UNREAD
 
     async def _load(self, server: Endpoint, path: str) -> Load:
-        return await self._loader.load(server, urljoin(self._job.live.url, path))
+        return await self._loader.load(server, self._job.live.url + path)

@@ -10,12 +10,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import httpx
 
 from runner.model.deployment import Endpoint
 from runner.model.page_loads import Fault, failed_request
+from runner.model.routing import is_under
 
 _LARGEST_BODY = 64 << 20
 _ATTEMPTS, _RETRY_SECONDS = 3, 0.5
@@ -34,11 +35,6 @@ def _failure(reason: str) -> Answer:
     return "Fetch.failRequest", {"errorReason": reason}
 
 
-def _origin(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc}"
-
-
 def _host(parts: SplitResult) -> tuple[str | None, int | None]:
     return parts.hostname, None if parts.port in (80, 443) else parts.port
 
@@ -51,6 +47,7 @@ class Relay:
     server: Endpoint  # live or the candidate
     live: Endpoint
     aliases: Sequence[str]
+    base: str  # the path that the site lies under, if any
     main_frame: str = ""
     status: int = 0  # of the page itself
     has_left_the_site: bool = False
@@ -82,13 +79,12 @@ class Relay:
         self, request: dict[str, Any], url: SplitResult, kind: str, is_page: bool
     ) -> Answer:
         # Where the site lies under a path, the rest of its host is the same before and after the release.
-        is_released = f"{url.path}/".startswith(f"{urlsplit(self.live.url).path}/")
-        server = self.server if is_released else self.live
+        server = self.server if is_under(unquote(url.path), self.base) else self.live
         try:
             response, body = await self._fetch(_request_to(server, request, url), has_body=kind != "Media")
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             if is_page or isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-                self.trouble = f"{_origin(server.url)}{url.path} gives no answer: {error or 'timeout'}"
+                self.trouble = f"{server.url}{url.path} gives no answer: {error or 'timeout'}"
             elif not isinstance(error, httpx.ReadTimeout):  # a long poll is no fault
                 self.faults.add(failed_request(url.path, "gets a broken answer"))
             return _failure("Failed")
@@ -96,7 +92,7 @@ class Relay:
         if is_page:
             self.status = status
         if status == 429 or (is_page and status in _BUSY):
-            self.trouble = f"{_origin(server.url)}{url.path} answers {status}"
+            self.trouble = f"{server.url}{url.path} answers {status}"
         elif status >= 400:
             self.faults.add(failed_request(url.path, f"answers {status}"))
         if body is None:
@@ -137,10 +133,10 @@ class Relay:
             await response.aclose()
 
     def _headers_for_the_browser(self, response: httpx.Response, server: Endpoint) -> list[bytes]:
-        own, lines = f"{_origin(server.url)}/".encode(), []
+        own, lines = f"{server.url}/".encode(), []
         for name, value in response.headers.raw:
             if name.lower() == b"location" and value.startswith(own):
-                value = f"{_origin(self.live.url)}/".encode() + value.removeprefix(own)
+                value = f"{self.live.url}/".encode() + value.removeprefix(own)
             if name.lower() not in _OF_THE_WIRE:
                 lines.append(name + b": " + value)
         return lines
@@ -150,5 +146,5 @@ def _request_to(server: Endpoint, request: dict[str, Any], url: SplitResult) -> 
     headers = httpx.Headers(request["headers"], encoding="utf-8")
     headers.update({"Accept-Encoding": "gzip", **server.headers})
     body = b"".join(base64.b64decode(part.get("bytes", "")) for part in request.get("postDataEntries", []))
-    target = _origin(server.url) + url._replace(scheme="", netloc="").geturl()
+    target = server.url + url._replace(scheme="", netloc="").geturl()
     return httpx.Request(request["method"], target, headers=headers, content=body)

@@ -12,7 +12,7 @@ from runner.errors import VerificationFailed
 from runner.model.concerns import Concerns
 from runner.model.config.browser import BrowserAllowance
 from runner.model.release import Release, digest
-from runner.model.routing import encode_path, page_paths
+from runner.model.routing import Router, encode_path
 from runner.model.text import count, one_line, some
 
 _LONGEST_MESSAGE = 200
@@ -118,7 +118,7 @@ def relatives(path: str, release: Release, base: Release | None) -> list[str]:
 
 def _pages(release: Release) -> dict[str, str]:
     """The hash of each HTML page, by its path."""
-    paths = page_paths(release).items()
+    paths = Router(release).pages()
     return {
         path: release.site[name].sha256
         for path, name in paths
