@@ -36,6 +36,12 @@ def parse(data: object) -> Press | None:
     return Press(cast(Action, found[1]), int(found[2]), found[3]) if found else None
 
 
+def comes_from(query: dict[str, Any], chat: int | str) -> bool:
+    """Whether the button was pressed in that chat, which is given by its ID or as "@name"."""
+    place = query.get("message", {}).get("chat", {})
+    return str(chat).lower() in (str(place.get("id")), f"@{place.get('username', '')}".lower())
+
+
 def judge(press: Press, shown: Notice, gate_reached: int) -> Literal["act", "keep", "stale"]:
     """`gate_reached` is the last gate that this start has shown, or 0.
 

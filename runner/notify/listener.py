@@ -9,17 +9,20 @@ from typing import Any
 
 from runner.model.notice import Notice, Tap
 from runner.notify.bot import Bot
-from runner.notify.buttons import Press, judge, parse
+from runner.notify.buttons import Press, comes_from, judge, parse
 from runner.notify.posting import Outage, Rejected, Undelivered
 from runner.system import console
 
 _POLL_SECONDS = 10
-_COUNTDOWN_POLL_SECONDS = 1  # so that a connection gone silent is noticed soon
+# Telegram holds a call this long, whatever it asks for, if it repeats the offset of a call just before.
+_SHORTEST_POLL_SECONDS = 3
+_REPEAT_SECONDS = 0.7  # a repeat within half a second is given only one update, which could hide a veto
 _GRACE_SECONDS = 3
 _BATCH = 100
 _STALE = "This button is out of date. Nothing was changed."
 _KEPT = "Noted. It counts once the run is back at this gate with the same evidence."
 _NOT_LISTED = "You are not a reviewer of this site. Your user ID is {}."
+_OTHER_CHAT = "Only the buttons in this site's own chat count. Nothing was changed."
 _NOT_RECORDED = "The runner could not record this. Press again."
 
 
@@ -27,19 +30,23 @@ _NOT_RECORDED = "The runner could not record this. Press again."
 class _Query:
     id: str  # empty once it has been answered
     user: int
+    is_from_the_chat: bool
     press: Press | None
     has_failed: bool = False
 
 
 class Listener:
-    def __init__(self, bot: Bot, users: Collection[int], on_tap: Callable[[Tap], str]) -> None:
-        self._bot, self._users, self._on_tap = bot, users, on_tap
+    def __init__(
+        self, bot: Bot, chat: int | str, users: Collection[int], on_tap: Callable[[Tap], str]
+    ) -> None:
+        self._bot, self._chat, self._users, self._on_tap = bot, chat, users, on_tap
         self._outage = Outage("Telegram's buttons", "approving by file or command still works")
         self._shown: tuple[Notice, int] | None = None  # with the last gate shown, replaced as one
         self._approvals_void = False
         self._open: dict[int, _Query] = {}  # by update ID
         self._next_update = self._confirmed = 0
         self._heard_until = 0.0
+        self._last_poll = (0, time.monotonic())  # its offset and time; at first, of the start before this
         self._vetoed = ""
         self._wake, self._closed, self._acting = threading.Event(), threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._listen, daemon=True)
@@ -64,8 +71,10 @@ class Listener:
         if self._acting.acquire(timeout=_GRACE_SECONDS):
             self._acting.release()
             if self._offset() > self._confirmed:
+                # A repeat confirms as soon as it arrives, but its reply is held back.
+                patience = _REPEAT_SECONDS if self._offset() == self._last_poll[0] else _GRACE_SECONDS
                 with suppress(Undelivered):
-                    self._bot.call("getUpdates", patience=_GRACE_SECONDS, offset=self._offset(), limit=1)
+                    self._bot.call("getUpdates", patience=patience, offset=self._offset(), limit=1)
 
     def _listen(self) -> None:
         poll_at = 0.0
@@ -87,17 +96,22 @@ class Listener:
     def _poll(self) -> float:
         """Fetch presses into `_open`, and return when to fetch again."""
         assert self._shown
-        seconds = _COUNTDOWN_POLL_SECONDS if self._shown[0].stage == "countdown" else _POLL_SECONDS
+        # Short in a countdown, so that a connection gone silent is noticed soon.
+        seconds = _SHORTEST_POLL_SECONDS if self._shown[0].stage == "countdown" else _POLL_SECONDS
         if self._open or not self._heard_until:
             seconds = 0
-        started = time.monotonic()
-        if self._heard_until:
-            self._heard_until = started + seconds + _GRACE_SECONDS
         # Kept presses stay unconfirmed, for the next start, unless they would hide newer ones.
         offset = self._offset() if self._next_update - self._offset() < _BATCH else self._next_update
+        if offset == self._last_poll[0] and time.monotonic() < self._last_poll[1] + _REPEAT_SECONDS:
+            return self._last_poll[1] + _REPEAT_SECONDS
+        started = time.monotonic()
+        self._last_poll = offset, started
+        held = max(seconds, _SHORTEST_POLL_SECONDS)
+        if self._heard_until:
+            self._heard_until = started + held + _GRACE_SECONDS
         updates = self._bot.call(
             "getUpdates",
-            patience=seconds + 2 * _GRACE_SECONDS,
+            patience=held + 2 * _GRACE_SECONDS,
             offset=offset,
             limit=_BATCH,
             timeout=seconds,
@@ -124,7 +138,7 @@ class Listener:
             press = parse(query.get("data"))
             is_void = press and not press.is_veto and self._approvals_void
             self._open[update["update_id"]] = _Query(
-                query["id"], query["from"]["id"], None if is_void else press
+                query["id"], query["from"]["id"], comes_from(query, self._chat), None if is_void else press
             )
 
     def _act(self) -> None:
@@ -156,6 +170,8 @@ class Listener:
         (notice, reached), press = self._shown, query.press
         if query.user not in self._users:
             return _NOT_LISTED.format(query.user)
+        if not query.is_from_the_chat:
+            return _OTHER_CHAT
         if press is None or (press.bound_to == self._vetoed and not press.is_veto):
             return _STALE
         if (verdict := judge(press, notice, reached)) != "act":

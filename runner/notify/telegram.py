@@ -35,7 +35,10 @@ class Telegram:
         self._bot, self._chat, self._blocks = Bot(config.api, token), config.chat, blocks
         self._memory = Memory(memory, "telegram", config.chat)
         self._listener = Listener(
-            self._bot, config.users, lambda tap: wording.screen(on_tap(tap), blocks, _ANSWER_LENGTH)
+            self._bot,
+            config.chat,
+            config.users,
+            lambda tap: wording.screen(on_tap(tap), blocks, _ANSWER_LENGTH),
         )
         self._courier = Courier(self._deliver, Outage("Telegram", "the release goes on"), latest_only=True)
         self._wanted: Notice | None = None

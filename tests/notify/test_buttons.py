@@ -7,7 +7,7 @@ import pytest
 
 from runner.model.notice import Tap
 from tests.support.servers import wait_until
-from tests.support.telegram import REVIEWER, SECOND_REVIEWER, STRANGER, TOKEN
+from tests.support.telegram import CHAT, NAME, REVIEWER, SECOND_REVIEWER, STRANGER, TOKEN
 
 
 def hears(site, expected=True):
@@ -174,3 +174,23 @@ def test_an_expired_press_is_lost(site, telegram):
     site.show("countdown", 4)
     hears(site)
     assert site.taps == []
+
+
+@pytest.mark.parametrize("chat", [CHAT, f"@{NAME.lower()}"])
+def test_a_reviewers_press_counts_only_in_the_sites_own_chat(site, telegram, chat):
+    site.sections["telegram"]["chat"] = chat
+    site.show("waiting", 3)
+    assert "own chat" in telegram.press("Approve", chat=REVIEWER).wait_for_answer()
+    assert site.taps == []
+    assert telegram.press("Approve").wait_for_answer() == "Recorded: approve"
+
+
+def test_a_slow_link_does_not_pause_the_countdown(site, telegram):
+    telegram.latency = 1.2
+    site.show("countdown", 4)
+    hears(site)
+    heard = set()
+    wait_until(
+        lambda: heard.add(site.notifier.hears_cancel()) or telegram.answered["getUpdates"] >= 3, "3 polls"
+    )
+    assert heard == {True}

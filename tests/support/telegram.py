@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 from tests.support.servers import free_port, wait_until
 
 TOKEN = "7001002003:loopback-Zq4v8Kd2Lm9Xw5Tn1Rb7Yc3Hs6J"
-CHAT = -1001234567890
+CHAT, NAME = -1001234567890, "HarbourReleases"
 REVIEWER, SECOND_REVIEWER, STRANGER = 1111, 2222, 9999
 PRESS_SECONDS = 150
 
@@ -50,6 +50,7 @@ class Press:
     user: int
     data: str
     at: float
+    chat: int
     answer: str | None = None
     confirmed: bool = False
 
@@ -75,10 +76,11 @@ class TelegramServer:
         self.answered = Counter()  # successful calls, by method
         self.has_webhook = False  # then getUpdates answers 409
         self.may_pin = True
+        self.latency = 0  # seconds until a reply to getUpdates arrives
         self.is_silent = False  # it takes connections and answers nothing
         self._lose_reply, self._flooded_until, self._poller, self._skipped = set(), 0, None, 0
         self._changed = threading.Condition()
-        self._server = None
+        self._server, self._last_poll = None, (None, 0)
 
     def __enter__(self):
         self.come_back()
@@ -111,11 +113,11 @@ class TelegramServer:
             f"the {label} button",
         )
 
-    def press(self, label=None, user=REVIEWER, data=None):
+    def press(self, label=None, user=REVIEWER, data=None, chat=CHAT):
         """With `data`, as from a phone that still shows an old button. It works while we are down."""
         data = data or self.button(label)
         with self._changed:
-            self.presses.append(Press(500 + len(self.presses), user, data, self._now()))
+            self.presses.append(Press(500 + len(self.presses), user, data, self._now(), chat))
             self._changed.notify_all()
             return self.presses[-1]
 
@@ -170,7 +172,7 @@ class TelegramServer:
             raise ApiError(401, "Unauthorized")
         if method != "getUpdates" and (left := self._flooded_until - time.monotonic()) > 0:
             raise ApiError(429, f"Too Many Requests: retry after {int(left) + 1}", retry_after=int(left) + 1)
-        if str(parameters.pop("chat_id", CHAT)) != str(CHAT):
+        if str(parameters.pop("chat_id", CHAT)).lower() not in (str(CHAT), f"@{NAME.lower()}"):
             raise ApiError(400, "Bad Request: chat not found")
         if not hasattr(self, f"_api_{method}"):
             raise ApiError(404, "Not Found")
@@ -247,6 +249,10 @@ class TelegramServer:
             raise ApiError(409, "Conflict: can't use getUpdates method while webhook is active")
         for press in self.presses:
             press.confirmed |= press.update_id < offset
+        # As process_get_updates_query does, in Client.cpp of tdlib/telegram-bot-api.
+        (last_offset, last_began), self._last_poll = self._last_poll, (offset, time.monotonic())
+        if offset == last_offset and (since := time.monotonic() - last_began) < 3:
+            timeout, limit = max(timeout, 3), 1 if since < 0.5 else limit
         self._poller = me = object()
         self._changed.notify_all()
         self._changed.wait_for(lambda: self._waiting() or self._poller is not me or not self._server, timeout)
@@ -259,6 +265,9 @@ class TelegramServer:
                     "id": str(press.update_id),
                     "from": {"id": press.user},
                     "data": press.data,
+                    "message": {
+                        "chat": {"id": press.chat, **({"username": NAME} if press.chat == CHAT else {})}
+                    },
                 },
             }
             for press in self._waiting()[:limit]
@@ -273,6 +282,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         with suppress(OSError, json.JSONDecodeError):  # the runner was killed
             answer = self.server.telegram.handle(self.path, json.loads(body))
+            time.sleep(self.server.telegram.latency * self.path.endswith("/getUpdates"))
             if answer is None:
                 self.connection.shutdown(socket.SHUT_RDWR)
                 return
