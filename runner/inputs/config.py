@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.inputs.config_mistakes import Mistake
-from runner.inputs.toml_files import Lines, load_toml, texts
+from runner.inputs.toml_files import Lines, load_toml, texts, validate
 from runner.model.config import Config, KeyPath
 from runner.model.config.defaults import NEWEST_FORMAT
 from runner.targets.registry import ReleaseToml
@@ -13,6 +13,10 @@ from runner.targets.registry import ReleaseToml
 
 def load_config(file: Path) -> Config:
     return load_toml(file, ReleaseToml, _repeated_steps, newest_format=NEWEST_FORMAT)
+
+
+def check_config(file: Path, data: dict[str, Any], lines: Lines) -> tuple[Config | None, list[Mistake]]:
+    return validate(file, ReleaseToml, data, lines, _repeated_steps, newest_format=NEWEST_FORMAT)
 
 
 def _repeated_steps(data: dict[str, Any], lines: Lines) -> Iterator[Mistake]:

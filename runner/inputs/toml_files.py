@@ -22,7 +22,7 @@ Check = Callable[[dict[str, Any], Lines], Iterable[Mistake]]
 LIMITS = Limits(megabytes=1, lines=20_000, line_length=100_000)
 
 # tomllib needs memory by the square of a key's length.
-_DEEP_KEY = re.compile(rf"""[\s\[]*+(?:(?:[\w-]++|"[^"]*+"|'[^']*+')\s*+\.\s*+){{{MAX_NESTING}}}""")
+DEEP_KEY = re.compile(rf"""[\s\[]*+(?:(?:[\w-]++|"[^"]*+"|'[^']*+')\s*+\.\s*+){{{MAX_NESTING}}}""")
 _URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s$][^/\s]*@")
 _SYNTAX_REMEDIES = (
     (r"[\xa0\u200b\u3000]", "replace the no-break or invisible space in this line with a plain one"),
@@ -36,7 +36,21 @@ _SYNTAX_REMEDIES = (
 
 
 def load_toml(file: Path, model: type[Model], *checks: Check, newest_format: int = 1) -> Model:
-    data, lines = _parse(file)
+    data, lines = parse_rows(file, read_lines(file, file, LIMITS))
+    loaded, mistakes = validate(file, model, data, lines, *checks, newest_format=newest_format)
+    raise_mistakes(file, mistakes, lines)
+    assert loaded is not None
+    return loaded
+
+
+def raise_mistakes(file: Path, mistakes: list[Mistake], lines: Lines) -> None:
+    raise_all(BadInput(f"{file}:{line_of(key, lines)}: {cause}", remedy) for key, cause, remedy in mistakes)
+
+
+def validate(
+    file: Path, model: type[Model], data: dict[str, Any], lines: Lines, *checks: Check, newest_format: int
+) -> tuple[Model | None, list[Mistake]]:
+    """The model, or else the mistakes in the order of their lines."""
     if isinstance(data.get("format"), int) and data["format"] > newest_format:
         raise BadInput(
             f"{file}:{lines['format',]}: format {data['format']} is newer than this release-runner reads",
@@ -51,15 +65,12 @@ def load_toml(file: Path, model: type[Model], *checks: Check, newest_format: int
         explained = {mistake.key for mistake in mistakes}
         mistakes += [mistake for mistake in explain(model, error, data) if mistake.key not in explained]
 
-    mistakes.sort(key=lambda mistake: line_of(mistake.key, lines))
-    raise_all(BadInput(f"{file}:{line_of(key, lines)}: {cause}", remedy) for key, cause, remedy in mistakes)
-    return loaded
+    return None if mistakes else loaded, sorted(mistakes, key=lambda mistake: line_of(mistake.key, lines))
 
 
-def _parse(file: Path) -> tuple[dict[str, Any], Lines]:
-    rows = read_lines(file, file, LIMITS)
+def parse_rows(file: Path, rows: list[str]) -> tuple[dict[str, Any], Lines]:
     text = "".join(rows)
-    deep = next((number for number, row in enumerate(rows, 1) if _DEEP_KEY.match(row)), None)
+    deep = next((number for number, row in enumerate(rows, 1) if DEEP_KEY.match(row)), None)
     try:
         if deep:
             raise RecursionError
