@@ -12,9 +12,11 @@ from runner.cli.common import AsJson, ReleaseFile
 from runner.cli.status import current_status, show_status
 from runner.errors import BadInput, Refused
 from runner.gates.files import GateFiles
-from runner.gates.signatures import sign
+from runner.gates.signatures import names_key, sign
 from runner.inputs.locations import Locations, locate
 from runner.model.gate import Subject, gate_and_name, reviewed_line
+from runner.model.text import some
+from runner.records.status import read_status_file
 from runner.system import console
 from runner.system.accounts import starting_accounts
 from runner.system.files import write_atomic
@@ -48,15 +50,14 @@ def approve(
     if subject is None:
         paths = locate(file)
         subject, status = _open_hold(paths, sha)
-        if status["needs_signature"] and key is None:
-            raise Refused(
-                "this gate opens only for a signed approval", "add --key, with an allowed signer's key"
-            )
         folder, head, write = paths.state, f"audit head {status['audit_head']}\n", True
     else:
         _require_hash(subject, sha or subject.sha256)
-        folder, head = file.parent, ""
-    go = reviewed_line(subject, note) + head + (sign(subject, Path(os.path.expanduser(key))) if key else "")
+        folder, head, status = file.parent, "", read_status_file(file.parent)
+    signature = sign(subject, Path(os.path.expanduser(key))) if key else ""
+    if status["hold"] and status["hold"]["sha256"] == subject.sha256:
+        _require_accepted(signature, status)
+    go = reviewed_line(subject, note) + head + signature
     if write:
         files = GateFiles(folder, subject.gate)
         files.add_to_go(go, subject.sha256)
@@ -106,6 +107,18 @@ def _open_hold(paths: Locations, sha: str) -> tuple[Subject, dict[str, Any]]:
             f"{hold['path']} is not what the runner wrote", "read it again, once the runner has restored it"
         )
     return subject, status
+
+
+def _require_accepted(signature: str, status: dict[str, Any]) -> None:
+    """Spare the reviewer a GO that the runner would ignore."""
+    if status["needs_signature"] and not signature:
+        raise Refused("this gate opens only for a signed approval", "add --key, with an allowed signer's key")
+    signers = status["signers"]
+    if signers is not None and not any(names_key(signature, str(key)) for key in signers.values()):
+        raise Refused(
+            "that key is not one of those that may open this gate, so nothing was approved",
+            f"give the key of {some(sorted(signers))}" if signers else "approve it in Telegram",
+        )
 
 
 def _require_hash(subject: Subject, sha: str) -> None:

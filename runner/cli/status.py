@@ -19,6 +19,7 @@ _GRACE_SECONDS = 2
 def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | None = None) -> None:
     paths = locate(file)
     found = _awaited(paths, after) if wait or after else current_status(paths)
+    del found["signers"]
     manager = found.pop("manager")
     is_known = manager in ("systemctl", "systemctl --user")  # others can write that file, and `next` gets run
     found["next"] = _next_command(paths._replace(manager=manager if is_known else None), found)

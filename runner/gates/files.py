@@ -15,6 +15,8 @@ from runner.system.accounts import account_name
 from runner.system.files import opened_folder, write_atomic
 
 _LARGEST_GO = 64 << 10
+_WRITING_NANOSECONDS = 2 * 10**9  # from a file's last write to its rename
+_TICK_NANOSECONDS = 10**7  # the times of files lag the clock by up to one tick of the kernel
 _GATE_FILE = re.compile(r"HOLD-\d+\.txt|GO-\d+|REJECT-\d+")
 
 
@@ -67,12 +69,32 @@ class GateFiles:
         write_atomic(self.reject, f"rejected {sha256} {by}\n".encode(), mode=0o644)
 
     def _read_answer(self, path: Path) -> GoFile | None:
+        self._follow_clock()
         answer, hold = _read(path, _LARGEST_GO), _read(self.hold, 0)
         # An empty file is one that `echo` has opened and not yet written.
         if answer is None or hold is None or not answer[0]:
             return None
         content, info = answer
         return GoFile(content, account_name(info.st_uid), is_early=info.st_mtime_ns < hold[1].st_mtime_ns)
+
+    def _follow_clock(self) -> None:
+        """After the clock steps back, the HOLD's time lies ahead and every new answer would be older than it.
+
+        So the HOLD is dated anew. Answers that were early before are archived first, or they would now count.
+        """
+        hold = _read(self.hold, 0)
+        if hold is None or hold[1].st_mtime_ns <= time.time_ns():
+            return
+        with suppress(PermissionError):  # a reviewer's account leaves it to the runner
+            dated = time.time_ns() - _TICK_NANOSECONDS
+            for path in (self.go, self.reject):
+                if (answer := _read(path, 0)) and (written := answer[1].st_mtime_ns) < hold[1].st_mtime_ns:
+                    arrived = answer[1].st_ctime_ns
+                    if arrived <= time.time_ns() and abs(arrived - written) < _WRITING_NANOSECONDS:
+                        dated = min(dated, written)  # it was written since the step
+                    else:
+                        _archive(path)
+            os.utime(self.hold, ns=(dated, dated), follow_symlinks=False)
 
 
 def stop_request(stop_file: Path) -> Stopped | None:

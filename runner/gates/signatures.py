@@ -1,6 +1,7 @@
 """SSH signatures of an approval, made and checked by ssh-keygen."""
 
 import tempfile
+from base64 import b64decode
 from pathlib import Path
 from typing import Any
 
@@ -25,21 +26,38 @@ def sign(subject: Subject, key: Path) -> str:
 
 def signer_of(signature: str, subject: Subject, signers: dict[str, str]) -> str | None:
     """The allowed signer who signed this subject, if any did."""
-    if not signers:
+    # Not `-Y find-principals`, which crashes in OpenSSH 8.7.
+    name = next((name for name, key in signers.items() if names_key(signature, key)), None)
+    if name is None:
         return None
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "signature").write_text(signature)
-        # Numbers stand for the names, which ssh-keygen would read as patterns.
-        (folder / "signers").write_text("".join(f"{i} {key}\n" for i, key in enumerate(signers.values())))
-        files = ["-f", "signers", "-s", "signature"]
-        found = processes.run([PROGRAM, "-Y", "find-principals", *files], cwd=folder)
-        if found.exit_code:
-            return None
-        index = found.stdout.split()[0]
-        verify = [PROGRAM, "-Y", "verify", "-n", NAMESPACE, "-I", index, *files]
-        verified = processes.run(verify, cwd=folder, stdin=subject.statement())
-        return None if verified.exit_code else list(signers)[int(index)]
+        (folder / "signers").write_text(f"signer {signers[name]}\n")
+        verify = [
+            PROGRAM,
+            "-Y",
+            "verify",
+            "-n",
+            NAMESPACE,
+            "-I",
+            "signer",
+            "-f",
+            "signers",
+            "-s",
+            "signature",
+        ]
+        return None if processes.run(verify, cwd=folder, stdin=subject.statement()).exit_code else name
+
+
+def names_key(signature: str, public_key: str) -> bool:
+    """Whether the signature claims to be by that key. Only `signer_of` proves it."""
+    try:
+        blob, key = b64decode(signature.split("-----")[2]), b64decode(public_key.split()[1])
+    except (ValueError, IndexError):
+        return False
+    # OpenSSH's PROTOCOL.sshsig: "SSHSIG", a version of four bytes, then the key with its length.
+    return blob[10:].startswith(len(key).to_bytes(4) + key)
 
 
 def check_recorded_approval(event: dict[str, Any], go: bytes) -> str | None:

@@ -111,7 +111,7 @@ def judge(
 ) -> Approval | Ignored:
     """`signer_of` names the allowed signer whose signature of the subject a block is, if any."""
     if go.is_early:
-        return Ignored("it is older than the HOLD")
+        return Ignored("it is older than the HOLD; read the HOLD, and approve it again")
     if subject.sha256 not in go.text.lower():
         return Ignored("it does not contain this HOLD's SHA-256")
     if go.text == auto_line(subject):

@@ -44,7 +44,7 @@ def pass_gate(run: Run, gate: Gate) -> None:
     stopping.safe_point()
     if (answer := gate.poll()) is None:
         gate.announce(run.workspace.paths.command("approve", "--sha", gate.subject.sha256))
-        run.reporter.holding(gate.files, gate.subject.sha256, signed=run.rules.signers is not None)
+        run.reporter.holding(gate.files, gate.subject.sha256, signers=run.rules.signers)
         answer = gate.wait(run.reporter.keep_status)
         run.reporter.running()
         if isinstance(answer, Approval):

@@ -89,9 +89,9 @@ class Reporter:
         self._set_status(state="running", hold=None)
         systemd.show_status(detail or self._status["phase"])
 
-    def holding(self, files: GateFiles, sha256: str, *, signed: bool) -> None:
+    def holding(self, files: GateFiles, sha256: str, *, signers: dict[str, str] | None) -> None:
         hold = {"number": files.number, "sha256": sha256, "path": str(files.hold)}
-        self._set_status(state="holding", hold=hold, needs_signature=signed)
+        self._set_status(state="holding", hold=hold, needs_signature=signers is not None, signers=signers)
         systemd.show_status(f"waiting at HOLD-{files.number}, SHA-256 {sha256}")
         console.warn(f"audit head: {self._head}")
         self.notify("waiting", gate=files.number, sha256=sha256)

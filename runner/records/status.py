@@ -17,6 +17,7 @@ _TYPES = {
     "cause": str,
     "exit_code": int,
     "needs_signature": bool,
+    "signers": dict,  # the public keys that the open gate takes, by name
     **dict.fromkeys(("audit_head", "manager"), str),
 }
 _HOLD_TYPES = {"number": int, "sha256": str, "path": str}
@@ -28,19 +29,26 @@ def write_status(state_folder: Path, status: dict[str, Any]) -> None:
         write_atomic(state_folder / FILE, json.dumps(document).encode() + b"\n", mode=0o644)
 
 
-def read_status(state_folder: Path, lock_holder: int | None) -> dict[str, Any]:
-    """The last word, corrected for whether its author still lives."""
+def read_status_file(state_folder: Path) -> dict[str, Any]:
+    """What the runner last wrote, with None for each field that is absent or of the wrong type."""
     said: dict[str, Any] = {}
     with suppress(OSError, ValueError, TypeError, RecursionError):
         if (state_folder / FILE).is_file():
             said = dict(json.loads((state_folder / FILE).read_bytes()))
-    status = _well_typed(said, _TYPES)
+    status = _well_typed(said, {**_TYPES, "pid": int})
     if status["hold"] and not all(_well_typed(status["hold"], _HOLD_TYPES).values()):
         status["hold"] = None
+    return status
+
+
+def read_status(state_folder: Path, lock_holder: int | None) -> dict[str, Any]:
+    """What the runner last wrote, corrected for whether it still lives."""
+    status = read_status_file(state_folder)
+    author = status.pop("pid")
     is_active = status["state"] in ("running", "holding")
     if lock_holder is None and is_active:
         return {**status, "state": "stopped", "hold": None, "cause": "the runner was killed"}
-    if lock_holder is not None and not (is_active and said.get("pid") == lock_holder):
+    if lock_holder is not None and not (is_active and author == lock_holder):
         starting = {"state": "running", "phase": "checks", "hold": None, "cause": None, "exit_code": None}
         return {**status, **starting}
     return {**status, "state": status["state"] or "idle"}

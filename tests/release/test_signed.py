@@ -21,6 +21,13 @@ def public(keys, *names):
     return {name: keys[name].with_suffix(".key.pub").read_text().strip() for name in names}
 
 
+def sign_elsewhere(project, number, key):
+    """Away from the runner, `approve` cannot know whose keys count."""
+    copy = shutil.copy(project.state / f"HOLD-{number}.txt", project.folder / "copy.txt")
+    signed = subprocess.run([*COMMAND, "approve", copy, "--key", key], capture_output=True, check=True)
+    (project.state / f"GO-{number}").write_bytes(signed.stdout)
+
+
 def test_only_a_quorum_of_allowed_signers_opens_a_gate(blog, keys):
     starter = getpass.getuser()
     blog.set_policy(signers=public(keys, "first", "second", starter), quorum={2: 2})
@@ -33,7 +40,11 @@ def test_only_a_quorum_of_allowed_signers_opens_a_gate(blog, keys):
     blog.go(1)
     runner.says("does not open the gate")
     for reports, name in enumerate(["stranger", starter], start=2):
-        blog.cli("approve", "--sha", sha256, "--key", keys[name])
+        refused = blog.cli("approve", "--sha", sha256, "--key", keys[name], expect=3)
+        assert "Approved" not in refused.stdout and "give the key of first, second" in refused.stderr
+        beside = [*COMMAND, "approve", blog.state / "HOLD-1.txt", "--write", "--key", keys[name]]
+        assert subprocess.run(beside, capture_output=True).returncode == 3
+        sign_elsewhere(blog, 1, keys[name])
         runner.says("does not open the gate", reports)
     blog.cli("approve", "--sha", sha256, "--key", keys["first"])
     runner.says("Waiting at HOLD-2")
@@ -74,7 +85,7 @@ def test_release_toml_cannot_loosen_the_policy(blog, keys):
     (blog.state / "GO-2").write_text(f"auto {blog.sha256(2)} passed by [gates] auto\n")
     runner.says("this gate needs a person")
     for reports, name in enumerate(["stranger", "second"], start=2):
-        blog.cli("approve", "--sha", blog.sha256(2), "--key", keys[name])
+        sign_elsewhere(blog, 2, keys[name])
         runner.says("does not open the gate", reports)
     assert [event["gate"] for event in blog.events("approval")] == [1]
 
