@@ -7,13 +7,14 @@ import traceback
 from pathlib import Path
 
 from runner.errors import RunnerError, from_os_error
-from runner.system import console
+from runner.system import console, streams
 
 
 def main() -> None:
     # File names are part of the release ID, so no locale may change how they are read.
     if sys.getfilesystemencoding() != "utf-8":
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    streams.make_unfailing()
     gc.set_threshold(100_000)  # a release is very many small objects that form no cycles
     try:
         _dispatch(sys.argv[1:])

@@ -4,17 +4,17 @@ import os
 import select
 import shlex
 import signal
-import subprocess
 import termios
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pexpect
 
 from runner.errors import Refused
 from runner.system import processes
+from runner.system.tether import tethered
 
 COLUMNS = 4096  # tools wrap JSON at the terminal's width
 _READ_BYTES = 1 << 16
@@ -59,23 +59,17 @@ class Terminal:
 @contextmanager
 def start(command: Sequence[str], folder: Path) -> Iterator[Terminal]:
     """Leaving the block ends the tool, and what it started, if it is still running."""
-    with ExitStack() as cleanup:
-        child = _spawn(command, folder)
-        cleanup.callback(_end, child)
-        # The kernel ends only the tool with a killed runner. This ends its children, at the end of the pipe.
-        reaper = subprocess.Popen(
-            ["/bin/sh", "-c", f"read -r _; kill -s KILL -- -{child.pid}"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        cleanup.enter_context(reaper)
-        cleanup.callback(reaper.kill)
-        yield Terminal(child)
+    with tethered() as tether:
+        child = _spawn(command, folder, tether.environment)
+        try:
+            tether.follow(child.pid)
+            yield Terminal(child)
+        finally:
+            _end(child)
+            tether.follow(None)
 
 
-def _spawn(command: Sequence[str], folder: Path) -> "pexpect.spawn[bytes]":
+def _spawn(command: Sequence[str], folder: Path, variables: dict[str, str]) -> "pexpect.spawn[bytes]":
     processes.require_program(command, folder)
     program, *arguments = command
     if "/" in program:
@@ -85,7 +79,7 @@ def _spawn(command: Sequence[str], folder: Path) -> "pexpect.spawn[bytes]":
             program if arguments else shlex.quote(program),  # alone, pexpect takes it for a command line
             arguments,
             cwd=str(folder),
-            env=processes.child_environment() | _ENVIRONMENT,
+            env=processes.child_environment() | _ENVIRONMENT | variables,
             dimensions=(50, COLUMNS),
             preexec_fn=_prepare_child,
         )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
+from runner.system import streams
 from runner.system.secrets import mask, masked
 
 _PLAIN_PROGRESS_SECONDS = 5
@@ -25,12 +26,12 @@ def warn(text: str) -> None:
 
 def print_json(value: dict[str, object]) -> None:
     print(json.dumps(masked(value), indent=2))
+    streams.require_written()
 
 
 def _write(stream: TextIO, text: str) -> None:
     shown = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], mask(text))
-    # A closed pipe or a full log must not end a release halfway through a switch.
-    with suppress(OSError):
+    with suppress(OSError):  # also for a caller that has not been through streams.py
         stream.write(shown + "\n")
         stream.flush()
 

@@ -3,23 +3,30 @@
 It is a byte-range lock on the folder of release.toml, so no deleted or replaced file releases it,
 and it dies with its holder. Each name has a range of its own, and the byte within the range is the
 holder's process ID, so `status` learns who holds it without taking it. A folder admits only shared
-locks: exclusion comes from looking and locking under a brief flock.
+locks, so a process first marks its byte and then looks for the marks of others. Of two that race, at
+least one sees the other, and steps back.
 """
 
 import fcntl
 import hashlib
 import os
+import random
+import select
+import signal
 import struct
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from runner.errors import Refused, Stopped
+from runner.system import console
 from runner.system.files import opened_folder
 
 _FLOCK = struct.Struct("hhqqi4x")
 _PIDS = 1 << 22
+_QUIET_SECONDS = 2
+_EXIT_SECONDS = 10
 
 
 class DisplacedByRollback(Stopped):
@@ -49,13 +56,23 @@ class ReleaseLock:
 
     @contextmanager
     def taken_over(self, patience: float = 120) -> Iterator[None]:
-        """Ask the holder to stop, and take its place. Unlike a signal, this works across accounts."""
+        """Ask the holder to stop, and take its place. Unlike a signal, asking works across accounts.
+
+        A holder that is suspended, or that does not stop within `patience`, is killed. Left alone it could
+        wake in the middle of a switch, whereas every start is safe after a kill.
+        """
         with opened_folder(self._folder) as descriptor:
-            deadline = time.monotonic() + patience
+            started, has_spoken = time.monotonic(), False
             _mark(descriptor, self._displacers, fcntl.F_RDLCK)
             while holder := self._take(descriptor):
-                if time.monotonic() > deadline:
-                    raise self._busy(holder)
+                waited = time.monotonic() - started
+                if _is_suspended(holder):
+                    self._kill(holder, "is suspended")
+                elif waited > patience:
+                    self._kill(holder, f"did not stop within {patience:g} s")
+                elif waited > _QUIET_SECONDS and not has_spoken:
+                    console.warn(f"waiting up to {patience:g} s for the runner, process {holder}, to stop")
+                    has_spoken = True
                 time.sleep(0.05)
             _mark(descriptor, self._displacers, fcntl.F_UNLCK)
             yield
@@ -67,13 +84,29 @@ class ReleaseLock:
         return None
 
     def _take(self, descriptor: int) -> int | None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        try:
-            if not (holder := _marked_by(descriptor, self._holders)):
-                _mark(descriptor, self._holders, fcntl.F_RDLCK)
-            return holder
-        finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        """Take the lock, or say who has it."""
+        while not (holder := _marked_by(descriptor, self._holders)):
+            _mark(descriptor, self._holders, fcntl.F_RDLCK)
+            if not _marked_by(descriptor, self._holders):
+                return None
+            _mark(descriptor, self._holders, fcntl.F_UNLCK)
+            time.sleep(random.uniform(0, 0.01))
+        return holder
+
+    def _kill(self, holder: int, why: str) -> None:
+        # A mark can name any ID, and IDs differ between containers, so the process must show the lock itself.
+        with suppress(OSError), ExitStack() as cleanup:
+            process = os.pidfd_open(holder)
+            cleanup.callback(os.close, process)
+            if _shows_lock(holder, self._holders + holder):
+                signal.pidfd_send_signal(process, signal.SIGKILL)
+                console.warn(f"the runner, process {holder}, {why}, so it was killed")
+                select.select([process], [], [], _EXIT_SECONDS)
+        if self.holder() == holder:
+            raise Refused(
+                f"the runner of {self._name}, process {holder}, {why}, and cannot be ended from here",
+                f"run `kill -KILL {holder}` as its account or as root, where it runs; then roll back again",
+            )
 
     def _busy(self, holder: int) -> Refused:
         return Refused(
@@ -92,3 +125,17 @@ def _marked_by(descriptor: int, start: int) -> int | None:
     )
     kind, _, byte, _, _ = _FLOCK.unpack(found)
     return None if kind == fcntl.F_UNLCK else int(byte - start)
+
+
+def _is_suspended(pid: int) -> bool:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T")
+    return False
+
+
+def _shows_lock(pid: int, byte: int) -> bool:
+    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with suppress(FileNotFoundError):  # it has closed that file since
+            if f" {byte} {byte}\n" in info.read_text():
+                return True
+    return False

@@ -27,7 +27,7 @@ FEW_ITEMS = 256
 _BATCHES_A_CORE = 32
 _TICKET_BYTES = 2
 _MOST_BATCHES = 2048  # all tickets fit the smallest pipe
-_PARENTS_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+_PARENTS_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
 class _Job(NamedTuple, Generic[T, R]):

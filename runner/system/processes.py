@@ -6,10 +6,9 @@ import shlex
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -17,6 +16,7 @@ from typing import IO
 from runner.errors import Refused
 from runner.system import stopping
 from runner.system.secrets import mask
+from runner.system.tether import Tether, tethered
 
 KEPT_OUTPUT_BYTES = 16 << 20
 MAX_OUTPUT_BYTES = 256 << 20
@@ -70,20 +70,27 @@ def run(
     timeout: float = 120,
     stoppable: bool = True,
     may_prompt: bool = False,
+    tether: Tether | None = None,
 ) -> Finished:
     """Run to the end, whatever the exit code. A stop ends the command too, if it is `stoppable`.
 
-    Only a command that `may_prompt` can reach the user's terminal.
+    Only a command that `may_prompt` can reach the user's terminal. Whatever the command started ends with
+    a runner that dies meanwhile. Give a `tether` to extend that past the command's own end.
     """
     # Files, not pipes: a daemon that the command leaves behind would hold a pipe open for ever.
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+    with (
+        _scratch() as given,
+        _scratch() as out,
+        _scratch() as err,
+        nullcontext(tether) if tether else tethered() as tether,
+    ):
         given.write(stdin)
         given.seek(0)
         try:
             child = subprocess.Popen(
                 command,
                 cwd=cwd,
-                env=child_environment() if env is None else env,
+                env={**(child_environment() if env is None else env), **tether.environment},
                 stdin=given,
                 stdout=out,
                 stderr=err,
@@ -96,13 +103,21 @@ def run(
                 "check that the program and its interpreter exist, and that this account may run them",
             ) from error
         try:
+            tether.follow(None if may_prompt else child.pid)
             _wait(child, shlex.join(command), timeout, (out, err), stoppable)
         except BaseException:
             with suppress(ProcessLookupError, PermissionError):
                 (os.kill if may_prompt else os.killpg)(child.pid, signal.SIGKILL)
                 child.wait()
             raise
+        finally:
+            tether.follow(None)
         return Finished(command, child.returncode, _tail(out), _tail(err))
+
+
+def _scratch() -> IO[bytes]:
+    """In memory, so that a full disk keeps no command of a rollback from running or from being heard."""
+    return open(os.memfd_create("release-runner"), "w+b")
 
 
 def _wait(

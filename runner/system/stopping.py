@@ -26,7 +26,7 @@ def watching(watcher: Watcher) -> Iterator[None]:
 
 @contextmanager
 def stop_on_signals() -> Iterator[None]:
-    """Turn SIGTERM and Ctrl-C into a stop at the next safe point."""
+    """Turn SIGTERM, Ctrl-C and a terminal's hangup into a stop at the next safe point."""
     received: list[tuple[str, float]] = []
 
     def note(number: int, _frame: object) -> None:
@@ -37,7 +37,9 @@ def stop_on_signals() -> Iterator[None]:
             return Stopped(f"stopped by {received[0][0]}", "start again to resume")
         return None
 
-    previous = {number: signal.signal(number, note) for number in (signal.SIGTERM, signal.SIGINT)}
+    is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    numbers = [signal.SIGTERM, signal.SIGINT, *([] if is_under_nohup else [signal.SIGHUP])]
+    previous = {number: signal.signal(number, note) for number in numbers}
     try:
         with watching(watcher):
             yield

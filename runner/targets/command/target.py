@@ -8,6 +8,7 @@ import shlex
 import tempfile
 import time
 from collections.abc import Collection
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -23,6 +24,7 @@ from runner.model.text import one_line
 from runner.system import processes
 from runner.system.retry import retrying
 from runner.system.secrets import required_credential
+from runner.system.tether import Tether, tethered
 from runner.targets.bundle import write_bundle
 from runner.targets.command.settings import CommandConfig
 from runner.targets.protocol import explained
@@ -115,12 +117,25 @@ class CommandTarget:
 
     def switch(self, to: Deployment, *, rollback: bool) -> None:
         self._require(to)
+        # The command may leave a job to finish in the background, so it is tethered until `current` agrees.
+        with ExitStack() as tethers:
+            self._run_switch(to, rollback, tethers)
+            deadline = time.monotonic() + self._config.cutover.patience
+            while not self._is_live(to):
+                if time.monotonic() > deadline:
+                    raise Transient(f"[deploy] switch succeeded, but `current` does not name {to} yet")
+                time.sleep(_POLL_SECONDS)
+
+    def _run_switch(self, to: Deployment, rollback: bool, tethers: ExitStack) -> None:
         attempts = 0
 
         def attempt() -> None:
             nonlocal attempts
             attempts += 1
-            self._run("switch", DEPLOYMENT_ID=to.id, ROLLBACK=str(int(rollback)))
+            with ExitStack() as this_attempt:
+                tether = this_attempt.enter_context(tethered())
+                self._run("switch", tether, DEPLOYMENT_ID=to.id, ROLLBACK=str(int(rollback)))
+                tethers.push(this_attempt.pop_all())
 
         # Also when `current` names it already: an interrupted command may have done only that much.
         try:
@@ -129,11 +144,6 @@ class CommandTarget:
             if attempts == 1 and not self._is_live(to):
                 raise
             raise Transient(f"the switch may have happened, but {error.cause}", error.remedy) from error
-        deadline = time.monotonic() + self._config.cutover.patience
-        while not self._is_live(to):
-            if time.monotonic() > deadline:
-                raise Transient(f"[deploy] switch succeeded, but `current` does not name {to} yet")
-            time.sleep(_POLL_SECONDS)
 
     def prune(self, keep: Collection[str]) -> None:
         if self._settings.prune:
@@ -202,7 +212,7 @@ class CommandTarget:
             f"make it print {wanted} on stdout, and all else on stderr",
         )
 
-    def _run(self, name: str, **values: str) -> processes.Finished:
+    def _run(self, name: str, tether: Tether | None = None, /, **values: str) -> processes.Finished:
         secrets = {each: required_credential(each, "[deploy]") for each in self._settings.credentials}
         try:
             finished = processes.run(
@@ -212,6 +222,7 @@ class CommandTarget:
                 timeout=self._settings.timeout,
                 # A switch is never cut short, nor are the reads that prepare and settle it.
                 stoppable=name in ("deploy", "prune"),
+                tether=tether,
             )
         except processes.TimedOut as error:
             raise Transient(f"[deploy] {name}: {error.cause}", error.remedy) from error

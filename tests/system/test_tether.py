@@ -1,0 +1,78 @@
+"""No process that a dead runner left goes on working."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from runner.system import processes
+from tests.support.servers import REPOSITORY, wait_until
+
+# It notes its ID, and then stands for a slow step that would move live.
+WORKER = "sh -c 'echo $$ > pid.new; mv pid.new pid; exec sleep 100'"
+FAMILIES = {
+    "a grandchild": f"{WORKER}; :",
+    "one with no environment": f"env -i {WORKER}; :",
+    "one in a group of its own": f"timeout 100 {WORKER}; :",
+    "a daemon": f"setsid -f {WORKER}; sleep 100",
+}
+RUN = "from runner.system import processes; processes.run(['sh', '-c', sys.argv[1]], cwd=folder)"
+SWITCH = """
+from runner.model.deployment import Deployment
+from runner.targets.registry import open_target
+from tests.support.nginx_site import config_of
+table = dict.fromkeys(["find", "deploy", "current"], ["sh", "-c", "touch asked; echo null"])
+table |= {"target": "command", "switch": ["sh", "-c", sys.argv[1]]}
+open_target(config_of(folder, "https://site.test", table)).switch(Deployment("7"), rollback=False)
+"""
+
+
+def runner(program, script, folder):
+    start = "import sys, pathlib; folder = pathlib.Path(sys.argv[2])\n"
+    return subprocess.Popen([sys.executable, "-c", start + program, script, folder], cwd=REPOSITORY)
+
+
+def worker_in(folder):
+    wait_until((folder / "pid").exists, "the worker")
+    return int((folder / "pid").read_text())
+
+
+def is_running(pid):
+    try:
+        return b") Z" not in Path(f"/proc/{pid}/stat").read_bytes()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+@pytest.mark.parametrize("script", FAMILIES.values(), ids=FAMILIES)
+def test_what_a_command_started_dies_with_the_runner(tmp_path, script):
+    with runner(RUN, script, tmp_path) as process:
+        worker = worker_in(tmp_path)
+        process.kill()
+    wait_until(lambda: not is_running(worker), "the worker's end", 20)
+
+
+def test_so_does_a_job_that_a_switch_left_to_finish_in_the_background(tmp_path):
+    with runner(SWITCH, f"{WORKER} &", tmp_path) as process:
+        worker = worker_in(tmp_path)
+        wait_until((tmp_path / "asked").exists, "the wait for `current`")
+        process.kill()
+    wait_until(lambda: not is_running(worker), "the worker's end", 20)
+
+
+def test_a_command_that_runs_out_of_time_takes_its_daemon_with_it(tmp_path):
+    with pytest.raises(processes.TimedOut):
+        processes.run(["sh", "-c", FAMILIES["a daemon"]], cwd=tmp_path, timeout=1)
+    worker = worker_in(tmp_path)
+    wait_until(lambda: not is_running(worker), "the worker's end", 20)
+
+
+def test_the_daemon_of_a_command_that_ended_stays(tmp_path):
+    """Such as the master connection of ssh."""
+    processes.run(["sh", "-c", f"setsid -f {WORKER}"], cwd=tmp_path)
+    worker = worker_in(tmp_path)
+    assert is_running(worker)
+    os.kill(worker, signal.SIGKILL)
