@@ -17,6 +17,8 @@ _HOST = re.compile(
     re.IGNORECASE,
 )
 _RULES = (kinds.PAGE_HEADER, kinds.ROBOTS_FILE, kinds.HEADER_RULE)
+_SITE_WIDE, _CODE = (kinds.REDIRECT, kinds.SETTING), (kinds.CODE, kinds.DATA)
+_FEW_PAGES = 3
 _READ_FIRST = (kinds.ROBOTS_TAG, kinds.TEXT, kinds.TITLE, kinds.CANONICAL)
 
 
@@ -40,20 +42,21 @@ def summary(found: Comparison, room: int = MOST_LINES) -> list[str]:
 
     The lines that start with `!` come first. Each line starts with the runner's words, never the site's.
     """
-    critical = [[change for change in found.changes if change.edit.kind == kind] for kind in CRITICAL]
-    critical = [changes for changes in critical if changes]
     sections = [section for section in _sections(found) if section.lines]
     start, end = [headline(found), *_not_compared(found)], _files(found)
     room -= len(start) + len(end)
-    shares = _shared_out(
-        [len(changes) for changes in critical], room - sum(min(len(s.lines), 2) for s in sections)
-    )
-    alerts = [
-        line for changes, share in zip(critical, shares, strict=True) for line in _alerts(changes, share)
-    ]
-    shares = _shared_out([len(section.lines) for section in sections], room - len(alerts))
+    critical = alerts(found, room - sum(min(len(section.lines), 2) for section in sections))
+    shares = _shared_out([len(section.lines) for section in sections], room - len(critical))
     rest = [line for section, share in zip(sections, shares, strict=True) for line in section.within(share)]
-    return [*start, *alerts, *rest, *end]
+    return [*start, *critical, *rest, *end]
+
+
+def alerts(found: Comparison, room: int) -> list[str]:
+    """The critical edits. However little room there is, each new host and each changed rule is named."""
+    by_kind = [[change for change in found.changes if change.edit.kind == kind] for kind in CRITICAL]
+    by_kind = [changes for changes in by_kind if changes]
+    shares = _shared_out([len(changes) for changes in by_kind], room)
+    return [line for changes, share in zip(by_kind, shares, strict=True) for line in _alerts(changes, share)]
 
 
 def headline(found: Comparison) -> str:
@@ -118,60 +121,59 @@ def _line(change: Change, longest: int = _LONGEST_WORDS) -> str:
 
 
 def _sections(found: Comparison) -> list[Section]:
-    told = _TellsAgain(found)
-    changes = [c for c in found.changes if c.edit.kind not in (*CRITICAL, kinds.BUNDLE) and not told.again(c)]
-    rules = [change for change in changes if change.edit.kind in (kinds.REDIRECT, kinds.SETTING)]
-    code = [change for change in changes if change.edit.kind in (kinds.CODE, kinds.DATA)]
-    on_pages = [
-        c for c in changes if c.edit.kind not in (kinds.REDIRECT, kinds.SETTING, kinds.CODE, kinds.DATA)
-    ]
+    changes, linking = worth_telling(found)
+    rules = [change for change in changes if change.edit.kind in _SITE_WIDE]
+    code = [change for change in changes if change.edit.kind in _CODE]
+    on_pages = fairly([change for change in changes if change.edit.kind not in (*_SITE_WIDE, *_CODE)])
+    links = (
+        f"Links to the new or moved pages on {some_paths(linking[:3])}{' and others' * (len(linking) > 3)}"
+    )
     return [
         Section([_new_page(page) for page in found.new_pages], "new page"),
         Section(_moves(found.moves), "move"),
         Section([_gone(page) for page in found.gone_pages], "dropped page"),
-        Section([_line(change) for change in _fairly(on_pages, shared=False)], "edit"),
-        Section([_line(change) for change in _fairly(on_pages, shared=True)], "shared edit"),
+        Section([_line(change) for change in on_pages if change.pages <= _FEW_PAGES], "edit"),
+        Section([_line(change) for change in on_pages if change.pages > _FEW_PAGES], "shared edit"),
         Section([_line(change) for change in rules], "changed rule"),
-        Section(told.lines(), "page"),
-        Section([_line(change, 80) for change in code], "code edit"),
+        Section([links] if linking else [], "page"),
+        Section([_line(change, _LONGEST_WORDS // 2) for change in code], "code edit"),
     ]
 
 
-class _TellsAgain:
-    """Finds the edits that only follow from a new or moved page, and that its own line has told already."""
+def worth_telling(found: Comparison) -> tuple[list[Change], list[str]]:
+    """The edits that are not critical, without those that only follow from a new, moved or rebuilt file.
 
-    def __init__(self, found: Comparison) -> None:
-        self._new = {page.path for page in found.new_pages}
-        self._moved = {(move.old, move.new) for move in found.moves}
-        self._came_from = {move.new: move.old for move in found.moves}
-        self._answers = {(f"{move.old} ", move.old_answers) for move in (*found.moves, *found.gone_pages)}
-        self._linking: dict[str, None] = {}
-
-    def again(self, change: Change) -> bool:
+    Also gives pages that now link to a new or moved page.
+    """
+    came_from = {move.new: move.old for move in found.moves}
+    new, old = {*came_from, *(page.path for page in found.new_pages)}, set(came_from.values())
+    answers = {(f"{move.old} ", move.old_answers) for move in (*found.moves, *found.gone_pages)}
+    changes, linking = [], set[str]()
+    for change in found.changes:
         kind, removed, added, before, _ = change.edit
-        if kind == kinds.REDIRECT:
-            return not removed and (before, added) in self._answers
-        if kind == kinds.CANONICAL and (old := self._came_from.get(change.places[0])) and change.pages == 1:
-            return added == removed.removesuffix(old) + change.places[0]
-        if kind == kinds.LINK and ((not removed and added in self._new) or (removed, added) in self._moved):
-            self._linking |= dict.fromkeys(change.places)
-            return True
-        return False
+        page = change.places[0] if change.pages == 1 else ""
+        if kind == kinds.LINK and (
+            came_from.get(added) == removed
+            or (not removed and added in new)
+            or (not added and removed in old)
+        ):
+            linking.update(change.places)
+        elif kind == kinds.REDIRECT and not removed and (before, added) in answers:
+            continue
+        elif kind == kinds.CANONICAL and page in came_from:
+            changes += [] if added == removed.removesuffix(came_from[page]) + page else [change]
+        elif kind not in (*CRITICAL, kinds.BUNDLE):
+            changes.append(change)
+    return changes, sorted(linking)
 
-    def lines(self) -> list[str]:
-        pages = sorted(self._linking)
-        more = " and others" if len(pages) > 3 else ""
-        return [f"Links to the new or moved pages on {some_paths(pages[:3])}{more}"] if pages else []
 
-
-def _fairly(changes: list[Change], *, shared: bool) -> list[Change]:
+def fairly(changes: list[Change]) -> list[Change]:
     """Each page's first edit comes before any page's second, so one rewritten page hides no other."""
     turns: Counter[tuple[str, ...]] = Counter()
     ranked = []
     for change in sorted(changes, key=lambda change: change.edit.kind not in _READ_FIRST):
-        if (change.pages > 3) == shared:
-            turns[change.places] += 1
-            ranked.append((turns[change.places], change))
+        turns[change.places] += 1
+        ranked.append((turns[change.places], change))
     return [change for _, change in sorted(ranked, key=lambda pair: pair[0])]
 
 

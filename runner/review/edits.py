@@ -68,7 +68,11 @@ def passages(old: Parts, new: Parts, site: Site, old_path: str, new_path: str) -
 
 def _values(kind: str, olds: list[str], news: list[str]) -> Iterator[Edit]:
     for span in differing(olds, news):
-        for removed, added in zip_longest(olds[span.old], news[span.new], fillvalue=""):
+        gone, come = olds[span.old], news[span.new]
+        pairs = list(zip_longest(gone, come, fillvalue=""))
+        if kind == kinds.LINK and len(gone) != len(come):  # none of them took the place of another
+            pairs = [*((link, "") for link in gone), *(("", link) for link in come)]
+        for removed, added in pairs:
             is_script = kind == kinds.LINK and runs_code(added)
             yield Edit(kinds.INLINE_SCRIPT if is_script else kind, removed, added)
 
@@ -77,9 +81,14 @@ def _text_passages(olds: list[str], news: list[str]) -> Iterator[Edit]:
     for span in (part for whole in differing(olds, news) for part in _piece_by_piece(whole)):
         removed, added = joined(olds[span.old]), joined(news[span.new])
         if removed != added:
-            before = joined(news[max(span.new.start - 2, 0) : span.new.start])
-            after = joined(news[span.new.stop : span.new.stop + 2])
+            before = _neighbours(news[max(span.new.start - 2, 0) : span.new.start])
+            after = _neighbours(news[span.new.stop : span.new.stop + 2])
             yield Edit(kinds.TEXT, removed, added, before, after)
+
+
+def _neighbours(pieces: list[str]) -> str:
+    """They are mostly other items of a list or a menu, which would read as one sentence if run together."""
+    return " · ".join(filter(None, (joined([piece]) for piece in pieces)))
 
 
 def _piece_by_piece(span: Span) -> list[Span]:

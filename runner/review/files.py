@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 
-from runner.model.content_types import BY_EXTENSION
 from runner.model.difference import Difference
 from runner.model.hashed_names import is_hashed_asset, without_hash
 
@@ -19,11 +18,6 @@ def is_page(name: str) -> bool:
 
 def is_code(name: str) -> bool:
     return name.lower().endswith(_CODE)
-
-
-def image_type(name: str) -> str | None:
-    kind = BY_EXTENSION.get(name.rpartition(".")[2].lower(), "")
-    return kind if kind.startswith("image/") else None
 
 
 def renamed_bundles(site: Difference) -> dict[str, str]:

@@ -75,15 +75,15 @@ def read_outline(data: bytes, site: Site, path: str) -> Outline:
     parts[kinds.INLINE_SCRIPT] += filter(runs_code, parts[kinds.LINK])
     heading = tree.css_first("main h1, article h1") or tree.css_first("h1")
     own_part = tree.css_first("main article") or tree.css_first("main, [role=main]") or tree.body
-    pieces = _pieces(own_part)
+    heading_text, pieces = joined(_pieces(heading)), _pieces(own_part)
     text = joined(pieces)
     forwarding = _REFRESH.fullmatch("".join(parts[kinds.FORWARDING][:1]))
     longest = joined([max(pieces, key=len, default="")])
     return Outline(
         title=joined(parts[kinds.TITLE][:1]),
-        heading=joined(_pieces(heading)),
+        heading=heading_text,
         words=text.count(" ") + bool(text),
-        text=text,
+        text=text.removeprefix(f"{heading_text} "),
         text_digest=text and hashlib.sha256(text.encode()).hexdigest(),
         longest_piece=longest[:200],
         forwards_to=site.resolve(forwarding[1], path) if forwarding else "",
