@@ -77,8 +77,6 @@ _EXTENSIONS = {
 BY_EXTENSION = {extension: kind for kind, names in _EXTENSIONS.items() for extension in names.split()}
 # Files whose name is fixed by a standard and has no extension.
 BY_NAME = {"apple-app-site-association": "application/json"}
-_PAGES = ("text/html", "application/xhtml+xml")
-ASSET_EXTENSIONS = frozenset(extension for extension, kind in BY_EXTENSION.items() if kind not in _PAGES)
 
 
 def content_type(path: str) -> str:
@@ -86,12 +84,6 @@ def content_type(path: str) -> str:
     if dot and (kind := BY_EXTENSION.get(extension.lower())):
         return kind
     return BY_NAME.get(path.rpartition("/")[2], DEFAULT)
-
-
-def is_asset(path: str) -> bool:
-    """Whether the path names a script, an image or another file that a page could never stand in for."""
-    _, dot, extension = path.rpartition(".")
-    return bool(dot) and extension.lower() in ASSET_EXTENSIONS
 
 
 def needs_charset(path: str) -> bool:

@@ -243,7 +243,7 @@ def twin_of(source: str) -> str:
 def spelled_out(mappings: Iterable[Mapping]) -> list[Mapping]:
     """The same redirects for a renderer that knows nothing of `either_slash`: each twin is an exact row."""
     rows = {row.source: row for row in mappings}
-    for row in list(rows.values()):
+    for row in reversed(list(rows.values())):  # of two rows with one twin, `RedirectTable` takes the last
         if row.either_slash:
             rows[row.source] = row._replace(either_slash=False)
             if twin := twin_of(row.source):

@@ -161,7 +161,7 @@ def test_a_missing_http_include_is_named(folder):
 
 def test_startup_checks_report_everything_and_write_nothing(folder):
     with empty_nginx_host(folder) as host:
-        release, _ = host.build({"index.html": ""}, [Mapping("/" + "x" * 2000 + "*", "/", 308)])
+        release, _ = host.build({"index.html": ""}, [Mapping("/" + "x" * 5000 + "*", "/", 308)])
         target = with_settings(
             host, test=["sh", "-c", "echo Permission denied; exit 1"], preview_url=host.live_url
         )

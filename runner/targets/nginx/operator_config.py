@@ -25,6 +25,7 @@ USUAL_FILES = (
     "/usr/local/nginx/conf/nginx.conf",
 )
 _DEEPEST = 20
+_GUARD = re.compile(r"(?s)(auth_\w+|access_by_\w+|deny|internal|secure_link|return 40\d)\b(?! off;).*")
 _TOKEN = re.compile(
     r"""#[^\n]*+|[{};]|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|(?:\$\{|\\.|[^\s;{])++""", re.DOTALL
 )
@@ -57,6 +58,10 @@ class Surroundings(NamedTuple):
     def in_force(self, name: str) -> list[Directive]:
         """The lines that a location would lose if it were given a line of that name."""
         return next(filter(None, (named(block, name) for block in [*self.servers, self.http])), [])
+
+    def guarded_locations(self) -> list[Directive]:
+        """The locations that restrict who may read them, or that hold one that does."""
+        return [each for server in self.servers for each in named(server, "location") if _is_guarded(each)]
 
 
 def read_surroundings(
@@ -103,6 +108,10 @@ def _main_files(commands: Sequence[Sequence[str] | None]) -> Sequence[str]:
 
 def named(block: list[Directive], name: str) -> list[Directive]:
     return [directive for directive in block if directive.words[0] == name]
+
+
+def _is_guarded(directive: Directive) -> bool:
+    return bool(_GUARD.fullmatch(str(directive))) or any(map(_is_guarded, directive.block))
 
 
 def includes(server: list[Directive], folder: Path) -> bool:

@@ -1,17 +1,20 @@
-"""A hash table of redirects, made of `split_clients` blocks.
+"""Hash tables, made of `split_clients` blocks.
 
 A `map` ignores letter case and needs `map_hash_*` settings, which can be given only once in the whole
-server, before its first `map`. A `location` for each redirect takes 8 kB, and may collide with the
-operator's. `split_clients` has none of these faults: it hashes the path and yields a literal string,
-here the few rows that have that hash.
+server, before its first `map`. A `location` for each row takes 8 kB, and may collide with the
+operator's. `split_clients` has none of these faults: it hashes the key and yields a literal string,
+here the few rows that have that hash. nginx works that out once in a request, so a table can be asked
+for only one key.
 """
 
 import struct
 from collections.abc import Sequence
 
-from runner.model.release import Mapping
+from runner.targets.nginx.scope import Scope
 from runner.targets.nginx.syntax import LONGEST_PARAMETER, quoted, to_bytes
 
+# In the text that `bucket_of` gives, this finds the key's first row, and stops before its value.
+ROW = r"^([^\n]++)(?s:.*?)\n\1\t"
 _WHOLE = 10_000  # shares are given in hundredths of a percent
 _ROWS_A_BUCKET = 4
 _PIECE = LONGEST_PARAMETER // 2  # escaping can double it
@@ -19,27 +22,32 @@ _MASK = 0xFFFFFFFF
 _MIXER = 0x5BD1E995
 
 
-def blocks(rows: Sequence[Mapping], prefix: str) -> dict[str, str]:
-    """Blocks by the variable that each defines. Joined in order, the variables give the bucket of $uri.
+def can_hold(text: str) -> bool:
+    return "\t" not in text and "\n" not in text
 
-    A bucket is a run of "\\nSOURCE\\tSTATUS TARGET". One that is too long for a parameter goes on in
-    the next block.
+
+def bucket_of(key: str, rows: Sequence[tuple[str, str]], scope: Scope) -> str:
+    """Add a table to the http block. Returns a parameter's text that stands for `key` and its bucket.
+
+    `key` is a variable. It must never hold a newline, or a request could bring a row of its own. A bucket
+    is a run of "\\nKEY\\tVALUE", and one that is too long for a parameter goes on in the next block.
     """
     count = next((n for n in (1, 10, 100, 1000) if len(rows) <= n * _ROWS_A_BUCKET), _WHOLE)
     share = _WHOLE // count
     width = share * _MASK // _WHOLE
     buckets = [b""] * count
-    for row in rows:
-        bucket = min(murmur2(to_bytes(row.source)) // width, count - 1)
-        buckets[bucket] += to_bytes(f"\n{row.source}\t{row.status} {row.target}")
+    for name, value in rows:
+        buckets[min(murmur2(to_bytes(name)) // width, count - 1)] += to_bytes(f"\n{name}\t{value}")
 
     shares = [f"{share / 100:.2f}%"] * (count - 1) + ["*"]
-    found = {}
-    for layer, start in enumerate(range(0, max(map(len, buckets)), _PIECE)):
+    scope.define(key)
+    variables = [key]
+    for start in range(0, max(map(len, buckets)), _PIECE):
         pieces = (bucket[start : start + _PIECE].decode(errors="surrogateescape") for bucket in buckets)
         body = "".join(f"    {part} {quoted(piece)};\n" for part, piece in zip(shares, pieces, strict=True))
-        found[f"${prefix}{layer}"] = f"split_clients $uri ${prefix}{layer} {{\n{body}}}"
-    return found
+        variables.append(scope.new_variable())
+        scope.http.append(f"split_clients {key} {variables[-1]} {{\n{body}}}")
+    return "".join(variables)
 
 
 def murmur2(data: bytes) -> int:

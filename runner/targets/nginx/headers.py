@@ -1,0 +1,48 @@
+"""Header rules: a variable for each header's name, which `add_header` leaves out while it is empty."""
+
+from runner.model.release import Release
+from runner.targets.nginx import patterns
+from runner.targets.nginx.scope import Scope, declaring, on_match
+from runner.targets.nginx.syntax import quoted
+
+CONTENT_TYPE = "content-type"
+
+
+class Headers:
+    def __init__(self, release: Release) -> None:
+        self._rules = release.headers
+        self._spelling = {name.lower(): name for rule in self._rules for name, _ in rule.headers}
+        self._numbers = {name: number for number, name in enumerate(self._spelling)}
+
+    def variable(self, name: str) -> str | None:
+        """The variable that holds this header's value. `name` is in lower case."""
+        return f"$rr_h{self._numbers[name]}" if name in self._numbers else None
+
+    def values(self, name: str) -> list[str]:
+        given = (value for rule in self._rules for own, value in rule.headers if own.lower() == name)
+        return sorted(set(filter(None, given)))
+
+    def lines(self, scope: Scope) -> list[str]:
+        """Each value is gathered in $rr_gN with ", " before it, and the first of those is then cut off."""
+        numbers = self._numbers.values()
+        found = [declaring(f"rr_g{number}", f"rr_h{number}") for number in numbers]
+        for rule in self._rules:
+            actions = ""
+            for name, value in rule.headers:
+                gathered = f"rr_g{self._numbers[name.lower()]}"
+                if not (rule.adds and value) or name.lower() == CONTENT_TYPE:
+                    actions += f' set ${gathered} "";'
+                actions += scope.appending(gathered, value and f", {value}")
+            found.append(on_match(*patterns.test_of(rule), actions))
+        return found + [on_match(f"$rr_g{number}", f"^, (?<rr_h{number}>.*)") for number in numbers]
+
+    def adding(self) -> list[str]:
+        """`add_header` would send a second Content-Type, so `file_types` sees to that one."""
+        return [
+            f"add_header {quoted(spelling)} {self.variable(name)} always;"
+            for name, spelling in self._spelling.items()
+            if name != CONTENT_TYPE
+        ]
+
+    def clearing(self) -> str:
+        return " ".join(f'set {self.variable(name)} "";' for name in self._numbers)

@@ -1,0 +1,163 @@
+"""Finds the rule that answers a request, and leaves its verdict in $rr_to.
+
+A verdict is "STATUS TARGET". After the status, `!` says that the rule beats a file, and `?` that the
+redirect drops the query. A redirect's target is percent-encoded, and a page's is decoded.
+
+Most rules name one path or one start of a path. Those are rows of hash tables, one table for each way to
+cut a key from the request, so their number costs nothing. The others are tried one by one. Each rule has
+a rank, in binary digits so that an expression can compare two, and the lowest rank that matches wins.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from runner.model.release import Release
+from runner.model.routing import as_rule, spelled_out
+from runner.model.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, Rule
+from runner.targets.nginx import patterns, table
+from runner.targets.nginx.scope import Scope, on_match
+from runner.targets.nginx.syntax import quoted, to_bytes
+
+# Each table takes a variable, and nginx warns when its hash of variables' names gets crowded.
+_MOST_TABLES = 24
+_LONGEST_START = 200  # PCRE unrolls the repeat that cuts it
+# The subject ends with the best rank so far. A lower one has a 0 where that first differs from it.
+_BETTER_ROW = (
+    table.ROW + r"(?=([01]*)0(?s:.*)\n\g{2}1[01]*\z)(?<rr_rank>[01]+)\t(?<rr_to>[^\t\n]*)\t(?<rr_end>[^\n]*)"
+)
+
+
+class Ranked(NamedTuple):
+    rank: str
+    rule: Rule
+
+
+class _Cut(NamedTuple):
+    """One way to cut a table's key from a request. With no field set, the key is the whole path."""
+
+    parameter: str = ""  # the whole path, a space, and the value of this query parameter
+    slashes: int = 0  # the path up to this many slashes
+    length: int = 0  # this many bytes of the path
+    rest: str = ""  # whether the target takes the rest of the path, and then "sent" or "decoded"
+
+
+class _Row(NamedTuple):
+    cut: _Cut
+    key: str
+    value: str
+
+
+class Sorted(NamedTuple):
+    tables: dict[_Cut, list[tuple[str, str]]]
+    one_by_one: list[Ranked]
+    no_rank: str  # above every rule's
+
+
+def sort_rules(release: Release) -> Sorted:
+    ranked, no_rank = _ranked(release)
+    rows = [_rows_of(each) for each in ranked]
+    tables: dict[_Cut, list[tuple[str, str]]] = defaultdict(list)
+    for own in rows:
+        for cut, key, value in own:
+            tables[cut].append((key, value))
+    largest = {cut: tables[cut] for cut in sorted(tables, key=lambda cut: -len(tables[cut]))[:_MOST_TABLES]}
+    others = [
+        each
+        for each, own in zip(ranked, rows, strict=True)
+        if not own or any(r.cut not in largest for r in own)
+    ]
+    return Sorted(largest, others, no_rank)
+
+
+def lines(release: Release, scope: Scope) -> list[str]:
+    tables, one_by_one, no_rank = sort_rules(release)
+    found = ['set $rr_to "";', f"set $rr_rank {no_rank};"]
+    for rank, rule in reversed(one_by_one):
+        found.append(on_match(*patterns.test_of(rule), f"set $rr_rank {rank}; {_setting(rule, scope)}"))
+    for cut, rows in tables.items():
+        found += _lookup(cut, rows, scope)
+    return found
+
+
+def _ranked(release: Release) -> tuple[list[Ranked], str]:
+    # Mappings of one tier never match the same path, so they can share a rank and keep ranks short.
+    def tier_of(rule: Rule) -> tuple[int, int]:
+        return (0, 0) if len(rule.pattern) == 1 else (1, -len(rule.pattern[0]))
+
+    mappings = sorted(map(as_rule, spelled_out(release.mappings)), key=tier_of)
+    tiers = [
+        *([rule] for rule in release.rules if rule.early),
+        *(list(tier) for _, tier in groupby(mappings, tier_of)),
+        *([rule] for rule in release.rules if not rule.early),
+    ]
+    digits = len(tiers).bit_length()
+    ranked = [Ranked(f"{rank:0{digits}b}", rule) for rank, tier in enumerate(tiers) for rule in tier]
+    return ranked, "1" * max(digits, 1)
+
+
+def _verdict_parts(rule: Rule) -> list[str]:
+    """As `patterns.target_parts`."""
+    parts = patterns.target_parts(rule)
+    if not rule.is_redirect:
+        parts = [unquote(part).replace("\0", "%00") for part in parts]
+    return [
+        f"{rule.status}{'!' * rule.force}{'?' * bool(rule.query and rule.is_redirect)} {parts[0]}",
+        *parts[1:],
+    ]
+
+
+def _setting(rule: Rule, scope: Scope) -> str:
+    steps = (
+        f" set $rr_to $rr_to$rr_{part};" if n % 2 else scope.appending("rr_to", part)
+        for n, part in enumerate(_verdict_parts(rule))
+    )
+    return 'set $rr_to "";' + "".join(steps)
+
+
+def _rows_of(ranked: Ranked) -> list[_Row]:
+    """Empty if tables cannot express the rule."""
+    rank, rule = ranked
+    start, *others = rule.pattern
+    ending, parts = "".join(others), _verdict_parts(rule)
+    is_plain = patterns.is_normal(rule.pattern) and table.can_hold(start + "".join(parts))
+    if rule.host or not is_plain or not start or len(parts) > 3 or others[1:] not in ([], [""]):
+        return []
+    value = f"{rank}\t{parts[0]}\t{''.join(parts[2:])}"
+    paths = {"": [start], OPTIONAL_SLASH: [start, start + "/"]}.get(ending)
+    if rule.query:
+        name, wanted = rule.query[0]
+        if not (paths and name) or wanted is None or len(rule.query) > 1 or not table.can_hold(wanted):
+            return []
+        return [_Row(_Cut(parameter=name), f"{path} {wanted}", value) for path in paths]
+    if paths:
+        return [_Row(_Cut(), path, value) for path in paths]
+    rows = [_Row(_Cut(), start, value)] if ending == OPTIONAL_REST else []
+    start += "/" * len(rows)
+    rest = "" if len(parts) == 1 else "sent" if rule.is_redirect else "decoded"
+    length = len(to_bytes(start))
+    cut = _Cut(slashes=start.count("/"), rest=rest) if start.endswith("/") else _Cut(length=length, rest=rest)
+    fits = ending in (REST, OPTIONAL_REST) and length <= _LONGEST_START
+    return [*rows, _Row(cut, start, value)] if fits else []
+
+
+def _lookup(cut: _Cut, rows: list[tuple[str, str]], scope: Scope) -> Iterator[str]:
+    asking = f"set $rr_ask {quoted(table.bucket_of('$rr_key', rows, scope) + chr(10) + '$rr_rank')};"
+    yield 'set $rr_ask "";'
+    if cut.parameter:
+        value = patterns.last_parameter(cut.parameter, "(?<rr_part>[^& ]*+)")
+        whole = rf"^[^ ]*+ {value}[^ ]*+ (?<rr_key>[^\t\n]+)\z"
+        yield on_match("$rr_whole_path", whole, f'set $rr_key "$rr_key $rr_part"; {asking}')
+    elif cut.slashes or cut.length:
+        key = rf"(?:[^/\t\n]*+/){{{cut.slashes}}}" if cut.slashes else rf"[^\t\n]{{{cut.length}}}"
+        yield on_match("$rr_path", f"^(?<rr_key>{key})(?<rr_part>(?s:.*))", asking)
+    else:
+        yield on_match("$rr_path", r"^(?<rr_key>[^\t\n]+)\z", asking)
+    if cut.rest == "sent":
+        slash, other = "(?:/|%2[Ff])", "(?:(?!%2[Ff])[^/])"
+        by_slashes = f"(?:{slash}*+{other}++){{{cut.slashes - 1}}}{slash}"
+        skip = by_slashes if cut.slashes else f"(?>%..|/+|.){{{cut.length}}}"
+        yield on_match("$rr_sent", f"^(?:{skip}(?<rr_part>.*))?")
+    yield on_match("$rr_ask", _BETTER_ROW, f"set $rr_to $rr_to{'$rr_part' * bool(cut.rest)}$rr_end;")
