@@ -3,7 +3,7 @@
 import hashlib
 import json
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -22,6 +22,18 @@ class File(NamedTuple):
 
 # By relative POSIX path, sorted.
 Tree = dict[str, File]
+
+
+class KeptAsset(NamedTuple):
+    """A file of an earlier release that stays served, for tabs that were opened before the switch."""
+
+    sha256: str
+    size: int
+    dropped_at: int | None = None  # seconds since 1970. None: this very release drops it
+
+    @property
+    def file(self) -> File:
+        return File(self.sha256, self.size)
 
 
 class MediaObject(NamedTuple):
@@ -84,12 +96,22 @@ class Release:
     steps: tuple[StepCommands, ...] = ()
     rules: tuple[Rule, ...] = ()  # the first that matches wins
     headers: tuple[HeaderRule, ...] = ()
+    withdrawn: tuple[str, ...] = ()  # patterns for the assets that must not be kept
+    # The seal chooses these from what is live. They are no input, so the ID leaves them out.
+    kept: dict[str, KeptAsset] = field(default_factory=dict)
+
+    def as_served(self) -> Self:
+        """The same release, with its kept assets among the files of `site`."""
+        kept = {name: asset.file for name, asset in self.kept.items() if name not in self.site}
+        return replace(self, site=dict(sorted((self.site | kept).items()))) if kept else self
 
     @cached_property
     def id(self) -> str:
-        """The start of `digest(self.to_json())`, with no text of the whole site in memory."""
-        before, opening, after = canonical({**self.to_json(), "site": {}}).rpartition(b',"site":{')
-        sha256, names = hashlib.sha256(before + opening), sorted(self.site)
+        """The start of `digest(self.to_json())` less the kept assets, with no text of the site in memory."""
+        inputs = replace(self, site={}, kept={}).to_json()
+        before, opening, after = canonical(inputs).rpartition(b',"site":{')
+        sha256 = hashlib.sha256(before + opening)
+        names = sorted(name for name in self.site if name not in self.kept)
         for start in range(0, len(names), _FILES_A_SLICE):
             files = {name: self.site[name] for name in names[start : start + _FILES_A_SLICE]}
             sha256.update((b"," if start else b"") + canonical(files)[1:-1])
@@ -97,7 +119,7 @@ class Release:
         return sha256.hexdigest()[:ID_LENGTH]
 
     def to_json(self) -> dict[str, Any]:
-        later = {"rules": self.rules, "headers": self.headers}
+        later = {"rules": self.rules, "headers": self.headers, "withdrawn": self.withdrawn, "kept": self.kept}
         return {
             "site": self.site,
             "media": self.media,
@@ -121,6 +143,8 @@ class Release:
             steps=tuple(StepCommands(name, tuple(run), tuple(check)) for name, run, check in data["steps"]),
             rules=tuple(map(Rule.from_json, data.get("rules", ()))),
             headers=tuple(map(HeaderRule.from_json, data.get("headers", ()))),
+            withdrawn=tuple(data.get("withdrawn", ())),
+            kept={name: KeptAsset(*asset) for name, asset in data.get("kept", {}).items()},
         )
 
 
