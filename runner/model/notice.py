@@ -1,6 +1,6 @@
 """The state of a run as a notifier shows it, and a reviewer's answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Stage = Literal[
@@ -24,6 +24,11 @@ class Notice:
     title: str
     live_url: str
     changes: tuple[str, ...] = ()  # a few lines on what differs from the base
+    summary: tuple[
+        str, ...
+    ] = ()  # the warnings and the changed words; a message shows these if there are any
+    commit: str = ""  # its short hash and subject
+    page: bytes = field(default=b"", repr=False)  # waiting: review.html
     preview_url: str = ""
     gate: int | None = None  # waiting, countdown
     sha256: str = ""  # of that gate's HOLD; every button is bound to it

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runner.notify.posting import TIMEOUT_SECONDS, Poster, Rejected, Undelivered
+from runner.notify.posting import TIMEOUT_SECONDS, Poster, Rejected, Undelivered, Uploads
 
 
 class Bot:
@@ -10,9 +10,18 @@ class Bot:
         self._url, self._token = f"{api}/bot{token}", token
         self._poster = Poster()
 
-    def call(self, method: str, *, patience: float = TIMEOUT_SECONDS, **parameters: object) -> Any:
-        response = self._poster.post(f"{self._url}/{method}", parameters, patience)
+    def call(
+        self,
+        method: str,
+        *,
+        patience: float = TIMEOUT_SECONDS,
+        files: Uploads | None = None,
+        **parameters: object,
+    ) -> Any:
+        response = self._poster.post(f"{self._url}/{method}", parameters, patience, files)
         status = response.status_code
+        if status == 413:
+            raise Rejected("413 the file is too large")
         try:
             reply = response.json()
             if reply["ok"]:

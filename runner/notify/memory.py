@@ -20,6 +20,8 @@ class Told:
     message: int = 0  # the chat message of this release
     ping: int = 0  # the reply that calls a reviewer to the open gate
     pinned: bool = False
+    page: int = 0  # the reply that holds review.html
+    page_of: str = ""  # the hash of the last HOLD whose page was sent, or given up
 
 
 def news_of(notice: Notice) -> str:
@@ -70,7 +72,9 @@ class Memory:
         try:
             stored = json.loads(self._path(release).read_bytes())
             if stored["format"] <= FORMAT:
-                return Told(**{field.name: stored[field.name] for field in fields(Told)})
+                return Told(
+                    **{field.name: stored[field.name] for field in fields(Told) if field.name in stored}
+                )
         except (OSError, ValueError, LookupError, TypeError):
             return Told()
         self._too_new.add(release)

@@ -1,11 +1,14 @@
 """Posts JSON to a URL that is itself a secret, so no error and no log line may quote it."""
 
+import json
 import logging
 import threading
 
 import httpx
 
 from runner.system import console
+
+Uploads = dict[str, tuple[str, bytes, str]]  # by field: the name, the bytes and the type of a file
 
 TIMEOUT_SECONDS = 10
 _LONGEST_WAIT_SECONDS = 3600
@@ -36,13 +39,24 @@ class Poster:
         self._client: httpx.Client | None = None
         self._lock = threading.Lock()
 
-    def post(self, url: str, body: object, timeout: float = TIMEOUT_SECONDS) -> httpx.Response:
-        """Honours the proxy variables, and follows no redirect."""
+    def post(
+        self,
+        url: str,
+        body: dict[str, object],
+        timeout: float = TIMEOUT_SECONDS,
+        files: Uploads | None = None,
+    ) -> httpx.Response:
+        """Honours the proxy variables, and follows no redirect. With `files`, it posts a form."""
         try:
             with self._lock:
                 # Made here, where a proxy variable that httpx cannot use fails a message and not the run.
                 # No connection is kept: one that the server has dropped would pass for a lost reply.
                 self._client = self._client or httpx.Client(limits=httpx.Limits(max_keepalive_connections=0))
+            if files:
+                form = {
+                    key: value if isinstance(value, str) else json.dumps(value) for key, value in body.items()
+                }
+                return self._client.post(url, data=form, files=files, timeout=timeout)
             return self._client.post(url, json=body, timeout=timeout)
         except _NOTHING_SENT as error:
             raise Undelivered(f"no connection ({type(error).__name__})") from None

@@ -60,9 +60,9 @@ class Telegram:
         self._courier.close()
         self._listener.close()
 
-    def _deliver(self, notice: Notice, advanced: bool) -> None:
+    def _deliver(self, whole: Notice, advanced: bool) -> None:
         """Safe to repeat: each step is noted as soon as it is done."""
-        told, notice = self._memory.of(notice.release), wording.screened(notice, self._blocks)
+        told, notice = self._memory.of(whole.release), wording.screened(whole, self._blocks)
         # A later start for a release that is live leaves its message alone.
         stands = told.stage == "published" and not advanced and notice.stage != "rolled_back"
         try:
@@ -72,6 +72,7 @@ class Telegram:
             if told.message and not stands:
                 self._pin(notice, told)
                 told.stage = notice.stage
+                self._attach(whole, told)
         finally:
             self._memory.save(notice.release)
         if advanced:
@@ -81,7 +82,7 @@ class Telegram:
         text, news = wording.message(notice, self._blocks), news_of(notice)
         content: dict[str, object] = {
             "text": text,
-            "entities": [{"type": "bold", "offset": 0, "length": wording.units(text.partition("\n")[0])}],
+            "entities": wording.emphasis(text),
             "reply_markup": keyboard(notice),
             "link_preview_options": _NO_PREVIEW,
         }
@@ -129,6 +130,29 @@ class Telegram:
                 told.ping = sent["message_id"] if notice.stage == "waiting" else 0
         if notice.stage not in ("working", "stopped"):
             told.news = news
+
+    def _attach(self, notice: Notice, told: Told) -> None:
+        """Once for each HOLD, in the place of the last HOLD's page. The buttons never wait for it."""
+        if notice.stage != "waiting" or not notice.page or told.page_of == notice.sha256:
+            return
+        if told.page:
+            with suppress(Rejected):
+                self._call("deleteMessage", message_id=told.page)
+            told.page = 0
+        if (page := wording.sendable_page(notice, self._blocks)) is None:
+            console.warn("Telegram: review.html is not attached, since the content guard objects to its text")
+        else:
+            try:
+                told.page = self._call(
+                    "sendDocument",
+                    files={"document": ("review.html", page, "text/html")},
+                    caption=f"The changes, for HOLD-{notice.gate} {notice.sha256[:12]}",
+                    disable_notification=True,
+                    reply_parameters={"message_id": told.message, "allow_sending_without_reply": True},
+                )["message_id"]
+            except (Rejected, Unanswered) as error:  # a slow upload would be sent again and again
+                console.warn(f"Telegram: review.html may be missing from the chat ({error})")
+        told.page_of = notice.sha256
 
     def _pin(self, notice: Notice, told: Told) -> None:
         wanted = notice.stage == "published"

@@ -64,6 +64,8 @@ class Webhook:
             "release": notice.release,
             "title": notice.title,
             "changes": notice.changes,
+            "summary": notice.summary,
+            "commit": notice.commit,
             "live_url": notice.live_url,
             "preview_url": notice.preview_url,
             "gate": notice.gate,

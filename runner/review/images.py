@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from runner.model.comparison import WITHHELD
 from runner.model.content_types import content_type
 from runner.model.difference import Difference
 from runner.model.file_reader import FileReader
@@ -10,13 +11,14 @@ from runner.model.release import Tree
 from runner.model.text import size
 from runner.review.files import renamed_bundles
 from runner.review.page import Pair, Picture
+from runner.review.workers import Blocks
 
 _MOST_IMAGES = 12
 _LARGEST_IMAGE, _ROOM = 1_000_000, 3_000_000
 
 
 def changed_images(
-    difference: Difference, old: Tree, read_old: FileReader, new: Tree, read_new: FileReader
+    difference: Difference, old: Tree, read_old: FileReader, new: Tree, read_new: FileReader, blocks: Blocks
 ) -> list[Pair]:
     room = _ROOM
 
@@ -28,6 +30,8 @@ def changed_images(
             return f"{size(tree[name].size)}: too large for this page"
         if (data := dict(read([name])).get(name)) is None:
             return "could not be read"
+        if blocks(data.decode("latin-1")):
+            return WITHHELD
         room -= len(data)
         return Picture(content_type(name), data)
 

@@ -69,6 +69,8 @@ def test_the_body_is_escaped_for_slack_and_screened(site, hook):
         "preview_url": "http://localhost:8081",
         "cause": "",
         "changes": ["[withheld by the content guard]"],
+        "summary": [],
+        "commit": "",
         "seconds_left": 0,
         "exit_code": None,
         "audit_head": "e" * 64,

@@ -4,6 +4,7 @@ import hashlib
 
 import pytest
 
+from runner.guard.guard import Guard
 from runner.model import difference
 from runner.model.comparison import Change, Comparison, Edit, Move, NewPage
 from runner.model.comparison_text import hold_lines
@@ -46,7 +47,9 @@ def review_of(found, warnings=(), **others):
 def images_of(old, new):
     base, release = release_of(old), release_of(new)
     changed = difference.compare(base, release).site
-    return changed_images(changed, base.site, reader_of(old, base), release.site, reader_of(new, release))
+    return changed_images(
+        changed, base.site, reader_of(old, base), release.site, reader_of(new, release), Guard(None).blocks
+    )
 
 
 @pytest.fixture
@@ -141,3 +144,9 @@ def test_large_images_are_left_out_with_a_word(tmp_path):
     pairs = images_of(old, write_files(tmp_path / "new", {"a.png": b"1" * 1_100_000, **photos}))
     assert pairs[0] == ("a.png", Picture("image/png", b"0"), "1.1 MB: too large for this page")
     assert sum(isinstance(pair.new, Picture) for pair in pairs) == 3
+
+
+def test_an_image_of_the_base_that_leaked_a_secret_is_not_shown(tmp_path):
+    old = write_files(tmp_path / "old", {"a.svg": f"<svg><text>ghp_{'a1B2c3D4e5F6' * 3}</text></svg>"})
+    [pair] = images_of(old, write_files(tmp_path / "new", {"a.svg": "<svg/>"}))
+    assert pair.old == "[withheld by the content guard]" and pair.new.data == b"<svg/>"

@@ -6,6 +6,8 @@ with TelegramServer() as telegram:
     telegram.wait_for("Published").pinned
 """
 
+import email
+import email.policy
 import json
 import socket
 import threading
@@ -42,6 +44,7 @@ class Message:
     earlier: list = field(default_factory=list)  # its text before each edit
     pinned: bool = False
     deleted: bool = False
+    document: tuple | None = None  # its file name and bytes; then the text is its caption
 
 
 @dataclass
@@ -75,7 +78,8 @@ class TelegramServer:
         self.requests = []  # (method, parameters)
         self.answered = Counter()  # successful calls, by method
         self.has_webhook = False  # then getUpdates answers 409
-        self.may_pin = True
+        self.may_pin = self.may_send_documents = True
+        self.largest_upload = 50 << 20
         self.latency = 0  # seconds until a reply to getUpdates arrives
         self.is_silent = False  # it takes connections and answers nothing
         self._lose_reply, self._flooded_until, self._poller, self._skipped = set(), 0, None, 0
@@ -100,6 +104,10 @@ class TelegramServer:
     def sounds(self):
         """The text of each message that rang, as it was then."""
         return [[*message.earlier, message.text][0] for message in self.sent if not message.silent]
+
+    @property
+    def documents(self):
+        return [message for message in self.sent if message.document and not message.deleted]
 
     def wait_for(self, text):
         return wait_until(
@@ -211,6 +219,26 @@ class TelegramServer:
         )
         return {"message_id": self.sent[-1].id}
 
+    def _api_sendDocument(self, document, caption="", disable_notification="false", reply_parameters="null"):
+        """It comes as a form, so each field is text, and an object is JSON within that."""
+        if isinstance(document, str):  # that would be the ID or the URL of a file
+            raise ApiError(400, "Bad Request: wrong file identifier/HTTP URL specified")
+        if not document[1]:
+            raise ApiError(400, "Bad Request: file must be non-empty")
+        if not self.may_send_documents:
+            raise ApiError(400, "Bad Request: not enough rights to send documents to the chat")
+        if _units(caption) > 1024:
+            raise ApiError(400, "Bad Request: message caption is too long")
+        try:
+            reply = json.loads(reply_parameters)
+        except ValueError:
+            raise ApiError(400, "Bad Request: can't parse reply parameters JSON object") from None
+        if reply and not reply.get("allow_sending_without_reply"):
+            self._find(reply["message_id"], "be replied")
+        is_silent, reply_to = disable_notification == "true", reply and reply["message_id"]
+        self.sent.append(Message(len(self.sent) + 1, caption, {}, is_silent, reply_to, document=document))
+        return {"message_id": self.sent[-1].id}
+
     def _api_editMessageText(self, message_id, **content):
         message, new = self._find(message_id, "edit"), self._content(**content)
         if new == (message.text, message.buttons):
@@ -281,7 +309,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         with suppress(OSError, json.JSONDecodeError):  # the runner was killed
-            answer = self.server.telegram.handle(self.path, json.loads(body))
+            if len(body) > self.server.telegram.largest_upload:
+                self.send_error(413)  # in HTML, from the nginx in front of the API
+                return
+            answer = self.server.telegram.handle(self.path, self._parameters(body))
             time.sleep(self.server.telegram.latency * self.path.endswith("/getUpdates"))
             if answer is None:
                 self.connection.shutdown(socket.SHUT_RDWR)
@@ -292,6 +323,18 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Length", str(len(reply)))
             self.end_headers()
             self.wfile.write(reply)
+
+    def _parameters(self, body):
+        if not (kind := self.headers["Content-Type"]).startswith("multipart/form-data"):
+            return json.loads(body)
+        form = email.message_from_bytes(
+            f"Content-Type: {kind}\r\n\r\n".encode() + body, policy=email.policy.HTTP
+        )
+        fields = {}
+        for part in form.iter_parts():
+            name, data = part.get_param("name", header="content-disposition"), part.get_payload(decode=True)
+            fields[name] = (part.get_filename(), data) if part.get_filename() else data.decode()
+        return fields
 
     def log_message(self, *arguments):
         pass
