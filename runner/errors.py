@@ -33,7 +33,7 @@ class Mismatch(RunnerError):
 
 
 class SplitLive(Mismatch):
-    """The site's domains point at different deployments."""
+    """The site's domains or servers point at different deployments."""
 
 
 class Stopped(RunnerError):
@@ -60,6 +60,10 @@ class Transient(RunnerError):
     def __init__(self, cause: str, remedy: str = "start again", *, retry_after: float = 0) -> None:
         super().__init__(cause, remedy)
         self.retry_after = retry_after
+
+
+class Unreachable(Transient):
+    """One server does not answer. The cause names it."""
 
 
 _PRECEDENCE = (2, 7, 4, 3, 75, 5, 6, 8, 1)

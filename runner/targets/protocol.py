@@ -1,7 +1,7 @@
 """What every target does. Methods raise RunnerError only, and retry passing faults themselves."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import ParamSpec, Protocol, TypeVar, runtime_checkable
@@ -14,11 +14,47 @@ from runner.model.release import Release, Tree
 
 P = ParamSpec("P")
 T = TypeVar("T")
+# From a release's ID to what the ledger has kept of it.
+ManifestOf = Callable[[str], Release | None]
+
+
+class Server(Protocol):
+    """One server of several. Each method raises Unreachable while it is down, and may run in any thread."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def live(self) -> Endpoint:
+        """Where this server alone answers for the site."""
+
+    def current(self) -> Deployment | None:
+        """None for a new, empty server."""
+
+    def preview(self, deployment: Deployment) -> Endpoint: ...
+
+    def switch(self, to: Deployment, *, rollback: bool) -> None:
+        """As `Target.switch`. If this server lacks `to`, it first fetches that from another."""
 
 
 class Target(Protocol):
+    """A target inherits from this, and overrides the members with a body only if it has something to add."""
+
+    behaviour: Behaviour
+
     @property
-    def behaviour(self) -> Behaviour: ...
+    def servers(self) -> Sequence[Server]:
+        """Empty unless there are several. The first is switched first.
+
+        `current`, `exists`, `is_whole` and `deployments` then go by the reachable ones. All else works
+        on every server, side by side, and afterwards raises Unreachable for those that are down.
+        """
+        return ()
+
+    @property
+    def keep_releases(self) -> int:
+        """How many good deployments the caller of `prune` should keep, live among them."""
+        return 2
 
     def describe(self) -> str:
         """One line of evidence: where the site goes, and with which tool version."""
@@ -30,7 +66,7 @@ class Target(Protocol):
         """Every reason why this release could not ship. Writes nothing."""
 
     def current(self) -> Deployment | None:
-        """What is live. While an interrupted switch has moved only some domains, raises SplitLive."""
+        """What is live. Raises SplitLive while domains, or servers that are not empty, differ."""
 
     def footprint(self) -> dict[str, str]:
         """Everything that a deploy must not move, by name: domains, pointer, crons."""
@@ -42,7 +78,11 @@ class Target(Protocol):
         """What a rollback could go to, newest first."""
 
     def exists(self, deployment: Deployment) -> bool:
-        """Whether a switch could still go to it."""
+        """Whether a switch could still go to it. One damaged page bars no rollback, so none is read."""
+
+    def is_whole(self, deployment: Deployment) -> bool:
+        """As `exists`, but with every file hashed now, if the target can do that."""
+        return self.exists(deployment)
 
     def files(self, deployment: Deployment) -> Tree | None:
         """The files of a deployment that has no marker, if the target can list them."""
@@ -56,6 +96,10 @@ class Target(Protocol):
     def endpoint(self, url: str) -> Endpoint:
         """`url`, with the headers that this target needs there if the host is its own. Writes nothing."""
 
+    def prepare_move(self, source: Deployment | None, to: Deployment) -> None:
+        """Before the first of several servers moves: let each serve the hashed assets of both."""
+        return
+
     def switch(self, to: Deployment, *, rollback: bool) -> None:
         """Make it live, and return when the target itself says that it is.
 
@@ -63,13 +107,20 @@ class Target(Protocol):
         will not; Transient means that it still may.
         """
 
+    def mend(self, manifest_of: ManifestOf) -> None:
+        """Write again what a power cut has emptied and can be derived. Needs the site's lock; only warns."""
+        return
+
     def prune(self, keep: Collection[str]) -> None:
-        """Delete old deployments, but none of these IDs and never the live one."""
+        """Delete every deployment but these IDs and those in use. Only the caller knows which were good."""
 
 
 @runtime_checkable
 class Adopting(Protocol):
     """A target that cannot see what was served before it came, and so has to be given that folder."""
+
+    def copy_served(self, folder: Path) -> Deployment:
+        """Make a deployment that is a copy of the folder that is served today. It takes no traffic."""
 
     def adopt(self, folder: Path) -> Deployment:
         """Make a copy of the folder that is served today, and make that the base."""

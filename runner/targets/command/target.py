@@ -27,7 +27,7 @@ from runner.system.secrets import required_credential
 from runner.system.tether import Tether, tethered
 from runner.targets.bundle import write_bundle
 from runner.targets.command.settings import CommandConfig
-from runner.targets.protocol import explained
+from runner.targets.protocol import Target, explained
 from runner.targets.static import check_static_site
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class _Printed(BaseModel, coerce_numbers_to_str=True):
         return Deployment(self.id, self.release or None, self.url or "")
 
 
-class CommandTarget:
+class CommandTarget(Target):
     def __init__(self, config: Config) -> None:
         assert isinstance(config.deploy, CommandConfig)
         self._config, self._settings = config, config.deploy

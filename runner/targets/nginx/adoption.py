@@ -9,21 +9,36 @@ from pathlib import Path
 from runner.errors import BadInput
 from runner.model.release import File, Tree
 from runner.model.text import some
+from runner.targets.nginx.inventory import Inventory
+from runner.targets.nginx.parcel import Source
 
 
-def read_served_folder(folder: Path, root: Path) -> Tree:
-    if not folder.is_dir():
-        raise BadInput(f"{folder}: no such folder", "give the folder that nginx's `root` names today")
+def refuse_root_inside(folder: Path, root: Path) -> None:
     if root.resolve().is_relative_to(folder.resolve()):
         raise BadInput(
             f"{folder}: it holds [deploy] root, so the runner's own files would be served",
             "choose a root outside this folder",
         )
+
+
+def read_served_folder(folder: Path, shown: str) -> Tree:
+    """`shown` names it in messages, since `folder` may be a copy that was fetched from a server."""
+    if not folder.is_dir():
+        raise BadInput(f"{shown}: no such folder", "give the folder that nginx's `root` names today")
     found = dict(_walk(folder, (folder.resolve(),)))
-    _refuse_private(folder, found)
-    files = sorted(path for path, mode in found.items() if stat.S_ISREG(mode))
-    if not files:
-        raise BadInput(f"{folder}: it holds no files", "give the folder that nginx's `root` names today")
+    _refuse_private(folder, shown, found)
+    if not (tree := _tree(folder, found)):
+        raise BadInput(f"{shown}: it holds no files", "give the folder that nginx's `root` names today")
+    return tree
+
+
+def inventory_of_copy(folder: Path) -> Inventory:
+    """Of a deployed site that was fetched from a server."""
+    return Source(folder).inventory_with_own_times(_tree(folder, dict(_walk(folder, (folder.resolve(),)))))
+
+
+def _tree(folder: Path, modes: dict[Path, int]) -> Tree:
+    files = sorted(path for path, mode in modes.items() if stat.S_ISREG(mode))
     return {str(path.relative_to(folder)): _hash(path) for path in files}
 
 
@@ -38,17 +53,19 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, int]]:
             yield from _walk(path, (*above, path.resolve()))
 
 
-def _refuse_private(folder: Path, modes: dict[Path, int]) -> None:
+def _refuse_private(folder: Path, shown: str, modes: dict[Path, int]) -> None:
     """The copy is readable by all, which must not publish what the workers cannot read today."""
     top = folder.stat().st_mode
     enter = next((bit for bit in (stat.S_IXOTH, stat.S_IXGRP) if top & bit), stat.S_IXUSR)
     read = enter << 2
     private = [
-        str(path) for path, mode in modes.items() if not mode & (enter if stat.S_ISDIR(mode) else read)
+        f"{shown}/{path.relative_to(folder)}"
+        for path, mode in modes.items()
+        if not mode & (enter if stat.S_ISDIR(mode) else read)
     ]
     if private:
         raise BadInput(
-            f"{some(sorted(private))}: less readable than {folder}, so perhaps not served today",
+            f"{some(sorted(private))}: less readable than {shown}, so perhaps not served today",
             "move away what is private, and make the rest as readable as the folder",
         )
 

@@ -4,32 +4,34 @@ One link selects a deployment's files and redirects together, and running worker
 visitor gets the old release whole until the reload, and then the new one.
 
 nginx can test only what is in place. Until it has passed, a link is on trial: an undo link beside it
-holds the old value, and one rename restores that. If the runner dies, a watcher does the rename at
-once. If the watcher dies too, readers believe the undo link and the next writer does the rename.
+holds the old value, and one rename restores that. If the runner dies or loses its connection, a watcher
+on nginx's machine does the rename at once. If the watcher dies too, readers believe the undo link and the
+next writer does the rename.
 """
 
+import os
 import secrets
+import shlex
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from runner.errors import Refused, RunnerError, Transient
 from runner.system import processes
-from runner.system.files import sync_folder
-from runner.targets.nginx import layout
-from runner.targets.nginx.layout import Role
-from runner.targets.nginx.settings import NginxConfig
+from runner.targets.nginx.connector import Connector, Link, Remove, RemoveEmptyFolder, Rename, Step, Write
+from runner.targets.nginx.layout import ROLES, Role
+from runner.targets.nginx.settings import Machine
+from runner.targets.nginx.survey import HTTP_INCLUDES, Selection, Survey
 from runner.targets.nginx.syntax import include, to_bytes
 
-_NOTHING = "nothing"  # an include that matches no file is no error
-_WATCHER = ["/bin/sh", "-c", 'read -r _; [ ! -L "$1" ] || exec mv -fT -- "$1" "$2"', "release-runner-undo"]
+NOTHING = "nothing"  # as a link's target: an include that matches no file is no error
 _WITHOUT_ROOT = "without root, leave `test` out and reload through systemctl, as the systemd how-to shows"
 _REMEDIES = {
     '"root" directive is duplicate': "remove `root` from the server block: the include sets it",
     "duplicate location": "remove that location from the server block, and include each folder only once",
     'unknown "rr': "add `{http}` to nginx's http block",
     "directive is not allowed here": "put `{http}` in the http block, and the other two in server blocks",
+    "a password is required": "let this account run that command through sudo with NOPASSWD",
     "Permission denied": _WITHOUT_ROOT,
     "not permitted": _WITHOUT_ROOT,
     ".pid": "start nginx",
@@ -38,84 +40,110 @@ _REMEDIES = {
 
 
 class Control:
-    def __init__(self, settings: NginxConfig, cwd: Path) -> None:
-        self._settings, self._root, self._cwd = settings, settings.root, cwd
+    def __init__(self, connector: Connector, machine: Machine) -> None:
+        self._connector, self._machine, self._root = connector, machine, connector.root
 
-    def selected(self, role: Role) -> str | None:
-        """The deployment that nginx serves in that role from its next reload on."""
-        return _name(next(filter(None, map(layout.read_link, [*self._undos(role), self._root / role])), None))
-
-    def previous(self) -> str | None:
-        return _name(layout.read_link(self._root / "previous"))
-
-    def end_trials(self) -> None:
-        for role in layout.ROLES:
-            for undo in self._undos(role):
-                with suppress(FileNotFoundError):  # the watcher was quicker
-                    undo.replace(self._root / role)
-                sync_folder(self._root)
+    def end_trials(self, selection: Selection) -> None:
+        # The watcher may be quicker.
+        self._connector.apply(
+            [Rename(undo, role, missing_ok=True) for role in ROLES for undo in selection.undos(role)]
+        )
 
     def test(self) -> None:
-        """Whether nginx takes its configuration as it stands. A link on trial would be undone first."""
-        if self._settings.test and not any(map(self._undos, layout.ROLES)):
-            self._run(self._settings.test)
+        """Whether nginx takes its configuration as it stands."""
+        if self._machine.test:
+            self._run(self._machine.test)
 
-    def select(self, role: Role, name: str) -> None:
-        """Test and reload, even if the link is right already: a crash may have come before the reload."""
-        self.end_trials()
-        link, new = self._root / role, f"releases/{name}/{role}"
-        old, previous = (layout.read_link(each) or _NOTHING for each in (link, self._root / "previous"))
-        self._include_tables(name)
-        if old == new:
-            self.test()
-            self._reload()
-            return
-        if link.is_dir() and not link.is_symlink():
-            link.rmdir()  # the operator made it, to have something to include
+    def reload(self) -> None:
         try:
-            with self._trial(role, old, new):
-                # Without `test`, the reload is the only judge.
-                self._run(self._settings.test) if self._settings.test else self._reload()
-            if self._settings.test:
-                self._reload()
-        except (Refused, OSError):
-            layout.write_link(link, old)
-            layout.write_link(self._root / "previous", previous)
-            self._include_tables(None)
-            with suppress(RunnerError):  # a reload may take effect and still fail, as over a broken ssh
-                self._reload()
-            raise
-
-    def _include_tables(self, coming: str | None) -> None:
-        """Those of both sides of a move, for an nginx that is reading its files while the link moves."""
-        names = sorted(filter(None, {coming, *map(self.selected, layout.ROLES)}))
-        lines = "".join(include(self._root / "releases" / name, "*.conf") + "\n" for name in names)
-        layout.write_file(self._root / "http/release-runner.conf", to_bytes(lines))
-
-    @contextmanager
-    def _trial(self, role: Role, old: str, new: str) -> Iterator[None]:
-        # A name of its own, so that a late watcher cannot undo the next runner's work.
-        link, undo = self._root / role, self._root / f".undo-{role}-{secrets.token_hex(8)}"
-        watcher = [*_WATCHER, str(undo), str(link)]
-        # Not through `processes`, whose children die with the runner.
-        with subprocess.Popen(watcher, stdin=subprocess.PIPE, start_new_session=True):
-            try:
-                layout.write_link(undo, old)
-                layout.write_link(link, new)
-                yield
-                undo.replace(self._root / "previous") if role == "live" else undo.unlink()
-                sync_folder(self._root)
-            finally:
-                self.end_trials()
-
-    def _reload(self) -> None:
-        try:
-            self._run(self._settings.reload)
+            self._run(self._machine.reload)
         except processes.TimedOut as error:
             raise Transient(f"{error.cause}, so nginx may or may not have reloaded") from error
 
+    def lacks_tables(self, survey: Survey) -> bool:
+        """Whether http/ fails to include the tables of a deployment that is in use."""
+        included = survey.seen.contents.get(HTTP_INCLUDES, b"")
+        return any(self._table_line(name) not in included for name in survey.in_use())
+
+    def include_tables(self, survey: Survey, coming: str | None = None) -> Write:
+        """Those of both sides of a move, for an nginx that is reading its files while the link moves."""
+        names = sorted(filter(None, {coming, *survey.in_use()}))
+        return Write(HTTP_INCLUDES, b"".join(map(self._table_line, names)))
+
+    def select(self, survey: Survey, role: Role, name: str, confirm: Callable[[], None]) -> None:
+        """Test and reload, even if the link is right already: a crash may have come before the reload.
+
+        `survey` shows no link on trial. `confirm` raises Refused if nginx did not follow its reload.
+        """
+        new = f"releases/{name}/{role}"
+        old, previous = (survey.seen.links.get(link, NOTHING) for link in (role, "previous"))
+        first: list[Step] = [self.include_tables(survey, name)]
+        if old == new:
+            self._connector.apply(first)
+            self.test()
+            self.reload()
+            confirm()
+            return
+        if role in survey.seen.folders and role not in survey.seen.links:
+            first.append(RemoveEmptyFolder(role))  # the operator made it, to have something to include
+        # Without `test`, the reload is the only judge.
+        judge = self.test if self._machine.test else self.reload
+        has_passed = False
+        try:
+            with self._trial(first, role, old, new):
+                judge()
+                has_passed = True
+            if self._machine.test:
+                self.reload()
+            confirm()
+        except (Refused, OSError):
+            if has_passed:
+                self._connector.apply([Link(role, old), Link("previous", previous)])
+            with suppress(OSError):  # a table too many does no harm
+                self._connector.apply([self.include_tables(survey)])
+            with suppress(RunnerError):  # a reload may take effect and still fail
+                self.reload()
+            raise
+
+    def _table_line(self, name: str) -> bytes:
+        return to_bytes(include(self._root / "releases" / name, "*.conf") + "\n")
+
+    @contextmanager
+    def _trial(self, first: list[Step], role: Role, old: str, new: str) -> Iterator[None]:
+        # A name of its own, so that a late watcher cannot undo the next runner's work.
+        undo = f".undo-{role}-{secrets.token_hex(8)}"
+        with self._watcher(undo, role):
+            try:
+                self._connector.apply([*first, Link(undo, old), Link(role, new)])
+                yield
+                self._connector.apply([Rename(undo, "previous") if role == "live" else Remove(undo)])
+            except (Refused, OSError):
+                with suppress(FileNotFoundError):  # the root could not be made
+                    self._connector.apply([Rename(undo, role, missing_ok=True)])
+                raise
+
+    @contextmanager
+    def _watcher(self, undo: str, role: Role) -> Iterator[None]:
+        """A shell that waits for the end of its stdin, and then undoes the trial if that is still open."""
+        undo_path, link = (shlex.quote(str(self._root / name)) for name in (undo, role))
+        on_exit = f"[ ! -L {undo_path} ] || mv -fT -- {undo_path} {link}"
+        # Not through `processes`, whose children die with the runner.
+        with subprocess.Popen(
+            self._connector.shell(),
+            bufsize=0,
+            cwd=self._machine.cwd,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        ) as watcher:
+            assert watcher.stdin is not None
+            with suppress(BrokenPipeError):  # the server is lost, which the next call reports
+                watcher.stdin.write(os.fsencode(f"trap {shlex.quote(on_exit)} EXIT\n"))
+            yield
+
     def _run(self, command: list[str]) -> None:
-        finished = processes.run(command, cwd=self._cwd, stoppable=False)
+        finished = self._connector.run(command)
         if finished.exit_code:
             raise self._explain(finished)
 
@@ -124,12 +152,6 @@ class Control:
         known = (remedy for symptom, remedy in _REMEDIES.items() if symptom in output)
         remedy = next(known, "correct what it reports").format(http=include(self._root / "http", "*.conf"))
         return Refused(
-            f"nginx did not take the configuration: {finished.describe()}", f"{remedy}; then start again"
+            f"{self._machine.nginx} did not take the configuration: {finished.describe()}",
+            f"{remedy}; then start again",
         )
-
-    def _undos(self, role: Role) -> list[Path]:
-        return list(self._root.glob(f".undo-{role}-*"))
-
-
-def _name(link: str | None) -> str | None:
-    return Path(link).parent.name or None if link else None

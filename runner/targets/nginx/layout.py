@@ -1,10 +1,16 @@
-"""What lies where under ROOT. Only the `site` of a deployment is ever served.
+"""What lies where under ROOT. Only a deployment's `site` and `site.beside` are ever served.
 
 http/release-runner.conf   includes the redirect tables of the deployments in use
 live, preview              links to releases/ID/live and releases/ID/preview
 previous                   what `live` was before the last switch
-releases/ID/               deployment.json, tables.conf, the configuration for both roles, and `site`
+releases/ID/               one deployment:
+  deployment.json            what it should hold; written last and deleted first
+  tables.conf, live/, preview/   its configuration
+  release.json, inventory    what that configuration is derived from
+  site, assets               links into trees/: all its files, and the hashed assets among them
+  site.beside                a link to another deployment's `assets`, served where `site` has no such file
 trees/DIGEST/              the files, shared between deployments
+reserve/                   disk space that is set aside for a rollback
 """
 
 import errno

@@ -1,31 +1,62 @@
-"""Asking nginx which deployment it serves, on fresh connections and with no credentials."""
+"""Asking nginx which deployments it has loaded, on fresh connections and with no credentials.
+
+A reload command only sends a signal, so it exits 0 even if nginx then refuses the new configuration.
+Live's marker cannot settle that, since a cache may answer for it. So the preview server, which the same
+reload configures, names the live deployment in a header.
+"""
 
 import http.client
 import secrets
+import socket
 import time
 from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
 from urllib.parse import urlsplit
 
-from runner.model.deployment import Deployment
+from runner.model.deployment import Deployment, Endpoint
 from runner.model.release import MARKER_PATH, marker_bytes
-from runner.targets.nginx.render import PREVIEW_HEADER
+from runner.targets.nginx.render import PREVIEW_HEADER, file_of
+from runner.targets.nginx.syntax import include
 
-_PATIENCE_SECONDS = 10
+LIVE_HEADER = "X-Release-Runner-Live"
+NAMES_ITSELF = "live/name.header"
+NAMES_LIVE = "preview/name-live.conf"
+PATIENCE_SECONDS = 10
 # nginx lets its old workers take connections for 0.1 s beside the new ones.
 _STEADY_SECONDS = 0.25
 _POLL_SECONDS = 0.02
+_TIMEOUT_SECONDS = 2
 
 
-def previews(url: str, deployment: Deployment) -> bool | None:
-    """None if no answer came. The header is on a 401 too, and on an adopted site."""
-    reply = _get_marker(url)
+def configuration(root: Path, name: str) -> dict[str, bytes]:
+    """A deployment's files for that header. The preview reads the first through the `live` link."""
+    return {
+        NAMES_ITSELF: file_of([f"add_header {LIVE_HEADER} {name} always;"]),
+        NAMES_LIVE: file_of([include(root / "live", "*.header")]),
+    }
+
+
+def loaded(preview: Endpoint) -> tuple[str, str | None] | None:
+    """The preview's and live's deployment, as the preview server names them. None if it names neither.
+
+    The headers are on a 401 too, and on an adopted site.
+    """
+    reply = _get_marker(preview)
+    if reply is None or not (previewed := reply[0].getheader(PREVIEW_HEADER)):
+        return None
+    return previewed, reply[0].getheader(LIVE_HEADER)
+
+
+def previews(preview: Endpoint, deployment: Deployment) -> bool | None:
+    """None if no answer came."""
+    reply = _get_marker(preview)
     return reply and reply[0].getheader(PREVIEW_HEADER) == deployment.id
 
 
-def serves(url: str, deployment: Deployment) -> bool | None:
+def serves(live: Endpoint, deployment: Deployment) -> bool | None:
     """None if the answer does not tell, as when it asks for a password."""
-    reply = _get_marker(url)
+    reply = _get_marker(live)
     if reply is None or reply[0].status not in (200, 404):
         return None
     if deployment.release is None:
@@ -33,25 +64,30 @@ def serves(url: str, deployment: Deployment) -> bool | None:
     return reply[1] == marker_bytes(deployment.release)
 
 
-def wait_out_old_workers(is_right: Callable[[], bool | None]) -> None:
-    """Return once no wrong answer has come for a while, or when patience ends: a cache may be in the way."""
+def wait_out_old_workers(is_right: Callable[[], bool | None]) -> bool:
+    """True once no wrong answer has come for a while. False if patience ends first."""
     started = last_wrong = time.monotonic()
-    while time.monotonic() - started < _PATIENCE_SECONDS:
+    while time.monotonic() - started < PATIENCE_SECONDS:
         asked = time.monotonic()
         if is_right() is False:
             last_wrong = time.monotonic()
         elif asked - last_wrong > _STEADY_SECONDS:
-            return
+            return True
         time.sleep(_POLL_SECONDS)
+    return False
 
 
-def _get_marker(url: str) -> tuple[http.client.HTTPResponse, bytes] | None:
-    parts = urlsplit(url)
-    connect = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+def _get_marker(endpoint: Endpoint) -> tuple[http.client.HTTPResponse, bytes] | None:
+    server, site = urlsplit(endpoint.url), urlsplit(endpoint.asked_as or endpoint.url)
+    is_tls = server.scheme == "https"
+    address = (server.hostname, server.port or (443 if is_tls else 80))
+    connect = http.client.HTTPSConnection if is_tls else http.client.HTTPConnection
     try:
-        with closing(connect(parts.netloc, timeout=2)) as connection:
+        with closing(connect(site.netloc, timeout=_TIMEOUT_SECONDS)) as connection:
+            # Host and the TLS name are the site's, but the connection goes to this one server.
+            connection._create_connection = lambda _, *rest: socket.create_connection(address, *rest)  # type: ignore[attr-defined]
             # The query keeps a cache from storing the old answer under the marker's own URL.
-            connection.request("GET", f"{MARKER_PATH}?{secrets.token_hex(4)}")
+            connection.request("GET", f"{server.path}{MARKER_PATH}?{secrets.token_hex(4)}")
             reply = connection.getresponse()
             return reply, reply.read(1024)
     except (OSError, ValueError, http.client.HTTPException):

@@ -1,126 +1,119 @@
-"""The deployments under ROOT/releases. deployment.json is written last and deleted first."""
+"""Writing, mending and deleting the deployments under one server's ROOT/releases."""
 
 import hashlib
 import json
-import re
-import shutil
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
 
-from pydantic import BaseModel
+from runner.model.hashed_names import is_hashed_asset
+from runner.model.release import Release, canonical
+from runner.targets.nginx import probe, render
+from runner.targets.nginx.connector import Connector, Link, MakeFolder, Remove, Step, Write
+from runner.targets.nginx.inventory import Inventory, packed, unpacked
+from runner.targets.nginx.operator_config import read_surroundings
+from runner.targets.nginx.parcel import Parcel, Source
+from runner.targets.nginx.settings import Machine
+from runner.targets.nginx.survey import RECORD, Record, Survey, tree_link
 
-from runner.model.formats import newer_format
-from runner.model.release import Release, Tree, canonical
-from runner.system.files import read_if_present, sync_folder
-from runner.targets.nginx import layout, render
-from runner.targets.nginx.trees import Source, Trees
 
-FORMAT = 1
-_RECORD = "deployment.json"
+class Shipment(NamedTuple):
+    """All that a server needs to write one deployment."""
+
+    name: str
+    release: Release | None  # None for an adopted site
+    site: Parcel
+    assets: Parcel
+    packed_inventory: bytes
 
 
-class Record(BaseModel):
-    format: int = FORMAT
-    number: int  # rises with each deployment, since clocks can go back
-    root: str  # the configuration holds absolute paths
-    tree: str
-    configuration: dict[str, str]  # SHA-256 by file
+@contextmanager
+def shipment_of(
+    name: str, release: Release | None, inventory: Inventory, source: Source
+) -> Iterator[Shipment]:
+    hashed = {path: entry for path, entry in inventory.items() if is_hashed_asset(path)}
+    with Parcel(inventory, source) as site, Parcel(hashed, source) as assets:
+        yield Shipment(name, release, site, assets, packed(inventory))
 
 
 class Releases:
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self._folder = root / "releases"
-        self._trees = Trees(root / "trees")
+    def __init__(self, connector: Connector, machine: Machine) -> None:
+        self._connector, self._machine, self._root = connector, machine, connector.root
 
-    def site(self, name: str) -> Path:
-        return self._folder / name / "site"
-
-    def names(self) -> list[str]:
-        """Newest first."""
-        return list(self._records())
-
-    def can_be_loaded(self, name: str) -> bool:
-        """Whether its configuration is as written, and has a site. One damaged page bars no rollback."""
-        record = self._record(name)
-        return (
-            record is not None
-            and record.root == str(self._root)
-            and layout.read_link(self.site(name)) == _site_link(record.tree)
-            and self.site(name).is_dir()
-            and all(
-                _sha256(read_if_present(self._folder / name / file) or b"") == sha256
-                for file, sha256 in record.configuration.items()
-            )
-        )
-
-    def is_whole(self, name: str) -> bool:
-        """Whether it is as it was written, with each file hashed now."""
-        record = self._record(name)
-        return record is not None and self.can_be_loaded(name) and self._trees.is_whole(record.tree)
-
-    def files(self, name: str) -> Tree | None:
-        """Its files, each hashed now. None unless the whole deployment is as it was written."""
-        record = self._record(name)
-        return self._trees.read(record.tree) if record and self.can_be_loaded(name) else None
-
-    def write(self, name: str, tree: Tree, source: Source, release: Release | None) -> None:
+    def write(self, survey: Survey, shipment: Shipment) -> None:
         """Write a deployment, or mend what there is of it."""
-        folder, records = self._folder / name, self._records()
-        for own in (self._root, self._folder, folder):
-            layout.open_to_workers(own)
-        top = self._trees.store(tree, source)
-        layout.write_link(self.site(name), _site_link(top))
-        files = render.configuration(folder, release)
-        for file, data in files.items():
-            layout.write_file(folder / file, data)
-        newest = max((record.number for record in records.values()), default=0)
-        record = Record(
-            number=records[name].number if name in records else newest + 1,
-            root=str(self._root),
-            tree=top,
-            configuration={file: _sha256(data) for file, data in files.items()},
+        name, trees = shipment.name, self._connector.trees
+        folder = f"releases/{name}"
+        donors = [self._root / "releases" / each / "site" for each in recent(survey)]
+        self._connector.apply([MakeFolder("."), MakeFolder("releases"), MakeFolder(folder)])
+        trees.store(shipment.site, donors)
+        steps: list[Step] = [Link(f"{folder}/site", tree_link(shipment.site.top))]
+        if shipment.assets.inventory:
+            trees.store(shipment.assets, [self._root / "trees" / shipment.site.top])
+            steps.append(Link(f"{folder}/assets", tree_link(shipment.assets.top)))
+        steps.append(Write(f"{folder}/inventory", shipment.packed_inventory))
+        steps += self._configuration(
+            survey, name, shipment.site.top, shipment.release, shipment.site.inventory
         )
-        layout.write_file(folder / _RECORD, canonical(record.model_dump()))
-        sync_folder(self._folder)
+        self._connector.apply(steps)
 
-    def remove_all_but(self, keep: Collection[str]) -> None:
-        doomed = [folder for folder in self._folders() if folder.name not in keep]
-        for folder in doomed:
-            (folder / _RECORD).unlink(missing_ok=True)
-        # The links, not the records: what is live keeps its files even if its record is lost.
-        links = (layout.read_link(self.site(name)) for name in keep)
-        if doomed:
-            self._trees.remove_all_but(Path(link).name for link in links if link)
-        # Last, so that a repeat after a crash still finds something to do.
-        for folder in doomed:
-            shutil.rmtree(folder)
+    def derive_again(self, survey: Survey, name: str, release: Release | None) -> None:
+        top = survey.tree(name)
+        assert top is not None
+        inventory = self.inventory(survey, name) or {}
+        self._connector.apply(self._configuration(survey, name, top, release, inventory))
 
-    def _folders(self) -> list[Path]:
-        return [path for path in self._folder.glob("*") if _is_name(path.name) and path.is_dir()]
+    def inventory(self, survey: Survey, name: str) -> Inventory | None:
+        """What it was written with. None if that is lost and the files are no longer whole."""
+        if not (top := survey.tree(name)):
+            return None
+        return unpacked(self._read(name, "inventory")) or self._connector.trees.inventory(top)
 
-    def _records(self) -> dict[str, Record]:
-        found = [(folder.name, record) for folder in self._folders() if (record := self._record(folder.name))]
-        return dict(sorted(found, key=lambda item: (-item[1].number, item[0])))
-
-    def _record(self, name: str) -> Record | None:
-        path = self._folder / name / _RECORD
+    def release(self, name: str) -> Release | None:
+        """Its rules, without the lists of its files. None if they were not kept, or are damaged."""
         try:
-            data = json.loads(read_if_present(path) or b"") if _is_name(name) else None
-            if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
-                raise newer_format(path, data["format"], FORMAT)
-            return Record.model_validate(data)
-        except ValueError:
+            return Release.from_json(json.loads(self._read(name, "release.json")))
+        except (ValueError, LookupError, TypeError):
             return None
 
+    def remove_all_but(self, survey: Survey, keep: Collection[str]) -> None:
+        doomed = [name for name in survey.folders if name not in keep]
+        if not doomed:
+            return
+        self._connector.apply([Remove(f"releases/{name}/{RECORD}") for name in doomed])
+        # The links, not the records: what is live keeps its files even if its record is lost.
+        tops = (survey.tree(name, link) for name in keep for link in ("site", "assets"))
+        self._connector.trees.remove_all_but(filter(None, tops))
+        # Last, so that a repeat after a crash still finds something to do.
+        self._connector.apply([Remove(f"releases/{name}") for name in doomed])
 
-def _is_name(name: str) -> bool:
-    return re.fullmatch(r"(adopted-)?[0-9a-f]+", name) is not None
+    def _configuration(
+        self, survey: Survey, name: str, top: str, release: Release | None, inventory: Inventory
+    ) -> list[Step]:
+        machine, folder = self._machine, f"releases/{name}"
+        surroundings = read_surroundings(
+            self._connector.read_configuration, [machine.test, machine.reload], self._root, machine.nginx_conf
+        )
+        files = render.configuration(self._root / folder, release, inventory, surroundings)
+        files |= probe.configuration(self._root, name)
+        newest = max((record.number for record in survey.records.values()), default=0)
+        record = Record(
+            number=survey.records[name].number if name in survey.records else newest + 1,
+            root=str(self._root),
+            tree=top,
+            configuration={file: hashlib.sha256(data).hexdigest() for file, data in files.items()},
+        )
+        if release:
+            files["release.json"] = canonical(replace(release, site={}, media=(), steps=()).to_json())
+        files[RECORD] = canonical(record.model_dump())
+        return [Write(f"{folder}/{file}", data) for file, data in files.items()]
+
+    def _read(self, name: str, file: str) -> bytes:
+        path = f"releases/{name}/{file}"
+        return self._connector.look(contents=[path]).contents.get(path, b"")
 
 
-def _site_link(top: str) -> str:
-    return f"../../trees/{top}"
-
-
-def _sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def recent(survey: Survey) -> Sequence[str]:
+    """The deployments that the next one is most like: live, then the newest."""
+    return list(filter(None, dict.fromkeys([survey.selected("live"), *list(survey.records)[:1]])))

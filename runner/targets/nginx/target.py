@@ -1,194 +1,253 @@
 """The nginx target: immutable deployments under one folder, and a link that says which is live.
 
-After a reload, `preview` and `switch` wait until fresh connections stop showing another deployment.
-They have no credentials and may meet a cache, so they never fail for what they see: the caller's own
-wait for the marker is the verdict.
+It works on one server or on several, side by side. server.py has what is done on each.
 """
 
 import hashlib
-import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
-from runner.errors import BadInput, Refused, RunnerError, Transient, collect, raise_all
+from runner.errors import BadInput, Refused, RunnerError, SplitLive, Unreachable, collect, raise_all
 from runner.model.config import Config
 from runner.model.deployment import Behaviour, Deployment, Endpoint
 from runner.model.release import File, Release, Tree, digest, marker_bytes
 from runner.model.text import one_line
-from runner.system import processes
-from runner.targets.nginx import layout, probe, redirects, render
-from runner.targets.nginx.adoption import read_served_folder
-from runner.targets.nginx.control import Control
-from runner.targets.nginx.releases import Releases
+from runner.model.wiring import Wiring
+from runner.system import console
+from runner.targets.nginx import render
+from runner.targets.nginx.adoption import read_served_folder, refuse_root_inside
+from runner.targets.nginx.inventory import Inventory, tree_of
+from runner.targets.nginx.local import Local
+from runner.targets.nginx.parcel import Source
+from runner.targets.nginx.releases import recent, shipment_of
+from runner.targets.nginx.server import NginxServer
 from runner.targets.nginx.settings import NginxConfig
-from runner.targets.nginx.trees import DEEPEST, Source
-from runner.targets.protocol import explained
+from runner.targets.nginx.survey import ADOPTED, Survey
+from runner.targets.nginx.trees import DEEPEST
+from runner.targets.protocol import ManifestOf, Server, Target, explained
 from runner.targets.static import MARKER_FILE, check_static_site
 
-_ADOPTED = "adopted-"
+T = TypeVar("T")
+_SERVERS_AT_ONCE = 16
 
 
-class NginxTarget:
+class NginxTarget(Target):
     behaviour = Behaviour()
 
     def __init__(self, config: Config) -> None:
         assert isinstance(config.deploy, NginxConfig)
-        self._config, self._settings, self._root = config, config.deploy, config.deploy.root
-        self._releases = Releases(self._root)
-        self._control = Control(config.deploy, config.folder)
+        self._config, self._settings = config, config.deploy
+        self._all = [
+            NginxServer(machine, Local(machine.root, config.folder))
+            for machine in config.deploy.machines(config)
+        ]
+        for server in self._all:
+            server.peers = [other for other in self._all if other is not server]
+
+    @property
+    def servers(self) -> Sequence[Server]:
+        return self._all if len(self._all) > 1 else ()
+
+    @property
+    def keep_releases(self) -> int:
+        return self._settings.keep_releases
 
     def describe(self) -> str:
-        return one_line(f"nginx, from {self._root}")
+        roots = (server.connector.show(server.machine.root) for server in self._all)
+        return one_line(f"nginx, from {', '.join(roots)}")
 
     def deploy_notes(self) -> list[str]:
-        return [one_line(f"nginx is reloaded to show the candidate at {self._settings.preview_url}")]
+        previews = ", ".join(server.machine.preview.url for server in self._all)
+        return [one_line(f"nginx is reloaded to show the candidate at {previews}")]
 
     def check(self, release: Release) -> list[RunnerError]:
         errors = check_static_site(release, self._config.site.dir)
-        errors += redirects.check(release.mappings, render.variable_prefix(self._root))
+        errors += render.check(release)
         with collect(errors):
             _check_depth(release.site, self._config.site.dir)
-        return errors + self._check_host()
+        return errors + self._check_servers()
 
-    @explained
+    def wiring(self) -> list[Wiring]:
+        return [server.wiring() for server in self._all]
+
     def current(self) -> Deployment | None:
-        """What the configuration selects. After a crash before the reload, `switch` makes nginx follow."""
-        name = self._control.selected("live")
-        return self._deployment(name) if name else None
+        found = {server: live for server, live in self._on_reachable(NginxServer.current).items() if live}
+        if len(set(found.values())) > 1:
+            raise SplitLive(
+                "the servers differ: " + ", ".join(f"{each.name} has {live}" for each, live in found.items()),
+                "make one of those live on all of them, with `release-runner rollback FILE --to ID`",
+            )
+        return next(iter(found.values()), None)
 
     def footprint(self) -> dict[str, str]:
-        live = self.current()
-        return {"live": live.id if live else "nothing"}
+        return {
+            f"live on {server.name}" if self.servers else "live": live.id if live else "nothing"
+            for server, live in self._on_all(NginxServer.current).items()
+        }
 
-    @explained
     def find(self, release_id: str) -> Deployment | None:
-        return self._deployment(release_id) if self._releases.is_whole(release_id) else None
+        surveys = self._on_all(NginxServer.survey)
+        # Two trees of one release differ in their times, and so would their ETags.
+        trees = {survey.tree(release_id) for survey in surveys.values()}
+        if len(trees) > 1 or not all(survey.can_be_loaded(release_id) for survey in surveys.values()):
+            return None
+        if not all(self._on_all(lambda server: server.is_whole(surveys[server], release_id)).values()):
+            return None
+        return self._all[0].deployment(surveys[self._all[0]], release_id)
 
-    @explained
     def deployments(self) -> list[Deployment]:
-        return [
-            self._deployment(name) for name in self._releases.names() if self._releases.can_be_loaded(name)
-        ]
+        found: dict[str, Deployment] = {}
+        surveys = self._on_reachable(NginxServer.survey)
+        # A server that came later knows less of the order.
+        for server, survey in sorted(surveys.items(), key=lambda item: -len(item[1].records)):
+            for name in filter(survey.can_be_switched_to, [*survey.records, *survey.folders]):
+                found.setdefault(name, server.deployment(survey, name))
+        return list(found.values())
 
-    @explained
     def exists(self, deployment: Deployment) -> bool:
-        return self._releases.can_be_loaded(deployment.id)
+        return bool(self._holders(deployment))
+
+    def is_whole(self, deployment: Deployment) -> bool:
+        holders = self._holders(deployment)
+        verdicts = self._on_reachable(
+            lambda server: server not in holders or server.is_whole(holders[server], deployment.id)
+        )
+        return bool(holders) and all(verdicts.values())
 
     @explained
     def files(self, deployment: Deployment) -> Tree | None:
-        return self._releases.files(deployment.id) if deployment.release is None else None
+        for server, survey in ({} if deployment.release else self._holders(deployment)).items():
+            if server.is_whole(survey, deployment.id):
+                return tree_of(server.releases.inventory(survey, deployment.id) or {})
+        return None
 
     def site_folder(self, deployment: Deployment) -> Path | None:
-        """Where its files lie on this machine. Whoever reads them checks their hashes."""
-        return self._releases.site(deployment.id)
+        """Where its files lie, if on this machine. Whoever reads them checks their hashes."""
+        return self._settings.root / "releases" / deployment.id / "site"
 
     @explained
     def deploy(self, release: Release, site_dir: Path) -> Deployment:
-        self._control.end_trials()
         if found := self.find(release.id):
             return found
         marker = marker_bytes(release.id)
         tree = {**release.site, MARKER_FILE: File(hashlib.sha256(marker).hexdigest(), len(marker))}
-        recent = dict.fromkeys([self._control.selected("live"), *self._releases.names()[:1]])
-        donors = [self._releases.site(name) for name in recent if name]
-        self._releases.write(release.id, tree, Source(site_dir, {MARKER_FILE: marker}, donors), release)
-        return self._deployment(release.id)
+        source = Source(site_dir, {MARKER_FILE: marker})
+        return self._write(release.id, release, source.inventory(tree, self._earlier(release.id)), source)
 
     @explained
+    def copy_served(self, folder: Path) -> Deployment:
+        raise_all(self._check_servers())
+        first = self._all[0]
+        refuse_root_inside(folder, first.machine.root)
+        with first.connector.fetched(folder) as copy:
+            tree = read_served_folder(copy, first.connector.show(folder))
+            _check_depth(tree, folder)
+            source = Source(copy)
+            return self._write(
+                ADOPTED + digest(tree)[:12], None, source.inventory_with_own_times(tree), source
+            )
+
     def adopt(self, folder: Path) -> Deployment:
         """Make a copy of the folder that is served today, and make that live."""
         if (live := self.current()) and live.release:
             raise Refused(
                 f"release {live} is live already, so there is nothing to adopt", "run the next release"
             )
-        raise_all(self._check_host())
-        tree = read_served_folder(folder, self._root)
-        _check_depth(tree, folder)
-        name = _ADOPTED + digest(tree)[:12]
-        # With the same times, nginx gives the same ETag and Last-Modified.
-        self._releases.write(name, tree, Source(folder, {}, [], keep_times=True), None)
-        self.switch(self._deployment(name), rollback=False)
-        return self._deployment(name)
+        self.switch(base := self.copy_served(folder), rollback=False)
+        return base
 
-    @explained
     def preview(self, deployment: Deployment) -> Endpoint:
-        url = self._settings.preview_url
-        self._require(deployment)
-        self._control.end_trials()
-        if self._control.selected("preview") != deployment.id or not probe.previews(url, deployment):
-            self._control.select("preview", deployment.id)
-            probe.wait_out_old_workers(lambda: probe.previews(url, deployment))
-        return Endpoint(url)
+        return self._on_all(lambda server: server.preview(deployment))[self._all[0]]
 
     def endpoint(self, url: str) -> Endpoint:
         return Endpoint(url.rstrip("/"))
 
-    @explained
+    def prepare_move(self, source: Deployment | None, to: Deployment) -> None:
+        if source and self.servers:
+            self._on_reachable(lambda server: server.serve_assets_of_both(source, to))
+
     def switch(self, to: Deployment, *, rollback: bool) -> None:
-        self._require(to)
-        try:
-            explained(self._control.select)("live", to.id)
-        except Refused as error:
-            if self._control.selected("live") != to.id:
-                raise
-            # Not a refusal: the link has moved, so nginx has followed it or will at its next reload.
-            raise Transient(error.cause, error.remedy) from error
-        probe.wait_out_old_workers(lambda: probe.serves(self._config.site.live_url, to))
+        self._on_all(lambda server: server.switch(to, rollback=rollback))
 
-    @explained
+    def mend(self, manifest_of: ManifestOf) -> None:
+        for error in self._side_by_side(lambda server: server.mend(manifest_of))[1]:
+            if not isinstance(error, Unreachable):  # whatever needs that server names it
+                console.warn(str(error))
+
     def prune(self, keep: Collection[str]) -> None:
-        self._control.end_trials()
-        in_use = [*map(self._control.selected, layout.ROLES), self._control.previous()]
-        newest = self._releases.names()[: self._settings.keep_releases]
-        self._releases.remove_all_but({*keep, *newest, *filter(None, in_use)})
+        newest = [deployment.id for deployment in self.deployments()[: self.keep_releases]]
+        self._on_all(lambda server: server.prune({*keep, *newest}))
 
-    def _deployment(self, name: str) -> Deployment:
-        url = self._settings.preview_url if self._control.selected("preview") == name else ""
-        return Deployment(name, None if name.startswith(_ADOPTED) else name, url)
+    def _write(self, name: str, release: Release | None, inventory: Inventory, source: Source) -> Deployment:
+        with shipment_of(name, release, inventory, source) as shipment:
+            self._on_all(lambda server: server.write(shipment))
+        return Deployment(name, name if release else None)
 
-    def _require(self, deployment: Deployment) -> None:
-        if not self.exists(deployment):
-            raise Refused(
-                f"deployment {deployment.id} is missing from {self._root / 'releases'}, or damaged",
-                "release its inputs again, or choose another deployment",
-            )
+    def _earlier(self, name: str) -> list[Inventory]:
+        """What a deployment takes its times from: its own inventory if a server has it, then live's."""
+        surveys = self._on_all(NginxServer.survey)
+        inventories: dict[str, Inventory | None] = {name: None}
+        for server, survey in surveys.items():
+            for each in (name, *recent(survey)):
+                inventories[each] = inventories.get(each) or server.releases.inventory(survey, each)
+        return list(filter(None, inventories.values()))
 
-    def _check_host(self) -> list[RunnerError]:
-        errors: list[RunnerError] = []
-        for command in filter(None, (self._settings.test, self._settings.reload)):
-            with collect(errors):
-                processes.require_program(command, self._config.folder)
-        if not errors:
-            with collect(errors):
-                self._control.test()
-        with collect(errors):
-            self._check_root()
-        if self._settings.preview_url == self._config.site.live_url:
+    def _holders(self, deployment: Deployment) -> dict[NginxServer, Survey]:
+        """The others can fetch it from these."""
+        surveys = self._on_reachable(NginxServer.survey)
+        return {server: each for server, each in surveys.items() if each.can_be_switched_to(deployment.id)}
+
+    def _check_servers(self) -> list[RunnerError]:
+        found, errors = self._side_by_side(NginxServer.check)
+        return [*(error for each in found.values() for error in each), *errors, *self._check_settings()]
+
+    def _check_settings(self) -> list[RunnerError]:
+        config, errors = self._config, list[RunnerError]()
+        if self._settings.root.resolve().is_relative_to(config.site.dir.resolve()):
             errors.append(
                 BadInput(
-                    f"{self._config.place('deploy', 'preview_url')}: preview_url is the same as live_url",
+                    f"{config.place('deploy', 'root')}: root lies in [site] dir", "choose a root outside it"
+                )
+            )
+        if self._settings.preview_url == config.site.live_url:
+            errors.append(
+                BadInput(
+                    f"{config.place('deploy', 'preview_url')}: preview_url is the same as live_url",
                     "give the preview a server block of its own, on another port or name",
                 )
             )
         return errors
 
-    def _check_root(self) -> None:
-        root, site_dir = self._root, self._config.site.dir
-        if root.resolve().is_relative_to(site_dir.resolve()):
-            raise BadInput(
-                f"{self._config.place('deploy', 'root')}: root lies in [site] dir", "choose a root outside it"
-            )
-        for own in (root, root / "http", root / "releases", root / "trees"):
-            nearest = next(path for path in (own, *own.parents) if os.path.lexists(path))
-            if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-                raise Refused(
-                    f"{nearest} is not a folder that this account can write to, and [deploy] root needs that",
-                    f"create {root} and give it to this account",
-                )
-        for link in (root / role for role in layout.ROLES):
-            if link.exists() and not link.is_symlink() and (link.is_file() or any(link.iterdir())):
-                raise Refused(f"{link} holds files that the runner did not write", "move them elsewhere")
-        self._releases.names()  # refuses a newer format
+    def _on_all(self, action: Callable[[NginxServer], T]) -> dict[NginxServer, T]:
+        """One server's failure is raised only after the others have finished."""
+        results, errors = self._side_by_side(action)
+        raise_all(errors)
+        return results
+
+    def _on_reachable(self, action: Callable[[NginxServer], T]) -> dict[NginxServer, T]:
+        """Leaves out the servers that are down, unless all are."""
+        results, errors = self._side_by_side(action)
+        raise_all(error for error in errors if not (results and isinstance(error, Unreachable)))
+        return results
+
+    def _side_by_side(
+        self, action: Callable[[NginxServer], T]
+    ) -> tuple[dict[NginxServer, T], list[RunnerError]]:
+        def attempt(server: NginxServer) -> T | RunnerError:
+            try:
+                return explained(action)(server)
+            except RunnerError as error:
+                return error
+
+        if self.servers:
+            with ThreadPoolExecutor(_SERVERS_AT_ONCE) as pool:
+                outcomes = dict(zip(self._all, pool.map(attempt, self._all), strict=True))
+        else:
+            outcomes = {server: attempt(server) for server in self._all}
+        results = {server: each for server, each in outcomes.items() if not isinstance(each, RunnerError)}
+        return results, [each for each in outcomes.values() if isinstance(each, RunnerError)]
 
 
 def _check_depth(tree: Tree, folder: Path) -> None:

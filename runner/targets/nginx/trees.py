@@ -15,44 +15,23 @@ import hashlib
 import os
 import shutil
 import stat
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
-from runner.model.release import Tree
 from runner.system import console, stopping
-from runner.system.files import CHUNK, opened_folder, read_sealed
+from runner.system.files import CHUNK, opened_folder
 from runner.system.parallel import map_batches
-from runner.targets.nginx.inventory import Entry, Inventory, take_inventory, tree_of
+from runner.targets.nginx.inventory import Entry, Inventory
 from runner.targets.nginx.layout import FILE_MODE, FOLDER_MODE, open_to_workers
+from runner.targets.nginx.parcel import Folder, Listing, Parcel, Source, digest_of
 
 DEEPEST = 32  # Linux follows 40 links in one path
 _BATCH = 500
 _FEW_FOLDERS = 32
 T = TypeVar("T")
-
-Listing: TypeAlias = dict[str, Entry | str]  # a subfolder is given by its digest
-Nested: TypeAlias = dict[str, "Entry | Nested"]
-
-
-@dataclass(frozen=True)
-class Source:
-    folder: Path  # only ever copied from
-    extras: dict[str, bytes]  # files of the tree that are not in the folder
-    donors: Sequence[Path]  # deployed sites, whose files may be linked to
-    keep_times: bool = False
-
-    def read(self, name: str, sha256: str) -> Iterable[bytes]:
-        return [self.extras[name]] if name in self.extras else read_sealed(f"{self.folder}/{name}", sha256)
-
-    def inventory(self, tree: Tree, earlier: Sequence[Inventory]) -> Inventory:
-        if self.keep_times:
-            return {name: Entry(*tree[name], int(os.stat(self.folder / name).st_mtime)) for name in tree}
-        return take_inventory(tree, lambda name: self.read(name, tree[name].sha256), earlier, time.time())
 
 
 class Trees:
@@ -60,40 +39,24 @@ class Trees:
         self._folder = folder
         self._partial = f"{folder}/.partial"
 
-    def store(self, tree: Tree, source: Source) -> str:
-        """As `store_inventory`, with times that follow from those of the donors."""
-        earlier = (self.inventory(os.path.basename(os.path.realpath(site))) for site in source.donors)
-        return self.store_inventory(source.inventory(tree, list(filter(None, earlier))), source)
-
-    def store_inventory(self, inventory: Inventory, source: Source) -> str:
-        """Make every folder present, sound and durable. Returns the digest of the top one."""
+    def store(self, parcel: Parcel, donors: Sequence[Path]) -> None:
         open_to_workers(self._folder)
-        _remove(self._partial)
-        wanted: dict[str, tuple[Listing, str]] = {}  # subfolders before the folder that links to them
-
-        def visit(nested: Nested, prefix: str) -> str:
-            listing: Listing = {
-                name: item if isinstance(item, Entry) else visit(item, f"{prefix}{name}/")
-                for name, item in nested.items()
-            }
-            wanted.setdefault(digest := _digest(listing), (listing, prefix))
-            return digest
-
-        top = visit(_nest(inventory), "")
-        present = [digest for digest in os.listdir(self._folder) if digest in wanted]
-        for digest, sound in zip(present, self._each(self._is_sound, present), strict=True):
-            if sound:
-                del wanted[digest]
-        entries = sum(len(listing) for listing, _ in wanted.values())
-        with console.progress("Copying the site", entries) as advance:
-            for digest, (listing, prefix) in wanted.items():
-                self._build(listing, prefix, source, advance)
-                self._publish(digest)
+        present = [digest for digest in os.listdir(self._folder) if digest in parcel.folders]
+        sound = set(compress(present, self._each(self._is_sound, present)))
+        self.build(parcel, [digest for digest in parcel.folders if digest not in sound], donors)
         _sync_file_system(self._folder)
-        return top
+
+    def build(self, parcel: Parcel, digests: Sequence[str], donors: Sequence[Path] = ()) -> None:
+        """Write these folders of the parcel, or mend them."""
+        _remove(self._partial)
+        entries = sum(len(parcel.folders[digest].listing) for digest in digests)
+        with console.progress("Copying the site", entries) as advance:
+            for digest in digests:
+                self._build(parcel.folders[digest], parcel.source, donors, advance)
+                self._publish(digest)
 
     def is_whole(self, top: str) -> bool:
-        """As `read`, but the workers hand back no files."""
+        """As `inventory`, but the workers hand back no files."""
         level = [top]
         while level:
             below = list(self._each(self._subfolders, level))
@@ -101,10 +64,6 @@ class Trees:
                 return False
             level = list({digest for digests in below for digest in digests or ()})
         return True
-
-    def read(self, top: str) -> Tree | None:
-        inventory = self.inventory(top)
-        return None if inventory is None else tree_of(inventory)
 
     def inventory(self, top: str) -> Inventory | None:
         """Hash every file below a digest. None if anything is missing, added or altered."""
@@ -158,17 +117,18 @@ class Trees:
                     entry.name: (_linked_digest if entry.is_symlink() else _hash)(entry.name, folder) or ""
                     for entry in entries
                 }
-            is_named_so = _digest(listing) == digest or _digest(listing, with_times=False) == digest
+            is_named_so = digest_of(listing) == digest or digest_of(listing, with_times=False) == digest
             return listing if is_named_so and os.fstat(folder).st_mode & stat.S_IXOTH else None
         finally:
             os.close(folder)
 
-    def _build(self, listing: Listing, prefix: str, source: Source, advance: Callable[[int], None]) -> None:
+    def _build(
+        self, folder: Folder, source: Source, sites: Sequence[Path], advance: Callable[[int], None]
+    ) -> None:
+        listing, prefix = folder
         os.mkdir(self._partial)
         os.chmod(self._partial, FOLDER_MODE)
-        donors = [
-            os.path.realpath(path) for site in source.donors if os.path.isdir(path := f"{site}/{prefix}")
-        ]
+        donors = [os.path.realpath(path) for site in sites if os.path.isdir(path := f"{site}/{prefix}")]
         for number, (name, item) in enumerate(listing.items()):
             if number % _BATCH == 0:
                 stopping.safe_point()
@@ -191,29 +151,6 @@ class Trees:
         for name in names:
             os.replace(f"{self._partial}/{name}", f"{final}/{name}")
         _remove(self._partial)
-
-
-def _nest(inventory: Inventory) -> Nested:
-    top: Nested = {}
-    for path, file in inventory.items():
-        *folders, name = path.split("/")
-        nested = top
-        for folder in folders:
-            inner = nested.setdefault(folder, {})
-            assert isinstance(inner, dict)
-            nested = inner
-        nested[name] = file
-    return top
-
-
-def _digest(listing: Listing, *, with_times: bool = True) -> str:
-    def content(item: Entry | str) -> str:
-        if isinstance(item, str):
-            return item
-        return f"{item.sha256}/{item.time}" if with_times else item.sha256
-
-    lines = (f"{name}/{content(item)}" for name, item in listing.items())
-    return hashlib.sha256("\0".join(sorted(lines)).encode(errors="surrogateescape")).hexdigest()[:32]
 
 
 def _linked_digest(path: str, folder: int | None = None) -> str:

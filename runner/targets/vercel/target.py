@@ -10,7 +10,7 @@ from runner.model.deployment import Behaviour, Deployment, Endpoint
 from runner.model.release import Release, Tree
 from runner.model.text import one_line
 from runner.system.secrets import credential
-from runner.targets.protocol import explained
+from runner.targets.protocol import Target, explained
 from runner.targets.vercel import checks, deploying, output, prebuilt
 from runner.targets.vercel.api import Api, production_pointer
 from runner.targets.vercel.cli import Cli
@@ -20,7 +20,7 @@ from runner.targets.vercel.switching import Switch
 _NONE = "none"
 
 
-class VercelTarget:
+class VercelTarget(Target):
     behaviour = Behaviour(clean_url_redirects=True, reorders_query=True, max_rate=100)
 
     def __init__(self, config: Config) -> None:

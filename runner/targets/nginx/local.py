@@ -1,0 +1,106 @@
+"""The connector for an nginx on the runner's own machine."""
+
+import glob
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+
+from runner.errors import RunnerError, collect
+from runner.system import processes
+from runner.system.files import sync_folder
+from runner.targets.nginx import layout
+from runner.targets.nginx.connector import (
+    Link,
+    MakeFolder,
+    Remove,
+    RemoveEmptyFolder,
+    Rename,
+    Seen,
+    Step,
+    Write,
+)
+from runner.targets.nginx.operator_config import read_local
+from runner.targets.nginx.trees import Trees
+
+
+class Local:
+    def __init__(self, root: Path, cwd: Path) -> None:
+        self.root, self._cwd = root, cwd
+        self.trees = Trees(root / "trees")
+
+    def show(self, path: Path) -> str:
+        return str(path)
+
+    def look(
+        self, *, names: Sequence[str] = (), contents: Sequence[str] = (), sha256: Sequence[str] = ()
+    ) -> Seen:
+        seen = Seen()
+        for name, path in self._matches(names):
+            seen.names.add(name)
+            if path.is_dir():
+                seen.folders.add(name)
+            if target := layout.read_link(path):
+                seen.links[name] = target
+        for name, path in self._matches(contents):
+            with suppress(FileNotFoundError, IsADirectoryError):
+                seen.contents[name] = path.read_bytes()
+        for name, path in self._matches(sha256):
+            with suppress(FileNotFoundError, IsADirectoryError), path.open("rb") as file:
+                seen.sha256[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        return seen
+
+    def read_configuration(self, pattern: str) -> list[str]:
+        return read_local(pattern)
+
+    def apply(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            path = self.root / step.path
+            match step:
+                case MakeFolder():
+                    layout.open_to_workers(path)
+                    with suppress(PermissionError):  # the root's parent may be closed to reading
+                        sync_folder(path.parent)
+                case Write(data=data):
+                    layout.write_file(path, data)
+                case Link(target=target):
+                    layout.write_link(path, target)
+                case Rename(to=to, missing_ok=missing_ok):
+                    with suppress(FileNotFoundError) if missing_ok else nullcontext():
+                        path.replace(self.root / to)
+                    sync_folder(path.parent)
+                case Remove() if os.path.lexists(path):
+                    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+                    sync_folder(path.parent)
+                case RemoveEmptyFolder():
+                    path.rmdir()
+
+    def run(self, command: Sequence[str]) -> processes.Finished:
+        return processes.run(command, cwd=self._cwd, stoppable=False)
+
+    def shell(self) -> list[str]:
+        return ["/bin/sh"]
+
+    def fetched(self, folder: Path) -> AbstractContextManager[Path]:
+        return nullcontext(folder)
+
+    def check(self, commands: Sequence[Sequence[str]]) -> list[RunnerError]:
+        errors: list[RunnerError] = []
+        for command in commands:
+            with collect(errors):
+                processes.require_program(command, self._cwd)
+        return errors
+
+    def unwritable(self, folders: Sequence[Path]) -> Path | None:
+        for folder in folders:
+            nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+            if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+                return nearest
+        return None
+
+    def _matches(self, patterns: Sequence[str]) -> Iterator[tuple[str, Path]]:
+        for pattern in patterns:
+            for name in glob.glob(pattern, root_dir=self.root):
+                yield name, self.root / name

@@ -1,0 +1,108 @@
+"""A site on its way into ROOT/trees: its folders, each named by a digest, and where its bytes come from."""
+
+import hashlib
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self, TypeAlias
+
+from runner.model.release import Tree
+from runner.system.files import read_sealed
+from runner.targets.nginx.inventory import Entry, Inventory, take_inventory
+
+Listing: TypeAlias = dict[str, Entry | str]  # a subfolder is given by its digest
+_Nested: TypeAlias = dict[str, "Entry | _Nested"]
+
+
+class Folder(NamedTuple):
+    listing: Listing
+    prefix: str  # its path in the site, with a slash at the end unless it is the top
+
+
+@dataclass(frozen=True)
+class Source:
+    folder: Path  # only ever copied from
+    extras: dict[str, bytes] = field(default_factory=dict)  # files of the tree that are not in the folder
+
+    def read(self, name: str, sha256: str) -> Iterable[bytes]:
+        return [self.extras[name]] if name in self.extras else read_sealed(f"{self.folder}/{name}", sha256)
+
+    def inventory(self, tree: Tree, earlier: Sequence[Inventory]) -> Inventory:
+        return take_inventory(tree, lambda name: self.read(name, tree[name].sha256), earlier, time.time())
+
+    def inventory_with_own_times(self, tree: Tree) -> Inventory:
+        """With the same times, nginx gives the copy the same ETag and Last-Modified."""
+        return {name: Entry(*tree[name], int(os.stat(self.folder / name).st_mtime)) for name in tree}
+
+
+class Parcel(ExitStack):
+    """Made once for all servers. Leaving its `with` block deletes what was staged for them."""
+
+    def __init__(self, inventory: Inventory, source: Source) -> None:
+        super().__init__()
+        self.inventory, self.source = inventory, source
+        self.folders = folders_of(inventory)
+        self.top = next(reversed(self.folders))
+        self._lock = threading.Lock()
+        self._staging: Path | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """A temporary folder that all servers are sent their files from. One thread at a time adds to it."""
+        with self._lock:
+            if self._staging is None:
+                self._staging = Path(
+                    self.enter_context(tempfile.TemporaryDirectory(prefix="release-runner-"))
+                )
+            yield self._staging
+
+
+def folders_of(inventory: Inventory, *, with_times: bool = True) -> dict[str, Folder]:
+    """By digest. Subfolders come before the folder that links to them, so the top one is last."""
+    folders: dict[str, Folder] = {}
+
+    def visit(nested: _Nested, prefix: str) -> str:
+        listing: Listing = {
+            name: item if isinstance(item, Entry) else visit(item, f"{prefix}{name}/")
+            for name, item in nested.items()
+        }
+        folders.setdefault(digest := digest_of(listing, with_times=with_times), Folder(listing, prefix))
+        return digest
+
+    visit(_nest(inventory), "")
+    return folders
+
+
+def is_inventory_of(top: str, inventory: Inventory) -> bool:
+    return any(top in folders_of(inventory, with_times=with_times) for with_times in (True, False))
+
+
+def digest_of(listing: Listing, *, with_times: bool = True) -> str:
+    def content(item: Entry | str) -> str:
+        if isinstance(item, str):
+            return item
+        return f"{item.sha256}/{item.time}" if with_times else item.sha256
+
+    lines = (f"{name}/{content(item)}" for name, item in listing.items())
+    return hashlib.sha256("\0".join(sorted(lines)).encode(errors="surrogateescape")).hexdigest()[:32]
+
+
+def _nest(inventory: Inventory) -> _Nested:
+    top: _Nested = {}
+    for path, file in inventory.items():
+        *folders, name = path.split("/")
+        nested = top
+        for folder in folders:
+            inner = nested.setdefault(folder, {})
+            assert isinstance(inner, dict)
+            nested = inner
+        nested[name] = file
+    return top

@@ -1,0 +1,283 @@
+"""One nginx and its root, reached through a connector."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+from runner.errors import Refused, RunnerError, Transient, Unreachable, collect
+from runner.model.deployment import Deployment, Endpoint
+from runner.model.wiring import Wiring
+from runner.system import console
+from runner.targets.nginx import probe, reserve
+from runner.targets.nginx.adoption import inventory_of_copy
+from runner.targets.nginx.connector import Connector, Link, Remove
+from runner.targets.nginx.control import NOTHING, Control
+from runner.targets.nginx.layout import ROLES
+from runner.targets.nginx.parcel import Source, is_inventory_of
+from runner.targets.nginx.releases import Releases, Shipment, shipment_of
+from runner.targets.nginx.settings import Machine
+from runner.targets.nginx.survey import ADOPTED, Selection, Survey
+from runner.targets.nginx.wiring import read_wiring
+from runner.targets.protocol import ManifestOf, explained
+
+
+class NginxServer:
+    def __init__(self, machine: Machine, connector: Connector) -> None:
+        self.name, self.live = machine.name, machine.live
+        self.machine, self.connector = machine, connector
+        self.releases = Releases(connector, machine)
+        self.peers: Sequence[NginxServer] = ()
+        self._control = Control(connector, machine)
+
+    def survey(self) -> Survey:
+        return Survey(self.connector)
+
+    @explained
+    def current(self) -> Deployment | None:
+        """What the configuration selects. After a crash before the reload, `switch` makes nginx follow."""
+        selection = Selection.of(self.connector)
+        name = selection.selected("live")
+        return self.deployment(selection, name) if name else None
+
+    def deployment(self, selection: Selection, name: str) -> Deployment:
+        url = self.machine.preview.url if selection.selected("preview") == name else ""
+        return Deployment(name, None if name.startswith(ADOPTED) else name, url)
+
+    def is_whole(self, survey: Survey, name: str) -> bool:
+        """Whether its files are as they were written, each hashed now."""
+        top = survey.tree(name)
+        return top is not None and self.connector.trees.is_whole(top)
+
+    def check(self) -> list[RunnerError]:
+        errors = self.connector.check([*filter(None, (self.machine.test, self.machine.reload))])
+        if any(isinstance(error, Unreachable) for error in errors):
+            return errors
+        can_run_commands = not errors
+        with collect(errors):
+            survey = self._check_root()
+            if can_run_commands:
+                self._check_nginx(survey)
+        return errors
+
+    def wiring(self) -> Wiring:
+        machine = self.machine
+        return read_wiring(
+            self.connector.read_configuration,
+            [machine.test, machine.reload],
+            machine.root,
+            machine.live.url,
+            machine.preview.url,
+            machine.nginx_conf,
+        )
+
+    def write(self, shipment: Shipment) -> None:
+        survey = self._with_no_trial()
+        self.releases.write(survey, shipment)
+        self.connector.apply(reserve.refill(survey))
+
+    @explained
+    def preview(self, deployment: Deployment) -> Endpoint:
+        endpoint, survey = self.machine.preview, self._ready_for(deployment)
+        if survey.selected("preview") != deployment.id or not probe.previews(endpoint, deployment):
+            self._control.select(survey, "preview", deployment.id, partial(self._await_preview, deployment))
+        return endpoint
+
+    @explained
+    def switch(self, to: Deployment, *, rollback: bool) -> None:
+        attempt = partial(self._switch, to, rollback=rollback)
+        try:
+            explained(reserve.drawing_on)(self.connector, attempt) if rollback else explained(attempt)()
+        except Refused as error:
+            if self.current() != to:
+                raise
+            # Not a refusal: the link has moved, so nginx has followed it or will at its next reload.
+            raise Transient(error.cause, error.remedy) from error
+
+    def serve_assets_of_both(self, one: Deployment, other: Deployment) -> None:
+        """nginx reads these links for each request, so no reload is needed."""
+        survey = self.survey()
+        self.connector.apply([*_beside(survey, one.id, other.id), *_beside(survey, other.id, one.id)])
+
+    def mend(self, manifest_of: ManifestOf) -> None:
+        def attempt() -> None:
+            survey = self._with_no_trial()
+            if self._needs_mending(survey):
+                self._mended(survey, survey.in_use(), manifest_of)
+                # nginx may have started with the empty files.
+                self._control.test()
+                self._control.reload()
+
+        reserve.drawing_on(self.connector, attempt)
+
+    def prune(self, keep: Collection[str]) -> None:
+        survey = self._with_no_trial()
+        live = survey.selected("live")
+        if live and (other := survey.beside(live)) and survey.is_newer(live, than=other):
+            # Every server has moved forward by now. What stays of the older assets is the release's choice.
+            self.connector.apply([Remove(f"releases/{live}/site.beside")])
+        self.releases.remove_all_but(survey, {*keep, *survey.in_use(), *filter(None, [survey.previous()])})
+
+    def _switch(self, to: Deployment, *, rollback: bool) -> None:
+        survey = self._ready_for(to)
+        leaving = survey.selected("live")
+        # A disk with no room for the way back takes no step forward.
+        steps = [] if rollback else reserve.refill(survey)
+        if leaving and (rollback or survey.is_newer(leaving, than=to.id)):
+            # Pages of the newer release are still open in browsers, and `to` has kept none of its assets.
+            steps += _beside(survey, to.id, leaving)
+        elif not (self.peers or leaving == to.id):
+            steps.append(Remove(f"releases/{to.id}/site.beside"))
+        self.connector.apply(steps)
+        self._control.select(survey, "live", to.id, partial(self._await_live, survey, to))
+
+    def _ready_for(self, deployment: Deployment) -> Survey:
+        """Mend or fetch whatever would keep nginx from loading it."""
+        survey, name = self._with_no_trial(), deployment.id
+        survey = self._mended(survey, list(dict.fromkeys([name, *survey.in_use()])))
+        if not survey.can_be_loaded(name) and self._fetch(name):
+            survey = self.survey()
+        if not survey.can_be_loaded(name):
+            raise Refused(
+                f"deployment {name} is missing from {self.connector.show(survey.root / 'releases')}, "
+                "or damaged",
+                "release its inputs again, or choose another deployment",
+            )
+        return survey
+
+    def _with_no_trial(self) -> Survey:
+        survey = self.survey()
+        if survey.is_on_trial():
+            self._control.end_trials(survey)
+            return self.survey()
+        return survey
+
+    def _needs_mending(self, survey: Survey) -> bool:
+        return self._control.lacks_tables(survey) or any(map(survey.has_emptied_files, survey.in_use()))
+
+    def _mended(self, survey: Survey, names: list[str], manifest_of: ManifestOf | None = None) -> Survey:
+        emptied = list(filter(survey.has_emptied_files, names))
+        if not (emptied or self._control.lacks_tables(survey)):
+            return survey
+        for name in emptied:
+            release = self.releases.release(name)
+            if not (release or name.startswith(ADOPTED)) and manifest_of:
+                release = manifest_of(name)
+            if release or name.startswith(ADOPTED):
+                self.releases.derive_again(survey, name, release)
+                console.warn(
+                    f"mended the empty files in {self.connector.show(survey.root / 'releases' / name)}"
+                )
+            elif name == survey.selected("preview"):
+                self.connector.apply([Link("preview", NOTHING)])  # or nginx would refuse every reload
+        self.connector.apply([self._control.include_tables(survey)])
+        return self.survey()
+
+    def _fetch(self, name: str) -> bool:
+        """Copy a deployment from the first other server that holds it whole."""
+        for peer in self.peers:
+            with ExitStack() as cleanup:
+                shipment = None
+                with suppress(Unreachable):
+                    shipment = cleanup.enter_context(peer._copy_of(name))
+                if shipment:
+                    console.say(f"copying {name} from {peer.name} to {self.name}")
+                    self.write(shipment)
+                    return True
+        return False
+
+    @contextmanager
+    def _copy_of(self, name: str) -> Iterator[Shipment | None]:
+        survey = self.survey()
+        top, release = survey.tree(name), self.releases.release(name) if name in survey.records else None
+        if not (top and (release or name.startswith(ADOPTED))):
+            yield None
+            return
+        with self.connector.fetched(survey.root / "trees" / top) as folder:
+            if not is_inventory_of(top, found := inventory_of_copy(folder)):
+                yield None
+                return
+            inventory = self.releases.inventory(survey, name) or found
+            with shipment_of(name, release, inventory, Source(folder)) as shipment:
+                yield shipment
+
+    def _await_preview(self, deployment: Deployment) -> None:
+        endpoint = self.machine.preview
+        if probe.wait_out_old_workers(lambda: probe.previews(endpoint, deployment)):
+            return
+        if (loaded := probe.loaded(endpoint)) and loaded[0] != deployment.id:
+            raise self._failed_reload(f"{endpoint.url} still shows {loaded[0]}")
+        self._warn_of_reload(endpoint, deployment)
+
+    def _await_live(self, before: Survey, to: Deployment) -> None:
+        previewed = before.selected("preview")
+        expected = to.id if before.has_file(to.id, probe.NAMES_ITSELF) else None
+
+        def has_loaded() -> bool | None:
+            if not before.has_file(previewed, probe.NAMES_LIVE):
+                return None
+            loaded = probe.loaded(self.machine.preview)
+            return loaded and loaded[1] == expected
+
+        def is_right() -> bool | None:
+            # A cache in front of live is purged only after the switch, so the preview is believed first.
+            verdict = has_loaded()
+            return probe.serves(self.live, to) if verdict is None else verdict
+
+        if probe.wait_out_old_workers(is_right):
+            return
+        if has_loaded() is False and not probe.serves(self.live, to):
+            raise self._failed_reload("its old workers still serve what was live")
+        self._warn_of_reload(self.live, to)
+
+    def _failed_reload(self, sign: str) -> Refused:
+        return Refused(
+            f"the reload failed inside {self.machine.nginx}: the command exited 0, but after "
+            f"{probe.PATIENCE_SECONDS:g} s {sign}",
+            "nginx's error log has the cause, such as a port that is in use; correct it, then start again",
+        )
+
+    def _warn_of_reload(self, endpoint: Endpoint, deployment: Deployment) -> None:
+        """With no word from nginx itself, the caller's own wait for the marker is the verdict."""
+        console.warn(
+            f"{endpoint.url} does not show {deployment.id} yet. Unless a cache is in the way, "
+            f"{self.machine.nginx} lacks the include or failed to reload: see its error log"
+        )
+
+    def _check_root(self) -> Survey:
+        root, show = self.connector.root, self.connector.show
+        if closed := self.connector.unwritable([root, root / "http", root / "releases", root / "trees"]):
+            raise Refused(
+                f"{show(closed)} is not a folder that this account can write to, "
+                "and [deploy] root needs that",
+                f"create {show(root)} and give it to this account",
+            )
+        survey = self.survey()
+        seen = survey.seen
+        for role in (role for role in ROLES if role in seen.names and role not in seen.links):
+            if role not in seen.folders or any(name.startswith(f"{role}/") for name in seen.names):
+                raise Refused(
+                    f"{show(root / role)} holds files that the runner did not write", "move them elsewhere"
+                )
+        _ = survey.records  # refuses a newer format
+        return survey
+
+    def _check_nginx(self, survey: Survey) -> None:
+        if survey.is_on_trial():  # the test would judge a link that is about to be undone
+            return
+        if not self._needs_mending(survey):
+            self._control.test()
+            return
+        root = self.connector.show(survey.root)
+        raise Refused(
+            f"configuration under {root} is empty or missing, as after a power cut, so nginx may not start",
+            "`release-runner run` and `rollback` write it again. If `run` gave this message, the ledger has "
+            f"lost that release too: go back with `rollback --to ID`, or else remove the link {root}/live, "
+            "which takes the site down until the next release",
+        )
+
+
+def _beside(survey: Survey, name: str, other: str) -> list[Link]:
+    """Let one deployment serve the hashed assets of another, where it has no such file itself."""
+    if name == other or not (survey.tree(name) and survey.tree(other, "assets")):
+        return []
+    return [Link(f"releases/{name}/site.beside", f"../{other}/assets")]
