@@ -34,3 +34,5 @@ class Behaviour:
     # It merges a request's query into the target's own in an order of its choosing.
     reorders_query: bool = False
     max_rate: float = 0  # requests a second that it tolerates; 0 is no limit
+    # Its operator sets the server up, so faults that only its configuration can mend are noted and pass.
+    set_up_by_operator: bool = False

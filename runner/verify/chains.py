@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from runner.model.content_types import DEFAULT, content_type
+from runner.model.routing import is_asset, is_under
 from runner.verify import urls
-from runner.verify.checks import Promises
 from runner.verify.exchange import PEEK, REDIRECTS, Conversation, Reply, Request
 from runner.verify.findings import Fault, Outcome
 from runner.verify.job import Sweep
+from runner.verify.promises import Promises
 from runner.verify.symptoms import symptom_of
 
 PEEK_BYTES = 2_000_000
@@ -33,6 +33,13 @@ def usable(reply: Reply) -> Reply:
     return reply
 
 
+def require_status(reply: Reply, status: int) -> None:
+    if reply.status != status:
+        detail = f"to {urls.parts_of(reply.location)[0]}" if reply.location else ""
+        absent = reply.status in (404, 410)
+        raise Fault(f"answers {reply.status}, not {status}", detail, absent=absent, symptom=symptom_of(reply))
+
+
 def location_of(url: str, reply: Reply) -> str:
     if not reply.location:
         raise Fault(f"answers {reply.status} with no Location")
@@ -49,10 +56,11 @@ class Chains:
         self._origins = {urls.origin_of(url) + "/" for url in (*job.hosts, *promises.media)}
         # A server behind a proxy that ends TLS writes its own redirects with http.
         self._aliases = urls.Site("http:" + urls.Site(job.live.url).url.partition(":")[2], *job.aliases)
+        self._rest_of_host = urls.Site(job.live.url).url
         self._catch_alls: dict[str, str] = {}
 
     def far_end(self, source: str, target: str, *, invented: bool = False) -> Conversation[None]:
-        """Judge where a mapping leads, once its own reply has been found right."""
+        """Judge where a redirect leads, once its own reply has been found right."""
         try:
             end = yield from self.follow(target, came_from=source)
             self._refuse_stand_ins(end)
@@ -65,15 +73,14 @@ class Chains:
         """Judge a URL that must answer with something of its own."""
         end = yield from self.follow(self._site.url + target)
         self._refuse_stand_ins(end)
-        path = urls.path_of(target)
-        if self._promises.redirects.match(path) or self._promises.files_near(path) or self._promises.fallback:
+        if self._promises.has_its_own_answer(target):
             return
         if (yield from self.is_catch_all(target, end.reply)):
             raise Fault("gets the same page as any URL beside it: a login page or a catch-all", far_end=True)
 
     def is_catch_all(self, target: str, reply: Reply) -> Conversation[bool]:
         address = urls.parts_of(target)[0]
-        if address == "/" or not reply.sha256:
+        if address in ("/", self._promises.base + "/") or not reply.sha256:
             return False
         folder = address.rstrip("/").rpartition("/")[0]
         if folder not in self._catch_alls:
@@ -109,10 +116,12 @@ class Chains:
     def _request(self, url: str) -> Request:
         if item := self._promises.media.get(urls.normal(urls.parts_of(url)[0])):
             # Its own check reads every byte.
-            return Request(url, PEEK_BYTES, PEEK, "0-0" if item.size else "")
+            return Request(url, PEEK_BYTES, PEEK, range="0-0" if item.size else "")
         target = self._aliases.relative(self._site.relative(url))
         if target.startswith("/"):
-            return Request(self._site.url + target, PEEK_BYTES, PEEK)
+            # Only live has what lies beside a site under a path.
+            is_own = is_under(urls.path_of(target), self._promises.release.serving.base)
+            return Request((self._site.url if is_own else self._rest_of_host) + target, PEEK_BYTES, PEEK)
         if not url.startswith(tuple(self._origins)):
             raise Fault(ELSEWHERE, urls.parts_of(url)[0], Outcome.UNPROVEN)
         return Request(url, PEEK_BYTES, PEEK)
@@ -123,9 +132,9 @@ class Chains:
         if not path.startswith("/") or any(file.sha256 == served for file in self._promises.files_near(path)):
             return
         detail = end.target if end.redirected else ""
-        fallback, not_found = self._promises.fallback, self._promises.not_found
+        fallback, not_found = self._promises.catch_all_for(end.target), self._promises.not_found
         if fallback and served == fallback.sha256:
-            if content_type(path) in (DEFAULT, "text/html"):
+            if not is_asset(path):
                 raise Fault(ON_FALLBACK, detail, Outcome.UNPROVEN)
             raise Fault("ends at a missing file, for which the fallback answers", detail, far_end=True)
         if not_found and served == not_found.sha256:

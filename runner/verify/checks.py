@@ -1,89 +1,118 @@
 """The checks that a release calls for, made one at a time: there may be a million."""
 
 import re
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from urllib.parse import unquote
 
-from runner.model.release import MARKER_PATH, File, Mapping, Release
-from runner.model.routing import SPLAT, STATIC, RedirectTable, encode_path, page_paths
+from runner.model.release import File, Mapping, Tree
+from runner.model.routing import SPLAT, Request, Why, composed_names, encode_path, twin_of
+from runner.model.rule_examples import examples, header_examples
+from runner.model.rules import GROUP
 from runner.verify import urls
-from runner.verify.exchange import quickly
+from runner.verify.chains import IMPOSSIBLE
 from runner.verify.findings import Check, Kind
+from runner.verify.promises import Promises
 
 # Deep, and in need of escapes, so that a host that decodes or cuts what `*` matched is caught.
 _INVENTED_RESTS = ("release-runner/Splat test-é.html", "splat-test")
 _EXAMPLES_TRIED = 20
+_MOST_REVISITS = 100
 _NEEDS_NO_ESCAPE = re.compile(r"[A-Za-z0-9/._-]*").fullmatch
 
 
-class Promises:
-    """What a release says of each path."""
+class Checklist:
+    def __init__(self, promises: Promises, site: urls.Site) -> None:
+        self._promises = promises
+        self._release = promises.release
+        self._router = promises.router
+        self._site = site
 
-    def __init__(self, release: Release) -> None:
-        self.release = release
-        self.redirects = RedirectTable(release.mappings)
-        self.pages = page_paths(release)
-        self.pages.pop(MARKER_PATH, None)
-        if release.mappings:
-            for hidden in [path for path in self.pages if self.redirects.match(path)]:
-                del self.pages[hidden]
-        self.media = {urls.normal(urls.resolve(item.url, "")): item for item in release.media}
-        self.fallback = self._named(release.serving.fallback)
-        self.not_found = self._named(release.serving.not_found or "404.html")
+    def first(self) -> Iterator[Check]:
+        """The marker, and the self-tests: checks that must fail."""
+        yield Check(Kind.MARKER, self._promises.marker)
+        yield Check(Kind.SELF_TEST, self._promises.marker, file=File("0" * 64, 0))
+        impossible = f"{self._promises.base}/{IMPOSSIBLE}"
+        if self._promises.answer(impossible).status in (404, 410):
+            yield Check(Kind.SELF_TEST, impossible)
 
-    def _named(self, name: str | None) -> File | None:
-        root = STATIC if self.release.serving.prebuilt else ""
-        return self.release.site.get(root + name.lstrip("/")) if name else None
-
-    def file_at(self, path: str) -> File | None:
-        name = self.pages.get(path)
-        return None if name is None else self.release.site[name]
-
-    def files_near(self, path: str) -> list[File]:
-        """The files that a server might give for `path` under another of its spellings."""
-        stem = urls.clean_stem(path)
-        return [file for end in ("", "/", ".html") if (file := self.file_at(stem + end))]
-
-    def covers(self, target: str) -> bool:
-        """Whether the check of a file or a mapping sends this very request."""
-        path = unquote(target)
-        row = self.redirects.match(path)
-        return encode_path(path) == target and (path in self.pages or (row is not None and not row.is_splat))
-
-    def page_checks(self) -> Iterator[Check]:
-        site, kind = self.release.site, Kind.PAGE
-        for path, name in self.pages.items():
+    def pages(self) -> Iterator[Check]:
+        site, has_headers = self._release.site, bool(self._release.headers)
+        for path, name in self._promises.pages.items():
             target = path if _NEEDS_NO_ESCAPE(path) else encode_path(path)
-            yield quickly(Check, (kind, target, name, site[name], None, False))
+            headers = self._router.headers(Request(path)) if has_headers else ()
+            yield Check(Kind.PAGE, target, name, site[name], headers)
 
-    def media_checks(self) -> Iterator[Check]:
-        for item in self.release.media:
+    def kept(self, assets: Tree) -> Iterator[Check]:
+        for name, file in assets.items():
+            target = f"{self._promises.base}/{encode_path(name)}"
+            if self._promises.answer(target).why in (Why.MISSING, Why.FALLBACK):
+                yield Check(Kind.KEPT, target, name, file)
+
+    def media(self) -> Iterator[Check]:
+        for item in self._release.media:
             yield Check(Kind.MEDIA, urls.resolve(item.url, ""), item.path, File(item.sha256, item.size))
 
-    def mapping_checks(self, site: urls.Site) -> Iterator[Check]:
-        for row in self.release.mappings:
-            if row.is_splat:
-                yield from self._splat_checks(row, site)
-            elif row.source != MARKER_PATH:
-                yield Check(Kind.MAPPING, encode_path(row.source), mapping=row)
+    def routes(self) -> Iterator[Check]:
+        """Every redirect, rule and header rule that answers some request."""
+        for row in self._release.mappings:
+            yield from self._splat_checks(row) if row.is_splat else self._exact_checks(row)
+            if row.either_slash and (twin := twin_of(row.source)) and self._router.answer(twin).rule == row:
+                yield Check(Kind.SPELLING, encode_path(twin))
+        for rule in self._release.rules:
+            kind = Kind.MAPPING if rule.is_redirect else Kind.RULE
+            for request in examples(self._router, rule):
+                invented = bool(GROUP.search(rule.target))
+                yield Check(kind, _target_of(request), rule=rule, invented=invented, host=request.host)
+        requests = (one for rule in self._release.headers for one in header_examples(self._router, rule))
+        for request in dict.fromkeys(requests):
+            yield Check(Kind.HEADER_RULE, _target_of(request), host=request.host)
 
-    def _splat_checks(self, row: Mapping, site: urls.Site) -> Iterator[Check]:
+    def extras(self) -> Iterator[Check]:
+        """Names with accents as people type them, and a script that does not exist."""
+        if self._release.serving.prebuilt:
+            return
+        composed = set(composed_names(self._release).values())
+        for path, name in self._promises.pages.items() if composed else ():
+            typed = unicodedata.normalize("NFC", path) if name in composed else None
+            if typed and self._router.answer(typed).file == name:
+                yield Check(Kind.ACCENTS, encode_path(typed))
+        script = f"{self._promises.base}/{IMPOSSIBLE}.js"
+        if self._promises.fallback and self._promises.answer(script).why is Why.MISSING:
+            yield Check(Kind.MISSING_ASSET, script)
+
+    def revisits(self, base: Promises) -> Iterator[Check]:
+        """Changed files. Those of the same size come first, since nginx's ETag holds the size."""
+        site = self._release.site
+        changed = sorted(
+            (old.size != site[name].size, path, name)
+            for path, name in self._promises.pages.items()
+            if (old := base.file_at(path)) and old != site[name]
+        )
+        for _, path, name in changed[:_MOST_REVISITS]:
+            yield Check(Kind.REVISIT, encode_path(path), name, site[name])
+
+    def _exact_checks(self, row: Mapping) -> Iterator[Check]:
+        if self._router.answer(row.source).rule == row:
+            yield Check(Kind.MAPPING, encode_path(row.source), rule=row)
+
+    def _splat_checks(self, row: Mapping) -> Iterator[Check]:
         """One invented path, and one that should lead to a real file if there is such a path."""
-        for rests, invented in ((_INVENTED_RESTS, SPLAT in row.target), (self._real_rests(row, site), False)):
+        for rests, invented in ((_INVENTED_RESTS, SPLAT in row.target), (self._real_rests(row), False)):
             paths = (row.source[:-1] + rest for rest in rests)
-            if path := next((path for path in paths if self.redirects.match(path) == row), None):
-                yield Check(Kind.MAPPING, encode_path(path), mapping=row, invented=invented)
+            if path := next((path for path in paths if self._router.answer(path).rule == row), None):
+                yield Check(Kind.MAPPING, encode_path(path), rule=row, invented=invented)
 
-    def _real_rests(self, row: Mapping, site: urls.Site) -> Iterable[str]:
+    def _real_rests(self, row: Mapping) -> Iterable[str]:
         address = urls.parts_of(row.target)[0]
         if address.count(SPLAT) != 1:
             return []
         before, after = map(unquote, address.split(SPLAT))
         return [
             found[len(start) : len(found) - len(after)]
-            for start in (before, site.relative(before))
+            for start in dict.fromkeys((before, self._site.relative(before)))
             for at in [bisect_left(self._destinations, start)]
             for found in self._destinations[at : at + _EXAMPLES_TRIED]
             if found.startswith(start) and found[len(start) :].endswith(after)
@@ -91,4 +120,8 @@ class Promises:
 
     @cached_property
     def _destinations(self) -> list[str]:
-        return sorted([*self.pages, *(unquote(item.url) for item in self.release.media)])
+        return sorted([*self._promises.pages, *(unquote(item.url) for item in self._release.media)])
+
+
+def _target_of(request: Request) -> str:
+    return encode_path(request.path) + (f"?{request.query}" if request.query else "")

@@ -11,9 +11,9 @@ from runner.model.release import Release
 from runner.model.routing import encode_path
 from runner.verify import urls
 from runner.verify.chains import ELSEWHERE, location_of, usable
-from runner.verify.checks import Promises
 from runner.verify.exchange import REDIRECTS, TEXT, Conversation, Request
 from runner.verify.findings import Check, Fault, Finding, Kind, Outcome
+from runner.verify.promises import Promises
 
 _ROBOTS = "/robots.txt"
 _SITEMAP_NAME = re.compile(r"/[^/]*sitemap[^/]*\.xml(\.gz)?")
@@ -28,24 +28,24 @@ class _Source(NamedTuple):
 
 
 class Discovery:
-    def __init__(self, promises: Promises, site: urls.Site, live_url: str) -> None:
+    def __init__(self, promises: Promises, site: urls.Site, live_urls: Iterable[str]) -> None:
         self.targets: set[str] = set()  # that no other check covers
         self.findings: list[Finding] = []
         self._promises = promises
         self._site = site
-        self._names = {sitemaps.site_name(site.url), sitemaps.site_name(live_url)}
+        self._names = set(map(sitemaps.site_name, (site.url, *live_urls)))
         self.read: set[str] = set()  # the sitemaps themselves
 
     def explore(
         self, run: Callable[[Iterable[Conversation[list[_Source]]]], Iterator[list[_Source]]]
     ) -> None:
         """Read the sitemaps as the server gives them, since a function may render them."""
-        pages = self._promises.pages
-        roots = [path for path in pages if "sitemap" in path and _SITEMAP_NAME.fullmatch(path)]
+        pages, base = self._promises.pages, self._promises.release.serving.base
+        roots = [path for path in pages if "sitemap" in path and _SITEMAP_NAME.fullmatch(path, len(base))]
         if self._promises.release.serving.prebuilt:
             roots += ["/sitemap.xml", _ROBOTS]
-        elif _ROBOTS in pages:
-            roots.append(_ROBOTS)
+        elif base + _ROBOTS in pages:
+            roots.append(base + _ROBOTS)
         sources = [_Source(encode_path(path), False) for path in roots]
         for _ in range(sitemaps.MAX_NESTING + 1):
             level = {source.target: source for source in sorted(sources) if source.target not in self.read}
@@ -60,7 +60,7 @@ class Discovery:
     def _read(self, source: _Source) -> Conversation[list[_Source]]:
         try:
             body = yield from self._fetch(source)
-            if source.target == _ROBOTS:
+            if source.target == self._promises.base + _ROBOTS:
                 named = _SITEMAP_LINE.findall(body.decode("utf-8-sig", errors="replace"))
                 return [_Source(target, False) for target in self._on_site(named)]
             return self._take(source, body)

@@ -13,13 +13,19 @@ T = TypeVar("T")
 WHOLE = "whole"  # to hash all of it
 PEEK = "peek"  # to see that it answers
 TEXT = "text"  # to keep it
+HEADERS = "headers"  # to hash all of it, and keep the reply's headers
+RAW = "raw"  # to hash it as it is sent, whatever its Content-Encoding
+
+Headers = tuple[tuple[str, str], ...]
 
 
 class Request(NamedTuple):
     url: str
     limit: int  # of decoded bytes; reading stops past it
     purpose: str = WHOLE
+    expects: str = ""  # a SHA-256. The headers of a reply that has it need not be read
     range: str = ""
+    sends: tuple[str, ...] = ()  # further header lines
     patient: bool = True  # ask again while the answer is unknown
     fresh: bool = False  # on a connection of its own
     wait: float = 0  # seconds before it is sent
@@ -34,12 +40,14 @@ class Reply(NamedTuple):
     content_range: str = ""
     fault: str = ""  # why it cannot be judged; unless `unknown`, that is the server's failure
     unknown: bool = False
-    cached: bool = False  # of a reply other than 200: a cache in front of the site says that it answered
+    cached: bool = False  # a cache in front of the site says that it answered
     body: bytes = b""
+    encoding: str = ""
+    headers: Headers = ()  # names in lower case; the values of a repeated one are joined
 
+    def header(self, name: str) -> str:
+        return next((value for sent, value in self.headers if sent == name), "")
 
-# Makes a NamedTuple from all its fields, far sooner than its constructor does. For the usual page only.
-quickly = tuple.__new__
 
 Conversation = Generator[Request, Reply, T]
 Trail = list[tuple[Request, Reply]]

@@ -1,10 +1,13 @@
 """Checks, and what can come of one that does not simply pass."""
 
+import shlex
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from runner.model.release import File, Mapping
+from runner.model.rules import Rule
+from runner.verify.exchange import Headers
 from runner.verify.symptoms import Symptom
 from runner.verify.urls import Site, origin_of
 
@@ -13,11 +16,24 @@ class Kind(StrEnum):
     MARKER = "release marker"
     SELF_TEST = "self-test"
     PAGE = "site file"
+    KEPT = "kept asset"
     MEDIA = "media file"
     MAPPING = "redirect"
+    RULE = "rewrite"  # a rule that answers with a page, and status 200, 404 or 410
+    HEADER_RULE = "header example"
+    SPELLING = "second redirect spelling"
+    ACCENTS = "accented name"
+    MISSING_ASSET = "missing asset"
+    REVISIT = "conditional request"
+    DROPPED = "dropped URL"
     KEEP = "keep URL"
     SITEMAP = "sitemap URL"
     RECORDED = "recorded response"
+    COMPARED = "URL of live"
+
+
+# What a plain web server gets wrong, unless release-runner configures it. Only a candidate is asked.
+EXTRAS = (Kind.ACCENTS, Kind.MISSING_ASSET, Kind.REVISIT)
 
 
 class Check(NamedTuple):
@@ -25,8 +41,10 @@ class Check(NamedTuple):
     target: str  # path and query as they are sent; for media, the URL
     name: str = ""  # of the file
     file: File | None = None
-    mapping: Mapping | None = None
-    invented: bool = False  # made up to try a splat, so nothing need exist where it leads
+    headers: Headers = ()  # that the header rules give it
+    rule: Mapping | Rule | None = None
+    invented: bool = False  # made up to try a pattern, so nothing need exist where it leads
+    host: str = ""  # the alias that it is asked under
 
 
 class Outcome(StrEnum):
@@ -36,6 +54,7 @@ class Outcome(StrEnum):
     ALREADY_BROKEN = "already broken"
     ALLOWED = "allowed"
     PROTECTED = "protected"  # it answers 401 or 403, as release.toml declares
+    NOTED = "noted"  # one of EXTRAS, which this release does not make worse or cannot mend
     UNPROVEN = "unproven"  # right as far as it could be followed
 
 
@@ -88,4 +107,7 @@ class Fault(Exception):
 
     def finding(self, check: Check, site: Site) -> Finding:
         fields: dict[str, Any] = vars(self) | {"url": self.url or site.absolute(check.target)}
+        if check.host:
+            fields["cause"] += f", when asked as {check.host}"
+            fields["curl"] = f"-H {shlex.quote('Host: ' + check.host)}"
         return Finding(kind=check.kind, target=check.target, **fields)

@@ -1,12 +1,16 @@
 """What a sweep is asked to do."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from runner.model.config.verify import VerifyConfig
 from runner.model.deployment import Behaviour, Endpoint
-from runner.model.release import Release
+from runner.model.release import Release, Tree
+from runner.verify.compared_urls import ComparedUrls
+from runner.verify.promises import Promises
+from runner.verify.urls import Site
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,11 +23,46 @@ class Sweep:
     aliases: Sequence[str] = ()  # the site's other domains, as URLs; followed on `endpoint` too
     hosts: Sequence[str] = ()  # further URLs that release.toml names
     base: Release | None = None
+    base_is_foreign: bool = False  # release-runner did not release it, so only its files are known
     keep: Sequence[str] = ()
+    kept_assets: Tree = field(default_factory=dict)  # of earlier releases, which the deployment serves too
     after_switch: bool = False
     excused: Collection[str] = ()  # Report.excused of the approved sweep
+    extras: bool = True  # False to replay a recording of format 1, which did not ask for `findings.EXTRAS`
+    # For `scope = "changed"`: the site files and media URLs that the changed pages load. None is every URL.
+    loaded: Collection[str] | None = None
     sample: int | None = None  # check only so many URLs, and the marker
     # None draws the sample afresh. Seeds 0, 1, 2... give samples that rotate until they cover the site.
     seed: int | None = None
     media: bool = True
+    will_compare: bool = False  # keep in the report what `compare_with_live` would otherwise ask again
     observations: Path | None = None  # where to keep every reply, for a replay
+
+    @cached_property
+    def promises(self) -> Promises:
+        return Promises(self.release)
+
+    @cached_property
+    def base_promises(self) -> Promises | None:
+        return Promises(self.base) if self.base else None
+
+    @property
+    def site_urls(self) -> list[str]:
+        """The site's own address, which is not `live.url` when that names one server of several."""
+        return [url for url in (self.live.url, self.live.asked_as, self.endpoint.asked_as) if url]
+
+    @cached_property
+    def site(self) -> Site:
+        return Site(self.endpoint.url, *self.site_urls)
+
+    @property
+    def is_of_live(self) -> bool:
+        return self.after_switch or Site(self.live.url).url == self.site.url
+
+    @cached_property
+    def compared(self) -> ComparedUrls:
+        return ComparedUrls(self.promises, self.base_promises, base_is_foreign=self.base_is_foreign)
+
+    @cached_property
+    def remember(self) -> Collection[str]:
+        return self.compared.swept() if self.will_compare else ()

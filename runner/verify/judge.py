@@ -2,31 +2,31 @@
 
 - A reply that is unknown never passes, and one that is malformed fails its own URL alone.
 - Only origins that release.toml names are asked. The site's own URLs are asked of the server under test.
-- A mapping's own status and Location are judged before its far end, so no excuse for one hides the other.
-- A cause names no URL, and a detail names no server: equal faults compare equal on preview and live.
+- A redirect's own status and Location are judged before the URL that it leads to, so that an excuse for
+  one cannot hide a fault of the other.
+- A cause names no URL, and a detail names no server. So the same fault compares equal on preview and live.
 """
 
 import json
 
-from runner.model.content_types import content_type
-from runner.model.release import MARKER_PATH, File, Mapping
-from runner.model.routing import target_for, with_query
+from runner.model.routing import Answer, Why, with_query
+from runner.model.rules import Rule
 from runner.verify import urls
-from runner.verify.browser_types import is_acceptable
-from runner.verify.chains import PEEK_BYTES, Chains, location_of, usable
-from runner.verify.checks import Promises
-from runner.verify.exchange import PEEK, REDIRECTS, TEXT, WHOLE, Conversation, Reply, Request, quickly
+from runner.verify.chains import PEEK_BYTES, Chains, location_of, require_status, usable
+from runner.verify.exchange import HEADERS, PEEK, REDIRECTS, TEXT, WHOLE, Conversation, Reply, Request
+from runner.verify.files import EXCESS_BYTES, FileJudge
 from runner.verify.findings import Check, Fault, Finding, Kind, Outcome
 from runner.verify.job import Sweep
+from runner.verify.locations import Locations, on_alias
+from runner.verify.promises import Promises
 from runner.verify.symptoms import Symptom, symptom_of
 
 # Its escapes change meaning if a host decodes them.
 QUERY = "release-runner=a%26b%20c%2Fd&v=1"
-EXCESS_BYTES = 16_000_000
 MARKER_BYTES = 4096
-_CLEAN_URL_HOPS = 3
 OPEN = "is open to everyone, although `protected` under [verify] lists it"
-OTHER_BYTES = "has other bytes than the sealed file"
+ALIAS_ELSEWHERE = "is for an alias, and this server does not give this release under that name"
+_CLEAN_URL_HOPS = 3
 
 
 def release_named_by(reply: Reply) -> str | None:
@@ -41,65 +41,71 @@ class Judge:
     def __init__(self, job: Sweep, promises: Promises, site: urls.Site) -> None:
         self.site = site
         self.chains = Chains(job, promises, site)
+        self.files = FileJudge(job, promises, site)
+        self.locations = Locations(site, job.behaviour)
         self._promises = promises
         self._behaviour = job.behaviour
-        self._rewritten = urls.Patterns(job.settings.rewritten) or None
+        self._serves_alias: dict[str, bool] = {}
         self._ways = {
             Kind.MARKER: self._marker,
             Kind.SELF_TEST: self._self_test,
             Kind.PAGE: self._page,
-            Kind.MEDIA: self._media,
-            Kind.MAPPING: self._mapping,
-            Kind.KEEP: self._listed,
-            Kind.SITEMAP: self._listed,
+            Kind.KEPT: self._page,
+            Kind.MEDIA: self.files.media,
+            Kind.REVISIT: self.files.revisit,
+            Kind.DROPPED: self.files.dropped,
+            Kind.MISSING_ASSET: self._missing_asset,
+            Kind.MAPPING: self._redirect_to_its_end,
+            **dict.fromkeys((Kind.RULE, Kind.HEADER_RULE, Kind.SPELLING, Kind.ACCENTS), self._as_routed),
+            **dict.fromkeys((Kind.KEEP, Kind.SITEMAP), self._listed),
         }
 
     def examine(self, check: Check) -> Conversation[Finding | None]:
         """None if the check passes."""
         try:
+            if check.host:
+                yield from self._require_alias(check.host)
             yield from self._ways[check.kind](check)
         except Fault as fault:
             return fault.finding(check, self.site)
         return None
 
-    def page_request(self, check: Check) -> Request:
-        assert check.file
-        url, limit = self.site.url + check.target, check.file.size + EXCESS_BYTES
-        return quickly(Request, (url, limit, WHOLE, "", True, False, 0))
-
-    @staticmethod
-    def is_plainly_right(check: Check, reply: Reply) -> bool:
-        """A short way for the usual page. It passes nothing that `examine` would not."""
-        assert check.file
-        is_whole = reply.status == 200 and reply.sha256 == check.file.sha256 and not reply.fault
-        return is_whole and is_acceptable(content_type(check.name), reply.type)
-
     def examine_protected(self, check: Check) -> Conversation[Finding]:
         """For a page that nobody without a password may read. Triage accepts the refusal."""
         try:
-            reply = usable((yield self.page_request(check)))
-            _require_status(reply, 200)
+            require_status(usable((yield self.files.request(check))), 200)
             raise Fault(OPEN)
         except Fault as fault:
             return fault.finding(check, self.site)
 
     def _marker(self, check: Check) -> Conversation[None]:
-        reply = usable((yield Request(self.site.url + MARKER_PATH, MARKER_BYTES, TEXT)))
-        _require_status(reply, 200)
+        reply = usable((yield Request(self.site.url + check.target, MARKER_BYTES, TEXT)))
+        require_status(reply, 200)
         found, expected = release_named_by(reply), self._promises.release.id
         if found is None:
             raise Fault("is some other page, such as a login page or a catch-all")
         if found != expected:
             raise Fault("names another release", f"{found[:64]}, not {expected}")
 
+    def _require_alias(self, host: str) -> Conversation[None]:
+        """A server that picks its site by name would answer for the alias from live, or not at all."""
+        if host not in self._serves_alias:
+            url = self.site.url + self._promises.marker
+            reply = yield Request(url, MARKER_BYTES, TEXT, sends=_host_line(host))
+            if reply.unknown and reply.status:
+                usable(reply)
+            self._serves_alias[host] = release_named_by(reply) == self._promises.release.id
+        if not self._serves_alias[host]:
+            raise Fault(ALIAS_ELSEWHERE, outcome=Outcome.UNPROVEN)
+
     def _self_test(self, check: Check) -> Conversation[None]:
-        """What must fail is put through the real checks. A sweep in which it passes proves nothing."""
+        """Put something that must fail through the real checks. If it passes, the sweep proves nothing."""
         if check.file:
             reply = usable((yield Request(self.site.absolute(check.target), EXCESS_BYTES)))
             try:
-                self._require_bytes(reply, check.file)
+                self.files.require_bytes(reply, check.file)
             except Fault:
-                if not self.is_plainly_right(check, reply):
+                if not self.files.is_plainly_right(check, reply):
                     return
             raise Fault("passes a wrong hash")
         try:
@@ -109,18 +115,17 @@ class Judge:
                 raise
             if fault.outcome is Outcome.FAILED:
                 return
-        raise Fault(
-            "passes a URL that cannot exist: a login page or a catch-all answers", symptom=Symptom.CATCH_ALL
-        )
+        cause = "passes a URL that cannot exist: a login page or a catch-all answers"
+        raise Fault(cause, symptom=Symptom.CATCH_ALL)
 
     def _page(self, check: Check) -> Conversation[None]:
-        request = self.page_request(check)
+        request = self.files.request(check)
         reply = usable((yield request))
         if reply.status != 200:
-            _, reply = yield from self._past_clean_urls(request.url, reply, request.limit)
+            request, reply = yield from self._past_clean_urls(request, reply)
             if not self._is_error_page(check, reply.status):
-                _require_status(reply, 200)
-        self._require_file(reply, check)
+                require_status(reply, 200)
+        yield from self.files.require_file(check, request, reply)
 
     def _is_error_page(self, check: Check, status: int) -> bool:
         """Hosts differ on the status of an error page under its own name. Next.js gives /500 a 500."""
@@ -128,109 +133,101 @@ class Judge:
             return status in (404, 500)
         return status == 404 and check.file == self._promises.not_found
 
-    def _media(self, check: Check) -> Conversation[None]:
-        assert check.file
-        size = check.file.size
-        reply = usable((yield Request(check.target, size + EXCESS_BYTES)))
-        _require_status(reply, 200)
-        self._require_file(reply, check)
-        if size > 2 and content_type(check.name).startswith(("audio/", "video/")):
-            span = f"{size // 2}-{size // 2 + 1}"
-            part = usable((yield Request(check.target, PEEK_BYTES, PEEK, span)))
-            if (part.status, part.content_range, part.size) != (206, f"bytes {span}/{size}", 2):
-                detail = f"bytes={span} gave {part.status} {part.content_range}".strip()
-                raise Fault("does not serve ranges, which players need", detail, curl=f"-r {span}")
+    def _missing_asset(self, check: Check) -> Conversation[None]:
+        reply = usable((yield Request(self.site.url + check.target, PEEK_BYTES, PEEK)))
+        if not 400 <= reply.status < 500:
+            cause = f"answers {reply.status}, not 404, so a browser would take a page for a script"
+            raise Fault(cause, symptom=symptom_of(reply) or Symptom.PAGE_FOR_ASSET)
 
-    def _require_file(self, reply: Reply, check: Check) -> None:
-        assert check.file
-        expected = content_type(check.name)
-        if not (self._rewritten and self._rewritten.matching(check.target, expected)):
-            self._require_bytes(reply, check.file, is_html=expected == "text/html")
-        if not is_acceptable(expected, reply.type):
-            served = reply.type.partition(";")[0][:80] or "no type"
-            raise Fault(f"is served as {served}, which a browser will not take for {expected}")
-
-    def _require_bytes(self, reply: Reply, file: File, *, is_html: bool = False) -> None:
-        if reply.sha256 == file.sha256:
-            return
-        if not reply.sha256:
-            raise Fault("is far longer than the sealed file", f"expected {file.size:,} bytes")
-        sizes = f"{reply.size:,} bytes, SHA-256 {reply.sha256[:12]}; sealed {file.size:,}, {file.sha256[:12]}"
-        if self._promises.fallback and reply.sha256 == self._promises.fallback.sha256:
-            raise Fault("is missing: the fallback answers in its place", absent=True)
-        raise Fault(OTHER_BYTES, sizes, symptom=Symptom.OTHER_HTML if is_html else Symptom.NONE)
-
-    def _mapping(self, check: Check) -> Conversation[None]:
-        assert check.mapping
+    def _redirect_to_its_end(self, check: Check) -> Conversation[None]:
         url = self.site.url + check.target
-        target = target_for(check.mapping, urls.path_of(check.target))
-        yield from self._redirect(url, check.mapping, target)
-        try:
-            yield from self._redirect(f"{url}?{QUERY}", check.mapping, with_query(target, QUERY))
-        except Fault as fault:
-            fault.url = f"{url}?{QUERY}"
-            raise
-        yield from self.chains.far_end(url, urls.resolve(url, target), invented=check.invented)
+        yield from self._as_routed(check)
+        if "?" not in check.target:
+            try:
+                yield from self._as_routed(check._replace(target=f"{check.target}?{QUERY}"))
+            except Fault as fault:
+                fault.url = f"{url}?{QUERY}"
+                raise
+        location = self._promises.answer(check.target, check.host).location
+        assert location
+        if not check.host:
+            yield from self.chains.far_end(url, urls.resolve(url, location), invented=check.invented)
+        elif not location.startswith("/"):
+            yield from self.chains.far_end("", urls.resolve(url, location), invented=check.invented)
 
-    def _redirect(self, url: str, row: Mapping, target: str) -> Conversation[None]:
-        reply = usable((yield Request(url, PEEK_BYTES, PEEK)))
-        expected = urls.resolve(url, target)
-        if reply.status in REDIRECTS and self.difference(location_of(url, reply), expected):
-            url, reply = yield from self._past_clean_urls(url, reply, PEEK_BYTES, unless=expected)
+    def _as_routed(self, check: Check) -> Conversation[None]:
+        """Hold one request to the answer that the routing model gives it."""
+        answer = self._promises.answer(check.target, check.host)
+        if answer.location is not None:
+            yield from self._redirect(check, answer)
+            return
+        file = self._promises.release.site.get(answer.file or "")
+        limit = (file.size if file else 0) + EXCESS_BYTES
+        purpose = HEADERS if answer.headers else WHOLE
+        request = Request(self.site.url + check.target, limit, purpose, sends=_host_line(check.host))
+        request, reply = yield from self._past_clean_urls(request, usable((yield request)))
+        # A server's own error page has the server's own type.
+        headers = tuple(one for one in answer.headers if file or one[0].lower() != "content-type")
+        check = check._replace(name=answer.file or "", file=file, headers=headers)
+        # Where the release has nothing, a function or the operator's own configuration may answer.
+        if answer.why in (Why.MISSING, Why.FALLBACK):
+            if reply.status not in REDIRECTS:
+                self.files.require_headers(check, reply)
+            return
+        require_status(reply, answer.status)
+        if file:
+            yield from self.files.require_file(check, request, reply)
+        else:
+            self.files.require_headers(check, reply)
+
+    def _redirect(self, check: Check, answer: Answer) -> Conversation[None]:
+        assert answer.location
+        request = Request(self.site.url + check.target, PEEK_BYTES, PEEK, sends=_host_line(check.host))
+        reply = usable((yield request))
+
+        def resolved(reply: Reply) -> str:
+            url = f"https://{check.host}{check.target}" if check.host else request.url
+            return on_alias(location_of(url, reply), check.host)
+
+        expected = resolved(Reply(location=answer.location))
+        if reply.status == answer.status and reply.location == answer.location:
+            return
+        if reply.status in REDIRECTS and self.locations.difference(resolved(reply), expected):
+            request, reply = yield from self._past_clean_urls(request, reply, unless=expected)
         if reply.status not in REDIRECTS:
-            raise Fault(
-                f"is not in force: the source answers {reply.status}",
-                absent=reply.status < 500,
-                symptom=symptom_of(reply),
-            )
-        found = location_of(url, reply)
-        if cause := self.difference(found, expected):
+            cause = f"is not in force: the source answers {reply.status}"
+            raise Fault(cause, absent=reply.status < 500, symptom=symptom_of(reply))
+        found = resolved(reply)
+        cause = self.locations.difference(found, expected)
+        if cause and isinstance(answer.rule, Rule) and answer.rule.query and self._behaviour.reorders_query:
+            # A host that merges queries cannot drop the one that the rule matched.
+            cause = self.locations.difference(found, with_query(expected, urls.parts_of(check.target)[1]))
+        if cause:
             raise Fault(cause, f"to {self.site.relative(found)}, not {self.site.relative(expected)}")
-        if reply.status != row.status:
-            raise Fault(f"answers {reply.status}, not {row.status}")
-
-    def difference(self, found: str, expected: str) -> str:
-        """How one resolved Location differs in meaning from another; empty if it does not."""
-        address, query, fragment = urls.parts_of(urls.normal(self.site.relative(found)))
-        right_address, right_query, right_fragment = urls.parts_of(urls.normal(self.site.relative(expected)))
-        if address != right_address:
-            return "leads elsewhere"
-        reordered = self._behaviour.reorders_query and urls.query_pairs(query) == urls.query_pairs(
-            right_query
-        )
-        if query != right_query and not reordered:
-            if not query or ("release-runner=" in right_query and "release-runner=" not in query):
-                return "drops the query"
-            return "decodes or changes the query"
-        return "" if fragment == right_fragment else "changes the fragment"
+        if reply.status != answer.status:
+            raise Fault(f"answers {reply.status}, not {answer.status}")
 
     def _past_clean_urls(
-        self, url: str, reply: Reply, limit: int, unless: str = ""
-    ) -> Conversation[tuple[str, Reply]]:
+        self, request: Request, reply: Reply, unless: str = ""
+    ) -> Conversation[tuple[Request, Reply]]:
         """Follow the redirects between spellings of one page, if the target declares that it makes them."""
         for _ in range(_CLEAN_URL_HOPS if self._behaviour.clean_url_redirects else 0):
             if reply.status not in REDIRECTS:
                 break
-            found = location_of(url, reply)
-            here, there = self.site.relative(url), self.site.relative(found)
+            found = location_of(request.url, reply)
+            here, there = self.site.relative(request.url), self.site.relative(found)
             if urls.clean_stem(urls.path_of(here)) != urls.clean_stem(urls.path_of(there)):
                 break
-            if unless and not self.difference(found, unless):
+            if unless and not self.locations.difference(found, unless):
                 break
-            url = self.site.absolute(there.partition("#")[0])
-            reply = usable((yield Request(url, limit)))
-        return url, reply
+            purpose = WHOLE if request.purpose == PEEK else request.purpose
+            request = request._replace(url=self.site.absolute(there.partition("#")[0]), purpose=purpose)
+            reply = usable((yield request))
+        return request, reply
 
     def _listed(self, check: Check) -> Conversation[None]:
         return self.chains.listed(check.target)
 
 
-def _require_status(reply: Reply, status: int) -> None:
-    if reply.status != status:
-        detail = f"to {urls.parts_of(reply.location)[0]}" if reply.location else ""
-        raise Fault(
-            f"answers {reply.status}, not {status}",
-            detail,
-            absent=reply.status in (404, 410),
-            symptom=symptom_of(reply),
-        )
+def _host_line(host: str) -> tuple[str, ...]:
+    return (f"Host: {host}",) if host else ()

@@ -1,7 +1,8 @@
 """Every reply of a sweep, kept so that it can be judged again offline.
 
 The file is gzipped JSON lines: a heading, then lists of rows. A row is a request's URL, purpose and
-range, followed by the fields of its reply. The last row for a request stands.
+range, followed by the fields of its reply. The last row for a request stands. Since format 2, header
+lines that the request sent follow its purpose, and a reply has an encoding and headers.
 """
 
 import base64
@@ -17,11 +18,12 @@ from typing import Any, TypeVar
 from runner.errors import BadInput
 from runner.model.formats import newer_format
 from runner.system import console, stopping
-from runner.verify.exchange import Conversation, Reply, Request, converse
+from runner.verify.exchange import HEADERS, WHOLE, Conversation, Reply, Request, converse
 
 T = TypeVar("T")
-FORMAT = 1
+FORMAT = 2
 _BATCH = 500
+_PLAIN_FIELDS = 4
 _UNOBSERVED = Reply(fault="was not asked in the recorded sweep", unknown=True)
 
 
@@ -51,8 +53,8 @@ class _Recorder:
 
     def observe(self, request: Request, reply: Reply) -> None:
         # Most replies are plain successes, whose last fields are empty.
-        fields = reply[:4] if reply.status == 200 and not (reply.body or reply.fault) else reply
-        self._rows.append((request.url, request.purpose, request.range, *fields))
+        fields = reply[:_PLAIN_FIELDS] if reply.status == 200 and not any(reply[_PLAIN_FIELDS:]) else reply
+        self._rows.append((*_key(request), *fields))
         if len(self._rows) == _BATCH or reply.body:
             self.write(self._rows)
             self._rows.clear()
@@ -111,9 +113,19 @@ class Recording:
             yield converse(conversation, self._answer)
 
     def _answer(self, request: Request) -> Reply:
-        return self._replies.get((request.url, request.purpose, request.range), _UNOBSERVED)
+        reply = self._replies.get(_key(request))
+        if reply is None and request.purpose == WHOLE:
+            reply = self._replies.get(_key(request._replace(purpose=HEADERS)))
+        return reply or _UNOBSERVED
+
+
+def _key(request: Request) -> tuple[str, str, str]:
+    purpose = "\n".join([request.purpose, *request.sends]) if request.sends else request.purpose
+    return request.url, purpose, request.range
 
 
 def _reply(fields: list[Any]) -> Reply:
     reply = Reply(*fields)
-    return reply._replace(body=base64.b64decode(reply.body)) if len(fields) == len(Reply._fields) else reply
+    if len(fields) == _PLAIN_FIELDS:
+        return reply
+    return reply._replace(body=base64.b64decode(reply.body), headers=tuple((a, b) for a, b in reply.headers))

@@ -16,8 +16,9 @@ from runner.verify.access import Keys
 from runner.verify.chains import location_of, usable
 from runner.verify.client import Client
 from runner.verify.exchange import PEEK, REDIRECTS, TEXT, Conversation, Reply, Request, relayed
+from runner.verify.files import EXCESS_BYTES
 from runner.verify.findings import Check, Fault, Finding, Kind, Outcome
-from runner.verify.judge import EXCESS_BYTES, MARKER_BYTES, release_named_by
+from runner.verify.judge import MARKER_BYTES, release_named_by
 from runner.verify.remedies import for_server
 from runner.verify.report import Report
 from runner.verify.symptoms import LOCKED_OUT, Symptom, symptom_of

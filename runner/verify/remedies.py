@@ -23,6 +23,13 @@ _ABOUT_THE_SERVER = {
     " and name that header under `headers` in a [[verify.access]] table",
     Symptom.OTHER_HTML: "if a CDN or proxy in front of {origin} rewrites HTML, turn that off, or set"
     ' `rewritten = ["text/html"]` under [verify] to hold pages to their status and type alone',
+    Symptom.OTHER_HEADER: "take out the setting that drops or replaces the header on {origin}. In nginx, a"
+    " location with an `add_header` of its own needs `include ROOT/live/*.headers;` (in the preview server,"
+    " `ROOT/preview/*.headers`), where ROOT is deploy.root. If a CDN has to replace the header,"
+    " list those paths in `rewritten` under [verify]",
+    Symptom.SAME_VALIDATORS: "make {origin} send the ETag and Last-Modified of each file, and no fixed ones",
+    Symptom.PAGE_FOR_ASSET: "take the server's own fallback, such as `try_files ... /index.html`, out of the"
+    " configuration of {origin}: site.fallback already answers for pages",
 }
 _CACHE = "purge the cache in front of the site, or wait until it expires; then try again"
 

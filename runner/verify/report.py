@@ -10,6 +10,7 @@ from runner.model.release import digest
 from runner.model.text import count, one_line, some
 from runner.verify.access import Keys
 from runner.verify.findings import Finding, Kind, Outcome
+from runner.verify.profiles import Seen
 from runner.verify.remedies import remedy_for
 from runner.verify.urls import Patterns
 
@@ -31,6 +32,8 @@ class Report:
     rewritten: Counter[str] = field(default_factory=Counter)  # files, by pattern
     unchecked_routes: list[str] = field(default_factory=list)
     ended_early: bool = False
+    scope: list[str] = field(default_factory=list)  # lines that say what `scope = "changed"` left out
+    seen: dict[str, Seen] = field(default_factory=dict)  # by target, for the comparison with live
     may_allow: bool = True  # whether a new `allow` entry would count when the sweep is run again
 
     @property
@@ -68,6 +71,7 @@ class Report:
         lines = [
             f"Checked: {', '.join(kinds)}",
             f"Failed: {len(self.failures):,}; unknown: {len(self.unknown):,}",
+            *self.scope,
         ]
         if self.keep_covered:
             lines.append(f"Keep URLs that were checked as site files or redirects: {self.keep_covered:,}")
@@ -76,6 +80,7 @@ class Report:
         lines += _section("Already broken on live, not blocking", self._with(Outcome.ALREADY_BROKEN))
         lines += _section("Not proved to the end", self._with(Outcome.UNPROVEN))
         lines += _section("Closed as `protected` declares, so not read", self._with(Outcome.PROTECTED))
+        lines += _section("Wrong in the server's own setup, not blocking", self._with(Outcome.NOTED))
         lines += self._allowance_lines()
         for pattern in sorted(set(self.settings.rewritten)):
             lines.append(
@@ -173,6 +178,8 @@ class Report:
             "already_broken": _rows(self._with(Outcome.ALREADY_BROKEN)),
             "unproven": _rows(self._with(Outcome.UNPROVEN)),
             "protected": _rows(self._with(Outcome.PROTECTED)),
+            "noted": _rows(self._with(Outcome.NOTED)),
+            "scope": self.scope,
             "allowances": [
                 {"path": path, "reason": reason, "used": _rows(used)}
                 for path, reason, used in self._allowances()

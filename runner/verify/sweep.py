@@ -6,19 +6,20 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import chain, filterfalse
+from itertools import chain
 from pathlib import Path
 
 from runner.errors import BadInput
 from runner.model.content_types import content_type
 from runner.model.deployment import Endpoint
-from runner.model.release import MARKER_PATH, File
+from runner.model.release import Mapping
+from runner.model.rules import Rule
 from runner.model.text import count
 from runner.system import console, stopping
 from runner.verify import urls
 from runner.verify.access import Keys
-from runner.verify.chains import IMPOSSIBLE, INVENTED
-from runner.verify.checks import Promises
+from runner.verify.chains import INVENTED
+from runner.verify.checks import Checklist
 from runner.verify.client import Client
 from runner.verify.discovery import Discovery, unchecked_routes
 from runner.verify.exchange import Asker
@@ -27,6 +28,7 @@ from runner.verify.job import Sweep
 from runner.verify.observations import Recording, recording
 from runner.verify.probes import first_reply
 from runner.verify.report import Report
+from runner.verify.scope import ChangedScope, why_whole
 from runner.verify.symptoms import LOCKED_OUT, Symptom
 from runner.verify.triage import Triage
 
@@ -48,6 +50,8 @@ def sweep(job: Sweep) -> Report:
         "media": job.media,
         "seed": seed,
         "rotation": job.seed,
+        "base": job.base and job.base.id,
+        "loaded": None if job.loaded is None else sorted(job.loaded),
         "asked_as": job.endpoint.asked_as,
     }
     with recording(job.observations, heading) if job.observations else nullcontext() as observe:
@@ -86,6 +90,9 @@ def replay(job: Sweep, observations: Path) -> Report:
         endpoint=Endpoint(then["endpoint"], asked_as=then.get("asked_as", "")),
         live=Endpoint(then["live"]),
         seed=then.get("rotation"),
+        extras=then["format"] > 1,
+        base=job.base if job.base and job.base.id == then.get("base") else None,
+        loaded=then.get("loaded"),
         **as_it_was,
     )
     no_waiting = job.settings.model_copy(update={"patience": 0})
@@ -102,35 +109,32 @@ class _Run:
         self._job = job
         self._asker = asker
         self._random = random.Random(seed)
-        self._promises = Promises(job.release)
-        self._triage = Triage(job, self._promises)
+        self._promises = job.promises
+        self._checklist = Checklist(job.promises, job.site)
+        self._triage = Triage(job)
         self._rewritten = urls.Patterns(job.settings.rewritten)
         self._report = Report(
             job.settings, Keys(job.settings, [job.live, job.endpoint]), may_allow=not job.after_switch
         )
         self._stale: dict[Check, Finding] = {}
-        self._splats_followed: set[str] = set()
-        self._splats_invented: dict[str, Finding] = {}
+        self._followed: set[Mapping | Rule] = set()  # patterns that led to a real page
+        self._unfollowed: dict[Mapping | Rule, Finding] = {}
         self._has_failed = False
 
     def complete(self) -> Report:
-        first = list(self._first_checks())
+        first = list(self._checklist.first())
         self._ask(first, len(first))
         if any(one.kind is Kind.MARKER and one.symptom in LOCKED_OUT for one in self._report.findings):
             self._report.ended_early = True
             return self._report
-        listed = self._listed_checks()
-        total = sum(1 for _ in self._promises.mapping_checks(self._triage.site)) + len(listed)
-        total += len(self._promises.pages) + (len(self._job.release.media) if self._job.media else 0)
-        checks = self._changed_first(listed) if self._job.after_switch else self._checks(listed)
+        total, checks = self._checks()
         if self._job.sample is not None and self._job.sample < total:
             drawn = self._draw(self._job.sample, total)
             checks, total = (check for at, check in enumerate(checks) if at in drawn), len(drawn)
         self._ask(checks, total)
         self._outwait_caches(self._job.settings.patience)
-        unfollowed = (
-            one for source, one in self._splats_invented.items() if source not in self._splats_followed
-        )
+        unfollowed = (one for rule, one in self._unfollowed.items() if rule not in self._followed)
+        self._report.seen = self._triage.seen
         self._report.findings += [*self._stale.values(), *unfollowed]
         return self._report
 
@@ -139,14 +143,8 @@ class _Run:
             return set(self._random.sample(range(total), size))
         return {(step * total // size + self._job.seed) % total for step in range(size)}
 
-    def _first_checks(self) -> Iterator[Check]:
-        yield Check(Kind.MARKER, MARKER_PATH)
-        yield Check(Kind.SELF_TEST, MARKER_PATH, file=File("0" * 64, 0))
-        if not self._job.release.serving.fallback and not self._promises.redirects.match("/" + IMPOSSIBLE):
-            yield Check(Kind.SELF_TEST, "/" + IMPOSSIBLE)
-
     def _listed_checks(self) -> list[Check]:
-        discovery = Discovery(self._promises, self._triage.site, self._job.live.url)
+        discovery = Discovery(self._promises, self._job.site, self._job.site_urls)
         if not self._must_hurry:
             discovery.explore(lambda conversations: self._asker.run(conversations, _SITEMAPS_AT_ONCE))
         self._report.findings += map(self._triage.excuse, set(discovery.findings))
@@ -161,24 +159,45 @@ class _Run:
             Check(Kind.KEEP if target in keep else Kind.SITEMAP, target) for target in self._report.listed
         ]
 
-    def _checks(self, listed: list[Check]) -> Iterator[Check]:
-        media = self._promises.media_checks() if self._job.media else ()
-        return chain(
-            self._promises.page_checks(), self._promises.mapping_checks(self._triage.site), listed, media
-        )
+    def _checks(self) -> tuple[int, Iterable[Check]]:
+        """How many there are, and the checks. Those of files are made as they are needed."""
+        job, checklist, base = self._job, self._checklist, self._job.base_promises
+        others = [*checklist.routes(), *self._listed_checks(), *checklist.kept(job.kept_assets)]
+        if job.extras and not job.is_of_live:
+            others += checklist.extras()
+            others += checklist.revisits(base) if base else ()
+        others += checklist.media() if job.media else ()
+        if scope := self._scope():
+            checks = list(filter(scope.takes, chain(checklist.pages(), scope.dropped(), others)))
+            return len(checks), self._changed_first(checks)
+        total = len(self._promises.pages) + len(others)
+        return total, self._changed_first(chain(checklist.pages(), others))
 
-    def _changed_first(self, listed: list[Check]) -> Iterator[Check]:
+    def _scope(self) -> ChangedScope | None:
+        job = self._job
+        if job.loaded is None:
+            return None
+        if reason := why_whole(None if job.base_is_foreign else job.base, job.release):
+            self._report.scope = [f"Scope: every URL, since {reason}"]
+            return None
+        assert job.base_promises
+        scope = ChangedScope(job.base_promises, job.promises, job.loaded)
+        self._report.scope = scope.evidence()
+        return scope
+
+    def _changed_first(self, checks: Iterable[Check]) -> Iterable[Check]:
+        """After the switch, visitors see a fault until it is found, and most faults lie in what changed."""
         base = self._job.base
-        if base is None:
-            return self._checks(listed)
-        old_mappings = set(base.mappings)
+        if base is None or not self._job.after_switch:
+            return checks
+        old_rules = {*base.mappings, *base.rules}
 
-        def is_changed(check: Check) -> bool:
+        def is_as_before(check: Check) -> bool:
             if check.kind is Kind.PAGE:
-                return base.site.get(check.name) != check.file
-            return check.mapping is not None and check.mapping not in old_mappings
+                return base.site.get(check.name) == check.file
+            return check.rule is None or check.rule in old_rules
 
-        return chain(filter(is_changed, self._checks(listed)), filterfalse(is_changed, self._checks(listed)))
+        return sorted(checks, key=is_as_before)
 
     @property
     def _must_hurry(self) -> bool:
@@ -201,7 +220,7 @@ class _Run:
                 self._asker.run(map(self._triage.decide, checks)), start=1
             ):
                 counts[check.kind] += 1
-                if finding or check.mapping:
+                if finding or check.rule:
                     self._file(check, finding)
                 if rewritten and check.kind in (Kind.PAGE, Kind.MEDIA):
                     self._report.rewritten.update(rewritten.matching(check.target, content_type(check.name)))
@@ -209,14 +228,14 @@ class _Run:
                     advance(_PROGRESS_STEP)
 
     def _file(self, check: Check, finding: Finding | None) -> None:
-        if check.mapping and check.mapping.is_splat and not check.invented:
-            self._splats_followed.add(check.mapping.source)
+        if isinstance(check.rule, Mapping) and check.rule.is_splat and not check.invented:
+            self._followed.add(check.rule)
         if finding is None:
             return
         if finding.outcome is Outcome.STALE:
             self._stale[check] = finding
-        elif check.mapping and finding.cause == INVENTED:
-            self._splats_invented[check.mapping.source] = finding._replace(target=check.mapping.source)
+        elif check.rule and finding.cause.startswith(INVENTED):
+            self._unfollowed[check.rule] = finding._replace(target=check.rule.source)
         else:
             self._report.findings.append(finding)
             self._has_failed |= finding.outcome is Outcome.FAILED

@@ -17,6 +17,9 @@ class Symptom(StrEnum):
     FORBIDDEN = "forbidden"
     CATCH_ALL = "catch-all"
     OTHER_HTML = "other HTML"
+    OTHER_HEADER = "other header"
+    SAME_VALIDATORS = "same validators"
+    PAGE_FOR_ASSET = "page for asset"
 
 
 # Asking again, or asking for other URLs, would give the same answer.

@@ -15,13 +15,15 @@ from runner.system.secrets import MASK
 from runner.verify.exchange import (
     BAD_CERTIFICATE,
     CHALLENGE,
+    HEADERS,
+    RAW,
     REFUSED,
     TEXT,
     UNREACHABLE,
     UNTRUSTED,
+    Headers,
     Reply,
     Request,
-    quickly,
 )
 from runner.verify.origins import Origin
 from runner.verify.urls import sendable
@@ -51,6 +53,7 @@ _BUSY = (408, 429, 503)
 _CHALLENGE_HEADERS = (b"x-vercel-mitigated", b"cf-mitigated", b"x-amzn-waf-action")
 # Not x-vercel-cache: that cache belongs to one deployment, so its hits say nothing of the last one.
 _CACHE_HEADERS = (b"cf-cache-status", b"cache-status", b"x-cache", b"x-cache-status")
+_ONLY_ONCE = (b"location", b"retry-after", b"content-range", b"etag", b"last-modified")
 _SLOWEST_BYTES_A_SECOND = 256
 _SHORTEST_SECRET = 8
 _LOWER_CASE_ESCAPE = re.compile(r"%(?:[a-f][0-9a-fA-F]|[0-9A-F][a-f])")
@@ -64,7 +67,7 @@ class Transfer:
         self._header_lines: list[bytes] = []
         self._chunks: list[bytes] | None = None
         self._origin = Origin("")
-        self._mode: tuple[str, bool, str | None] | None = None
+        self._mode: tuple[object, ...] | None = None
         self.handle = pycurl.Curl()
         self._set, self._get = self.handle.setopt, self.handle.getinfo_raw
         self._standing_options = {
@@ -84,7 +87,7 @@ class Transfer:
     def _configure(self, request: Request, origin: Origin, verbatim: str | None) -> None:
         """From scratch, so that nothing meant for the last origin stays in place."""
         self.handle.reset()
-        headers = origin.headers()
+        headers = origin.headers() | dict(line.split(": ", 1) for line in request.sends)
         options = self._standing_options | {
             pycurl.HTTPHEADER: [f"{name}: {value}".encode() for name, value in headers.items()] or None,
             pycurl.CONNECT_TO: [origin.connect_to()] if origin.asked_as else None,
@@ -93,6 +96,7 @@ class Transfer:
             pycurl.REQUEST_TARGET: verbatim,
             pycurl.RANGE: request.range or None,
             pycurl.ACCEPT_ENCODING: "identity" if request.range else "",
+            pycurl.HTTP_CONTENT_DECODING: request.purpose != RAW,
             pycurl.FRESH_CONNECT: request.fresh,
             pycurl.FORBID_REUSE: request.fresh,
         }
@@ -102,15 +106,16 @@ class Transfer:
 
     def prepare(self, request: Request, origin: Origin) -> None:
         url = origin.named() + split_url(request.url)[1] if origin.asked_as else request.url
-        mode = (request.range, request.fresh, _verbatim_target(url) if "%" in url else None)
+        verbatim = _verbatim_target(url) if "%" in url else None
+        mode = (request.range, request.fresh, request.sends, request.purpose == RAW, verbatim)
         if origin is not self._origin or mode != self._mode:
             self._origin, self._mode = origin, mode
-            self._configure(request, origin, mode[2])
+            self._configure(request, origin, verbatim)
         self._set(pycurl.URL, url)
         self._header_lines.clear()
         self._hash = _EMPTY_HASH.copy()
         self._size = 0
-        self._limit = request.limit
+        self._request, self._limit = request, request.limit
         self._chunks = [] if request.purpose == TEXT else None
 
     def _write(self, data: bytes) -> int | None:
@@ -131,8 +136,9 @@ class Transfer:
             return self._failure(error, status)
         kind = (self._get(pycurl.CONTENT_TYPE) or b"").decode("latin-1")
         sha256 = self._hash.hexdigest() if complete else ""
-        if status == 200 and self._chunks is None:
-            return quickly(Reply, (200, kind, sha256, self._size, "", "", "", False, False, b""))
+        wants_headers = self._request.purpose == HEADERS
+        if status == 200 and complete and sha256 == self._request.expects and not wants_headers:
+            return Reply(200, kind, sha256, self._size)
         headers = self._headers()
         if fault := _refusal(status, headers):
             self.retry_after = _seconds(headers.get(b"retry-after", b"").decode("latin-1"))
@@ -146,6 +152,15 @@ class Transfer:
             content_range=headers.get(b"content-range", b"").decode("latin-1"),
             cached=any(b"hit" in headers.get(name, b"").lower() for name in _CACHE_HEADERS),
             body=b"".join(self._chunks) if self._chunks and complete and status == 200 else b"",
+            encoding=headers.get(b"content-encoding", b"").decode("latin-1").replace("identity", ""),
+            headers=self._as_text(headers) if wants_headers else (),
+        )
+
+    def _as_text(self, headers: dict[bytes, bytes]) -> Headers:
+        return tuple(
+            (name.decode("latin-1"), self._masked(value.decode(errors="replace")))
+            for name, value in headers.items()
+            if name != b"set-cookie"
         )
 
     def _failure(self, error: int, status: int) -> Reply:
@@ -167,17 +182,22 @@ class Transfer:
         for line in self._header_lines:
             if line.startswith(b"HTTP/"):  # what came before belonged to an interim reply
                 headers.clear()
-            name, _, value = line.partition(b":")
-            headers.setdefault(name.lower(), value.strip())
+            elif b":" in line:
+                name, _, value = line.partition(b":")
+                name, value = name.lower(), value.strip()
+                if name not in headers:
+                    headers[name] = value
+                elif name not in _ONLY_ONCE:
+                    headers[name] += b", " + value
         return headers
 
-    def _masked(self, location: str) -> str:
+    def _masked(self, text: str) -> str:
         """A server may echo a secret, which must then be neither kept nor sent on."""
         for value in self._origin.secrets.values():
             secret = value.removeprefix("Basic ")
             if len(secret) >= _SHORTEST_SECRET:
-                location = location.replace(secret, MASK).replace(quote(secret, safe=""), MASK)
-        return location
+                text = text.replace(secret, MASK).replace(quote(secret, safe=""), MASK)
+        return text
 
 
 def _verbatim_target(url: str) -> str | None:

@@ -11,7 +11,8 @@ from runner.model.release import MARKER_PATH, Serving, marker_bytes
 from runner.verify.browser_types import is_acceptable
 from runner.verify.chains import ELSEWHERE, IMPOSSIBLE, INVENTED, LOOP, ON_FALLBACK
 from runner.verify.exchange import Reply
-from runner.verify.judge import QUERY, Judge
+from runner.verify.files import FileJudge
+from runner.verify.judge import QUERY
 from tests.verify.world import (
     FILES,
     LIVE,
@@ -35,7 +36,10 @@ SPLAT_SERVED = redirect(f"/blog/{MADE_UP}", f"/{MADE_UP}", 301) | redirect("/blo
 BUSY = Reply(429, fault="answers 429", unknown=True)
 OTHER_BYTES = "has other bytes than the sealed file"
 CLEAN = Behaviour(clean_url_redirects=True, reorders_query=True)
-APP = {"site": {"serving": Serving(fallback="index.html")}, "served": {"/*": ok(b"home")}}
+APP = {
+    "site": {"serving": Serving(fallback="index.html")},
+    "served": {"/*": ok(b"home"), f"/{IMPOSSIBLE}.js": Reply(404)},
+}
 
 
 def case(*findings, **world):
@@ -322,9 +326,9 @@ def test_after_the_switch_changed_pages_come_first():
     assert next(url for url in asked if "release-runner" not in url) == f"{LIVE}/b.html"
 
 
-@pytest.mark.parametrize("comparison", ["_require_bytes", "is_plainly_right"])
+@pytest.mark.parametrize("comparison", ["require_bytes", "is_plainly_right"])
 def test_the_self_test_notices_a_judge_that_accepts_any_hash(monkeypatch, comparison):
-    monkeypatch.setattr(Judge, comparison, lambda *_, **__: True)
+    monkeypatch.setattr(FileJudge, comparison, lambda *_, **__: True)
     assert verdicts(judged()[0]) == [f"failed {MARKER_PATH}: passes a wrong hash"]
 
 

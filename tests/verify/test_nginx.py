@@ -1,18 +1,22 @@
 """Sweeps of what the nginx target deploys, and of an nginx that is set up wrongly."""
 
 import hashlib
+from random import Random
 from urllib.parse import quote
 
 import pytest
 
-from runner.model.release import Mapping, MediaObject, Serving
+from runner.model.release import MARKER_PATH, Mapping, MediaObject, Serving, marker_bytes
 from runner.targets.nginx.target import NginxTarget
 from runner.verify.chains import ELSEWHERE, IMPOSSIBLE, LOOP
+from runner.verify.findings import Kind
 from runner.verify.probes import await_marker
 from runner.verify.sweep import sweep
 from tests.support.nginx_site import nginx_site
+from tests.support.random_rules import random_release
 from tests.support.servers import Nginx, free_port
 from tests.support.sites import release_of, write_files
+from tests.targets.test_nginx_routing import serving_all
 from tests.verify.test_judge import OTHER_BYTES, sitemap
 from tests.verify.world import FILES, SONG, job_of, release_with, settings_of, verdicts
 
@@ -86,7 +90,22 @@ def test_a_correct_site_has_no_failure_on_preview_or_live(folder, serving):
         after = sweep_of(target.endpoint(served.live_url), after_switch=True)
     assert verdicts(before) == [f"unproven /out: {ELSEWHERE}"]
     assert before.checked > len(SITE) + len(rows)
-    assert after.evidence() == before.evidence()
+    assert after.evidence()[1:] == before.evidence()[1:]
+    assert before.counts - after.counts == ({Kind.MISSING_ASSET: 1} if serving.fallback else {})
+
+
+@pytest.mark.parametrize("base", ["", "/docs"])
+def test_random_rules_pass_as_nginx_serves_them_and_fail_without_them(folder, base):
+    """Random rules lead nowhere, so only the faults at their far ends are expected."""
+    sites = [random_release(Random(seed), base=base) for seed in range(12)]
+    marked = [(one, files | {MARKER_PATH[1:]: marker_bytes(one.id)}) for one, files in sites]
+    with serving_all(folder, marked, "") as ports:
+        urls = [f"http://127.0.0.1:{port}" for port in ports]
+        right = [sweep(job_of(one, url, urls[0])) for (one, _), url in zip(sites, urls, strict=True)]
+        wrong = [sweep(job_of(one, urls[0], urls[0])) for one, _ in sites[1:]]
+    assert [one for report in right for one in report.failures + report.unknown if not one.far_end] == []
+    caught = {one.kind for report in wrong for one in report.failures if not one.far_end}
+    assert caught >= {Kind.PAGE, Kind.MAPPING, Kind.RULE, Kind.HEADER_RULE, Kind.SPELLING}
 
 
 def test_each_fault_of_a_real_server_is_caught(folder):

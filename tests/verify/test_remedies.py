@@ -123,7 +123,7 @@ def test_the_operators_own_fallback_names_site_fallback(folder):
         remedy = swept().remedy()
         assert "site.fallback" in remedy and "allow" not in remedy
         setting = tomllib.loads(re.search("`(.*?)`", remedy)[1])
-        assert verdicts(swept(Serving(**setting))) == []
+        assert not swept(Serving(**setting)).failures
 
 
 def test_rewritten_html_names_rewritten(folder):

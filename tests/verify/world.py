@@ -56,7 +56,7 @@ def serving(release, files=FILES):
 
 
 class Tables:
-    """Answers by URL. A range follows its URL after a space, and `ORIGIN/*` answers all the rest."""
+    """Answers by URL. A Host or a range follows the URL after a space. `ORIGIN/*` answers the rest."""
 
     def __init__(self, preview, live):
         self.asked = []
@@ -73,8 +73,9 @@ class Tables:
 
     def answer(self, request):
         self.asked.append(request.url)
+        host = next((line.removeprefix("Host:") for line in request.sends if line.startswith("Host")), "")
         rest = self.replies.get("/".join(request.url.split("/")[:3]) + "/*", Reply(404, "text/html"))
-        reply = self.replies.get(f"{request.url} {request.range}".strip(), rest)
+        reply = self.replies.get(f"{request.url}{host} {request.range}".strip(), rest)
         if isinstance(reply, list):  # one after another, and the last for ever
             reply = reply.pop(0) if len(reply) > 1 else reply[0]
         return reply if request.purpose == TEXT else reply._replace(body=b"")

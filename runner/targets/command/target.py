@@ -51,7 +51,9 @@ class CommandTarget(Target):
     def __init__(self, config: Config) -> None:
         assert isinstance(config.deploy, CommandConfig)
         self._config, self._settings = config, config.deploy
-        self.behaviour = Behaviour(config.deploy.clean_url_redirects, config.deploy.reorders_query)
+        self.behaviour = Behaviour(
+            config.deploy.clean_url_redirects, config.deploy.reorders_query, set_up_by_operator=True
+        )
 
     def describe(self) -> str:
         deploy, switch = shlex.join(self._settings.deploy), shlex.join(self._settings.switch)

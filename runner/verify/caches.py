@@ -1,0 +1,61 @@
+"""After the switch: whether a wrong answer may be a cache's copy of what the base answered."""
+
+from runner.model.routing import Why
+from runner.verify import urls
+from runner.verify.chains import location_of
+from runner.verify.exchange import Reply, Trail
+from runner.verify.findings import Fault, Finding
+from runner.verify.job import Sweep
+from runner.verify.judge import release_named_by
+from runner.verify.locations import Locations
+from runner.verify.promises import Promises
+from runner.verify.symptoms import Symptom
+
+
+class Caches:
+    def __init__(self, job: Sweep, locations: Locations) -> None:
+        self._job, self._locations = job, locations
+
+    def explain(self, finding: Finding, trail: Trail, *, is_first_reading: bool) -> bool:
+        base, new = self._job.base_promises, self._job.promises
+        if base is None:
+            return False
+        for request, reply in trail:
+            target = self._job.site.relative(request.url)
+            if not target.startswith("/"):
+                continue
+            # The first reading may itself fill the cache, so only a hit at that one says anything.
+            if reply.cached and is_first_reading:
+                if reply.status == 404 and not _has(base, target):
+                    return True
+                headers_changed = base.answer(target).headers != new.answer(target).headers
+                if finding.symptom is Symptom.OTHER_HEADER and headers_changed:
+                    return True
+            if self._answers_as(base, target, reply) and not self._answers_as(new, target, reply):
+                return True
+        return False
+
+    def _answers_as(self, promises: Promises, target: str, reply: Reply) -> bool:
+        answer, url = promises.answer(target), self._job.site.url + target
+        if answer.why is Why.MARKER:
+            return release_named_by(reply) == promises.release.id
+        if answer.rule and answer.location is not None:
+            expected = urls.resolve(url, answer.location)
+            try:
+                found = location_of(url, reply)
+            except Fault:
+                return False
+            return reply.status == answer.status and not self._locations.difference(found, expected)
+        if answer.rule:
+            page = promises.release.site.get(answer.file or "")
+            return reply.status == answer.status and (page is None or page.sha256 == reply.sha256)
+        if files := promises.files_near(urls.path_of(target)):
+            return any(file.sha256 == reply.sha256 for file in files)
+        # If both releases have the same error page, it may as well mean that the file is missing.
+        stand_in, new = promises.fallback or promises.not_found, self._job.promises
+        is_shared = stand_in in (new.fallback, new.not_found)
+        return stand_in is not None and not is_shared and stand_in.sha256 == reply.sha256
+
+
+def _has(promises: Promises, target: str) -> bool:
+    return bool(promises.answer(target).rule or promises.files_near(urls.path_of(target)))
