@@ -7,6 +7,8 @@ from functools import cached_property
 
 from runner.system.secrets import MASK
 
+_LONGEST_SHOWN = 200
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -17,7 +19,7 @@ class Rule:
     blocks: bool = True
     confirm: Callable[[bytes], bool] = bool
     shown_prefix: int = 0  # how much of a match is the public part of its shape
-    is_secret: bool = True  # False: a file whose name matches is still named in full
+    is_secret: bool = True  # False: what matches is shown in full
 
     @cached_property
     def pattern(self) -> re.Pattern[bytes]:
@@ -27,6 +29,8 @@ class Rule:
         return (match[0] for match in self.pattern.finditer(data) if self.confirm(match[0]))
 
     def masked(self, value: bytes) -> str:
+        if not self.is_secret:
+            return value.decode(errors="replace")[:_LONGEST_SHOWN]
         return value[: self.shown_prefix].decode(errors="replace") + MASK
 
 

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import hyperscan
@@ -13,6 +15,8 @@ MOST_HITS = 20  # of one rule in one file
 _LOOK_BEHIND = 256
 # Valid in both dialects, with different meanings: such a rule is run on everything.
 _DIALECT = re.compile(rb"\{,\d*\}|\[:|\\v")
+_CPU_INFO = Path("/proc/cpuinfo")
+_NEEDED_INSTRUCTIONS = {"ssse3", "sse4_2", "popcnt"}
 _FLAGS = hyperscan.HS_FLAG_PREFILTER | hyperscan.HS_FLAG_SINGLEMATCH
 
 
@@ -29,8 +33,12 @@ class Search:
         self.rules = rules
         hints = {number: rule.hint or rule.regex for number, rule in enumerate(rules)}
         usable = {number: hint for number, hint in hints.items() if not _DIALECT.search(hint)}
+        self._database = None
         try:
-            self._database = _compile(usable)
+            if _processor_runs_hyperscan():
+                self._database = _compile(usable)
+            else:
+                usable = {}
         except hyperscan.error:
             usable = {number: hint for number, hint in usable.items() if _compiles(hint)}
             self._database = _compile(usable)
@@ -39,7 +47,8 @@ class Search:
     def candidates(self, data: bytes) -> list[Rule]:
         """Every rule that matches `data`, and perhaps some that do not."""
         numbers = self._unhinted.copy()
-        self._database.scan(data, _note, context=numbers)
+        if self._database:
+            self._database.scan(data, _note, context=numbers)
         return [self.rules[number] for number in sorted(numbers)] if numbers else []
 
     def hits(self, chunks: Iterable[bytes], *, shortest: int = 0) -> list[Hit]:
@@ -53,6 +62,13 @@ class Search:
                     if len(match[0]) >= shortest and rule.confirm(match[0]):
                         hits.append(Hit(rule, first_line + window.count(b"\n", 0, match.start()), match[0]))
         return [hit for hits in found.values() for hit in hits]
+
+
+@cache
+def _processor_runs_hyperscan() -> bool:
+    """On a plain x86-64, such as QEMU's default, it dies of SIGILL. There `re` runs every rule, slowly."""
+    flags = re.search(r"^flags\s*:(.*)", _CPU_INFO.read_text(), re.MULTILINE) if _CPU_INFO.exists() else None
+    return flags is None or _NEEDED_INSTRUCTIONS.issubset(flags[1].split())
 
 
 def _windows(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, int, int, int]]:

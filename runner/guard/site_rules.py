@@ -8,11 +8,13 @@ from runner.model.config.guard import GuardPattern
 from runner.model.link_patterns import SLASH
 
 PREVIEW_LINK = "preview-link"
+_FIXED_ESCAPE = re.compile(r"\\[\WbBs]")
+_WILDCARD = re.compile(r"[.\[\\]")
 
 
 def preview_rules(config: Config) -> list[Rule]:
     return [
-        Rule(PREVIEW_LINK, link.regex.encode(), link.hint.encode(), blocks=link.is_certain)
+        Rule(PREVIEW_LINK, link.regex.encode(), link.hint.encode(), blocks=link.is_certain, is_secret=False)
         for link in config.deploy.preview_links(config.site.live_url)
     ]
 
@@ -21,7 +23,14 @@ def operator_rule(pattern: GuardPattern) -> Rule:
     regex = (
         f"(?m){pattern.regex}" if pattern.regex else "(?i)" + "".join(map(_any_spelling, pattern.text or ""))
     )
-    return Rule(pattern.name, regex.encode(), blocks=pattern.block, is_secret=False)
+    return Rule(pattern.name, regex.encode(), blocks=pattern.block, is_secret=_is_secret(pattern))
+
+
+def _is_secret(pattern: GuardPattern) -> bool:
+    """Fixed text stands in release.toml already. A pattern with wildcards may be the shape of a token."""
+    if pattern.secret is not None:
+        return pattern.secret
+    return bool(pattern.regex and _WILDCARD.search(_FIXED_ESCAPE.sub("", pattern.regex)))
 
 
 def _any_spelling(char: str) -> str:

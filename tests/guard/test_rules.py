@@ -205,9 +205,9 @@ patterns = [
     page = "a draft\nDraft: soon\n\\/HOME\\/ZOË\\/a\nwiki.corp.example\nnot.corp.example\nTODO"
     verdict = scan({"dist/draft.html": page}, more)
     assert [error.cause for error in verdict.errors] == [
-        "dist/draft.html: draft: [masked] in its name\ndist/draft.html:2: draft: [masked]",
-        "dist/draft.html:3: home: [masked]",
-        "dist/draft.html:4: internal: [masked]",
+        "dist/draft.html: draft: draft in its name\ndist/draft.html:2: draft: Draft",
+        r"dist/draft.html:3: home: \/HOME\/ZOË\/",
+        "dist/draft.html:4: internal: corp.example",
     ]
     assert verdict.notes == ["Guard warning: todo in dist/draft.html:6"]
     guard = Guard(load_config(tmp_path / "release.toml"))

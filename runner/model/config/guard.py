@@ -11,6 +11,7 @@ class GuardPattern(Section):
     text: str | None = Field(None, pattern=r"\S", max_length=1000)  # in any letter case
     regex: str | None = Field(None, max_length=1000)
     block: bool = True  # False: it only warns
+    secret: bool | None = None  # whether to mask what it finds; None: only for a regex with wildcards
 
     @field_validator("regex")
     @classmethod
