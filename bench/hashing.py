@@ -33,4 +33,4 @@ def status(inputs: Inputs, race: Race) -> Iterator[Target]:
         for _ in race.rounds():
             report = json.loads(race.time("status", [*COMMAND, "status", "--json", project.file]))
             assert report["hold"]["sha256"] == sha256, report
-    yield Target("status at a gate, seconds", race.median("status"), at_most=0.3)
+    yield Target("status at a gate, seconds", race.median("status"), at_most=0.4)

@@ -1,4 +1,4 @@
-"""Where a release keeps its files. Light enough for `status`, which may not load the whole configuration."""
+"""Where a release keeps its files. `status` and `stop` find them despite other mistakes in release.toml."""
 
 import re
 import shlex

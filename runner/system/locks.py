@@ -102,6 +102,10 @@ class ReleaseLock:
                 signal.pidfd_send_signal(process, signal.SIGKILL)
                 console.warn(f"the runner, process {holder}, {why}, so it was killed")
                 select.select([process], [], [], _EXIT_SECONDS)
+                # Its forked workers share its lock, and end a moment after it.
+                deadline = time.monotonic() + _EXIT_SECONDS
+                while self.holder() == holder and time.monotonic() < deadline:
+                    time.sleep(0.01)
         if self.holder() == holder:
             raise Refused(
                 f"the runner of {self._name}, process {holder}, {why}, and cannot be ended from here",

@@ -1,23 +1,24 @@
 """Work on many files, spread over all cores.
 
-Threads would queue for the interpreter at every small file, so the workers are forks. They see the
-function and its items without a copy; only results are pickled. A fork has none of the parent's other
-threads and none of its open files, so the function must keep to files that it opens itself: no
-printing, no network, no safe points.
+Threads would queue for the interpreter at every small file, so the workers are forks. They see the function
+and its items without a copy; only results are pickled. A fork has none of the parent's other threads, so the
+function must keep to files that it opens itself: no printing, no network, no safe points.
 """
 
+import copyreg
 import gc
 import hashlib
+import multiprocessing
 import os
 import signal
-import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from multiprocessing.connection import Connection, Pipe, wait
-from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
+from concurrent.futures import Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
-from runner.errors import Findings, Refused, RunnerError, raise_all
+from runner.errors import Findings, Refused, Stopped
 from runner.system import console, processes, stopping
 
 T = TypeVar("T")
@@ -25,14 +26,12 @@ R = TypeVar("R")
 
 FEW_ITEMS = 256
 _BATCHES_A_CORE = 32
-_TICKET_BYTES = 2
-_MOST_BATCHES = 2048  # all tickets fit the smallest pipe
+# Tells a worker to drop its batch. Killing it halfway through sending a result would hang the pool.
+_GIVE_UP = signal.SIGUSR1
 _PARENTS_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
-
-class _Job(NamedTuple, Generic[T, R]):
-    function: Callable[[list[T]], R]
-    batches: list[list[T]]
+_work: Callable[[int], Any]  # set in workers only
+copyreg.pickle(Findings, lambda findings: (Findings, (findings.errors,)))
 
 
 def map_batches(
@@ -49,103 +48,70 @@ def map_batches(
         return
 
     cores = len(os.sched_getaffinity(0))
-    size = -(-len(items) // min(cores * _BATCHES_A_CORE, _MOST_BATCHES))
+    size = -(-len(items) // (cores * _BATCHES_A_CORE))
     batches = [list(items[start : start + size]) for start in range(0, len(items), size)]
-    with ExitStack() as cleanup:
-        workers = _start_workers(_Job(function, batches), min(cores, len(batches)), cleanup)
-        advance = cleanup.enter_context(console.progress(label, len(items)))
-        arrived: dict[int, Any] = {}
-        for number, batch in enumerate(batches):
-            while number not in arrived:
-                _receive(workers, arrived, label)
+    with (
+        _started(lambda number: function(batches[number]), len(batches), cores, label) as futures,
+        console.progress(label, len(items)) as advance,
+    ):
+        for batch in batches:
+            future = futures.pop(0)
+            stopping.safe_point()
+            while not wait([future], stopping.POLL_SECONDS).done:
+                stopping.safe_point()
             advance(len(batch))
-            yield _unwrap(*arrived.pop(number))
+            yield future.result()
 
 
-def _start_workers(job: _Job[T, R], count: int, cleanup: ExitStack) -> list[Connection]:
-    # Each worker takes the next batch's number from one pipe, so a slow batch holds up no other.
-    tickets, dispenser = os.pipe()
-    cleanup.callback(os.close, tickets)
-    with open(dispenser, "wb") as pipe:
-        pipe.write(b"".join(number.to_bytes(_TICKET_BYTES) for number in range(len(job.batches))))
-
+@contextmanager
+def _started(work: Callable[[int], R], count: int, cores: int, label: str) -> Iterator[list[Future[R]]]:
     # OpenSSL looks a digest up once, under a lock that a thread doing TLS may hold as we fork.
     hashlib.sha256(), hashlib.md5(usedforsecurity=False)
-
-    workers = []
-    for _ in range(count):
-        ours, theirs = Pipe(duplex=False)
-        workers.append(cleanup.enter_context(ours))
-        with theirs:
-            cleanup.callback(_end, _fork(job, tickets, theirs))
-    return workers
-
-
-def _fork(job: _Job[T, R], tickets: int, results: Connection) -> int:
-    parent = os.getpid()
-    # Blocked from before the fork and for all of the worker's life: the parent decides when to stop.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PARENTS_SIGNALS)
+    pool = ProcessPoolExecutor(min(cores, count), multiprocessing.get_context("fork"), _prepare, (work,))
+    others, ending = set(multiprocessing.active_children()), _GIVE_UP
+    workers: set[multiprocessing.process.BaseProcess] = set()
     try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            pid = os.fork()
-        if pid == 0:
-            _work(job, tickets, results, parent)
-        return pid
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-def _work(job: _Job[T, R], tickets: int, results: Connection, parent: int) -> NoReturn:
-    try:
-        processes.die_with_parent()
-        gc.freeze()  # the parent's garbage may own connections, which must not be finalised here
-        _close_all_but(tickets, results.fileno())
-        while os.getppid() == parent and (ticket := os.read(tickets, _TICKET_BYTES)):
-            number = int.from_bytes(ticket)
-            results.send((number, _attempt(job.function, job.batches[number])))
-    except BaseException:
-        os.write(2, traceback.format_exc().encode(errors="replace"))
-    finally:
-        os._exit(0)
-
-
-def _close_all_but(*kept: int) -> None:
-    """A lock lasts as long as any copy of its descriptor."""
-    first = 3
-    for descriptor in (*sorted(kept), os.sysconf("SC_OPEN_MAX")):
-        os.closerange(first, descriptor)
-        first = max(first, descriptor + 1)
-
-
-def _attempt(function: Callable[[list[T]], R], batch: list[T]) -> tuple[R | None, Sequence[Exception]]:
-    try:
-        return function(batch), []
-    except Findings as findings:
-        return None, findings.errors
-    except (RunnerError, OSError) as error:
-        return None, [error]
-    except Exception:
-        return None, [RuntimeError(f"in a worker:\n{traceback.format_exc()}")]
-
-
-def _unwrap(result: R, errors: list[Any]) -> R:
-    raise_all(errors)
-    return result
-
-
-def _receive(workers: list[Connection], arrived: dict[int, Any], label: str) -> None:
-    stopping.safe_point()
-    if not workers:
-        raise Refused(f"{label}: a worker process ended early", "check the free memory, then start again")
-    ready = wait(workers, stopping.POLL_SECONDS)
-    for worker in [worker for worker in workers if worker in ready]:
+        # The workers inherit the mask, so the parent alone decides when to stop.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PARENTS_SIGNALS, _GIVE_UP})
         try:
-            number, outcome = worker.recv()
-            arrived[number] = outcome
-        except (EOFError, OSError):
-            workers.remove(worker)
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                futures = [pool.submit(_do, number) for number in range(count)]
+        finally:
+            workers = set(multiprocessing.active_children()) - others
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        yield futures
+    except BrokenProcessPool:
+        ending = signal.SIGKILL
+        raise Refused(
+            f"{label}: a worker process ended early", "check the free memory, then start again"
+        ) from None
+    finally:
+        for worker in workers:
+            if worker.pid and worker.is_alive():
+                with suppress(ProcessLookupError):
+                    os.kill(worker.pid, ending)
+        pool.shutdown(cancel_futures=True)
 
 
-def _end(pid: int) -> None:
-    os.kill(pid, signal.SIGKILL)
-    os.waitpid(pid, 0)
+def _prepare(work: Callable[[int], Any]) -> None:
+    global _work
+    _work = work
+    processes.die_with_parent()
+    if not ((parent := multiprocessing.parent_process()) and parent.pid == os.getppid()):
+        os._exit(1)  # it died just before
+    gc.freeze()  # the parent's garbage may own connections, which must not be finalised here
+    signal.signal(_GIVE_UP, _give_up)
+
+
+def _do(number: int) -> Any:
+    try:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {_GIVE_UP})
+        return _work(number)
+    finally:
+        signal.pthread_sigmask(signal.SIG_BLOCK, {_GIVE_UP})
+
+
+def _give_up(*_: object) -> None:
+    global _work
+    _work = _give_up  # for the batches that are already on their way here
+    raise Stopped("the parent has stopped")
