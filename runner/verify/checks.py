@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from urllib.parse import unquote
 
-from runner.model.release import File, Mapping, Tree
-from runner.model.routing import SPLAT, Request, Why, composed_names, encode_path, twin_of
+from runner.model.release import File, Mapping, Release
+from runner.model.routing import SPLAT, Request, Why, composed_names, encode_path, page_paths, twin_of
 from runner.model.rule_examples import examples, header_examples
 from runner.model.rules import GROUP
 from runner.verify import urls
@@ -45,11 +45,10 @@ class Checklist:
             headers = self._router.headers(Request(path)) if has_headers else ()
             yield Check(Kind.PAGE, target, name, site[name], headers)
 
-    def kept(self, assets: Tree) -> Iterator[Check]:
-        for name, file in assets.items():
-            target = f"{self._promises.base}/{encode_path(name)}"
-            if self._promises.answer(target).why in (Why.MISSING, Why.FALLBACK):
-                yield Check(Kind.KEPT, target, name, file)
+    def kept(self) -> Iterator[Check]:
+        assets = {name: asset.file for name, asset in self._release.kept.items()}
+        for path, name in page_paths(Release(assets, serving=self._release.serving)).items():
+            yield Check(Kind.KEPT, encode_path(path), name, assets[name])
 
     def media(self) -> Iterator[Check]:
         for item in self._release.media:

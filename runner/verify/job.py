@@ -1,13 +1,13 @@
 """What a sweep is asked to do."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from runner.model.config.verify import VerifyConfig
 from runner.model.deployment import Behaviour, Endpoint
-from runner.model.release import Release, Tree
+from runner.model.release import Release
 from runner.verify.compared_urls import ComparedUrls
 from runner.verify.promises import Promises
 from runner.verify.urls import Site
@@ -25,7 +25,6 @@ class Sweep:
     base: Release | None = None
     base_is_foreign: bool = False  # release-runner did not release it, so only its files are known
     keep: Sequence[str] = ()
-    kept_assets: Tree = field(default_factory=dict)  # of earlier releases, which the deployment serves too
     after_switch: bool = False
     excused: Collection[str] = ()  # Report.excused of the approved sweep
     extras: bool = True  # False to replay a recording of format 1, which did not ask for `findings.EXTRAS`

@@ -162,7 +162,7 @@ class _Run:
     def _checks(self) -> tuple[int, Iterable[Check]]:
         """How many there are, and the checks. Those of files are made as they are needed."""
         job, checklist, base = self._job, self._checklist, self._job.base_promises
-        others = [*checklist.routes(), *self._listed_checks(), *checklist.kept(job.kept_assets)]
+        others = [*checklist.routes(), *self._listed_checks(), *checklist.kept()]
         if job.extras and not job.is_of_live:
             others += checklist.extras()
             others += checklist.revisits(base) if base else ()

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from runner.model.deployment import Behaviour
-from runner.model.release import MARKER_PATH, Serving, marker_bytes
+from runner.model.release import MARKER_PATH, KeptAsset, Serving, marker_bytes
 from runner.model.rules import REST, HeaderRule, Rule
 from runner.verify.chains import IMPOSSIBLE, ON_FALLBACK
 from runner.verify.files import NOT_MODIFIED, OTHER_BYTES
@@ -124,7 +124,7 @@ CASES = {
     ),
     "kept asset": case(
         "failed /old-1a2b3c4d.js: answers 404, not 200",
-        kept_assets={"old-1a2b3c4d.js": release_with().site["app.js"]},
+        site={"kept": {"old-1a2b3c4d.js": KeptAsset(*release_with().site["app.js"])}},
     ),
 }
 

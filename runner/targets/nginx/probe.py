@@ -16,12 +16,12 @@ from urllib.parse import urlsplit
 
 from runner.model.deployment import Deployment, Endpoint
 from runner.model.release import MARKER_PATH, marker_bytes
+from runner.targets.nginx.render import NAMES_LIVE as NAMES_LIVE
 from runner.targets.nginx.render import PREVIEW_HEADER, file_of
 from runner.targets.nginx.syntax import include
 
 LIVE_HEADER = "X-Release-Runner-Live"
 NAMES_ITSELF = "live/name.header"
-NAMES_LIVE = "preview/name-live.conf"
 PATIENCE_SECONDS = 10
 # nginx lets its old workers take connections for 0.1 s beside the new ones.
 _STEADY_SECONDS = 0.25

@@ -23,9 +23,11 @@ from runner.targets.nginx.limits import check as check
 from runner.targets.nginx.operator_config import Surroundings
 from runner.targets.nginx.pages import Pages
 from runner.targets.nginx.scope import NOWHERE, Scope, declaring, on_match
-from runner.targets.nginx.syntax import NOTICE, dollar, literal, quoted, to_bytes
+from runner.targets.nginx.syntax import NOTICE, dollar, include, literal, quoted, to_bytes
 
 PREVIEW_HEADER = "X-Release-Runner-Preview"
+# Written by `probe`. It is included here, because a site under a path needs its header in a location.
+NAMES_LIVE = "preview/name.live"
 
 
 class _Lines(NamedTuple):
@@ -59,6 +61,7 @@ def configuration(
         "preview": [
             "add_header X-Robots-Tag noindex always;",
             f"add_header {PREVIEW_HEADER} {folder.name} always;",
+            include(folder / "preview", "*.live"),
         ],
     }
     written = {}
