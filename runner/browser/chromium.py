@@ -44,6 +44,7 @@ async def started(program: str) -> AsyncIterator[Browser]:
         environment: dict[str, str | float | bool] = {
             "PATH": os.pathsep.join(os.get_exec_path()),
             "HOME": home,
+            "DBUS_SYSTEM_BUS_ADDRESS": "disabled:",
             "TMPDIR": tempfile.gettempdir(),
         }
         async with async_playwright() as playwright:

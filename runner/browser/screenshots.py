@@ -20,6 +20,8 @@ class Screenshots(NamedTuple):
 
 def keep_screenshots(state: Path, release_id: str, pages: Sequence[Screenshots]) -> None:
     folder = state / _FOLDER
+    if folder.is_symlink():  # approvers can write to the state folder
+        folder.unlink()
     shutil.rmtree(folder, ignore_errors=True)
     for number, page in enumerate(pages, 1):
         for side, image in (("live", page.live), ("candidate", page.candidate)):
