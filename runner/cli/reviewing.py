@@ -22,6 +22,8 @@ from runner.system.accounts import starting_accounts
 from runner.system.files import write_atomic
 
 Sha = Annotated[str, typer.Option(metavar="HASH", help="The SHA-256 of the HOLD that you read.")]
+Note = Annotated[str, typer.Option(metavar="TEXT", help="Kept in the audit log.")]
+Key = Annotated[Path | None, typer.Option("--key", metavar="KEY", help="Sign with this SSH key.")]
 
 
 def status(
@@ -41,8 +43,8 @@ def approve(
         Path, typer.Argument(metavar="FILE", help="The release file, or a HOLD file or its copy.")
     ],
     sha: Sha = "",
-    note: Annotated[str, typer.Option(metavar="TEXT", help="Kept in the audit log.")] = "",
-    key: Annotated[Path | None, typer.Option("--key", metavar="KEY", help="Sign with this SSH key.")] = None,
+    note: Note = "",
+    key: Key = None,
     write: Annotated[bool, typer.Option("--write", help="For a HOLD file: write the GO beside it.")] = False,
 ) -> None:
     """Approve the open HOLD. Given a HOLD file, print the GO for it, which needs no runner."""
@@ -50,14 +52,11 @@ def approve(
     if subject is None:
         paths = locate(file)
         subject, status = _open_hold(paths, sha)
-        folder, head, write = paths.state, f"audit head {status['audit_head']}\n", True
+        folder, write = paths.state, True
     else:
         _require_hash(subject, sha or subject.sha256)
-        folder, head, status = file.parent, "", read_status_file(file.parent)
-    signature = sign(subject, Path(os.path.expanduser(key))) if key else ""
-    if status["hold"] and status["hold"]["sha256"] == subject.sha256:
-        _require_accepted(signature, status)
-    go = reviewed_line(subject, note) + head + signature
+        folder, status = file.parent, {**read_status_file(file.parent), "audit_head": None}
+    go = signed_go(subject, status, note, key)
     if write:
         files = GateFiles(folder, subject.gate)
         files.add_to_go(go, subject.sha256)
@@ -80,6 +79,15 @@ def stop(file: ReleaseFile) -> None:
     path = locate(file).stop_file
     write_atomic(path, f"{starting_accounts()[0]}\n".encode(), mode=0o644)
     console.say(f"Wrote {path}. Remove it to let the release start again.")
+
+
+def signed_go(subject: Subject, status: dict[str, Any], note: str, key: Path | None) -> str:
+    """The text of a GO, signed if there is a key. Raises if the runner would ignore it."""
+    signature = sign(subject, Path(os.path.expanduser(key))) if key else ""
+    if status["hold"] and status["hold"]["sha256"] == subject.sha256:
+        _require_accepted(signature, status)
+    head = f"audit head {status['audit_head']}\n" if status["audit_head"] else ""
+    return reviewed_line(subject, note) + head + signature
 
 
 def _subject_of_hold_file(file: Path) -> Subject | None:

@@ -44,6 +44,11 @@ class GateFiles:
         found = _read(self.hold, -1)
         return found and hashlib.sha256(found[0]).hexdigest()
 
+    def read_beside(self, name: str) -> bytes | None:
+        """A file of this folder, if it is a regular one that this account may read."""
+        found = _read(self.folder / name, -1)
+        return found and found[0]
+
     def read_go(self) -> GoFile | None:
         return self._read_answer(self.go)
 

@@ -17,6 +17,7 @@ CRITICAL = (
     *(INLINE_SCRIPT, PAGE_HEADER, ROBOTS_FILE, HEADER_RULE),
 )
 WITHHELD = "[withheld by the content guard]"
+UNREADABLE = "could not be read"
 MAY_BE_OLD = "(new, or in the unread base too) "
 
 
@@ -55,6 +56,7 @@ class Comparison:
     changed_pages: int = 0
     changes: tuple[Change, ...] = ()
     new_pages: tuple[NewPage, ...] = ()
+    unread_new_pages: int = 0  # of a large site with no base, only some are read
     moves: tuple[Move, ...] = ()
     gone_pages: tuple[Move, ...] = ()
     # Files other than pages, under labels such as "Changed images".
@@ -62,6 +64,18 @@ class Comparison:
     markup_only: tuple[str, ...] = ()  # pages with other bytes, and no edit of any kind above
     not_compared: dict[str, list[str]] = field(default_factory=dict)  # paths, by the reason
     is_base_known: bool = True
+
+    @property
+    def has_unread_files(self) -> bool:
+        """Whether another try might compare more."""
+        return any(why.endswith(UNREADABLE) for why in self.not_compared)
+
+    @property
+    def gaps(self) -> list[str]:
+        """Why there was nothing to compare with, if so."""
+        unknown = "the base's files are unknown, so every page counts as new"
+        unread = f"with no base, {self.unread_new_pages:,} of the new pages were not read"
+        return [unknown] * (not self.is_base_known) + [unread] * bool(self.unread_new_pages)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -62,7 +62,7 @@ def alerts(found: Comparison, room: int) -> list[str]:
 def headline(found: Comparison) -> str:
     numbers = {
         "changed": found.changed_pages,
-        "new": len(found.new_pages),
+        "new": len(found.new_pages) + found.unread_new_pages,
         "moved": len(found.moves),
         "gone": len(found.gone_pages),
     }
@@ -83,8 +83,7 @@ def _not_compared(found: Comparison) -> list[str]:
         f"{count(len(paths), 'file')} ({why}): {some_paths(paths, 2)}"
         for why, paths in found.not_compared.items()
     ]
-    if not found.is_base_known:
-        reasons.insert(0, "the base's files are unknown, so every page counts as new")
+    reasons[:0] = found.gaps
     return [f"! NOT COMPARED: {'; '.join(reasons)}"] if reasons else []
 
 

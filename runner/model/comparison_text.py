@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from runner.model.comparison import CRITICAL, Change, Comparison
-from runner.model.comparison_summary import MOST_LINES, headline, summary
+from runner.model.comparison_summary import headline, summary
 from runner.model.edit_text import label, marked, shown
 from runner.model.text import count
 
-DIFF_FILE = "review.diff"
+DIFF_FILE, PAGE_FILE = "review.diff", "review.html"  # in the state folder
 _DIGEST = re.compile(rf"^Full diff: {re.escape(DIFF_FILE)}, SHA-256 ([0-9a-f]{{64}})$".encode(), re.MULTILINE)
 
 
@@ -18,10 +18,10 @@ def full_diff(found: Comparison) -> bytes:
     return "".join(line + "\n" for line in _lines(found)).encode()
 
 
-def hold_lines(found: Comparison, room: int) -> list[str]:
-    """The summary and the digest, in `room` lines if they can be."""
-    digest = hashlib.sha256(full_diff(found)).hexdigest()
-    return [*summary(found, min(room - 1, MOST_LINES)), f"Full diff: {DIFF_FILE}, SHA-256 {digest}"]
+def hold_lines(found: Comparison, *rooms: int) -> tuple[tuple[str, ...], ...]:
+    """The summary and the digest, once for each number of lines that they are to fit in."""
+    digest = f"Full diff: {DIFF_FILE}, SHA-256 {hashlib.sha256(full_diff(found)).hexdigest()}"
+    return tuple((*summary(found, room - 1), digest) for room in rooms)
 
 
 def digest_named_in(hold: bytes) -> str | None:
@@ -31,8 +31,7 @@ def digest_named_in(hold: bytes) -> str | None:
 
 def _lines(found: Comparison) -> Iterator[str]:
     yield headline(found)
-    if not found.is_base_known:
-        yield "! NOT COMPARED: the base's files are unknown, so every page counts as new"
+    yield from (f"! NOT COMPARED: {gap}" for gap in found.gaps)
     for why, paths in found.not_compared.items():
         yield from _list(f"! NOT COMPARED ({why})", paths)
     yield from _changes([change for change in found.changes if change.edit.kind in CRITICAL], "! ")

@@ -9,6 +9,7 @@ from runner.model.text import count, one_line
 _ESCAPED = re.compile(r"\\(?=[-+\]}])|(?<=\[)-|(?<=-)\]|(?<=\{)\+|(?<=\+)\}")
 _BLANKS = re.compile("[\u115f\u1160\u2800\u3164\uffa0]|(?<= ) ")
 MARKED = re.compile(r"\[-(?P<removed>.*?)-\]|\{\+(?P<added>.*?)\+\}")
+_WARNING = re.compile(r"^(?:WARNING:|! [^:\n\x1b]*)", re.MULTILINE)
 _LONGEST_PATH = 100
 
 
@@ -33,6 +34,12 @@ def _inside(text: str, longest: int | None) -> str:
     if longest is None or len(text) <= longest + 30:
         return shown(text)
     return f"{shown(text, longest)} ({count(len(text) - longest, 'more character')})"
+
+
+def painted(text: str) -> str:
+    """For a terminal: removed words in red, added ones in green, and the start of each warning in yellow."""
+    text = MARKED.sub(lambda mark: f"\x1b[{32 if mark.lastgroup == 'added' else 31}m{mark[0]}\x1b[0m", text)
+    return _WARNING.sub("\x1b[1;33m\\g<0>\x1b[0m", text)
 
 
 def places(change: Change, most: int = 2) -> str:

@@ -33,7 +33,8 @@ from runner.review.workers import Blocks, Workers
 _ROOM_FOR_NEW_TEXT = 2_000_000  # characters, shared by the new pages
 _SHORTEST_NEW_TEXT = 60
 _LARGEST_FORWARDING_PAGE = 2000
-_LARGEST_CODE = 1_000_000
+_LARGEST_CODE, _MOST_CODE_EDITS = 1_000_000, 200
+_MOST_READ_WITHOUT_A_BASE = 500
 _NEIGHBOURS, _MOST_NEIGHBOURS = 3, 60
 _MOST_PAGES_OF_A_POST = 20
 
@@ -69,6 +70,9 @@ class _Comparer:
         forwarding = self._turned_into_forwarding(changed)
         changed = [name for name in changed if name not in forwarding]
         added, dropped = [*added, *forwarding], [*dropped, *forwarding]
+        unread = 0 if self._old.release.site else max(len(added) - _MOST_READ_WITHOUT_A_BASE, 0)
+        if unread:  # with nothing to compare them with, the pages nearest the top stand for the rest
+            added = sorted(added, key=lambda name: name.count("/"))[:-unread]
         new_pages = self._outlines(self._new, added, skip=True)
         gone_pages = self._outlines(self._old, dropped)
 
@@ -101,6 +105,7 @@ class _Comparer:
             changed_pages=len(changed),
             changes=changes,
             new_pages=tuple(_new_pages(posts)),
+            unread_new_pages=unread,
             moves=tuple(Move(old, new, answers[old][0]) for old, new in moves.items()),
             gone_pages=tuple(Move(path, "", answers[path][0]) for path in old_names if path not in moves),
             files=files.listing(self._differences.site, self._differences.media, self._bundles),
@@ -185,8 +190,11 @@ class _Comparer:
             if max(self._old.size(old), self._new.size(new)) <= _LARGEST_CODE
         ]
         for (_, new), edits in work_on(jobs, self._workers.code_edits, self._skip):
-            kind = HEADER_RULE if new.name == hosts_rules else CODE
-            self._tally.add(new.path, (edit._replace(kind=kind) for edit in edits))
+            if new.name == hosts_rules:
+                edits = [edit._replace(kind=HEADER_RULE) for edit in edits]
+            elif len(edits) > _MOST_CODE_EDITS:  # a minifier has renamed everything
+                edits = [Edit(CODE, "", "", f"{len(edits):,} edits, which are too many to read")]
+            self._tally.add(new.path, edits)
 
     def _add_what_new_pages_run(self, fresh: Outlines, gone: Outlines, names: dict[str, str]) -> None:
         """A script or form that pages like it have in the base is no news on a new page."""

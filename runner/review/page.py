@@ -46,6 +46,7 @@ class Review(NamedTuple):
     comparison: Comparison
     live_url: str
     preview_url: str = ""  # none before the deploy
+    base_path: str = ""  # where the site lies on both hosts, such as "/docs"
     commit: Sequence[str] = ()
     images: Sequence[Pair] = ()
     screenshots: Sequence[Pair] = ()
@@ -101,4 +102,5 @@ def _by_places(changes: list[Change]) -> list[list[Change]]:
 
 def _text(text: str, longest: int = _LONGEST_WORDS) -> str:
     rest = f"… ({count(len(text) - longest, 'more character')})" if len(text) > longest else ""
-    return one_line(text[:longest]) + rest
+    # Persian words and some emoji are written with the two joiners.
+    return "".join(char if char in "\u200c\u200d" else one_line(char) for char in text[:longest]) + rest

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urljoin
 
@@ -17,6 +18,7 @@ Parts = dict[str, list[str]]
 _ELEMENTS = "script, link, meta, img, form, [formaction], iframe, embed, object, base, template, area"
 _HANDLER = re.compile(rb"on[a-z]{3,40}+(?=\s*+=)")
 _MOST_HANDLER_NAMES = 200
+_CODE_TYPES = ("", "module", "text/javascript", "application/javascript")
 _DATA_TYPE = re.compile(r"application/(?:[\w.-]+\+)?json|text/(?:plain|template|x-[\w-]*template)")
 _SPACE_AND_CONTROLS = "".join(map(chr, range(0x21)))
 _NAMES_A_HOST = re.compile(r"[/\\]{2}|[a-zA-Z][a-zA-Z0-9+.-]*:")
@@ -66,12 +68,12 @@ class Site:
 
 
 def read_parts(data: bytes, site: Site) -> Parts:
-    return _parts(_parse(data), data, site)
+    return _parts(_parse(data), site)
 
 
 def read_outline(data: bytes, site: Site, path: str) -> Outline:
     tree = _parse(data)
-    parts = _parts(tree, data, site)
+    parts = _parts(tree, site)
     parts[kinds.INLINE_SCRIPT] += filter(runs_code, parts[kinds.LINK])
     heading = tree.css_first("main h1, article h1") or tree.css_first("h1")
     own_part = tree.css_first("main article") or tree.css_first("main, [role=main]") or tree.body
@@ -115,17 +117,26 @@ def spelled(kind: str, value: str, site: Site, page: str) -> str:
 
 
 def _parse(data: bytes) -> LexborHTMLParser:
-    return LexborHTMLParser(data, encoding=True, scripting=True)
+    """The parser obeys charsets that browsers ignore, such as UTF-7, which could hide a script from it."""
+    with suppress(UnicodeError):
+        tree = LexborHTMLParser(data, encoding=True, scripting=True)
+        if tree.raw_html == data or _markup_in(tree.raw_html) == _markup_in(data):
+            return tree
+    return LexborHTMLParser(data, scripting=True)
 
 
-def _parts(tree: LexborHTMLParser, data: bytes, site: Site) -> Parts:
+def _markup_in(data: bytes) -> list[bytes]:
+    return re.findall(rb"""[<>"'!/-]""", data)
+
+
+def _parts(tree: LexborHTMLParser, site: Site) -> Parts:
     """Takes scripts and styles out of `tree`, which leaves its visible text."""
     parts: Parts = defaultdict(list)
     for node in tree.css(_ELEMENTS):
         for kind, value in _element(node, site):
             parts[kind].append(value)
     parts[kinds.LINK] += [node.attrs["href"] or "" for node in tree.css('a[href]:not([href^="#"])')]
-    parts[kinds.INLINE_SCRIPT] += _handlers(tree, data)
+    parts[kinds.INLINE_SCRIPT] += _handlers(tree)
     parts[kinds.TITLE] = [node.text() for node in tree.css("head > title")]
     tree.strip_tags(["script", "style"])
     parts[kinds.TEXT] = _pieces(tree.body)
@@ -187,17 +198,23 @@ def _meta(attributes: dict[str, str]) -> Iterator[tuple[str, str]]:
 
 
 def _script(node: LexborNode, attributes: dict[str, str], site: Site) -> Iterator[tuple[str, str]]:
+    # Another type, or a hash that is taken away, can let a script run that did not.
+    kind = attributes["type"].strip().lower()
+    terms = f" (type {kind})" * (kind not in _CODE_TYPES) + " (with integrity)" * bool(
+        attributes["integrity"]
+    )
     for source in (attributes["src"], attributes["href"], attributes["xlink:href"]):  # the last two in SVG
         if source := _tidy(source):
-            yield kinds.SCRIPT if site.owns(source) else kinds.FOREIGN_SCRIPT, source
+            yield (kinds.SCRIPT, source) if site.owns(source) else (kinds.FOREIGN_SCRIPT, source + terms)
     if (code := node.text()).strip():
-        is_data = _DATA_TYPE.fullmatch(attributes["type"].strip().lower())
-        yield kinds.DATA if is_data else kinds.INLINE_SCRIPT, code
+        yield (kinds.DATA, code) if _DATA_TYPE.fullmatch(kind) else (kinds.INLINE_SCRIPT, code + terms)
 
 
-def _handlers(tree: LexborHTMLParser, data: bytes) -> list[str]:
+def _handlers(tree: LexborHTMLParser) -> list[str]:
     """Attributes such as `onclick`. No selector matches them all, so the bytes say which to ask for."""
-    names = {name.decode() for name in _HANDLER.findall(data.lower())} - {"ontent"}  # that is in `content=`
+    names = {name.decode() for name in _HANDLER.findall(tree.raw_html.lower())} - {
+        "ontent"
+    }  # that is in `content=`
     if not names:
         return []
     selector = "*" if len(names) > _MOST_HANDLER_NAMES else ", ".join(f"[{name}]" for name in sorted(names))

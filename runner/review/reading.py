@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
+from runner.model.comparison import UNREADABLE
 from runner.model.file_reader import Files
 from runner.model.markup_limits import LARGEST_PAGE, past_limits
 from runner.model.release import Release
@@ -23,7 +24,7 @@ class Version:
 
     def __init__(self, release: Release, files: Files, label: str) -> None:
         self.release, self.files = release, files
-        self.unreadable = f"{label} could not be read"
+        self.unreadable = f"{label} {UNREADABLE}"
         self._paths = {name: path for path, name in page_paths(release).items()}
         self._has_failed = False
 

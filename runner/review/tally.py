@@ -1,14 +1,15 @@
 """Counts the pages that share each edit, within a fixed amount of memory."""
 
 import hashlib
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from runner.model.comparison import CRITICAL, TEXT, Change, Edit
+from runner.model.comparison import CODE, CRITICAL, REDIRECT, SETTING, TEXT, Change, Edit
 
 PLACES_NAMED = 20
 LONGEST_EDIT = 20_000  # characters, of what was removed and of what was added
-# Critical edits have as much again for themselves, so that no amount of text can crowd one out.
+# Code and each critical kind have as much again for themselves, so that none can crowd out another.
 _ROOM = 6_000_000
 _ROOM_OF_AN_EDIT = 150
 # "2024" to "2025" in a sentence is another edit than the same in the footer, so the next words count too.
@@ -35,7 +36,7 @@ class _Count:
 class Tally:
     def __init__(self) -> None:
         self._counts: dict[_Words, dict[_Surroundings, _Count]] = {}
-        self._room = dict.fromkeys((None, *CRITICAL), _ROOM)
+        self._room = {**dict.fromkeys((TEXT, CODE, *CRITICAL), _ROOM), REDIRECT: math.inf}
         self.left_out: dict[str, dict[str, None]] = {}  # the places whose edits found no room, by their kind
 
     def add(self, place: str, edits: Iterable[Edit]) -> None:
@@ -60,7 +61,7 @@ class Tally:
             _merge_the_rare(variants, edit)
         if edit.kind == TEXT and () in variants:
             return variants[()]
-        pool = edit.kind if edit.kind in CRITICAL else None
+        pool = edit.kind if edit.kind in self._room else TEXT
         if self._room[pool] <= 0:
             return None
         self._room[pool] -= _ROOM_OF_AN_EDIT + sum(map(len, edit))
@@ -79,7 +80,7 @@ def _merge_the_rare(variants: dict[_Surroundings, _Count], edit: Edit) -> None:
 def _surroundings(edit: Edit) -> _Surroundings:
     if edit.kind == TEXT and len(edit.removed) + len(edit.added) < _SHORT_EDIT:
         return edit.before.rstrip().rpartition(" ")[2], edit.after.lstrip().partition(" ")[0]
-    return (edit.before, edit.after) if edit.kind in CRITICAL else ()
+    return (edit.before, edit.after) if edit.kind in (*CRITICAL, REDIRECT, SETTING, CODE) else ()
 
 
 def bounded(text: str) -> str:

@@ -1,6 +1,7 @@
 """All output: masked, with progress bars on a terminal and plain lines in the journal."""
 
 import json
+import os
 import re
 import sys
 import threading
@@ -16,12 +17,12 @@ _PLAIN_PROGRESS_SECONDS = 5
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def say(text: str) -> None:
-    _write(sys.stdout, text)
+def say(text: str, paint: Callable[[str], str] | None = None) -> None:
+    _write(sys.stdout, for_output(text, paint))
 
 
 def warn(text: str) -> None:
-    _write(sys.stderr, text)
+    _write(sys.stderr, for_output(text))
 
 
 def print_json(value: dict[str, object]) -> None:
@@ -29,8 +30,15 @@ def print_json(value: dict[str, object]) -> None:
     streams.require_written()
 
 
-def _write(stream: TextIO, text: str) -> None:
+def for_output(text: str, paint: Callable[[str], str] | None = None) -> str:
+    """Masked, with no control character of its own. `paint` adds colours, where stdout is to show any."""
     shown = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], mask(text))
+    if paint and sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+        return paint(shown)
+    return shown
+
+
+def _write(stream: TextIO, shown: str) -> None:
     with suppress(OSError):  # also for a caller that has not been through streams.py
         stream.write(shown + "\n")
         stream.flush()

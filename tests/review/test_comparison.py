@@ -308,7 +308,7 @@ def test_a_sites_text_cannot_pose_as_a_line_or_a_mark_or_move_the_cursor(a, b, c
         markup_only=(b,),
         not_compared={"too large": [c]},
     )
-    lines = hold_lines(found, 35)
+    lines = hold_lines(found, 35)[0]
     assert len(lines) == 10 and all(line.isprintable() and "\u2800" not in line for line in lines)
     assert all(line.isprintable() for line in full_diff(found).decode().split("\n"))
     assert [mark.lastgroup for mark in MARKED.finditer(marked(edit))] == ["removed", "added"]
@@ -327,7 +327,7 @@ def test_the_edits_turn_the_old_list_into_the_new(old, new):
 def test_the_digest_covers_what_the_summary_leaves_out(tmp_path):
     old, new = many_pages(60, "", lambda n: f"Old{n}"), many_pages(60, "", lambda n: f"New{n}")
     holds = [
-        hold_lines(compare_files(tmp_path / word, old, new | {"p/0059.html": page(word, "Boat 59")}), 35)
+        hold_lines(compare_files(tmp_path / word, old, new | {"p/0059.html": page(word, "Boat 59")}), 35)[0]
         for word in ("Yes", "No")
     ]
     assert len(holds[0]) == 35 and holds[0][:-1] == holds[1][:-1]
@@ -348,3 +348,71 @@ def test_the_same_facts_give_the_same_bytes_under_any_hash_seed(tmp_path):
         command = [sys.executable, "-c", program, tmp_path / "old", tmp_path / "new"]
         output = subprocess.check_output(command, env={**os.environ, "PYTHONHASHSEED": seed})
         assert output == canonical(found.to_json())
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (
+            "<script type=text/plain src=//ads.example/a.js></script>",
+            "<script src=//ads.example/a.js></script>",
+        ),
+        ("<script integrity=sha256-a src=//ads.example/a></script>", "<script src=//ads.example/a></script>"),
+        ("<script type=later>go()</script>", "<script>go()</script>"),
+        ("<b>".encode("utf-16"), "<b onclick=go()>".encode("utf-16")),
+    ],
+)
+def test_a_script_that_could_not_run_and_now_can_is_critical(tmp_path, old, new):
+    assert "script on /a/" in summary(one_page(tmp_path, old, new))[1].removeprefix("! ")
+
+
+def test_many_redirects_are_each_listed_and_crowd_out_no_edit(tmp_path):
+    rows = tuple(Mapping(f"/old/{number}", "/", 301) for number in range(40_000))
+    found = compare_files(tmp_path, {"a.html": "Price: 10"}, {"a.html": "Price: 99"}, mappings=rows)
+    assert len(found.changes) == 40_001 and not found.not_compared and "[-10-]{+99+}" in summary(found)[1]
+
+
+def test_a_rebuilt_bundle_shows_its_own_edit_and_not_the_new_names_of_its_imports(tmp_path):
+    def build(one, two, word, name):
+        noise = ";".join(f"var {name}{number} = f(1, 2, 3)" for number in range(300))
+        return {
+            "index.html": f"<script src=/assets/app-{one}.js></script>",
+            f"assets/app-{one}.js": f'import("./tides-{two}.js")',
+            f"assets/tides-{two}.js": f'say("The tide turns twice {word} day")',
+            "vendor.js": noise,
+        }
+
+    found = compare_files(
+        tmp_path, build("BX3kq9_a", "Cs1QnFir", "a", "x"), build("DmR8G06C", "B5L5T38I", "each", "y")
+    )
+    assert summary(found)[1:3] == [
+        'Changed code in /assets/tides-B5L5T38I.js: say("The tide turns twice [-a-]{+each+} day")',
+        "Changed code in /vendor.js: 300 edits, which are too many to read",
+    ]
+
+
+def test_a_large_first_release_is_sampled_and_says_so(tmp_path):
+    site = write_files(tmp_path, many_pages(600, "") | {"index.html": page("Hi", "Acme | Acme")})
+    found = compare_folders(None, site)
+    assert summary(found)[:2] == [
+        "Pages: 601 new",
+        "! NOT COMPARED: with no base, 101 of the new pages were not read",
+    ]
+    assert found.title == "Acme"
+
+
+def test_the_title_names_the_post_and_not_a_longer_page_that_lists_it(tmp_path):
+    site_title, old = "Acme | Acme", {"index.html": page("Welcome", "Acme | Acme")}
+    new = {
+        "index.html": page("Welcome. Fog", site_title),
+        "fog/index.html": page("<h1>Sailing in fog</h1>Listen.", site_title),
+        "page/2/index.html": page("Older posts " * 99, site_title),
+        "tags/sky/index.html": page("Fog. Listen. " * 99, "Sky | Acme"),
+    }
+    assert compare_files(tmp_path, old, new).title == "Sailing in fog"
+
+
+@pytest.mark.parametrize("trick", ["+ADw-!--", "+2AA-"])
+def test_a_charset_that_browsers_ignore_hides_no_script(tmp_path, trick):
+    found = one_page(tmp_path, "", f"<meta charset=utf-7>{trick}<script src=//ads.example/a.js></script>")
+    assert summary(found)[1].startswith("! New third-party script")

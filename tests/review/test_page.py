@@ -36,7 +36,7 @@ def review_of(found, warnings=(), **others):
     lines = [
         "HOLD-3 of blog: the candidate",
         *(f"WARNING: {w}" for w in warnings),
-        *hold_lines(found, 35),
+        *hold_lines(found, 35)[0],
         "",
     ]
     hold = "\n".join(lines).encode()
