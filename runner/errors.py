@@ -40,6 +40,10 @@ class Stopped(RunnerError):
     exit_code = 5
 
 
+class Declined(Stopped):
+    """A reviewer rejected or cancelled the release."""
+
+
 class VerificationFailed(RunnerError):
     exit_code = 6
 

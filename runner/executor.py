@@ -1,131 +1,221 @@
-"""The one loop. Every phase observes before it applies, so a start may follow a kill at any instant."""
+"""The one loop: observe, decide, perform. model/machine.py makes every decision, and says why they are safe.
 
+This file keeps three promises to the machine: the ledger, live, the rules and STOP are read afresh for each
+decision; `has_lock` is true only if the lock was held before they were read; and a result is kept under its
+action for as long as `learn` allows.
+"""
+
+import secrets
+import time
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from runner import sealing
-from runner.errors import RunnerError
-from runner.gates.files import stop_request
-from runner.model import evidence
-from runner.model.cutover import Move
-from runner.phases import cutover, moves, starting, verify
-from runner.phases.checks import Checks
-from runner.phases.deploy import DEPLOY, require_live_unmoved
-from runner.phases.holds import hold
-from runner.phases.mappings import MAPPINGS
+from runner.errors import RunnerError, raise_all
+from runner.gates.files import GateFiles, stop_request
+from runner.model import actions
+from runner.model.facts import Facts, Goal, Results, Settings, Ship, learn
+from runner.model.machine import decide
+from runner.phases import moves
+from runner.phases.holds import Holds, read_terms
+from runner.phases.noting import LedgerSession
+from runner.phases.progress import Progress
 from runner.phases.reporting import Reporter
-from runner.phases.run import Run
-from runner.phases.steps import STEPS
-from runner.phases.upload import UPLOAD
 from runner.system import console, stopping, systemd
 from runner.workspace import Workspace
 
+if TYPE_CHECKING:
+    from runner.phases.live import LiveChecks
+    from runner.phases.prepared import Prepared
 
-def release(workspace: Workspace, resume_at: str | None) -> None:
-    """The caller holds the release's lock."""
-    reporter = Reporter(workspace)
-    resume_at = starting.take_resume_at(workspace, resume_at)
-    with reporter.session("run", resume_at=resume_at):
-        starting.bound_restarts(workspace)
-        has_settled = _settle_unfinished_move(workspace, reporter)
-        starting.honour_stop(workspace, reporter)
-        with stopping.watching(partial(stop_request, workspace.paths.stop_file)):
-            reporter.phase("checks")
-            checks = Checks(workspace, reporter)
-            run = checks.for_a_start(resume_at, may_build=not has_settled)
-            _begin(run, needs_seal=checks.needs_seal)
-            move = _unswept_switch(run) if checks.is_live else _approved_switch(run)
-        if move:  # from here on STOP is too late, and only a passed sweep or a rollback ends the run
-            moves.carry_out(workspace, reporter, move)
+# Less than the unit's TimeoutStopSec. What is cut off stays in the ledger, for the next start.
+_GRACE_SECONDS = 60
 
 
-def _approved_switch(run: Run) -> Move:
-    workspace, plan = run.workspace, run.plan
-    destinations = workspace.destinations(plan.release)
-    hold(run, 1, "the plan", evidence.the_plan(plan, destinations, [*run.notes, *_notes_on_the_host(run)]))
+class Executor:
+    """One command. The caller holds the release's lock on this host, and has begun the reporter's session."""
 
-    require_live_unmoved(run)
-    _write(run)
-    create_only = not plan.release.media or workspace.objects.honours_create_only()
-    notes = workspace.target.deploy_notes()
-    hold(
-        run,
-        2,
-        "the writes",
-        evidence.the_writes(plan, destinations, create_only=create_only, deploy_notes=notes),
-    )
+    def __init__(
+        self, workspace: Workspace, reporter: Reporter, goal: Goal, resume_at: str | None = None
+    ) -> None:
+        self._workspace, self._reporter, self._goal = workspace, reporter, goal
+        self._ledger = LedgerSession(workspace.ledger, workspace.paths, reporter)
+        self._holds = Holds(workspace.config, workspace.paths, reporter, self._ledger.unlock)
+        self._progress = Progress(workspace.paths.state, reporter.phase, resume_at)
+        self._results: Results = {}
+        self._prepared: Prepared | None = None
 
-    # Hours may pass at a gate. After each, everything is read again and what is missing is redone.
-    verified = clearance = None
-    while True:
-        workspace.memory.ledger.lock()
-        run.record = workspace.settled_record()
-        require_live_unmoved(run)
-        _write(run)
-        DEPLOY.converge(run)
-        workspace.memory.keep_manifest(plan.release)
-        if run.candidate != verified:
-            verified = verify.approved_candidate(run)
-        elif not (clearance and clearance.stands(run)):
-            clearance = cutover.seek_clearance(run)
+    def run(self) -> Results:
+        while True:
+            facts = self._observe()
+            action = decide(facts)
+            if isinstance(action, actions.Refuse):
+                raise action.error
+            if isinstance(action, actions.Done):
+                if action.message:
+                    console.say(action.message)
+                return self._results
+            with self._interruptions(facts, action):
+                result = self._perform(action, facts)
+            self._results = learn(self._results, action, result)
+
+    def _observe(self) -> Facts:
+        workspace, config, paths = self._workspace, self._workspace.config, self._workspace.paths
+        has_lock = self._ledger.proves_lock()
+        try:
+            ledger, witness = self._ledger.read()
+        except RunnerError:
+            if self._goal == Ship() and not self._results:  # the checks report this with all else
+                raise_all(filter(None, [stop_request(paths.stop_file)]))
+                self._check(may_build=False)
+            raise
+        return Facts(
+            goal=self._goal,
+            settings=Settings(
+                config.name, config.countdown, config.cutover.watch, config.cutover.roll_back_when_down
+            ),
+            command=paths.command,
+            now=time.time(),
+            random=secrets.token_hex(8),
+            ledger=ledger,
+            witness=witness,
+            servers=moves.observe_servers(workspace.target),
+            terms=read_terms(config.file),
+            has_lock=has_lock,
+            stop=stop_request(paths.stop_file) if isinstance(self._goal, Ship) else None,
+            has_go_4=GateFiles(paths.state, 4).go.exists(),
+            seconds_needed=self._progress.seconds_needed(config, workspace.target.behaviour),
+            results=self._results,
+        )
+
+    @contextmanager
+    def _interruptions(self, facts: Facts, action: actions.Action[Any]) -> Iterator[None]:
+        """While live moves, STOP is too late and a signal has to wait. Otherwise either ends the action."""
+        is_brief = isinstance(action, actions.Lock | actions.Note | actions.Prune | actions.ReadSeal)
+        if facts.ledger.pending or is_brief or not isinstance(self._goal, Ship):
+            with stopping.finishing_first(0 if isinstance(action, actions.Hold) else _GRACE_SECONDS):
+                yield
         else:
-            stopping.safe_point()
-            return Move("switch", plan.base, clearance.candidate)
+            with stopping.watching(partial(stop_request, self._workspace.paths.stop_file)):
+                stopping.safe_point()
+                yield
 
+    def _perform(self, action: actions.Action[Any], facts: Facts) -> object:
+        workspace, reporter = self._workspace, self._reporter
+        match action:
+            case actions.Lock():
+                self._ledger.lock()
+            case actions.Note():
+                self._ledger.note(action)
+            case actions.ReadSeal():
+                return (seal := sealing.readable_seal(workspace.paths)) and seal.summary()
+            case actions.Check():
+                return self._check(may_build=action.may_build)
+            case actions.Hold():
+                return self._holds.await_answer(action, facts.terms)
+            case actions.CountDown():
+                return self._holds.count_down(action, facts.terms)
+            case actions.AwaitSettings():
+                self._holds.await_settings(action.error)
+            case actions.Switch():
+                workspace.target.mend(workspace.ledger.manifest)
+                return moves.switch(workspace.target, reporter, action, is_first=not facts.ledger.arrived)
+            case actions.SweepLive():
+                return self._live.sweep(action.move, action.server, facts.ledger)
+            case actions.SweepBroken():
+                return self._live.sweep_at_rest(action.live, facts.ledger)
+            case actions.Watch():
+                self._ledger.unlock()
+                return self._live.watch(action)
+            case actions.Prune():
+                moves.prune(workspace.target, workspace.ledger, action)
+            case actions.ListChoices():
+                self._mend_if_free()
+                return moves.list_choices(workspace.target, workspace.ledger, workspace.audit, facts.ledger)
+            case actions.Copy():
+                from runner.phases import adopting
 
-def _write(run: Run) -> None:
-    """A conflict in one store stops the run before it writes to any."""
-    work = UPLOAD.survey(run), MAPPINGS.survey(run)
-    UPLOAD.converge(run, work[0])
-    MAPPINGS.converge(run, None if work[0] else work[1])
-    STEPS.converge(run)
-
-
-def _notes_on_the_host(run: Run) -> Iterator[str]:
-    if run.rules.auto:
-        yield f"gates that may pass with nobody looking: {', '.join(map(str, sorted(run.rules.auto)))}"
-    if not run.workspace.memory.ledger.excludes_other_hosts:
-        yield "only one host may release this site: it takes a PostgreSQL store to lock out another"
-
-
-def _begin(run: Run, *, needs_seal: bool) -> None:
-    run.reporter.about(run.plan)
-    if needs_seal:
-        sealing.write_seal(run.workspace, run.plan)
-    run.reporter.running()
-    systemd.ready()
-
-
-def _settle_unfinished_move(workspace: Workspace, reporter: Reporter) -> bool:
-    record = None
-    with suppress(RunnerError):  # the checks will report it, with all else
-        record = workspace.memory.record()
-    sealed = sealing.readable_seal(workspace)
-    if record and sealed and not record.has_finished(sealed, None):
-        reporter.about(sealed)
-    if not (record and record.pending and (move := moves.pending_move(workspace))):
-        return False
-    console.say(f"settling an unfinished {move.kind} to {move.to}")
-    reporter.about_move(move, sealed)
-    reporter.phase("cutover")
-    moves.carry_out(workspace, reporter, move)
-    workspace.memory.ledger.close()  # the next release takes the lock at its own deploy
-    reporter.about_release(None)
-    return True
-
-
-def _unswept_switch(run: Run) -> Move | None:
-    """The inputs are live. That is enough only if the site's record knows of a passed sweep."""
-    workspace, release = run.workspace, run.plan.release
-    if release.id in run.record.standing():
-        console.say(f"release {release.id} is already live at {workspace.live.url}")
-        run.reporter.final_state = "live"
+                return adopting.copy(workspace, action, facts.live())
+            case _:
+                return self._perform_for_the_seal(action, facts)
         return None
-    console.say(f"release {release.id} is live, but no sweep of it is on record")
-    workspace.memory.ledger.lock()
-    workspace.memory.keep_manifest(release)
-    live = workspace.target.current()
-    assert live is not None
-    run.reporter.phase("cutover")
-    return Move("switch", run.plan.base if run.plan.base != live else None, live)
+
+    def _perform_for_the_seal(self, action: actions.Action[Any], facts: Facts) -> object:
+        """The machine asks for these only after `Check`."""
+        from runner.phases import candidate, way_back, writes  # not what a rollback has to load first
+
+        workspace, reporter, progress, prepared = (
+            self._workspace,
+            self._reporter,
+            self._progress,
+            self._prepared,
+        )
+        assert prepared is not None
+        plan = prepared.plan
+        match action:
+            case actions.CheckFootprint():
+                candidate.require_footprint(workspace.target, plan, workspace.paths.command)
+            case actions.Write():
+                return writes.write(workspace, reporter, progress, plan, facts.ledger, action.approved_steps)
+            case actions.Find():
+                workspace.ledger.store.lock_preview()
+                patience = workspace.config.deploy.seconds_until_listed() * action.may_be_unlisted
+                return candidate.find(workspace.target, progress, plan.release, patience)
+            case actions.WasDeployedBeforeStates():
+                return workspace.ledger.was_deployed_before_states(plan.release.id)
+            case actions.Deploy():
+                return candidate.deploy(
+                    workspace.target, reporter, progress, plan.release, workspace.config.site.dir
+                )
+            case actions.Preview():
+                return candidate.preview(workspace.target, action.candidate)
+            case actions.SweepCandidate():
+                self._ledger.unlock()
+                return candidate.sweep_candidate(
+                    workspace, reporter, progress, prepared, action.candidate, action.previews
+                )
+            case actions.Keep():
+                reporter.phase("cutover")
+                workspace.ledger.keep_manifest(plan.release)
+                workspace.ledger.keep_approved_sweep(plan.release.id, action.swept.terms)
+            case actions.CheckBase():
+                return way_back.check_base(workspace, action.base)
+            case actions.CompareBase():
+                return way_back.compare_base(workspace, plan.release, action.base, action.candidate)
+            case _:
+                raise AssertionError(f"nothing performs {action}")
+        return None
+
+    def _check(self, *, may_build: bool) -> actions.Checked:
+        from runner.phases import checks
+
+        workspace, reporter = self._workspace, self._reporter
+        self._mend_if_free()
+        if self._results:  # what follows is not about the move that was settled
+            reporter.about_release(None)
+        reporter.phase("checks")
+        self._prepared = prepared = checks.check_for_a_start(workspace, self._progress, may_build=may_build)
+        reporter.about(prepared.plan)
+        if prepared.needs_seal:
+            sealing.write_seal(workspace.paths, workspace.audit, prepared.plan)
+        if prepared.is_live:
+            workspace.ledger.keep_manifest(prepared.plan.release)
+            reporter.final_state = "live"
+        reporter.running()
+        systemd.ready()
+        return checks.summarise(workspace, prepared)
+
+    def _mend_if_free(self) -> None:
+        """Let the target write again what a power cut has emptied. Whoever holds the lock has done so."""
+        with suppress(RunnerError):
+            self._workspace.ledger.store.lock()
+            self._workspace.target.mend(self._workspace.ledger.manifest)
+        self._ledger.unlock()
+
+    @cached_property
+    def _live(self) -> "LiveChecks":
+        from runner.phases.live import LiveChecks
+
+        return LiveChecks(self._workspace, self._reporter)

@@ -1,25 +1,25 @@
 """One release file, and the adapters that it names. Each is imported and opened when first used."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.errors import Refused
 from runner.inputs.config import load_config
 from runner.inputs.locations import locations_of
+from runner.model import rollback
 from runner.model.config import Config
-from runner.model.cutover import SiteRecord
 from runner.model.deployment import Deployment, Endpoint
 from runner.model.evidence import Destinations
+from runner.model.ledger import Ledger
 from runner.model.plan import Plan
 from runner.model.release import Release
 from runner.records.audit import AuditLog
 from runner.records.seals import read_seal
 from runner.stores.opening import open_ledger, open_mappings, open_objects
 from runner.stores.protocols import MappingStore, ObjectStore
-from runner.stores.site_memory import SiteMemory
+from runner.stores.site_ledger import SiteLedger
 from runner.system import stopping
 from runner.system.locks import ReleaseLock
 from runner.targets.protocol import Target
@@ -35,7 +35,7 @@ class Workspace:
         self.paths = locations_of(config.file, config.name, config.paths.state, config.paths.evidence)
         self.lock = ReleaseLock(config.folder, config.name)
         self.audit = AuditLog(self.paths.evidence)
-        self.memory = SiteMemory(open_ledger(config))
+        self.ledger = SiteLedger(open_ledger(config), self.paths.command("rebuild-ledger"))
 
     @cached_property
     def target(self) -> Target:
@@ -65,7 +65,7 @@ class Workspace:
         with (
             stopping.stop_on_signals(),
             lock,
-            closing(self.memory.ledger),
+            closing(self.ledger.store),
             stopping.watching(self.lock.displacement),
         ):
             yield
@@ -73,21 +73,18 @@ class Workspace:
     def seal(self) -> Plan | None:
         return read_seal(self.paths.seal_file, self.paths.command("seal"))
 
-    def settled_record(self) -> SiteRecord:
-        record = self.memory.record()
-        if move := record.pending:
-            raise Refused(
-                f"a {move.kind} to {move.to} is unfinished",
-                f"settle it: {self.paths.command('run')}; or go back: {self.paths.command('rollback')}",
-            )
-        return record
+    def settled_ledger(self) -> Ledger:
+        ledger = self.ledger.read()
+        if ledger.pending:
+            raise rollback.unfinished(ledger.pending, self.paths.command)
+        return ledger
 
     def contents(self, deployment: Deployment | None) -> Release | None:
         """What a deployment serves, as far as anything knows."""
         if deployment is None:
             return None
         if deployment.release:
-            return self.memory.manifest(deployment.release)
+            return self.ledger.manifest(deployment.release)
         files = self.target.files(deployment)
         return None if files is None else Release(site=files)
 
@@ -101,9 +98,9 @@ class Workspace:
 
 
 @contextmanager
-def opened(file: Path) -> Iterator[Workspace]:
-    workspace = Workspace(load_config(file))
+def opened(file: Path, load: Callable[[Path], Config] = load_config) -> Iterator[Workspace]:
+    workspace = Workspace(load(file))
     try:
         yield workspace
     finally:
-        workspace.memory.ledger.close()
+        workspace.ledger.store.close()

@@ -21,6 +21,7 @@ COMMANDS = {
     "reject": "reviewing",
     "stop": "reviewing",
     "rollback": "releasing",
+    "rebuild-ledger": "releasing",
     "purge": "releasing",
     "verify": "verifying",
     "audit": "records",

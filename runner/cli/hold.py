@@ -9,10 +9,10 @@ import typer
 
 from runner.errors import BadInput, Stopped
 from runner.gates.files import stop_request
-from runner.gates.gate import Gate, Rejection
+from runner.gates.gate import Gate
 from runner.gates.rules import rules_for
 from runner.inputs.policy import load_policy
-from runner.model.gate import gate_and_name
+from runner.model.gate import Rejection, gate_and_name
 from runner.records.audit import AuditLog
 from runner.system import stopping
 

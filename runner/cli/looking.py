@@ -10,29 +10,32 @@ from runner.errors import Findings, Refused, RunnerError, collect, raise_all
 from runner.gates.files import stop_request
 from runner.inputs.release import read_release
 from runner.model import evidence
-from runner.model.cutover import SiteRecord, is_live
+from runner.model.concerns import Concerns
+from runner.model.ledger import Ledger
 from runner.model.plan import Plan
-from runner.model.text import count, one_line
-from runner.phases.reporting import Reporter
-from runner.phases.run import Run
+from runner.model.text import count, listed, one_line
 from runner.system import console, stopping
-from runner.workspace import opened
+from runner.workspace import Workspace, opened
 
 
 def doctor(file: ReleaseFile, as_json: AsJson = False) -> None:
     """Run every startup check, and give a remedy for each finding. Changes nothing, and builds nothing."""
     errors: list[RunnerError] = []
     with collect(errors), opened(file) as workspace, stopping.stop_on_signals():
-        from runner.phases.checks import Checks
+        from runner.phases.checks import check_for_the_doctor
 
         if stop := stop_request(workspace.paths.stop_file):
             errors.append(Refused(f"every start will be {stop.cause}", stop.remedy))
         with collect(errors):
             workspace.lock.require_free()
-        run = Checks(workspace, Reporter(workspace)).for_the_doctor()
+        prepared = check_for_the_doctor(workspace)
         if not (errors or as_json):
-            lines = [f"Note: {note}" for note in run.notes] if run else ["The site is not built yet."]
-            console.say("\n".join([*lines, "Every check passes." if run else "Every other check passes."]))
+            lines = (
+                [f"Note: {note}" for note in prepared.notes] if prepared else ["The site is not built yet."]
+            )
+            if changes := workspace.config.format_2_would_change():
+                lines.append(f"With `format = 2` at the top of {file}:{listed(changes)}")
+            console.say("\n".join([*lines, f"Every {'' if prepared else 'other '}check passes."]))
     if as_json:
         console.print_json({"ok": not errors, "findings": _findings(errors)})
     raise_all(errors)
@@ -47,23 +50,21 @@ def plan(
 ) -> None:
     """Show what a release of the inputs would change. Writes nothing."""
     with opened(file) as workspace, stopping.stop_on_signals():
-        inputs, sealed = read_release(workspace.config), sealing.readable_seal(workspace)
+        inputs, sealed = read_release(workspace.config), sealing.readable_seal(workspace.paths)
         release, errors = inputs.release, list[RunnerError]()
+        config, ledger, to_do = workspace.config, Ledger(), {}
         if offline:
-            found = sealing.offline_plan(workspace, release, sealed.release if sealed else None, None)
-            against, record, to_do = (
-                f"the seal of {sealed.release.id}" if sealed else "nothing",
-                SiteRecord(),
-                {},
-            )
-        elif is_live(release, workspace.target.current()):
-            found = sealing.offline_plan(workspace, release, release, None)
-            against, record, to_do = "itself: it is live already", SiteRecord(), {"objects": 0, "rows": 0}
+            found = sealing.offline_plan(config, release, sealed.release if sealed else None, None)
+            against = f"the seal of {sealed.release.id}" if sealed else "nothing"
+        elif (live := workspace.target.current()) and live.release == release.id:
+            found = sealing.offline_plan(config, release, release, None)
+            against, to_do = "itself: it is live already", {"objects": 0, "rows": 0}
         else:
             found = sealing.make_plan(workspace, release, sealed, None, errors, steps=False)
-            against, record = str(found.base or "nothing"), workspace.memory.record()
-            to_do = _to_do(Run(workspace, Reporter(workspace), found, record), errors)
-        warnings = evidence.warnings(found, record)
+            against, ledger = str(found.base or "nothing"), workspace.ledger.read()
+            to_do = _to_do(workspace, found, ledger, errors)
+        concerns = Concerns(warnings=tuple(evidence.drop_warnings(found)))
+        warnings = evidence.warnings(found.summary(), ledger, concerns)
         if as_json:
             facts = {"notes": inputs.notes, "warnings": warnings, "to_write": to_do or None}
             console.print_json({**_plan_json(found), **facts, "findings": _findings(errors)})
@@ -78,15 +79,18 @@ def plan(
     raise_all(errors)
 
 
-def _to_do(run: Run, errors: list[RunnerError]) -> dict[str, int]:
-    from runner.phases.mappings import MAPPINGS
-    from runner.phases.upload import UPLOAD
+def _to_do(workspace: Workspace, plan: Plan, ledger: Ledger, errors: list[RunnerError]) -> dict[str, int]:
+    from runner.phases import mappings, upload
+    from runner.phases.progress import Progress
 
-    to_do = {}
+    to_do, release, progress = {}, plan.release, Progress(workspace.paths.state)
     with collect(errors):
-        to_do["objects"] = len(UPLOAD.survey(run))
+        to_do["objects"] = len(release.media and upload.survey(workspace.objects, release.media, progress))
     with collect(errors):
-        to_do["rows"] = len(MAPPINGS.survey(run))
+        command = workspace.paths.command
+        to_do["rows"] = len(
+            release.mappings and mappings.survey(workspace.mappings, plan, ledger, progress, command)
+        )
     return to_do
 
 

@@ -1,13 +1,21 @@
 """The commands that change something: the seal, the stores or live."""
 
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from runner.cli.common import AsJson, ReleaseFile
-from runner.errors import BadInput, Refused
+from runner.errors import BadInput, Refused, RunnerError
+from runner.inputs.config import load_config
+from runner.inputs.rollback_config import load_config_for_rollback
 from runner.model.budget import PHASES
+from runner.model.config import Config
+from runner.model.facts import PREVIOUS, RollBack
+from runner.model.text import count
+from runner.records.status import read_status
 from runner.system import console, stopping
 from runner.targets.protocol import Adopting
 from runner.targets.registry import settings_of
@@ -19,17 +27,15 @@ def adopt(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that nginx serves today.")],
 ) -> None:
     """On nginx, make the folder that is served today the base, with no change for visitors."""
-    with opened(file) as workspace, workspace.locked(workspace.lock.held()):
-        target = workspace.target
-        if not isinstance(target, Adopting):
+    from runner import commanding
+
+    with opened(file) as workspace:
+        if not isinstance(workspace.target, Adopting):
             raise BadInput(
                 f"{workspace.config.place('deploy', 'target')}: this target needs no `adopt`",
                 "skip it: what the target serves today is the base already",
             )
-        workspace.memory.ledger.lock()
-        workspace.settled_record()
-        base = target.adopt(folder.absolute())
-        workspace.audit.append("write", "", what="adoption", summary=f"{folder.absolute()} as {base.id}")
+        base = commanding.adopt(workspace, folder.absolute())
         console.say(f"Adopted {folder} as {base.id}. {settings_of(workspace.config).after_adoption()}")
 
 
@@ -57,21 +63,65 @@ def run(
     ] = None,
 ) -> None:
     """Release, waiting at each gate. After any interruption, start it again."""
-    with opened(file) as workspace, workspace.locked(workspace.lock.held()):
-        from runner.executor import release  # after the lock, so that `status` sees a runner at once
+    config, mistake = _config_for_a_start(file)
+    with opened(file, lambda _: config) as workspace:
+        # A runner that only watches the last release makes way for the next.
+        is_watching = read_status(workspace.paths.state, workspace.lock.holder())["phase"] == "watch"
+        with workspace.locked(workspace.lock.taken_over() if is_watching else workspace.lock.held()):
+            from runner import commanding  # after the lock, so that `status` sees a runner at once
 
-        release(workspace, resume_at)
+            commanding.run(workspace, resume_at, mistake=mistake)
+
+
+def _config_for_a_start(file: Path) -> tuple[Config, RunnerError | None]:
+    """A mistake in release.toml must not leave a release live that was switched to and never checked."""
+    try:
+        return load_config(file), None
+    except RunnerError as mistake:
+        with (
+            suppress(RunnerError),
+            opened(file, partial(load_config_for_rollback, warn=lambda _: None)) as workspace,
+        ):
+            if workspace.ledger.read().pending:
+                return workspace.config, mistake
+        raise
 
 
 def rollback(
     file: ReleaseFile,
-    to: Annotated[str | None, typer.Option(metavar="ID", help="A deployment or release to go to.")] = None,
+    to: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", help="A deployment or release to go to, or `previous` to undo what is live."
+        ),
+    ] = None,
+    with_approval: Annotated[
+        bool,
+        typer.Option(
+            "--with-approval", help="Ask at a gate, if nothing records that ID as having been live."
+        ),
+    ] = False,
 ) -> None:
     """Stop the local runner, return live to the base, and check the result."""
-    from runner.phases.rollback import roll_back
+    from runner import commanding
 
-    with opened(file) as workspace:
-        roll_back(workspace, to)
+    wanted = PREVIOUS if to and to.strip().lower() == PREVIOUS else to
+    with opened(file, load_config_for_rollback) as workspace:
+        commanding.roll_back(workspace, RollBack(wanted, with_approval))
+
+
+def rebuild_ledger(file: ReleaseFile) -> None:
+    """Replace a lost or damaged ledger by what the target and the audit log show. Opens no gate."""
+    from runner.phases import rebuilding
+
+    with opened(file, load_config_for_rollback) as workspace, workspace.locked(workspace.lock.held()):
+        ledger = rebuilding.rebuild_ledger(workspace)
+        earlier = len([entry for entry in ledger.newest_first() if entry.deployment != ledger.live])
+        console.say(
+            f"The ledger is rebuilt: {ledger.live or 'nothing'} is live, and "
+            f"{count(earlier, 'earlier deployment')} can be rolled back to.\n"
+            f"Next: {workspace.paths.command('doctor')}"
+        )
 
 
 def purge(file: ReleaseFile) -> None:
@@ -79,8 +129,8 @@ def purge(file: ReleaseFile) -> None:
     from runner.phases import purge as purger
 
     with opened(file) as workspace, stopping.stop_on_signals():
-        record = workspace.memory.record()
-        if (move := record.pending or record.last) is None:
+        ledger = workspace.ledger.read()
+        if (move := ledger.pending or ledger.last) is None:
             raise Refused("no switch is on record, so nothing needs a purge", workspace.paths.command("run"))
         workspace.audit.append(
             "write", move.to.release or "", what="purge", summary=purger.purge(workspace, move)

@@ -42,7 +42,7 @@ def verify(
                 "--base takes a scheme and a host, and no --replay", "such as --base http://127.0.0.1:8081"
             )
     with opened(file) as workspace, stopping.stop_on_signals():
-        config, folder = workspace.config, sweeps.observations_folder(workspace)
+        config, folder = workspace.config, sweeps.observations_folder(workspace.paths)
         if (plan := workspace.seal()) is None:
             raise Refused("there is no seal to verify against", workspace.paths.command("seal"))
         release, keep = plan.release, read_keep(config.verify.keep, config.site.live_url)
@@ -55,7 +55,7 @@ def verify(
             endpoint = workspace.target.endpoint(base) if base else _where_it_answers(workspace, release)
             job = sweeps.sweep_of(workspace, release, endpoint, keep)
             if endpoint.url == workspace.live.url:  # there is no other site to compare with
-                job = replace(job, excused=workspace.memory.approved_sweep(release.id)["excused"])
+                job = replace(job, excused=workspace.ledger.approved_sweep(release.id)["excused"])
             # An account that may only watch can still sweep.
             may_keep = os.access(folder if folder.exists() else folder.parent, os.W_OK)
             report = sweeper.sweep(replace(job, observations=folder / "verify" if may_keep else None))

@@ -4,21 +4,17 @@ import hashlib
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from runner.gates.files import GateFiles
 from runner.gates.signatures import signer_of
-from runner.model.gate import Approval, GoFile, Ignored, Rules, Subject, auto_line, judge
+from runner.model.gate import Approval, GoFile, Ignored, Rejection, Rules, Subject, auto_line, judge
 from runner.system import console, stopping
 from runner.system.files import write_atomic
 
 
 class Recorder(Protocol):
     def __call__(self, event: str, files: dict[str, bytes], /, **fields: object) -> object: ...
-
-
-class Rejection(NamedTuple):
-    by: str
 
 
 class Gate:

@@ -35,6 +35,8 @@ def _private_paths(config: Config) -> Iterator[tuple[str, Path]]:
     yield "the evidence folder", own.evidence
     if config.database_file:
         yield "the mapping database", config.database_file
+    if config.ledger_file:
+        yield "the ledger", config.ledger_file
     if config.store_folder:
         yield "the media store", config.store_folder
     yield from config.deploy.own_folders().items()

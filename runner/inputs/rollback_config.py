@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -20,13 +21,13 @@ _HEADER = re.compile(r"""\s*\[\[?\s*["']?([\w-]+)["']?[\w\s."'-]*\]?\]?\s*(#.*)?
 _KEY = re.compile(r"""\s*["']?([\w-]+)""")
 
 
-def load_config_for_rollback(file: Path) -> Config:
+def load_config_for_rollback(file: Path, warn: Callable[[str], None] = console.warn) -> Config:
     """Like `load_config`, but a wrong setting that a rollback can do without is left out, with a warning."""
     try:
         return load_config(file)
     except (BadInput, Findings):
         pass
-    data, lines = parse_rows(file, _without_bad_syntax(file, read_lines(file, file, LIMITS)))
+    data, lines = parse_rows(file, _without_bad_syntax(file, read_lines(file, file, LIMITS), warn))
     while True:
         if isinstance(data.get("site"), dict):
             data["site"].setdefault("dir", ".")  # it is required, but a rollback reads no input
@@ -37,7 +38,7 @@ def load_config_for_rollback(file: Path) -> Config:
             raise_mistakes(file, needed, lines)
         key, cause, _ = mistakes[0]
         gone = dotted(_remove(data, key))
-        console.warn(f"Warning: {file}:{line_of(key, lines)}: {cause}; going on without {gone}")
+        warn(f"Warning: {file}:{line_of(key, lines)}: {cause}; going on without {gone}")
 
 
 def _is_needed(key: KeyPath) -> bool:
@@ -67,7 +68,7 @@ def _remove(data: dict[str, Any], key: KeyPath) -> KeyPath:
     return key
 
 
-def _without_bad_syntax(file: Path, rows: list[str]) -> list[str]:
+def _without_bad_syntax(file: Path, rows: list[str], warn: Callable[[str], None]) -> list[str]:
     """Blank each line that is not TOML or, where no one line is to blame, its whole table."""
     if any(map(DEEP_KEY.match, rows)) or _bad_row(rows) is None:
         return rows
@@ -89,7 +90,7 @@ def _without_bad_syntax(file: Path, rows: list[str]) -> list[str]:
             blanked, what = numbers, f"[{table}]"
         else:
             continue
-        console.warn(f"Warning: {file}:{numbers[bad] + 1}: not valid TOML; going on without {what}")
+        warn(f"Warning: {file}:{numbers[bad] + 1}: not valid TOML; going on without {what}")
         for number in blanked:
             kept[number] = "\n"
     return kept

@@ -65,7 +65,10 @@ def _openings(config: Config) -> Iterator[str]:
 def _written_folders(config: Config) -> Iterator[Path]:
     yield from filter(None, [config.folder, config.site.dir, config.paths.state, config.paths.evidence])
     yield from config.deploy.own_folders().values()
-    yield from filter(None, [config.store_folder, config.database_file and config.database_file.parent])
+    yield from filter(
+        None,
+        [config.store_folder, *(file and file.parent for file in (config.database_file, config.ledger_file))],
+    )
 
 
 def _word(text: str) -> str:

@@ -26,8 +26,10 @@ def seconds_needed(work: Mapping[str, float], rates: Mapping[str, float], *, fix
     )
 
 
-def check_window(ends: datetime, now: datetime, needed: float) -> None:
-    if (left := (ends - now).total_seconds()) >= needed:
+def check_window(starts: datetime | None, ends: datetime | None, now: float, needed: float) -> None:
+    if ends is None:
+        return
+    if (left := ends.timestamp() - max(now, starts.timestamp() if starts else now)) >= needed:
         return
     remains = f"{left:,.0f} s are left" if left > 0 else "that has passed"
     raise Refused(
@@ -35,3 +37,7 @@ def check_window(ends: datetime, now: datetime, needed: float) -> None:
         f"but window_ends is {ends.isoformat()} and {remains}",
         "move window_ends, which needs no reseal, and start again",
     )
+
+
+def is_in_window(starts: datetime | None, ends: datetime | None, now: float) -> bool:
+    return (starts is None or starts.timestamp() <= now) and (ends is None or now <= ends.timestamp())

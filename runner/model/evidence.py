@@ -3,16 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from runner.model.actions import Checked, Sealed
 from runner.model.authorisation import show_plan
-from runner.model.cutover import SiteRecord
+from runner.model.concerns import Concerns
 from runner.model.deployment import Deployment
 from runner.model.difference import Difference
+from runner.model.ledger import Ledger
 from runner.model.plan import Plan
 from runner.model.register import promise_of
-from runner.model.release import digest
+from runner.model.release import Release, digest
 from runner.model.text import count, one_line, size, some
 
+COUNTDOWN_CANCELLED = "the countdown is cancelled, and GO-4 is void"
 _SHOWN_ROW_CHANGES = 10
+_SETBACKS = {
+    "failed": "this release failed on live before",
+    "rolled_back": "this release was rolled back before",
+    "replaced": "someone replaced this release by hand before",
+    "rejected": "this release was rejected before",
+    "cancelled": "this release was cancelled before",
+    "unknown": "the ledger was lost or restored, so this release may have been rolled back before",
+}
 
 
 @dataclass(frozen=True)
@@ -23,20 +34,50 @@ class Destinations:
     mappings: str | None
 
 
-def hold_text(gate: int, subject: str, plan: Plan, record: SiteRecord, body: Sequence[str]) -> bytes:
-    """Every HOLD carries the warnings, since the earlier gates may pass with nobody looking."""
-    lines = [
-        f"HOLD-{gate} of {plan.name}: {subject}",
-        *(f"WARNING: {warning}" for warning in warnings(plan, record)),
-        f"Release: {plan.release.id}",
-        f"Base: {plan.base or 'none'}",
+def hold_text(
+    gate: int, subject: str, checked: Checked, ledger: Ledger, concerns: Concerns, body: Sequence[str]
+) -> bytes:
+    """Every HOLD carries the warnings and the changes, since the other gates may pass with nobody looking."""
+    seal = checked.seal
+    stays = ledger.endings(seal.release).count("live")
+    return _text(
+        f"HOLD-{gate} of {seal.name}: {subject}",
+        *(f"WARNING: {warning}" for warning in warnings(seal, ledger, concerns)),
+        f"Release: {seal.release}",
+        f"Base: {seal.base or 'none'}",
+        # This keeps the approvals of its earlier stay from counting. After a setback, HOLD-4 sees to that.
+        *(
+            [f"It has been live {count(stays, 'time')} before."]
+            if stays and not ledger.setbacks(seal.release)
+            else []
+        ),
         "",
+        *checked.changes,
         *body,
-    ]
+    )
+
+
+def _text(*lines: str) -> bytes:
     return "".join(one_line(line) + "\n" for line in lines).encode()
 
 
-def warnings(plan: Plan, record: SiteRecord) -> list[str]:
+def warnings(seal: Sealed, ledger: Ledger, concerns: Concerns) -> list[str]:
+    found = [*concerns.needs_person, *concerns.warnings]
+    if rejected := rejected_files(seal, ledger):
+        found.append(f"rejected before, and still in the build: {some(rejected, 10)}")
+    return found
+
+
+def rejected_files(seal: Sealed, ledger: Ledger) -> list[str]:
+    """Those that came back unchanged, and those that were edited but have never been live."""
+    return sorted(
+        name
+        for name, sha256 in ledger.rejected_pages.items()
+        if name in seal.new_files or seal.changed_files.get(name) == sha256
+    )
+
+
+def drop_warnings(plan: Plan) -> list[str]:
     found = []
     dropped = plan.differences.site.dropped
     if plan.base_files and 2 * len(dropped) > plan.base_files:
@@ -45,8 +86,6 @@ def warnings(plan: Plan, record: SiteRecord) -> list[str]:
         )
     elif plan.base_pages and 2 * (pages := count_pages(dropped)) > plan.base_pages:
         found.append(f"this release drops most of the live pages: {pages:,} of {plan.base_pages:,}")
-    if rejected := record.rejected_pages_in(plan):
-        found.append(f"rejected before, and still in the build: {some(rejected, 10)}")
     return found
 
 
@@ -142,23 +181,48 @@ def the_writes(plan: Plan, to: Destinations, *, create_only: bool, deploy_notes:
     ]
 
 
-def the_cutover(
-    plan: Plan, record: SiteRecord, candidate: Deployment, live_url: str, way_back: str
-) -> list[str]:
-    release = plan.release
-    lasting = [
+def lasting_writes(release: Release) -> tuple[str, ...]:
+    return (
         *([count(len(release.media), "stored object")] if release.media else []),
         *([count(len(release.mappings), "mapping row")] if release.mappings else []),
         *(f"step {step.name}" for step in release.steps),
-    ]
-    setbacks = ", ".join(record.setbacks(release.id)).replace("_", " ")
-    return [
-        f"Switch {live_url}",
-        f"  from {plan.base or 'nothing'}",
+    )
+
+
+def the_cutover(
+    checked: Checked, ledger: Ledger, candidate: Deployment, results_sha256: str, doubt: str
+) -> tuple[str, ...]:
+    base, lasting = checked.seal.base, ", ".join(checked.lasting)
+    way_back = (
+        f"to {base}, NOT PROVED: {doubt}" if doubt else f"to {base}, which is kept and answers as live does"
+    )
+    return (
+        *(f"WARNING: {_SETBACKS[ending]}" for ending in dict.fromkeys(ledger.setbacks(checked.seal.release))),
+        f"Switch {checked.live_url}",
+        f"  from {base or 'nothing'}",
         f"  to {candidate}",
-        f"Rollback: {way_back}",
-        f"A rollback will not undo: {', '.join(lasting) or 'nothing, since only the site changes'}",
-        f"Rollbacks of this site so far: {record.rollbacks}",
-        f"Switches of this site so far: {record.switches}",
-        *([f"WARNING: this release was {setbacks} before"] if setbacks else []),
-    ]
+        f"Results: HOLD-3, SHA-256 {results_sha256}",
+        f"Rollback: {way_back if base else 'there is no way back, since nothing is live yet'}",
+        f"A rollback will not undo: {lasting}" if lasting else "A rollback undoes this release completely.",
+        f"Rollbacks of this site so far: {ledger.rollbacks}",
+        f"Switches of this site so far: {ledger.switches}",
+        _single_use(ledger),
+    )
+
+
+def unrecorded_rollback(
+    gate: int, name: str, ledger: Ledger, live: Deployment | None, to: Deployment
+) -> bytes:
+    return _text(
+        f"HOLD-{gate} of {name}: a rollback",
+        "WARNING: nothing on record says that this deployment has ever been live. It may be a draft.",
+        "",
+        f"Switch from {live or 'what is live'}",
+        f"  to {to}",
+        "It is checked only after the switch.",
+        _single_use(ledger),
+    )
+
+
+def _single_use(ledger: Ledger) -> str:
+    return f"This approval works once. Ledger {ledger.identity}, code {ledger.approval_code}"

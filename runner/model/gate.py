@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from runner.errors import Stopped
 from runner.model.text import one_line
 
 _HEADING = re.compile(rb"HOLD-(\d+) of ([A-Za-z0-9_-]+): ")
@@ -58,6 +59,10 @@ class Rules:
     def quorum(self, gate: int) -> int:
         return self.quorums.get(gate, self.quorums.get("default", 1))
 
+    def strictest_gate(self) -> int:
+        """The one of the four that needs the most people; of equals, the last."""
+        return max((4, 3, 2, 1), key=self.quorum)
+
     def people(self) -> set[str]:
         return {*(self.signers or ()), *self.tappers.values()}
 
@@ -93,7 +98,14 @@ class Approval:
     method: Method
     by: list[str]
     note: str = ""
-    signers: dict[str, str] = field(default_factory=dict)
+    signers: dict[str, str] = field(default_factory=dict)  # public key by name
+    tappers: list[int] = field(default_factory=list)  # Telegram user IDs
+
+
+class Rejection(NamedTuple):
+    by: str
+    ending: Literal["rejected", "cancelled"] = "rejected"
+    stop: Stopped | None = None  # what ended the countdown, if it was no reviewer's answer
 
 
 class Ignored(NamedTuple):
@@ -118,17 +130,32 @@ def judge(
         return Approval("auto", ["auto"]) if may_pass_alone else Ignored("this gate needs a person")
 
     signed = {name for block in signatures_in(go.text) if (name := signer_of(block))}
-    tapped = {rules.tappers[user] for user in _taps_in(go.text, subject, bot_token) if user in rules.tappers}
-    people, note = sorted(signed | tapped), _note(go.text, subject)
+    tappers = sorted({user for user in _taps_in(go.text, subject, bot_token) if user in rules.tappers})
+    people, note = sorted(signed | {rules.tappers[user] for user in tappers}), _note(go.text, subject)
     if rules.signers is None:
-        return Approval("telegram", people) if tapped else Approval("file", [go.owner], note)
+        if tappers:
+            return Approval("telegram", people, tappers=tappers)
+        if subject.sha256 not in _TAP.sub("", go.text).lower():
+            return Ignored("it holds only a tap by a Telegram user who is not listed")
+        return Approval("file", [go.owner], note)
     if len(people) < (quorum := rules.quorum(subject.gate)):
         have = f" ({', '.join(people)})" if people else ""
         return Ignored(
             f"it holds {len(people)}{have} of the {quorum} approvals by allowed signers that it needs"
         )
     keys = {name: rules.signers[name] for name in sorted(signed)}
-    return Approval("telegram" if tapped else "signature", people, note, keys)
+    return Approval("telegram" if tappers else "signature", people, note, keys, tappers)
+
+
+def counts(approval: Approval, gate: int, rules: Rules, *, needs_person: bool = False) -> bool:
+    """Whether an approval that `judge` gave earlier still opens that gate under these rules."""
+    if approval.method == "auto":
+        return gate in rules.auto and not needs_person
+    tapped = {rules.tappers[user] for user in approval.tappers if user in rules.tappers}
+    if rules.signers is None:
+        return bool(approval.method == "file" or approval.signers or tapped)
+    signed = {name for name, key in approval.signers.items() if rules.signers.get(name) == key}
+    return len(signed | tapped) >= rules.quorum(gate)
 
 
 def gate_and_name(hold: bytes) -> tuple[int, str] | None:

@@ -5,9 +5,11 @@ from types import UnionType
 from typing import Any, NamedTuple, Self
 
 from runner.errors import Mismatch
+from runner.model.actions import Sealed
 from runner.model.deployment import Deployment
 from runner.model.difference import Difference, Differences
 from runner.model.formats import parse_versioned, reading
+from runner.model.ledger import Ledger
 from runner.model.register import Promise
 from runner.model.release import Release, canonical
 
@@ -44,6 +46,18 @@ class Plan:
     row_changes: dict[str, Promise]  # the old value of each row that may change
     step_plans: dict[str, str]  # a step that was done already, or has its own gate, has none
     earlier_endings: int  # of this release; one more means that this seal is finished
+
+    def has_finished(self, ledger: Ledger, live: Deployment | None) -> bool:
+        is_live = live is not None and live.release == self.release.id
+        return is_live or len(ledger.endings(self.release.id)) != self.earlier_endings
+
+    def summary(self) -> Sealed:
+        site = self.differences.site
+        new, changed = ({name: self.release.site[name].sha256 for name in names} for names in site[:2])
+        commit = self.receipt.commit or ""
+        return Sealed(
+            self.name, self.release.id, self.base, self.earlier_endings, self.title, commit, new, changed
+        )
 
     def to_bytes(self) -> bytes:
         document = {

@@ -1,206 +1,262 @@
 """The startup checks: everything that could stop the release, found at once and before any write."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import replace
+from time import time
+from typing import NamedTuple
 
 from runner import sealing
-from runner.errors import BadInput, Mismatch, Refused, RunnerError, collect, raise_all
+from runner.errors import Mismatch, Refused, RunnerError, VerificationFailed, collect, raise_all
 from runner.gates import signatures
 from runner.gates.rules import rules_for
 from runner.inputs.policy import load_policy
 from runner.inputs.release import read_release
 from runner.inputs.url_lists import read_keep
-from runner.model.budget import PHASES
-from runner.model.cutover import SiteRecord, is_live
+from runner.model import budget, evidence
+from runner.model.actions import Checked
+from runner.model.concerns import Concerns
+from runner.model.config import Config
 from runner.model.deployment import Deployment
 from runner.model.difference import name_edits
+from runner.model.facts import CommandLine
+from runner.model.ledger import Ledger
+from runner.model.machine import require_base_is_live
 from runner.model.plan import Plan, Receipt
-from runner.model.release import Release
 from runner.model.spelling import PLACEHOLDER
-from runner.model.text import listed, one_line
+from runner.model.text import listed
 from runner.notify.opening import check_notifiers
-from runner.phases import verify
-from runner.phases.deploy import DEPLOY
-from runner.phases.mappings import MAPPINGS
-from runner.phases.reporting import Reporter
-from runner.phases.run import Run
-from runner.phases.steps import STEPS
-from runner.phases.upload import UPLOAD
+from runner.phases import candidate, mappings, steps, upload
+from runner.phases.prepared import Prepared
+from runner.phases.progress import Progress
 from runner.records.checking import check_audit
+from runner.steps.step import is_done
 from runner.system import console, processes
 from runner.system.secrets import own_credentials
 from runner.verify.access import check_settings
 from runner.workspace import Workspace
 
 _SHOWN_PROBLEMS = 5
+Errors = list[RunnerError]
 
 
-class Checks:
-    """They write nothing but a build. The caller writes the seal, if `needs_seal`."""
+class _Observed(NamedTuple):
+    sealed: Plan | None
+    ledger: Ledger | None  # None if the ledger or live could not be read
+    live: Deployment | None
+    is_seal_due: bool
 
-    def __init__(self, workspace: Workspace, reporter: Reporter) -> None:
-        self._workspace, self._config, self._reporter = workspace, workspace.config, reporter
-        self._errors: list[RunnerError] = []
-        self._sealed: Plan | None = None
-        self._record: SiteRecord | None = None
-        self._live: Deployment | None = None
-        self._surveys: list[Callable[[Run], object]] = [UPLOAD.survey]
-        self.needs_seal = self.is_live = False
 
-    def for_a_start(self, resume_at: str | None, *, may_build: bool) -> Run:
-        self._observe()
-        run = None
-        with collect(self._errors):
-            is_due = self.needs_seal and (self._sealed or sealing.needs_first_build(self._workspace))
-            run = self._read_inputs(sealing.build(self._workspace) if is_due and may_build else None)
-        # Once the inputs are live nothing is left to write, so nothing can stand in the way.
-        if self._errors or not self.is_live:
-            with collect(self._errors):
-                _require_phase(resume_at)
-                if run and resume_at:
-                    run.resume_at = resume_at
-            self._check(run)
-        assert run is not None
-        return run
+class _Draft(NamedTuple):
+    """Where no seal can be made, a rougher plan still lets the other checks find what they can."""
 
-    def for_the_doctor(self) -> Run | None:
-        """None if the site is not built yet, so that only the host could be checked."""
-        self._observe()
-        run, build = None, self._config.site.build
-        with collect(self._errors):
-            if build:
-                processes.require_program(build, self._config.folder)
-        with collect(self._errors):
-            if not (build and sealing.needs_first_build(self._workspace)):
-                run = self._read_inputs(None)
-        self._check(run)
-        return run
+    prepared: Prepared
+    knows_base: bool
+    knows_steps: bool
 
-    def _observe(self) -> None:
-        with collect(self._errors):
-            self._sealed = self._workspace.seal()
-            self.needs_seal = self._sealed is None
-        with collect(self._errors):
-            self._record, self._live = self._workspace.settled_record(), self._workspace.target.current()
-            self.needs_seal |= bool(self._sealed and self._record.has_finished(self._sealed, self._live))
 
-    def _read_inputs(self, receipt: Receipt | None) -> Run:
-        """Where no plan can be made, a rougher one still lets the other checks find what they can."""
-        workspace, errors = self._workspace, self._errors
-        inputs = read_release(self._config)
-        self.is_live = is_live(inputs.release, self._live)
-        plan = None if self.needs_seal else self._unedited(self._sealed, inputs.release)
-        known = len(errors)
-        if plan is None and self._record:
-            with collect(errors):
-                plan = sealing.make_plan(
-                    workspace, inputs.release, self._sealed, receipt, errors, steps=self.needs_seal
-                )
-        if plan and not self.is_live:
-            self._surveys += [MAPPINGS.survey, DEPLOY.survey, verify.survey]
-            if plan is self._sealed or (self.needs_seal and len(errors) == known):
-                self._surveys.append(STEPS.survey)
-        self.needs_seal &= plan is not self._sealed
-        plan = plan or sealing.offline_plan(workspace, inputs.release, None, None)
-        return Run(workspace, self._reporter, plan, self._record or SiteRecord(), notes=list(inputs.notes))
+def check_for_a_start(workspace: Workspace, progress: Progress, *, may_build: bool) -> Prepared:
+    """Writes nothing but a build."""
+    errors: Errors = []
+    observed, draft = _observe(workspace, errors), None
+    with collect(errors):
+        progress.require_known_phase()
+    with collect(errors):
+        is_due = observed.is_seal_due and (
+            observed.sealed or sealing.needs_first_build(workspace.config, workspace.paths)
+        )
+        receipt = sealing.build(workspace.config, workspace.paths) if is_due and may_build else None
+        draft = _read_inputs(workspace, observed, receipt, errors)
+    # Once the inputs are live nothing is left to write, so nothing can stand in the way.
+    if draft and draft.prepared.is_live and not errors:
+        return draft.prepared
+    prepared = _check(workspace, progress, observed, draft, errors)
+    assert prepared is not None
+    return prepared
 
-    def _check(self, run: Run | None) -> None:
-        self._check_credentials()  # first, so that the content guard knows their values
-        if run:
-            self._check_release(run)
-        if STEPS.survey not in self._surveys:
-            self._check_steps()
-        self._check_host(run)
-        self._errors += [
-            Refused(f"the credential {name} still holds a placeholder", "put in the real value")
-            for name, value in sorted(own_credentials().items())
-            if PLACEHOLDER.search(value)
-        ]
-        raise_all(self._errors)
 
-    def _unedited(self, sealed: Plan | None, inputs: Release) -> Plan | None:
-        if sealed is None:
-            return None
-        if sealed.release.id == inputs.id:
-            console.warn(f"no input differs from the seal of release {inputs.id}")
-            return sealed
-        self._errors.append(
+def check_for_the_doctor(workspace: Workspace) -> Prepared | None:
+    """None if the site is not built yet, so that only the host could be checked."""
+    errors: Errors = []
+    config, draft = workspace.config, None
+    observed = _observe(workspace, errors)
+    with collect(errors):
+        errors += _unmended(workspace.ledger.read(), workspace.paths.command)
+    with collect(errors):
+        if config.site.build:
+            processes.require_program(config.site.build, config.folder)
+    with collect(errors):
+        if not (config.site.build and sealing.needs_first_build(config, workspace.paths)):
+            draft = _read_inputs(workspace, observed, None, errors)
+    return _check(workspace, Progress(workspace.paths.state), observed, draft, errors)
+
+
+def summarise(workspace: Workspace, prepared: Prepared) -> Checked:
+    """What the machine needs, with the body of HOLD-1."""
+    plan, concerns, live_url = prepared.plan, prepared.concerns, workspace.config.site.live_url
+    if prepared.is_live:
+        return Checked(plan.summary(), live_url)
+    for warning in (*concerns.needs_person, *concerns.warnings):
+        console.warn(f"WARNING: {warning}")
+    body = (
+        *evidence.the_plan(plan, workspace.destinations(plan.release), prepared.notes),
+        *concerns.evidence,
+    )
+    return Checked(plan.summary(), live_url, concerns, body, (), evidence.lasting_writes(plan.release))
+
+
+def _unmended(ledger: Ledger, command: CommandLine) -> Iterator[RunnerError]:
+    if ledger.broken:
+        yield VerificationFailed(
+            f"live is broken: {ledger.broken}",
+            f"go back with {command('rollback', '--to', 'previous')}; or correct the inputs or the server, "
+            f"and {command('run')}",
+        )
+    for name in ledger.astray:
+        yield Mismatch(
+            f"server {name} missed a switch or a rollback, and may serve another release",
+            f"once it is up, {command('run')} puts it right",
+        )
+
+
+def _observe(workspace: Workspace, errors: Errors) -> _Observed:
+    sealed = ledger = live = None
+    is_due = False
+    with collect(errors):
+        sealed = workspace.seal()
+        is_due = sealed is None
+    with collect(errors):
+        ledger, live = workspace.settled_ledger(), workspace.target.current()
+        is_due |= bool(sealed and sealed.has_finished(ledger, live))
+    return _Observed(sealed, ledger, live, is_due)
+
+
+def _read_inputs(
+    workspace: Workspace, observed: _Observed, receipt: Receipt | None, errors: Errors
+) -> _Draft:
+    inputs, (sealed, ledger, live, is_due) = read_release(workspace.config), observed
+    release, plan = inputs.release, None
+    if sealed and not is_due and sealed.release.id == release.id:
+        console.warn(f"no input differs from the seal of release {release.id}")
+        plan = sealed
+    elif sealed and not is_due:
+        errors.append(
             Refused(
                 f"inputs differ from the seal of release {sealed.release.id}, which is unfinished:"
-                f"{listed(name_edits(sealed.release, inputs))}",
-                f"restore them, or release them as they are: {self._workspace.paths.command('seal')}",
+                f"{listed(name_edits(sealed.release, release))}",
+                f"restore them, or release them as they are: {workspace.paths.command('seal')}",
             )
         )
-        return None
+    known = len(errors)
+    if plan is None and ledger:
+        with collect(errors):
+            plan = sealing.make_plan(workspace, release, sealed, receipt, errors, steps=is_due)
+    is_live = live is not None and live.release == release.id
+    knows_base = plan is not None and ledger is not None and not is_live
+    knows_steps = knows_base and (plan is sealed or (is_due and len(errors) == known))
+    needs_seal = is_due and plan is not sealed
+    plan = plan or sealing.offline_plan(workspace.config, release, None, None)
+    return _Draft(Prepared(plan, needs_seal, is_live, tuple(inputs.notes)), knows_base, knows_steps)
 
-    def _check_release(self, run: Run) -> None:
-        workspace, release, errors = self._workspace, run.plan.release, self._errors
-        with collect(errors):
-            errors += workspace.target.check(release)
-        with collect(errors):
-            errors += workspace.objects.check(release.media) if release.media else []
-        with collect(errors):
-            errors += workspace.mappings.check() if release.mappings else []
-        with collect(errors):
-            verdict = workspace.guard.scan_release(release)
-            errors += verdict.errors
-            run.notes += verdict.notes
-        for survey in self._surveys:
+
+def _check(
+    workspace: Workspace, progress: Progress, observed: _Observed, draft: _Draft | None, errors: Errors
+) -> Prepared | None:
+    config, prepared = workspace.config, None
+    errors += _check_credentials(config)  # first, so that the content guard knows their values
+    if draft:
+        prepared = _check_release(workspace, progress, observed, draft, errors)
+    if not (draft and draft.knows_steps):
+        for step in config.steps:
             with collect(errors):
-                survey(run)
-
-    def _check_steps(self) -> None:
-        for step in self._config.steps:
-            from runner.steps.step import is_done
-
-            with collect(self._errors):
-                is_done(step, self._config.folder)
-
-    def _check_credentials(self) -> None:
-        config = self._config
-        self._errors += [*check_notifiers(config), *check_settings(config.verify)]
-        if config.cloudflare:
-            from runner.targets import cloudflare  # httpx is slow to import
-
-            self._errors += cloudflare.check(config.cloudflare)
-
-    def _check_host(self, run: Run | None) -> None:
-        config, errors = self._config, self._errors
-        for check in (self._check_site_lock, self._check_audit):
-            with collect(errors):
-                check()
+                is_done(step, config.folder)
+    _check_host(workspace, errors)
+    with collect(errors):
+        keep = read_keep(config.verify.keep, config.site.live_url)
+        prepared = prepared and replace(prepared, keep=keep)
+    if prepared:
         with collect(errors):
-            rules = rules_for(config, load_policy())
-            if rules.signers:
-                processes.require_program([signatures.PROGRAM], config.folder)
-            if run:
-                run.rules = rules
-        with collect(errors):
-            keep = read_keep(config.verify.keep, config.site.live_url)
-            if run:
-                run.keep = keep
-        if run:
-            with collect(errors):
-                verify.estimate(run)
-                run.check_budget()
+            candidate.estimate(progress, prepared.plan.release, prepared.keep, len(workspace.target.servers))
+            needed = progress.seconds_needed(config, workspace.target.behaviour) + config.countdown
+            budget.check_window(config.window_starts, config.window_ends, time(), needed)
+    errors += [
+        Refused(f"the credential {name} still holds a placeholder", "put in the real value")
+        for name, value in sorted(own_credentials().items())
+        if PLACEHOLDER.search(value)
+    ]
+    raise_all(errors)
+    return prepared
 
-    def _check_site_lock(self) -> None:
-        if self._workspace.memory.ledger.is_locked_by_another():
+
+def _check_release(
+    workspace: Workspace, progress: Progress, observed: _Observed, draft: _Draft, errors: Errors
+) -> Prepared:
+    plan, notes, command = draft.prepared.plan, list(draft.prepared.notes), workspace.paths.command
+    release, target, concerns = plan.release, workspace.target, Concerns()
+    with collect(errors):
+        errors += target.check(release)
+    with collect(errors):
+        verdict = workspace.guard.scan_release(release)
+        errors += verdict.errors
+        notes += verdict.notes
+    if release.media:
+        with collect(errors):
+            errors += workspace.objects.check(release.media)
+        with collect(errors):
+            upload.survey(workspace.objects, release.media, progress)
+    if release.mappings:
+        with collect(errors):
+            errors += workspace.mappings.check()
+    if draft.knows_base and observed.ledger:
+        with collect(errors):
+            if release.mappings:
+                mappings.survey(workspace.mappings, plan, observed.ledger, progress, command)
+        with collect(errors):
+            require_base_is_live(observed.live, plan.base, command)
+            candidate.require_footprint(target, plan, command)
+            if found := candidate.find(target, progress, release):
+                candidate.relied_on_sweep(workspace.ledger, progress, found)
+        with collect(errors):
+            concerns = _inspect_files(workspace, plan)
+            errors += concerns.blocks
+    if draft.knows_steps:
+        with collect(errors):
+            steps.survey(workspace.config, plan, progress, command)
+    with collect(errors):
+        if auto := rules_for(workspace.config, load_policy()).auto:
+            notes.append(f"gates that may pass with nobody looking: {', '.join(map(str, sorted(auto)))}")
+    if not workspace.ledger.store.excludes_other_hosts:
+        notes.append("only one host may release this site: it takes a PostgreSQL store to lock out another")
+    return replace(draft.prepared, notes=tuple(notes), concerns=concerns)
+
+
+def _inspect_files(workspace: Workspace, plan: Plan) -> Concerns:
+    """What the files of the release show against those of the base, before anything is written."""
+    return Concerns(warnings=tuple(evidence.drop_warnings(plan)))
+
+
+def _check_credentials(config: Config) -> Errors:
+    errors = [*check_notifiers(config), *check_settings(config.verify)]
+    if config.cloudflare:
+        from runner.targets import cloudflare  # httpx is slow to import
+
+        errors += cloudflare.check(config.cloudflare)
+    return errors
+
+
+def _check_host(workspace: Workspace, errors: Errors) -> None:
+    config, folder = workspace.config, workspace.paths.evidence
+    with collect(errors):
+        if workspace.ledger.store.is_locked_by_another():
             raise Refused(
-                f"another runner holds the lock on {self._config.site.live_url}",
+                f"another runner holds the lock on {config.site.live_url}",
                 "wait for it or stop it; the lock ends with that runner, and there is nothing to remove",
             )
-
-    def _check_audit(self) -> None:
-        folder = self._workspace.paths.evidence
+    with collect(errors):
         if problems := check_audit(folder, kept_files=False).problems:
             raise Mismatch(
                 f"the audit chain is broken:{listed(problems[:_SHOWN_PROBLEMS])}",
                 f"find out who changed it; then move {folder} aside, and the next start begins a new chain",
             )
-
-
-def _require_phase(resume_at: str | None) -> None:
-    if resume_at and resume_at not in PHASES:
-        raise BadInput(
-            f"RESUME_AT={one_line(resume_at)[:40]} names no phase", f"use one of {', '.join(PHASES)}"
-        )
+    with collect(errors):
+        if rules_for(config, load_policy()).signers:
+            processes.require_program([signatures.PROGRAM], config.folder)

@@ -1,124 +1,160 @@
-"""A run's waits: at a gate, and in the countdown."""
+"""The waits: at a gate, for the window, in the countdown, and for the settings to be corrected."""
 
 import math
 import time
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable
+from pathlib import Path
 
-from runner.errors import Stopped
-from runner.gates.gate import Gate, Rejection
-from runner.model import evidence
-from runner.model.cutover import Ending
-from runner.model.gate import Approval
-from runner.phases.reporting import Declined
-from runner.phases.run import Run
+from runner.errors import Findings, RunnerError, Stopped, collect
+from runner.gates.gate import Gate
+from runner.gates.rules import rules_for
+from runner.inputs.config import load_config
+from runner.inputs.locations import Locations
+from runner.inputs.policy import load_policy
+from runner.model.actions import Answer, CountDown, Hold
+from runner.model.config import Config
+from runner.model.facts import Terms
+from runner.model.gate import Approval, Rejection, Rules
+from runner.notify.opening import BOT_TOKEN
+from runner.phases.reporting import Reporter
 from runner.system import console, stopping
 from runner.system.locks import DisplacedByRollback
+from runner.system.secrets import credential
 
-_MAIN_GATES = {1, 2, 3, 4}
 _LAST_CALL_SECONDS = 30
+_REREAD_SECONDS = 0.5
 
 
-def gate_for(run: Run, number: int, text: bytes, *, needs_person: bool = False) -> Gate:
-    plan = run.plan
-    # A rejected page may not slip out with tomorrow's post: one gate, at least, shows it to a person.
-    would_slip_out = number == 3 and run.rules.auto >= _MAIN_GATES and run.record.rejected_pages_in(plan)
-    needs_person = needs_person or bool(would_slip_out or run.record.setbacks(plan.release.id))
-    return Gate(
-        run.workspace.paths.state,
-        plan.name,
-        number,
-        text,
-        run.rules,
-        run.reporter.record,
-        may_pass_alone=number in run.rules.auto and not needs_person,
-        bot_token=run.reporter.bot_token,
-    )
+def read_terms(file: Path) -> Terms | RunnerError:
+    """From release.toml and the host's policy, as they are at this moment."""
+    errors: list[RunnerError] = []
+    with collect(errors):
+        config = load_config(file)
+        return Terms(rules_for(config, load_policy()), config.window_starts, config.window_ends)
+    return Findings(errors)
 
 
-def hold(run: Run, number: int, subject: str, body: Sequence[str]) -> None:
-    pass_gate(run, gate_for(run, number, evidence.hold_text(number, subject, run.plan, run.record, body)))
+class Holds:
+    """`unlock` gives up the site's lock, since a runner that only waits must not block a rollback."""
 
+    def __init__(
+        self, config: Config, paths: Locations, reporter: Reporter, unlock: Callable[[], None]
+    ) -> None:
+        self._config, self._paths, self._reporter, self._unlock = config, paths, reporter, unlock
+        self._gates: dict[Hold, tuple[Rules, Gate]] = {}  # each remembers what it has recorded
+        self._terms_read_at = 0.0
 
-def pass_gate(run: Run, gate: Gate) -> None:
-    stopping.safe_point()
-    if (answer := gate.poll()) is None:
-        gate.announce(run.workspace.paths.command("approve", "--sha", gate.subject.sha256))
-        run.reporter.holding(gate.files, gate.subject.sha256, signers=run.rules.signers)
-        answer = gate.wait(run.reporter.keep_status)
-        run.reporter.running()
-        if isinstance(answer, Approval):
-            run.reporter.notify("working")
-    if isinstance(answer, Rejection):
-        was_counting = gate.subject.gate == 4 and gate.files.go.exists()
-        _decline(run, gate, "cancelled" if was_counting else "rejected", answer.by)
-    run.approvals[gate.subject.gate] = answer
-    run.check_budget()
+    def await_answer(self, hold: Hold, terms: Terms | RunnerError) -> Answer:
+        assert isinstance(terms, Terms)
+        gate, reporter = self._gate(hold, terms.rules), self._reporter
+        if (given := gate.poll()) is not None:
+            return Answer(self._as_meant(given, gate), waited=False)
+        self._unlock()
+        gate.announce(self._paths.command("approve", "--sha", hold.sha256))
+        reporter.holding(gate.files, hold.sha256, signers=terms.rules.signers)
+        while (
+            not self._have_changed(terms, at_once=gate.files.go.exists()) and (given := gate.poll()) is None
+        ):
+            reporter.keep_status()
+            stopping.sleep(stopping.POLL_SECONDS)
+        reporter.running()
+        if isinstance(given, Approval):
+            reporter.notify("working")
+        return Answer(self._as_meant(given, gate), waited=True)
 
+    def count_down(self, action: CountDown, terms: Terms | RunnerError) -> Answer:
+        assert isinstance(terms, Terms)
+        gate = self._gate(action.hold, terms.rules)
+        self._unlock()
+        given = self._await_window(gate, terms)
+        if isinstance(given, Approval) and self._config.countdown:
+            try:
+                given = self._count(gate, terms, given, action.began_with_tap)
+            except Stopped as stop:
+                by_rollback = isinstance(stop, DisplacedByRollback)
+                if not (by_rollback or self._paths.stop_file.exists()):
+                    raise
+                given = Rejection("rollback" if by_rollback else "STOP", stop=stop)
+        return Answer(
+            given._replace(ending="cancelled") if isinstance(given, Rejection) else given, waited=True
+        )
 
-def count_down(run: Run, gate: Gate) -> bool:
-    """Leave time to cancel. False if GO-4 has gone meanwhile."""
-    if not run.workspace.config.countdown:
-        return True
-    try:
-        return _count(run, gate)
-    except Stopped as stop:
-        by_rollback = isinstance(stop, DisplacedByRollback)
-        if not isinstance(stop, Declined) and (by_rollback or run.workspace.paths.stop_file.exists()):
-            _end_release(run, gate, "cancelled", "rollback" if by_rollback else "STOP", pages=False)
-            raise Declined(
-                f"{stop.cause}; the countdown is cancelled, and GO-4 is void", stop.remedy
-            ) from None
-        raise
+    def await_settings(self, error: RunnerError) -> None:
+        self._unlock()
+        console.warn(f"{error}\nNo gate opens until that is corrected. The runner waits, and then goes on.")
+        self._reporter.running(f"waiting for a correction: {error.cause.splitlines()[0]}")
+        while str(read_terms(self._config.file)) == str(error):
+            stopping.sleep(_REREAD_SECONDS)
+        self._reporter.running()
 
+    def _gate(self, hold: Hold, rules: Rules) -> Gate:
+        if hold not in self._gates or self._gates[hold][0] != rules:
+            gate = Gate(
+                self._paths.state,
+                self._config.name,
+                hold.gate,
+                hold.text,
+                rules,
+                self._reporter.record,
+                may_pass_alone=hold.gate in rules.auto and not hold.needs_person,
+                bot_token=credential(BOT_TOKEN) if self._config.telegram else None,
+            )
+            self._gates[hold] = rules, gate
+        return self._gates[hold][1]
 
-def _count(run: Run, gate: Gate) -> bool:
-    total = run.workspace.config.countdown
-    marks = sorted({mark for mark in (total / 2, _LAST_CALL_SECONDS) if mark < total})
-    left, shown, ticked = float(total), None, time.monotonic()
-    while left > 0:
-        answer = gate.poll()
-        if isinstance(answer, Rejection):
-            _decline(run, gate, "cancelled", answer.by)
-        if answer is None:
+    def _have_changed(self, terms: Terms, *, at_once: bool = False) -> bool:
+        if not at_once and time.monotonic() - self._terms_read_at < _REREAD_SECONDS:
             return False
-        run.approvals[4] = answer
-        paused = _began_with_tap(run) and not run.reporter.hears_cancel()
-        now = time.monotonic()
-        left, ticked = left - (0 if paused else now - ticked), now
-        if left > 0 and shown != (showing := (paused, sum(left <= mark for mark in marks))):
-            shown = showing
-            _show_countdown(run, gate, math.ceil(left), paused)
-        run.reporter.keep_status()
-        stopping.sleep(stopping.POLL_SECONDS)
-    return True
+        self._terms_read_at = time.monotonic()
+        return read_terms(self._config.file) != terms
 
+    @staticmethod
+    def _as_meant(given: Approval | Rejection | None, gate: Gate) -> Approval | Rejection | None:
+        """A rejection that follows GO-4 was meant to cancel a countdown, whose runner has died since."""
+        was_counting = gate.subject.gate == 4 and gate.files.go.exists()
+        return given._replace(ending="cancelled") if isinstance(given, Rejection) and was_counting else given
 
-def _began_with_tap(run: Run) -> bool:
-    by_people = [approval for _, approval in sorted(run.approvals.items()) if approval.method != "auto"]
-    return bool(by_people) and by_people[-1].method == "telegram"
+    def _await_window(self, gate: Gate, terms: Terms) -> Approval | Rejection | None:
+        given, starts = gate.poll(), terms.window_starts
+        if starts and time.time() < starts.timestamp():
+            line = f"approved; the switch waits for window_starts, {starts.isoformat()}"
+            console.say(f"{line}. To hold it back: {self._paths.command('stop')}")
+            self._reporter.running(line)
+            while isinstance(given := gate.poll(), Approval) and time.time() < starts.timestamp():
+                if self._have_changed(terms):
+                    return None
+                self._reporter.keep_status()
+                stopping.sleep(stopping.POLL_SECONDS)
+        return given
 
+    def _count(
+        self, gate: Gate, terms: Terms, first: Approval, began_with_tap: bool
+    ) -> Approval | Rejection | None:
+        """One who approved from a phone must be able to cancel from it, so the count waits for the button."""
+        total = self._config.countdown
+        marks = sorted({mark for mark in (total / 2, _LAST_CALL_SECONDS) if mark < total})
+        left, shown, ticked = float(total), None, time.monotonic()
+        given: Approval | Rejection | None = first
+        while left > 0 and isinstance(given := gate.poll(), Approval):
+            if self._have_changed(terms):
+                return None
+            is_by_tap = given.method == "telegram" or (began_with_tap and given.method == "auto")
+            paused = is_by_tap and not self._reporter.hears_cancel()
+            now = time.monotonic()
+            left, ticked = left - (0 if paused else now - ticked), now
+            if left > 0 and shown != (showing := (paused, sum(left <= mark for mark in marks))):
+                shown = showing
+                self._show_countdown(gate, math.ceil(left), paused)
+            self._reporter.keep_status()
+            stopping.sleep(stopping.POLL_SECONDS)
+        return given
 
-def _show_countdown(run: Run, gate: Gate, seconds: int, paused: bool) -> None:
-    line = f"countdown: {seconds} s to the switch"
-    if paused:
-        line += f"; paused until the cancel button can be heard, or {gate.files.go} is replaced by hand"
-    console.say(f"{line}. To cancel: {run.workspace.paths.command('stop')}")
-    run.reporter.running(line)
-    run.reporter.notify("countdown", gate=4, sha256=gate.subject.sha256, seconds_left=seconds, paused=paused)
-
-
-def _decline(run: Run, gate: Gate, ending: Ending, by: str) -> NoReturn:
-    _end_release(run, gate, ending, by, pages=True)
-    raise Declined(
-        f"release {run.plan.release.id} was {ending} by {by}",
-        "nothing went live; the next start seals the inputs as they are then",
-    )
-
-
-def _end_release(run: Run, gate: Gate, ending: Ending, by: str, *, pages: bool) -> None:
-    """The site's record comes first: it changes HOLD-4, which voids GO-4 even if we die here."""
-    plan = run.plan
-    run.workspace.memory.change(lambda r: (r.reject_pages(plan) if pages else r).end(plan.release.id, ending))
-    run.reporter.record("outcome", outcome=ending, by=by, cause=f"at HOLD-{gate.subject.gate}")
-    gate.files.void()
+    def _show_countdown(self, gate: Gate, seconds: int, paused: bool) -> None:
+        line = f"countdown: {seconds} s to the switch"
+        if paused:
+            line += f"; paused until the cancel button can be heard, or {gate.files.go} is replaced by hand"
+        console.say(f"{line}. To cancel: {self._paths.command('stop')}")
+        self._reporter.running(line)
+        self._reporter.notify(
+            "countdown", gate=4, sha256=gate.subject.sha256, seconds_left=seconds, paused=paused
+        )

@@ -1,48 +1,45 @@
-"""Redirects go to the register, in one transaction."""
+"""Redirects go to the mapping table, in one transaction."""
 
 from collections.abc import Sequence
 
 from runner.errors import Mismatch
-from runner.model.register import Reconciliation, Write, promise_of, reconcile
+from runner.model.facts import CommandLine
+from runner.model.ledger import Ledger
+from runner.model.plan import Plan
+from runner.model.register import Write, promise_of, reconcile
+from runner.model.release import Release
 from runner.model.text import count, listed
-from runner.phases.run import Phase, Run
+from runner.phases.progress import Progress
+from runner.phases.reporting import Reporter
+from runner.stores.protocols import MappingStore
 from runner.system import console
 
 
-def observe(run: Run) -> Sequence[Write]:
-    if not run.plan.release.mappings:
-        return []
-    found = _reconcile(run)
+def survey(
+    store: MappingStore, plan: Plan, ledger: Ledger, progress: Progress, command: CommandLine
+) -> Sequence[Write]:
+    """The rows that are to be written. Raises on a conflict, and writes nothing."""
+    owners = {plan.release.id, *ledger.standing()}
+    found = reconcile(plan.release.mappings, store.rows(), plan.row_changes, owners)
     if found.mismatches:
         rows = [
             f"{row.source}: holds {held}, release has {promise_of(row)}" for row, held in found.mismatches
         ]
         raise Mismatch(
-            f"{run.workspace.mappings.describe()} disagrees on {count(len(rows), 'mapping')}:{listed(rows)}",
-            "correct the redirect file, or set [mappings] allow_changes = true; "
-            f"then {run.workspace.paths.command('seal')}",
+            f"{store.describe()} disagrees on {count(len(rows), 'mapping')}:{listed(rows)}",
+            f"correct the redirect file, or set [mappings] allow_changes = true; then {command('seal')}",
         )
-    run.work["mappings"] = len(found.writes)
-    return found.writes + found.claims
+    writes = found.writes + found.claims
+    progress.refuse_if_skipped("mappings", writes, f"{count(len(writes), 'row')} to write")
+    progress.work["mappings"] = len(found.writes)
+    return writes
 
 
-def _reconcile(run: Run) -> Reconciliation:
-    release = run.plan.release
-    owners = {release.id, *run.record.standing()}
-    return reconcile(release.mappings, run.workspace.mappings.rows(), run.plan.row_changes, owners)
-
-
-def apply(run: Run, writes: Sequence[Write]) -> None:
-    release = run.plan.release
-    if not release.mappings:
-        return
+def apply(store: MappingStore, release: Release, writes: Sequence[Write], reporter: Reporter) -> None:
     added = sum(write.old is None for write in writes)
     changed = sum(write.old not in (None, promise_of(write.mapping)) for write in writes)
     summary = f"{added} added, {changed} changed, {len(release.mappings) - added - changed} applied already"
     if writes:
-        run.workspace.mappings.apply(writes, release.id)
-        run.reporter.record("write", what="mappings", summary=summary, added=added, changed=changed)
+        store.apply(writes, release.id)
+        reporter.record("write", what="mappings", summary=summary, added=added, changed=changed)
     console.say(f"mappings: {summary}")
-
-
-MAPPINGS = Phase("mappings", observe, apply, lambda writes: f"{count(len(writes), 'row')} to write")

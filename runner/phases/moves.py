@@ -1,172 +1,107 @@
-"""Moving live, forward or back: record, switch, purge, await the marker, sweep, settle.
+"""The target's side of moving live: where each server stands, the switch, the choices, and pruning."""
 
-Everything here is read from the site's record and the target, so any host can finish what another began.
-"""
-
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
+from typing import TypeVar
 
-from runner.errors import Mismatch, Refused, RolledBack, RunnerError, SplitLive, collect
-from runner.model.cutover import Move, SiteRecord
+from runner.errors import RunnerError, collect
+from runner.model.actions import Choice, Prune, Switch
 from runner.model.deployment import Deployment
-from runner.model.release import File, Release
-from runner.phases import sweeps
-from runner.phases.purge import try_to_purge
+from runner.model.ledger import Ledger
 from runner.phases.reporting import Reporter
-from runner.system import console, stopping
-from runner.verify.probes import await_marker, compare_responses
-from runner.verify.report import Report
-from runner.verify.sweep import sweep
-from runner.workspace import Workspace
+from runner.records.audit import AuditLog
+from runner.records.history import read_history
+from runner.stores.site_ledger import SiteLedger
+from runner.system import console
+from runner.targets.protocol import Server, Target
 
-# Less than the unit's TimeoutStopSec. What is cut off stays on record, for the next start.
-_GRACE_SECONDS = 60
-
-
-def pending_move(workspace: Workspace) -> Move | None:
-    """Lock the site, and say what is unfinished. A move that someone else has overtaken is given up."""
-    workspace.memory.ledger.lock()
-    move = workspace.memory.record().pending
-    with suppress(SplitLive):
-        if move and (live := workspace.target.current()) not in (move.source, move.to):
-            workspace.memory.change(SiteRecord.abandon)
-            raise Mismatch(
-                f"a {move.kind} from {move.source} to {move.to} was unfinished, but live is now {live}",
-                f"find out who changed it; to release over it: {workspace.paths.command('seal')}",
-            )
-    return move
+T = TypeVar("T")
+_SERVERS_AT_ONCE = 32
+_MOST_LOOKED_UP = 10
 
 
-def carry_out(workspace: Workspace, reporter: Reporter, move: Move) -> None:
-    """Returns only if live is where `move` leads, and has passed its sweep."""
-    with stopping.finishing_first(_GRACE_SECONDS):
-        if workspace.memory.record().pending != move:
-            workspace.memory.change(lambda record: record.begin(move))
-        (_switch if move.kind == "switch" else _roll_back)(workspace, reporter, move)
+def observe_servers(target: Target) -> dict[str, Deployment | RunnerError | None]:
+    return _on_each(_servers(target), lambda server: server.current())
 
 
-def _switch(workspace: Workspace, reporter: Reporter, move: Move) -> None:
-    reporter.notify("switching")
-    _move(workspace, reporter, move)
-    report = _sweep_live(workspace, reporter, move)
-    _require_still_pending(workspace, move)
-    assert report is not None, "a release's manifest is kept before its switch"
-    if report.failures:
-        failure = f"live failed its sweep: {sweeps.main_cause(report)}"
-        if move.source:
-            carry_out(workspace, reporter, Move("rollback", move.to, move.source, failure))
-        reporter.record_if_possible("outcome", outcome="failed", cause=failure)
-        workspace.memory.change(lambda record: record.settle(move, passed=False))
-    sweeps.require_passed(
-        report, f"release {move.to.release} is live, but", "there is no way back; release a fix"
-    )
-    reporter.record_if_possible("outcome", outcome="live")
-    shipped = workspace.contents(move.to) if workspace.memory.record().rejected_pages else None
-    workspace.memory.change(lambda record: record.settle(move, passed=True).forgive_pages(shipped))
-    console.say(f"release {move.to.release} is live at {workspace.live.url}")
-    reporter.published()
-    _prune(workspace, move)
+def switch(
+    target: Target, reporter: Reporter, action: Switch, *, is_first: bool
+) -> tuple[tuple[str, RunnerError], ...]:
+    move = action.move
+    is_rollback = move.kind == "rollback"
+    if move.kind != "adoption" and move.id:
+        reporter.moving(move)
+    if is_first and move.id and target.servers:
+        errors: list[RunnerError] = []
+        with collect(errors):
+            target.prepare_move(move.source, move.to)
+        if errors and not is_rollback:
+            return tuple((name, errors[0]) for name in action.servers)
+    servers = {name: server for name, server in _servers(target).items() if name in action.servers}
+    results = _on_each(servers, lambda server: server.switch(move.to, rollback=is_rollback))
+    if moved := [name for name, error in results.items() if error is None]:
+        reporter.moved(move, list(filter(None, moved)))
+    for name, error in results.items():
+        if name and error:
+            console.warn(f"server {name} was not switched: {error.cause}")
+    return tuple((name, error) for name, error in results.items() if error)
 
 
-def _roll_back(workspace: Workspace, reporter: Reporter, move: Move) -> None:
-    has_arrived = _move(workspace, reporter, move)
-    report = _sweep_live(workspace, reporter, move)
-    _require_still_pending(workspace, move)
-    what = f"{move.to} is live again, but"
-    remedy = f"release a fix, or go further back: {workspace.paths.command('rollback', '--to', 'ID')}"
-    if report and not has_arrived and not report.failures:
-        sweeps.require_passed(report, what, remedy)
-    errors: list[RunnerError] = []
-    with collect(errors):
-        if report:
-            sweeps.require_passed(report, what, remedy)
-        elif not has_arrived:
-            raise Mismatch(f"{what} {workspace.live.url} still serves another release's marker", remedy)
-    reporter.record_if_possible("outcome", outcome="rolled_back", cause=move.failure or "on request")
-    workspace.memory.change(lambda record: record.settle(move, passed=not errors))
-    if move.failure:
-        result = errors[0].cause if errors else f"{move.to} is live again"
-        raise RolledBack(
-            f"rolled back, since {move.failure}; {result}", "correct the inputs, and start again"
+def list_choices(
+    target: Target, documents: SiteLedger, audit: AuditLog, ledger: Ledger
+) -> tuple[Choice, ...]:
+    """Some targets cannot list their deployments, so those that the ledger names are looked up too."""
+    held = target.deployments()
+    ends = [end for move in (ledger.pending, ledger.last) if move for end in (move.source, move.to)]
+    recent = [entry.deployment for entry in ledger.newest_first()[:_MOST_LOOKED_UP]]
+    held += [one for one in dict.fromkeys([*ends, *recent]) if one and one not in held and target.exists(one)]
+    # Version 1 of the ledger kept no titles or dates.
+    told = {}
+    if any(entry.arrival and not entry.live_at for entry in ledger.entries):
+        with suppress(OSError, RunnerError):
+            told = {release.id: release for release in read_history(audit.events()).releases}
+    return tuple(
+        Choice(
+            one,
+            was_a_base=not ledger.has_been_live(one) and documents.responses(one) is not None,
+            title=past.title if (past := told.get(one.release or "-")) else "",
+            date=f"{past.first_seen[:16].replace('T', ' ')} UTC" if past else "",
         )
-    reporter.rolled_back()
-    if errors:
-        raise errors[0]
-    console.say(f"rolled back: {move.to} is live at {workspace.live.url}")
-
-
-def _require_still_pending(workspace: Workspace, move: Move) -> None:
-    """The lock ends with its connection. Whoever took it meanwhile may be what the sweep saw."""
-    workspace.memory.ledger.lock()
-    if workspace.memory.record().pending != move:
-        raise Mismatch(
-            f"the lock on the site was lost, and another runner took over the {move.kind} to {move.to}",
-            f"see what is live now: {workspace.paths.command('plan')}",
-        )
-
-
-def _move(workspace: Workspace, reporter: Reporter, move: Move) -> bool:
-    """Whether live's marker came to agree with the target."""
-    try:
-        workspace.target.switch(move.to, rollback=move.kind == "rollback")
-    except Refused:
-        # Live did not move and will not. Left pending, this would bar the release that repairs it.
-        workspace.memory.change(SiteRecord.abandon)
-        raise
-    source = move.source and str(move.source)
-    reporter.record_if_possible(move.kind, source=source, to=str(move.to), cause=move.failure)
-    config = workspace.config
-    if config.cloudflare:
-        try_to_purge(workspace, reporter, move)
-    return await_marker(workspace.live, move.to.release, config.verify, config.cutover.patience)
-
-
-def _sweep_live(workspace: Workspace, reporter: Reporter, move: Move) -> Report | None:
-    """None if nothing is known of what that deployment should answer."""
-    memory, config = workspace.memory, workspace.config
-    of = "live" if move.kind == "switch" else "base"
-    if move.to.release and (release := memory.manifest(move.to.release)):
-        job = replace(
-            sweeps.on_terms(
-                sweeps.sweep_of(workspace, release, workspace.live), memory.approved_sweep(release.id)
-            ),
-            base=workspace.contents(move.source) or _as_recorded(workspace, move.source),
-            after_switch=True,
-            # Media on another host is where it was when HOLD-3 saw every byte.
-            media=any(item.url.startswith(workspace.live.url + "/") for item in release.media[:1]),
-            observations=sweeps.observations_folder(workspace) / of if of == "live" else None,
-        )
-        report = sweep(job)
-    elif recorded := memory.responses(move.to):
-        report = compare_responses(workspace.live, recorded, config.verify)
-    else:
-        console.warn(f"nothing is recorded of {move.to}, so only its marker was checked")
-        return None
-    sweeps.publish(workspace, reporter, of, report)
-    return report
-
-
-def _as_recorded(workspace: Workspace, base: Deployment | None) -> Release | None:
-    """Enough of a base whose files are unknown to recognise its pages in a cache."""
-    recorded = workspace.memory.responses(base) if base else None
-    if recorded is None:
-        return None
-    hashes = {path: reply["sha256"] for path, reply in recorded["responses"].items() if "sha256" in reply}
-    return Release(
-        {path[1:] + "index.html" * path.endswith("/"): File(one, 0) for path, one in hashes.items()}
+        for one in held
     )
 
 
-def _prune(workspace: Workspace, move: Move) -> None:
+def prune(target: Target, documents: SiteLedger, action: Prune) -> None:
     """The release is live by now, so a failure here is only worth a warning."""
     errors: list[RunnerError] = []
     with collect(errors):
-        target = workspace.target
         before = target.deployments()
-        target.prune([deployment.id for deployment in (move.to, move.source) if deployment])
+        good = [one for one in action.good if one in before or not before]
+        target.prune([one.id for one in (*good[: target.keep_releases], *action.needed)])
         left = {deployment.release for deployment in target.deployments()}
-        for release in {deployment.release for deployment in before} - left:
-            if release:
-                workspace.memory.forget(release)
+        for release in filter(None, {deployment.release for deployment in before} - left):
+            documents.forget(release)
     for error in errors:
         console.warn(f"old releases were not pruned: {error}")
+
+
+def _servers(target: Target) -> dict[str, Server | Target]:
+    return {server.name: server for server in target.servers} or {"": target}
+
+
+def _on_each(
+    servers: dict[str, Server | Target], work: Callable[[Server | Target], T]
+) -> dict[str, T | RunnerError]:
+    """Side by side. One server's error is its result, and stops no other."""
+
+    def attempt(server: Server | Target) -> T | RunnerError:
+        errors: list[RunnerError] = []
+        with collect(errors):
+            return work(server)
+        return errors[0]
+
+    if len(servers) == 1:
+        return {name: attempt(server) for name, server in servers.items()}
+    with ThreadPoolExecutor(_SERVERS_AT_ONCE) as threads:
+        return dict(zip(servers, threads.map(attempt, servers.values()), strict=True))

@@ -1,8 +1,8 @@
 """Takes what a move changed out of the CDN's cache."""
 
 from runner.errors import BadInput, RunnerError, collect
-from runner.model.cutover import Move
 from runner.model.difference import changed_paths
+from runner.model.ledger import Move
 from runner.model.text import count
 from runner.phases.reporting import Reporter
 from runner.system import console

@@ -1,40 +1,39 @@
 """Tells everyone where a start stands: the audit log, `status`, systemd and the notifiers."""
 
 import socket
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from runner.errors import RolledBack, RunnerError, Stopped, from_os_error
+from runner.errors import Declined, RolledBack, RunnerError, Stopped, from_os_error
 from runner.gates.files import GateFiles
-from runner.model.cutover import Move, is_live
+from runner.inputs.locations import Locations
+from runner.model.actions import BY_HAND, ON_REQUEST, Outcome
+from runner.model.config import Config
 from runner.model.evidence import changes
-from runner.model.gate import Subject, tap_line
-from runner.model.notice import Notice, Stage, Tap
+from runner.model.ledger import Move
+from runner.model.notice import Notice, Stage
 from runner.model.plan import Plan
-from runner.notify.opening import BOT_TOKEN, open_notifiers
 from runner.notify.protocol import Notifier
 from runner.records import status
+from runner.records.audit import AuditLog
 from runner.system import console, systemd
 from runner.system.accounts import starting_accounts
-from runner.system.secrets import credential, mask
-from runner.workspace import Workspace
-
-
-class Declined(Stopped):
-    """A reviewer rejected or cancelled the release."""
+from runner.system.secrets import mask
 
 
 class Reporter:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, config = workspace, workspace.config
-        self._notice = Notice(config.name, "", "working", config.title or config.name, config.site.live_url)
+    def __init__(self, config: Config, paths: Locations, audit: AuditLog) -> None:
+        self._config, self._paths, self._audit = config, paths, audit
+        self._blank = Notice(config.name, "", "working", config.title or config.name, config.site.live_url)
+        self._notice = self._blank
+        self._notices: dict[str, Notice] = {}  # of the releases whose seal has been seen
         self._status: dict[str, Any] = {"state": "running", "phase": "checks", "hold": None}
-        self._status["manager"] = workspace.paths.manager
+        self._status["manager"] = paths.manager
         self._notifiers: list[Notifier] = []
-        self._head = ""
-        self.bot_token = credential(BOT_TOKEN) if config.telegram else None
+        self._head, self._last_phase = "", ("", "")
         # What `status` says after a clean exit.
         self.final_state = "idle"
 
@@ -44,32 +43,35 @@ class Reporter:
 
     def carry_on_from_last_status(self) -> None:
         """For a command that may change nothing, and then should not change what `status` says."""
-        last = status.read_status(self._workspace.paths.state, None)
+        last = status.read_status(self._paths.state, None)
         self.final_state = last["state"]
         self.about_release(last["release"])
 
-    def about(self, plan: Plan) -> None:
-        self.about_release(plan.release.id)
-        self._notice = replace(
-            self._notice, release=plan.release.id, title=plan.title, changes=tuple(changes(plan))
-        )
+    def remember(self, plan: Plan) -> None:
+        notice = replace(self._blank, release=plan.release.id, title=plan.title, changes=tuple(changes(plan)))
+        self._notices[plan.release.id] = notice
 
-    def about_move(self, move: Move, sealed: Plan | None) -> None:
-        subject = move.to if move.kind == "switch" else move.source
-        if sealed and is_live(sealed.release, subject):
-            self.about(sealed)
-        else:
-            self.about_release(subject.release if subject else None)
+    def about(self, plan: Plan) -> None:
+        self.remember(plan)
+        self._notice = self._notices[plan.release.id]
+
+    def about_move(self, move: Move) -> None:
+        """A rollback belongs to the release that it takes back."""
+        subject = move.source if move.kind == "rollback" else move.to
+        self.about_release(subject.release if subject else None)
+        self.phase("cutover")
 
     def about_release(self, release_id: str | None) -> None:
         if (release_id or "") != self._notice.release:
-            config = self._workspace.config
-            self._notice = Notice(
-                config.name, release_id or "", "working", config.title or config.name, config.site.live_url
+            self._notice = self._notices.get(release_id or "") or replace(
+                self._blank, release=release_id or ""
             )
 
+    def kept_path(self, name: str, data: bytes) -> Path:
+        return self._audit.kept_path(self._notice.release, name, data)
+
     def record(self, event: str, files: Mapping[str, bytes] | None = None, /, **fields: object) -> None:
-        self._head = self._workspace.audit.append(event, self._notice.release, files or {}, **fields)
+        self._head = self._audit.append(event, self._notice.release, files or {}, **fields)
 
     def record_if_possible(
         self, event: str, files: Mapping[str, bytes] | None = None, /, **fields: object
@@ -77,11 +79,13 @@ class Reporter:
         """For the way out: a full disk must not keep a bad release live."""
         try:
             self.record(event, files, **fields)
-        except OSError as error:
-            console.warn(f"the audit log lacks the event `{event}`: {from_os_error(error).cause}")
+        except (OSError, RunnerError) as error:
+            console.warn(f"the audit log lacks the event `{event}`: {_as_runner_error(error).cause}")
 
     def phase(self, name: str) -> None:
-        self.record_if_possible("phase", phase=name)
+        if (name, self._notice.release) != self._last_phase:
+            self.record_if_possible("phase", phase=name)
+        self._last_phase = name, self._notice.release
         self._status["phase"] = name
         self.running()
 
@@ -98,7 +102,7 @@ class Reporter:
 
     def keep_status(self) -> None:
         """Put the status back if state/ was deleted."""
-        if not (self._workspace.paths.state / status.FILE).exists():
+        if not (self._paths.state / status.FILE).exists():
             self._set_status()
 
     def notify(self, stage: Stage, **details: Any) -> None:
@@ -106,13 +110,41 @@ class Reporter:
         for notifier in self._notifiers:
             notifier.show(notice)
 
-    def published(self) -> None:
-        self.final_state = "live"
-        self.notify("published")
+    def moving(self, move: Move) -> None:
+        self.about_move(move)
+        if move.kind == "switch":
+            self.notify("switching")
 
-    def rolled_back(self) -> None:
-        self.final_state = "rolled_back"
-        self.notify("rolled_back", cause="on request")
+    def moved(self, move: Move, servers: Sequence[str]) -> None:
+        if move.kind == "adoption":
+            return
+        if not move.id:
+            summary = f"{', '.join(servers)} brought up to {move.to}"
+            self.record_if_possible("write", what="servers", summary=summary)
+            console.say(summary)
+            return
+        source, where = move.source and str(move.source), {"servers": list(servers)} if servers else {}
+        self.record_if_possible(move.kind, source=source, to=str(move.to), cause=move.failure, **where)
+
+    def record_outcome(self, outcome: Outcome) -> None:
+        notice, by = self._notice, {"by": outcome.by} if outcome.by else {}
+        self.about_release(outcome.release)
+        self.record_if_possible("outcome", outcome=outcome.ending, cause=outcome.cause, **by)
+        if outcome.cause == BY_HAND:  # it is no part of this start's story
+            self._notice = notice
+
+    def announce(self, outcome: Outcome) -> None:
+        if outcome.cause == BY_HAND:
+            console.warn(
+                f"someone has changed live by hand, away from {outcome.release or 'the earlier site'}"
+            )
+        elif outcome.ending == "live":
+            console.say(f"release {outcome.release} is live at {self._config.site.live_url}")
+            self.final_state = "live"
+            self.notify("published")
+        elif outcome.ending == "rolled_back" and outcome.cause == ON_REQUEST:
+            self.final_state = "rolled_back"
+            self.notify("rolled_back", cause=outcome.cause)
 
     def previewing(self, url: str) -> None:
         self._notice = replace(self._notice, preview_url=url)
@@ -121,19 +153,14 @@ class Reporter:
         return any(notifier.hears_cancel() for notifier in self._notifiers)
 
     @contextmanager
-    def session(self, command: str, *, notifying: bool = True, **facts: object) -> Iterator[None]:
+    def session(
+        self, command: str, open_notifiers: Callable[[], list[Notifier]] = list, **facts: object
+    ) -> Iterator[None]:
         """Frame one start. However it ends, short of a kill, everyone is told why."""
         who = {"user": starting_accounts()[0], "host": socket.gethostname()}
         self.record_if_possible("start", command=command, **who, **facts)
         self.running()
-        workspace = self._workspace
-        if notifying:
-            self._notifiers = open_notifiers(
-                workspace.config,
-                memory=workspace.paths.evidence / "notified",
-                on_tap=self._on_tap,
-                blocks=lambda text: workspace.guard.blocks(text),
-            )
+        self._notifiers = open_notifiers()
         try:
             yield
         except BaseException as error:
@@ -147,8 +174,7 @@ class Reporter:
 
     def _end(self, error: RunnerError | None) -> None:
         code, cause = (error.exit_code, error.cause) if error else (0, "")
-        with suppress(RunnerError):
-            self.record_if_possible("end", exit_code=code, cause=cause)
+        self.record_if_possible("end", exit_code=code, cause=cause)
         state = (
             self.final_state
             if error is None
@@ -172,19 +198,7 @@ class Reporter:
 
     def _set_status(self, **changes: object) -> None:
         self._status.update(changes, release=self._notice.release or None, audit_head=self._head)
-        status.write_status(self._workspace.paths.state, self._status)
-
-    def _on_tap(self, tap: Tap) -> str:
-        """Called from a notifier's thread. It only writes a file, which the gate then judges."""
-        files = GateFiles(self._workspace.paths.state, tap.gate)
-        if files.sha256() != tap.sha256 or self.bot_token is None:
-            return "This button belongs to older evidence."
-        if tap.action == "approve":
-            subject = Subject(self._workspace.config.name, tap.gate, tap.sha256)
-            files.add_to_go(tap_line(subject, tap.user_id, self.bot_token), tap.sha256)
-            return "Approved."
-        files.write_rejection(tap.sha256, f"telegram:{tap.user_id}")
-        return "Rejected." if tap.action == "reject" else "Cancelled."
+        status.write_status(self._paths.state, self._status)
 
 
 def _as_runner_error(error: BaseException) -> RunnerError:

@@ -9,16 +9,17 @@ from runner.workspace import Workspace
 
 
 def seal(workspace: Workspace) -> Plan:
-    reporter = Reporter(workspace)
-    with workspace.locked(workspace.lock.held()), reporter.session("seal", notifying=False):
-        record = workspace.settled_record()
-        receipt = sealing.build(workspace)
-        release = read_release(workspace.config).release
+    config, paths = workspace.config, workspace.paths
+    reporter = Reporter(config, paths, workspace.audit)
+    with workspace.locked(workspace.lock.held()), reporter.session("seal"):
+        ledger = workspace.settled_ledger()
+        receipt = sealing.build(config, paths)
+        release = read_release(config).release
         errors: list[RunnerError] = []
-        plan = sealing.make_plan(workspace, release, sealing.readable_seal(workspace), receipt, errors)
+        plan = sealing.make_plan(workspace, release, sealing.readable_seal(paths), receipt, errors)
         raise_all(errors)
         reporter.about(plan)
-        sealing.write_seal(workspace, plan)
-        if release.id in record.standing() and record.last and record.last.to.release == release.id:
+        sealing.write_seal(paths, workspace.audit, plan)
+        if ledger.live and ledger.live.release == release.id and ledger.is_sound(ledger.live):
             reporter.final_state = "live"
         return plan

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import Transient, VerificationFailed
+from runner.inputs.locations import Locations
 from runner.model.config.verify import VerifyConfig
 from runner.model.deployment import Endpoint
 from runner.model.release import Release, canonical
@@ -17,7 +18,7 @@ from runner.verify.report import Report
 from runner.workspace import Workspace
 
 # The settings that excuse something, and so count only as HOLD-3 showed them.
-_EXCUSING = {"allow", "rewritten"}
+_EXCUSING = {"allow", "rewritten", "protected"}
 
 
 def sweep_of(workspace: Workspace, release: Release, endpoint: Endpoint, keep: Sequence[str] = ()) -> Sweep:
@@ -46,22 +47,22 @@ def on_terms(job: Sweep, terms: dict[str, Any]) -> Sweep:
     return replace(job, keep=terms["keep"], excused=terms["excused"], settings=settings)
 
 
-def observations_folder(workspace: Workspace) -> Path:
-    return workspace.paths.evidence / "sweeps"
+def observations_folder(paths: Locations) -> Path:
+    return paths.evidence / "sweeps"
 
 
 def summary(report: Report) -> str:
     return f"{report.checked:,} checked, {len(report.failures):,} failed, {len(report.unknown):,} unknown"
 
 
-def publish(workspace: Workspace, reporter: Reporter, of: str, report: Report) -> None:
+def publish(reporter: Reporter, of: str, report: Report) -> None:
     """Record a sweep, and explain what it found."""
     data = canonical(report.to_json()) + b"\n"
     counts = {"checked": report.checked, "failed": len(report.failures), "unknown": len(report.unknown)}
     reporter.record_if_possible("sweep", {"sweep.json": data}, of=of, causes=report.causes(), **counts)
     console.say(f"sweep of {of}: {summary(report)}")
     if explanation := report.explain():
-        kept = workspace.audit.kept_path(reporter.release_id, "sweep.json", data)
+        kept = reporter.kept_path("sweep.json", data)
         console.warn("\n".join([*explanation, f"Full list: {kept}"]))
 
 
@@ -71,11 +72,9 @@ def main_cause(report: Report) -> str:
     return f"{count(first['count'], 'URL')}: {first['cause']}, such as {first['examples'][0]}{rest}"
 
 
-def require_passed(report: Report, what: str, remedy: str) -> None:
+def require_passed(report: Report, what: str, correct: str) -> None:
+    """`correct` says how to mend a fault of the site itself."""
     if report.failures:
-        raise VerificationFailed(f"{what} failed verification: {main_cause(report)}", remedy)
+        raise VerificationFailed(f"{what} failed verification: {main_cause(report)}", report.remedy(correct))
     if report.unknown:
-        raise Transient(
-            f"{what} could not be verified: {main_cause(report)}",
-            "try again; if the server is throttling, lower [verify] concurrency or max_rate",
-        )
+        raise Transient(f"{what} could not be verified: {main_cause(report)}", report.remedy(correct))

@@ -4,39 +4,37 @@ from collections.abc import Sequence
 
 from runner.errors import Mismatch, raise_all
 from runner.model import budget
+from runner.model.config.stores import MediaConfig
 from runner.model.release import MediaObject
 from runner.model.text import count, listed
-from runner.phases.run import Phase, Run
+from runner.phases.progress import Progress
+from runner.phases.reporting import Reporter
+from runner.stores.protocols import ObjectStore
 from runner.stores.uploading import upload
 from runner.system import console
 
 
-def observe(run: Run) -> Sequence[MediaObject]:
-    if not run.plan.release.media:
-        return []
-    survey = run.workspace.objects.survey(run.plan.release.media)
-    if keys := [item.key for item in survey.conflicting]:
-        store = run.workspace.objects.describe()
+def survey(store: ObjectStore, media: Sequence[MediaObject], progress: Progress) -> Sequence[MediaObject]:
+    """The objects that are missing. Raises on a conflict, and writes nothing."""
+    found = store.survey(media)
+    if keys := [item.key for item in found.conflicting]:
         raise Mismatch(
-            f"{store} holds other bytes under {count(len(keys), 'key')}:{listed(keys)}",
+            f"{store.describe()} holds other bytes under {count(len(keys), 'key')}:{listed(keys)}",
             'objects are never overwritten: rename the file, or set [media] keys = "content"; then seal',
         )
-    run.work["upload"] = budget.units(item.size for item in survey.missing)
-    return survey.missing
+    progress.refuse_if_skipped("upload", found.missing, f"{count(len(found.missing), 'object')} missing")
+    progress.work["upload"] = budget.units(item.size for item in found.missing)
+    return found.missing
 
 
-def apply(run: Run, missing: Sequence[MediaObject]) -> None:
-    media = run.workspace.config.media
-    if media is None or not run.plan.release.media:
-        return
-    result = upload(run.workspace.objects, missing, media.dir, media.concurrency)
-    skipped = len(run.plan.release.media) - len(missing) + result.skipped
+def apply(
+    store: ObjectStore, settings: MediaConfig, total: int, missing: Sequence[MediaObject], reporter: Reporter
+) -> None:
+    result = upload(store, missing, settings.dir, settings.concurrency)
+    skipped = total - len(missing) + result.skipped
     summary = f"{result.uploaded} uploaded, {skipped} skipped, {result.failed} failed"
     console.say(f"upload: {summary}")
     if missing:
         counts = {"uploaded": result.uploaded, "skipped": skipped, "failed": result.failed}
-        run.reporter.record("write", what="objects", summary=summary, **counts)
+        reporter.record("write", what="objects", summary=summary, **counts)
     raise_all(result.errors)
-
-
-UPLOAD = Phase("upload", observe, apply, lambda missing: f"{count(len(missing), 'object')} missing")

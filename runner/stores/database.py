@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from runner.errors import Refused, RunnerError, Transient
@@ -67,6 +68,10 @@ class Database(ABC):
 
     def __init__(self, url: str) -> None:
         self.url = url
+
+    def reserve_file(self) -> Path | None:
+        """Where space can be set aside on the database's disk, if that is this machine's."""
+        return None
 
     def describe(self) -> str:
         return text.one_line(self.url)

@@ -1,9 +1,10 @@
-"""A site's documents and its lock: in the nginx root, or in the mapping store's database."""
+"""A site's documents and its locks: in a folder of the target, or in a database."""
 
 import fcntl
+import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from runner.errors import BadInput
@@ -15,6 +16,7 @@ from runner.stores.locks import FileLock, SiteLock
 from runner.system import files
 
 TABLE = "release_runner_ledger"
+_RESERVE_BYTES = 1 << 20
 Change = Callable[[bytes | None], bytes]
 
 
@@ -24,29 +26,56 @@ def _checked(key: str) -> str:
     return key
 
 
-class _Locking:
-    def __init__(self, lock: SiteLock) -> None:
-        self._lock = lock
+class _LocksAndReserve:
+    def __init__(self, lock: SiteLock, preview_lock: SiteLock, reserve: Path | None) -> None:
+        self._lock, self._preview_lock, self._reserve = lock, preview_lock, reserve
 
     @property
     def excludes_other_hosts(self) -> bool:
         return self._lock.excludes_other_hosts
 
+    @property
+    def is_on_this_machine(self) -> bool:
+        return self._reserve is not None
+
     def lock(self) -> None:
         self._lock.take()
 
+    def unlock(self) -> None:
+        self._lock.release()
+
+    def lock_preview(self) -> None:
+        self._preview_lock.take()
+
     def is_locked_by_another(self) -> bool:
-        return self._lock.is_held_by_another()
+        return self._lock.is_held_by_another() or self._preview_lock.is_held_by_another()
 
     def close(self) -> None:
         self._lock.release()
+        self._preview_lock.release()
+
+    def free_reserve(self) -> None:
+        if self._reserve:
+            with suppress(OSError):
+                self._reserve.unlink()
+
+    def _keep_reserve(self) -> None:
+        if self._reserve and not self._reserve.exists():
+            try:
+                # Random, since a file system may compress zeros away.
+                self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))
+            except OSError:
+                self.free_reserve()
 
 
-class FileLedger(_Locking):
+class FileLedger(_LocksAndReserve):
     def __init__(self, root: Path) -> None:
         # Whoever can reach this target goes through its folder.
-        super().__init__(FileLock(root / "lock", excludes_other_hosts=True))
+        lock, preview_lock = (
+            FileLock(root / name, excludes_other_hosts=True) for name in ("lock", "preview.lock")
+        )
         self._folder = root / "records"
+        super().__init__(lock, preview_lock, self._folder / ".reserve")
         self._format = self._folder / ".format"
 
     def read(self, key: str) -> bytes | None:
@@ -62,6 +91,7 @@ class FileLedger(_Locking):
         with self._writing():
             document = change(self.read(key))
             files.write_atomic(self._folder / key, document)
+            self._keep_reserve()
             return document
 
     def delete(self, key: str) -> None:
@@ -73,10 +103,11 @@ class FileLedger(_Locking):
                     files.sync_folder(self._folder)
 
     def _has_format(self) -> bool:
-        found = files.read_if_present(self._format)
-        if found is not None and found.strip() != b"%d" % FORMAT:
-            raise newer_format(self._folder, found.strip().decode(errors="replace")[:20], FORMAT)
-        return found is not None
+        """A power cut can leave the file empty or full of zeros. The next write puts that right."""
+        found = (files.read_if_present(self._format) or b"").strip(b"\0 \t\r\n")
+        if found and found != b"%d" % FORMAT:
+            raise newer_format(self._folder, found.decode(errors="replace")[:20], FORMAT)
+        return bool(found)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -92,9 +123,11 @@ class FileLedger(_Locking):
                 yield
 
 
-class TableLedger(_Locking):
+class TableLedger(_LocksAndReserve):
     def __init__(self, database: Database, site: str) -> None:
-        super().__init__(database.site_lock(site))
+        super().__init__(
+            database.site_lock(site), database.site_lock(f"{site} preview"), database.reserve_file()
+        )
         self._database = database
         self._site = site
 
@@ -108,9 +141,11 @@ class TableLedger(_Locking):
 
     def update(self, key: str, change: Change) -> bytes:
         _checked(key)
-        return self._database.write(
+        document = self._database.write(
             lambda transaction: self._write(transaction, key, change(self._read(transaction, key)))
         )
+        self._keep_reserve()
+        return document
 
     def delete(self, key: str) -> None:
         _checked(key)

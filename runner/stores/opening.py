@@ -9,7 +9,7 @@ from runner.stores.directory import DirectoryStore
 from runner.stores.ledgers import FileLedger, TableLedger
 from runner.stores.mappings import MappingTable
 from runner.stores.postgresql import Postgresql
-from runner.stores.protocols import Ledger, MappingStore, ObjectStore
+from runner.stores.protocols import LedgerStore, MappingStore, ObjectStore
 from runner.stores.s3 import S3Store
 from runner.stores.sqlite import Sqlite
 
@@ -21,18 +21,19 @@ def open_objects(config: Config) -> ObjectStore:
 
 
 def open_mappings(config: Config) -> MappingStore:
-    return MappingTable(_database(config), _site(config))
+    return MappingTable(_database(config, config.mappings.store), _site(config))
 
 
-def open_ledger(config: Config) -> Ledger:
+def open_ledger(config: Config) -> LedgerStore:
+    if config.ledger.store:
+        return TableLedger(_database(config, config.ledger.store), _site(config))
     if folder := config.deploy.ledger_folder():
         return FileLedger(folder)
-    return TableLedger(_database(config), _site(config))
+    return TableLedger(_database(config, config.mappings.store), _site(config))
 
 
-def _database(config: Config) -> Database:
-    url = config.mappings.store
-    return Sqlite(url, config.database_file) if config.database_file else Postgresql(url)
+def _database(config: Config, url: str) -> Database:
+    return Sqlite(url, file) if (file := config.sqlite_file(url)) else Postgresql(url)
 
 
 def _site(config: Config) -> str:

@@ -51,12 +51,15 @@ class MappingStore(Protocol):
         """All in one transaction, or none and a Mismatch. A row that holds the new value is fine."""
 
 
-class Ledger(Protocol):
-    """Documents that belong to the site and must outlive this host, and the lock on the site."""
+class LedgerStore(Protocol):
+    """Documents that belong to the site and must outlive this host, and the site's two locks."""
 
     @property
     def excludes_other_hosts(self) -> bool:
         """Whether `lock` keeps out every runner that can reach the target."""
+
+    @property
+    def is_on_this_machine(self) -> bool: ...
 
     def read(self, key: str) -> bytes | None:
         """Creates nothing. A key is letters, digits, - and _."""
@@ -72,10 +75,19 @@ class Ledger(Protocol):
 
     def delete(self, key: str) -> None: ...
 
+    def free_reserve(self) -> None:
+        """Give up the space that was set aside for writing on a full disk."""
+
     def lock(self) -> None:
-        """Hold the site until `close` or death, or raise Refused. Call again to prove it is still held."""
+        """Keep out other runners' writes, or raise Refused. Call again to prove that it is still held."""
+
+    def unlock(self) -> None: ...
+
+    def lock_preview(self) -> None:
+        """Keep out other releases until `close` or death, or raise Refused. A rollback ignores this lock."""
 
     def is_locked_by_another(self) -> bool:
-        """Creates nothing."""
+        """Either lock. Creates nothing."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Give up both locks."""

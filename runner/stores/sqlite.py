@@ -25,6 +25,9 @@ class Sqlite(Database):
         super().__init__(url)
         self._path = path
 
+    def reserve_file(self) -> Path:
+        return Path(f"{self._path}.reserve")
+
     def prepare(self, *, create: bool) -> bool:
         with disk.refusing_os_errors(self._path):
             if create and not self._path.exists():

@@ -39,19 +39,26 @@ SAFEGUARDS = {
         "stores/s3_bucket.py", {'{"IfNoneMatch": "*"}': "{}"}, "an object was overwritten"
     ),
     "live-is-the-base": Safeguard(
-        "phases/deploy.py",
-        {"def require_live_unmoved(run: Run) -> None:\n": "def require_live_unmoved(run):\n    return\n"},
+        "model/machine.py",
+        {
+            "    if live != base:\n": "    if False:\n",
+            "    _give_way_to_a_move_by_hand(facts, move)\n": "",
+            "    _need(facts, actions.CheckFootprint())\n": "",
+        },
         "with no GO-4",
     ),
     "rollback-spends-go": Safeguard(
         "model/evidence.py",
-        {"{record.rollbacks}": "0", "{record.switches}": "0", "record.setbacks(release.id)": "[]"},
+        {
+            "{ledger.rollbacks}": "0",
+            "{ledger.switches}": "0",
+            "{ledger.approval_code}": "",
+            "ledger.setbacks(checked.seal.release)": "[]",
+        },
         "with no GO-4",
     ),
     "settle-first": Safeguard(
-        "executor.py",
-        {"= _settle_unfinished_move(workspace, reporter)": "= False"},
-        "the restart did not finish",
+        "model/machine.py", {"    if ledger.pending:  #": "    if False:  #"}, "the restart did not finish"
     ),
 }
 

@@ -109,7 +109,7 @@ class World(ExitStack):
     def is_moving(self):
         """Whether the site's record holds an unfinished switch or rollback."""
         with opened(self.host.file) as workspace:
-            return workspace.memory.record().pending is not None
+            return workspace.ledger.read().pending is not None
 
     def trap(self, edition):
         """While this file exists, the edition passes as a candidate and fails on live."""

@@ -53,9 +53,10 @@ def test_the_audit_log_and_its_signed_go_verify(project):
 
 def test_the_seal_the_ledger_and_the_mapping_table_open(project):
     with opened(project.file) as workspace:
-        seal, memory = workspace.seal(), workspace.memory
-        assert (seal.base, seal.release) == (BASE, memory.manifest(RELEASE))
-        assert memory.record().standing() == {RELEASE} and memory.record().last.source == BASE
-        assert memory.approved_sweep(RELEASE)["deployment"] == RELEASE
-        assert memory.responses(BASE)["responses"]["/"]["status"] == 200
+        seal, documents, ledger = workspace.seal(), workspace.ledger, workspace.ledger.read()
+        assert (seal.base, seal.release) == (BASE, documents.manifest(RELEASE))
+        assert ledger.standing() == {RELEASE} and ledger.last.source == BASE and ledger.switches == 1
+        assert ledger.is_sound(Deployment(RELEASE, RELEASE)) and ledger.has_been_live(BASE)
+        assert documents.approved_sweep(RELEASE)["deployment"] == RELEASE
+        assert documents.responses(BASE)["responses"]["/"]["status"] == 200
         assert workspace.mappings.rows()["/old"] == Row(Promise("/about/", 308), RELEASE)

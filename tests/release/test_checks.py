@@ -110,7 +110,7 @@ def test_plan_offline_opens_no_socket(project):
 
 
 def test_a_release_that_drops_most_pages_says_so_at_the_top(blog):
-    blog.cli("adopt", blog.write({f"p{number}.html": "page" for number in range(9)}, "old"))
+    blog.serve_by_hand({f"p{number}.html": "page" for number in range(9)})
     blog.start().reach(1)
     assert blog.hold(1).splitlines()[1].startswith("WARNING: this release drops most of the live")
 
@@ -185,7 +185,7 @@ def test_a_damaged_status_file_stops_neither_status_nor_a_rollback_nor_the_audit
 def test_a_damaged_record_of_the_site_is_a_mismatch(blog):
     (blog.served.root / "records").mkdir(exist_ok=True)
     (blog.served.root / "records/site").write_text('{"format": 1}')
-    assert "is damaged: it lacks 'pending'" in blog.cli("doctor", expect=4).stderr
+    assert "is damaged: it lacks 'endings'" in blog.cli("doctor", expect=4).stderr
 
 
 def test_a_page_that_live_has_lost_too_casts_suspicion_on_the_expectation(folder):

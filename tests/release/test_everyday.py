@@ -66,7 +66,7 @@ def test_a_mistyped_redirect_fails_verification_is_corrected_and_ships(project):
 
 def test_a_fix_to_the_allow_list_is_replayed_offline_and_needs_no_reseal(blog):
     blog.write({"keep.txt": "/legacy/page\n"})
-    blog.cli("adopt", blog.write({**OLD_SITE, "legacy/page": "was here"}, "old"))
+    blog.serve_by_hand({**OLD_SITE, "legacy/page": "was here"})
     blog.configure(verify={"keep": ["keep.txt"]})
     blog.release(expect=6)
     assert blog.json("verify", "--replay", expect=6)["failed"] == 1

@@ -9,7 +9,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from runner.targets.nginx.target import NginxTarget
 from tests.support.faulty_proxy import FaultyProxy, drop, on
 
 
@@ -88,8 +87,7 @@ def test_what_another_changed_at_a_gate_is_a_mismatch(project, gate):
 def test_a_live_site_that_another_moved_at_a_gate_is_a_mismatch(blog):
     runner = blog.start()
     runner.reach(4)
-    other = blog.write({"index.html": "hot fix"}, "other")
-    NginxTarget(blog.served.config).adopt(other)
+    blog.serve_by_hand({"index.html": "hot fix"})
     assert "but the release was sealed over" in runner.finish(4).output
     assert blog.live().body == b"hot fix"
 

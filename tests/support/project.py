@@ -6,10 +6,12 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
+from runner.targets.registry import open_target
 from tests.support.nginx_site import get, nginx_site
 from tests.support.servers import wait_until
 from tests.support.sites import write_files
@@ -106,6 +108,13 @@ class Project:
 
     def live(self, path="/"):
         return get(self.settings["site"]["live_url"], path)
+
+    def serve_by_hand(self, files):
+        """Make nginx serve these, behind the runner's back."""
+        target = open_target(self.served.config)
+        folder = write_files(Path(tempfile.mkdtemp(dir=self.folder.parent)), files)
+        folder.chmod(0o755)
+        target.switch(target.copy_served(folder), rollback=False)
 
     def live_release(self):
         reply = self.live("/.well-known/release-runner.json")

@@ -23,7 +23,7 @@ from runner.model.config.gates import GatesConfig
 from runner.model.config.guard import GuardConfig
 from runner.model.config.notify import TelegramConfig, WebhookConfig
 from runner.model.config.steps import StepConfig
-from runner.model.config.stores import SQLITE, MappingsConfig, MediaConfig
+from runner.model.config.stores import SQLITE, LedgerConfig, MappingsConfig, MediaConfig
 from runner.model.config.verify import VerifyConfig
 from runner.model.spelling import beside
 
@@ -63,6 +63,7 @@ class SiteConfig(Section):
 
 class CutoverConfig(Section):
     countdown: int | None = Field(None, ge=0)
+    watch: int = Field(0, ge=0)  # seconds for which live is still checked after its sweep has passed
     # How long live may go on serving the other release after a switch, as caches do.
     patience: float = Field(60, gt=0)
     roll_back_when_down: bool = False
@@ -77,10 +78,12 @@ class Config(Section):
     format: Literal[1, 2] = 1
     name: Name
     title: str | None = None
+    window_starts: Annotated[datetime, BeforeValidator(_moment)] | None = None
     window_ends: Annotated[datetime, BeforeValidator(_moment)] | None = None
     site: SiteConfig
     media: MediaConfig | None = None
     mappings: MappingsConfig = Field(default_factory=MappingsConfig)
+    ledger: LedgerConfig = Field(default_factory=LedgerConfig)
     deploy: DeploySettings  # targets/registry.py narrows it to the settings of each target
     cloudflare: CloudflareConfig | None = None
     verify: VerifyConfig = Field(default_factory=VerifyConfig)
@@ -120,6 +123,12 @@ class Config(Section):
         self._lines = info.context.get("lines", {})
         return self
 
+    @model_validator(mode="after")
+    def _window_in_order(self) -> Self:
+        if self.window_starts and self.window_ends and self.window_starts >= self.window_ends:
+            raise ValueError("window_starts must come before window_ends")
+        return self
+
     def place(self, *key: str | int) -> str:
         """FILE:LINE of a key, to start an error with: `config.place("site", "dir")`."""
         return f"{self._given}:{line_of(key, self._lines)}"
@@ -147,7 +156,14 @@ class Config(Section):
     @property
     def database_file(self) -> Path | None:
         """The mapping store, if it is SQLite."""
-        store = self.mappings.store
+        return self.sqlite_file(self.mappings.store)
+
+    @property
+    def ledger_file(self) -> Path | None:
+        """The ledger's own store, if it has one and that is SQLite."""
+        return self.sqlite_file(self.ledger.store or "")
+
+    def sqlite_file(self, store: str) -> Path | None:
         return beside(self.folder, store.removeprefix(SQLITE)) if store.startswith(SQLITE) else None
 
     @property

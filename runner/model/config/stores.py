@@ -71,3 +71,8 @@ class MappingsConfig(Section):
     file: LocalPath | None = None
     store: Annotated[str, AfterValidator(_database)] = "sqlite:///mappings.db"
     allow_changes: bool = False
+
+
+class LedgerConfig(Section):
+    # None: where the target keeps it, or else in the mapping store.
+    store: Annotated[str, AfterValidator(_database)] | None = None

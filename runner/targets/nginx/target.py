@@ -177,8 +177,7 @@ class NginxTarget(Target):
                 console.warn(str(error))
 
     def prune(self, keep: Collection[str]) -> None:
-        newest = [deployment.id for deployment in self.deployments()[: self.keep_releases]]
-        self._on_all(lambda server: server.prune({*keep, *newest}))
+        self._on_all(lambda server: server.prune(set(keep)))
 
     def _write(self, name: str, release: Release | None, inventory: Inventory, source: Source) -> Deployment:
         with shipment_of(name, release, inventory, source) as shipment:

@@ -1,0 +1,53 @@
+"""The copy that `adopt` makes, and the proof that making it live changes nothing for visitors."""
+
+from pathlib import Path
+
+from runner.errors import Refused, raise_all
+from runner.model.actions import Copy
+from runner.model.config.verify import VerifyConfig
+from runner.model.deployment import Deployment, Endpoint
+from runner.model.release import Tree
+from runner.model.text import some
+from runner.targets.protocol import Adopting
+from runner.verify.adoption import require_served
+from runner.verify.probes import first_reply, record_responses
+from runner.workspace import Workspace
+
+
+def copy(workspace: Workspace, action: Copy, adopted_before: Deployment | None) -> Deployment:
+    target, settings, folder = workspace.target, workspace.config.verify, action.folder
+    assert isinstance(target, Adopting)
+    made = target.copy_served(folder)
+    files = target.files(made) or {}
+    if made == adopted_before:
+        return made
+    for live in [server.live for server in target.servers] or [workspace.live]:
+        if action.may_fill_empty_site and first_reply(live, settings).status != 200:
+            raise_all(workspace.guard.scan_paths([folder])[0].errors)  # they may be new to the public
+        else:
+            require_served(live, files, folder, settings)
+        if adopted_before:
+            _require_changes_served(live, target.files(adopted_before) or {}, files, folder, settings)
+    return made
+
+
+def _require_changes_served(
+    live: Endpoint, old: Tree, new: Tree, folder: Path, settings: VerifyConfig
+) -> None:
+    """nginx may be serving the earlier copy, so a sample will not do: each difference must show on live."""
+    names = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+    paths = {
+        name: f"/{name}".removesuffix("index.html") if f"/{name}".endswith("/index.html") else f"/{name}"
+        for name in names
+    }
+    served = record_responses(live, list(paths.values()), settings)["responses"]
+    unserved = [
+        name
+        for name, path in paths.items()
+        if served.get(path, {}).get("sha256") != (new[name].sha256 if name in new else None)
+    ]
+    if unserved:
+        raise Refused(
+            f"{folder} is not what {live.url} serves today: it differs at {some(unserved)}",
+            "to publish these files, release them with `run`",
+        )

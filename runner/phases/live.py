@@ -1,0 +1,157 @@
+"""Checks of live, after a move and during the watch. They need only the ledger's documents and the site."""
+
+import itertools
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from runner import sealing
+from runner.errors import RunnerError, Transient, collect
+from runner.model.actions import Verdict, Watch
+from runner.model.deployment import Deployment, Endpoint
+from runner.model.ledger import Ledger, Move
+from runner.model.release import File, Release
+from runner.phases import sweeps
+from runner.phases.purge import try_to_purge
+from runner.phases.reporting import Reporter
+from runner.system import console, stopping, systemd
+from runner.verify.job import Sweep
+from runner.verify.probes import await_marker, compare_responses
+from runner.verify.report import Report
+from runner.verify.sweep import sweep
+from runner.workspace import Workspace
+
+_SAMPLE_URLS = 200
+_WATCH_SAMPLE_URLS = 50
+_WATCH_ROUNDS = 20
+_WATCH_PAUSE_SECONDS = (0.5, 15)  # the least and the most between two rounds
+
+
+class LiveChecks:
+    def __init__(self, workspace: Workspace, reporter: Reporter) -> None:
+        self._workspace, self._config, self._reporter = workspace, workspace.config, reporter
+
+    def sweep(self, move: Move, server: str | None, ledger: Ledger) -> Verdict:
+        self._reporter.about_move(move)
+        if server is None and self._config.cloudflare:
+            try_to_purge(self._workspace, self._reporter, move)
+        return _come_what_may(move, lambda: self._sweep(move, server, ledger))
+
+    def sweep_at_rest(self, live: Deployment, ledger: Ledger) -> Verdict:
+        console.say(f"live is on record as broken, so it is checked again: {ledger.broken}")
+        move = Move("check", None, live)
+        return _come_what_may(move, lambda: self._sweep(move, None, ledger))
+
+    def watch(self, action: Watch) -> Verdict:
+        """The last round comes after `until`, so a start that follows a long gap still looks once."""
+        move, endpoint, left = action.move, self._endpoint(action.server), max(action.until - time.time(), 0)
+        self._reporter.phase("cutover" if action.server else "watch")
+        systemd.ready()
+        console.say(f"watching {action.server or endpoint.url} for {left:.0f} s")
+        least, most = _WATCH_PAUSE_SECONDS
+        pause = min(max(self._config.cutover.watch / _WATCH_ROUNDS, least), most)
+        job = self._job(move, endpoint)
+        for number in itertools.count(int(time.time() / pause)):
+            stopping.sleep(min(pause, max(action.until - time.time(), 0)))
+            is_last = time.time() >= action.until
+            if self._workspace.ledger.read().watch_ends != action.until:
+                break  # another runner has cut the watch short
+            verdict = self._watch_once(job and replace(job, sample=_WATCH_SAMPLE_URLS, seed=number), endpoint)
+            if verdict.outcome == "failed" or (verdict.outcome == "down" and move.rolls_back_when_down):
+                return verdict
+            if is_last:
+                break
+        return Verdict("passed")
+
+    def _watch_once(self, job: Sweep | None, endpoint: Endpoint) -> Verdict:
+        if job is None:
+            return Verdict("unknown")
+        report = sweep(job)
+        if report.failures or report.unknown:
+            sweeps.publish(self._reporter, "watch", report)
+        return _verdict(report)
+
+    def _sweep(self, move: Move, server: str | None, ledger: Ledger) -> Verdict:
+        """Before the public URL of a fleet, a sample of each server: the balancer could hide one."""
+        workspace, config = self._workspace, self._config
+        each = [
+            one.live for one in workspace.target.servers if server is None and one.name not in ledger.astray
+        ]
+        for endpoint in (*each, self._endpoint(server)):
+            serves_marker = await_marker(endpoint, move.to.release, config.verify, config.cutover.patience)
+            is_whole = not any(endpoint is one for one in each)
+            if job := self._job(move, endpoint):
+                report = sweep(job if is_whole else replace(job, sample=_SAMPLE_URLS, observations=None))
+            elif move.kind == "switch":
+                return Verdict("failed", "the list of its files is lost, so it could not be checked")
+            elif recorded := workspace.ledger.responses(move.to):
+                report = compare_responses(endpoint, recorded, config.verify)
+            elif serves_marker:
+                console.warn(f"nothing is recorded of {move.to}, so only its marker was checked")
+                verdict = Verdict("passed")
+                continue
+            else:
+                return Verdict("unknown", f"{endpoint.url} still serves another release", serves_marker=False)
+            verdict = _verdict(report)._replace(serves_marker=serves_marker)
+            if is_whole or verdict.outcome != "passed":
+                sweeps.publish(self._reporter, "base" if move.kind == "rollback" else "live", report)
+            if verdict.outcome != "passed":
+                return verdict
+        shipped = job.release.site if job else {}
+        return verdict._replace(forgiven=tuple(name for name in ledger.rejected_pages if name in shipped))
+
+    def _endpoint(self, server: str | None) -> Endpoint:
+        servers = self._workspace.target.servers
+        return next((one.live for one in servers if one.name == server), self._workspace.live)
+
+    def _job(self, move: Move, endpoint: Endpoint) -> Sweep | None:
+        """None if nothing says what that deployment ships."""
+        workspace, release = self._workspace, self._manifest(move.to)
+        if release is None:
+            return None
+        job = sweeps.sweep_of(workspace, release, endpoint)
+        return replace(
+            sweeps.on_terms(job, workspace.ledger.approved_sweep(release.id)),
+            base=workspace.contents(move.source) or self._as_recorded(move.source),
+            after_switch=True,
+            # Media on another host is where it was when HOLD-3 saw every byte.
+            media=any(item.url.startswith(workspace.live.url + "/") for item in release.media[:1]),
+            observations=None
+            if move.kind == "rollback"
+            else sweeps.observations_folder(workspace.paths) / "live",
+        )
+
+    def _manifest(self, deployment: Deployment) -> Release | None:
+        if deployment.release is None:
+            return None
+        if release := self._workspace.ledger.manifest(deployment.release):
+            return release
+        seal = sealing.readable_seal(self._workspace.paths)
+        return seal.release if seal and seal.release.id == deployment.release else None
+
+    def _as_recorded(self, base: Deployment | None) -> Release | None:
+        """Enough of a base whose files are unknown to recognise its pages in a cache."""
+        recorded = self._workspace.ledger.responses(base) if base else None
+        if recorded is None:
+            return None
+        hashes = {path: reply["sha256"] for path, reply in recorded["responses"].items() if "sha256" in reply}
+        return Release(
+            {path[1:] + "index.html" * path.endswith("/"): File(one, 0) for path, one in hashes.items()}
+        )
+
+
+def _verdict(report: Report) -> Verdict:
+    if not (report.failures or report.unknown):
+        return Verdict("passed")
+    cause, remedy = sweeps.main_cause(report), report.remedy(correct="correct the inputs or the server")
+    return Verdict("failed" if report.failures else "down" if report.down else "unknown", cause, remedy)
+
+
+def _come_what_may(move: Move, check: Callable[[], Verdict]) -> Verdict:
+    """A release that the runner switched to and cannot check, for a reason that will not pass, goes back."""
+    errors: list[RunnerError] = []
+    with collect(errors):
+        return check()
+    is_lasting = move.kind == "switch" and not isinstance(errors[0], Transient)
+    cause = f"it could not be checked: {errors[0].cause}"
+    return Verdict("failed" if is_lasting else "unknown", cause, errors[0].remedy)

@@ -1,0 +1,17 @@
+"""What the startup checks hand to the rest of a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runner.model.concerns import Concerns
+from runner.model.plan import Plan
+
+
+@dataclass(frozen=True)
+class Prepared:
+    plan: Plan
+    needs_seal: bool  # the plan is new, and the caller writes it
+    is_live: bool
+    notes: tuple[str, ...] = ()  # for HOLD-1
+    keep: Sequence[str] = ()  # the URLs of `[verify] keep`
+    concerns: Concerns = Concerns()  # what the files alone show

@@ -1,0 +1,89 @@
+"""A new ledger, from the target and this host's audit log. It moves nothing, and every GO-4 becomes void."""
+
+import secrets
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from runner.errors import Mismatch, Refused, RunnerError
+from runner.model.deployment import Deployment
+from runner.model.ledger import Ledger, Move
+from runner.records import chain
+from runner.records.chain import Event
+from runner.records.checking import check_audit
+from runner.records.seals import read_seal
+from runner.records.witness import read_witness, write_witness
+from runner.system import console
+from runner.workspace import Workspace
+
+_ENDINGS = ("live", "failed", "rolled_back", "replaced", "rejected", "cancelled")
+
+
+def rebuild_ledger(workspace: Workspace) -> Ledger:
+    paths, documents = workspace.paths, workspace.ledger
+    documents.store.lock()
+    with suppress(Mismatch):
+        if any(
+            entry.arrival and entry.endings
+            for entry in documents.read().entries
+            if "unknown" not in entry.endings
+        ):
+            raise Refused("the ledger is whole, so there is nothing to rebuild", paths.command("doctor"))
+    live, now = workspace.target.current(), time.time()
+    held = list(dict.fromkeys([*workspace.target.deployments(), *filter(None, [live])]))
+    events = list(workspace.audit.events())
+    if check_audit(paths.evidence, kept_files=False).problems:
+        console.warn("the audit chain is broken, so nothing is taken from it")
+        events = []
+    ledger = _replayed(events, held)
+    if live != ledger.live:
+        ledger = ledger.moved_by_hand(live, now)
+    # What the target holds and no record explains may have been rolled back, so it needs a person.
+    for one in held:
+        if one.release and one != live and not ledger.endings(one):
+            ledger = ledger.ended(one, "unknown", now)
+    folders = (paths.evidence, paths.state)
+    if witness := read_witness(folders, ledger):
+        ledger = ledger.caught_up(witness, now)
+    ledger = ledger.stamped(secrets.token_hex(8), keeps_approvals=False)
+    _restore_manifests(workspace, events, {one.release for one in held})
+    documents.replace_damaged(ledger)
+    write_witness(folders, ledger.witness())
+    workspace.audit.append("write", "", what="ledger", summary=f"rebuilt, with {live or 'nothing'} live")
+    return ledger
+
+
+def _replayed(events: Iterable[Event], held: list[Deployment]) -> Ledger:
+    ledger, by_name = Ledger(), {str(one): one for one in held}
+    for event in events:
+        release, when = event["release"], datetime.fromisoformat(event["time"]).timestamp()
+        kind = event["event"]
+        if kind == "seal":
+            ledger = ledger.described(release, str(event.get("title", "")), "")
+        elif kind in ("switch", "rollback") and (to := by_name.get(event["to"])):
+            source = by_name.get(event["source"])
+            if to != ledger.live:
+                ledger = ledger.with_live(source or ledger.live, None).with_live(to, when)
+                ledger = replace(ledger, last=Move(kind, source, to), broken="")
+        elif kind == "outcome" and release and event["outcome"] in _ENDINGS:
+            ledger = ledger.ended(release, event["outcome"], when)
+            if event["outcome"] in ("live", "failed"):
+                ledger = replace(ledger, broken=str(event["cause"]) if event["outcome"] == "failed" else "")
+    return ledger
+
+
+def _restore_manifests(workspace: Workspace, events: Iterable[Event], releases: set[str | None]) -> None:
+    """Each seal that the audit log keeps lists what its release ships."""
+    seals = {
+        event["release"]: event
+        for event in events
+        if event["event"] == "seal" and event["release"] in releases
+    }
+    for release, event in seals.items():
+        with suppress(RunnerError, KeyError):
+            if workspace.ledger.manifest(release) is None and (
+                seal := read_seal(chain.kept_paths(workspace.paths.evidence, event)["plan.json"], "")
+            ):
+                workspace.ledger.keep_manifest(seal.release)

@@ -1,0 +1,46 @@
+"""Whether a rollback to the base would work. A doubt is no refusal, since the release may be the repair."""
+
+from runner.errors import Refused
+from runner.model.actions import WayBack
+from runner.model.deployment import Deployment
+from runner.model.release import Release
+from runner.model.routing import page_paths
+from runner.phases import sweeps
+from runner.system import console
+from runner.verify.probes import await_marker, compare_responses, is_answering, record_responses
+from runner.workspace import Workspace
+
+_RECORDED_PATHS = 500
+_MARKER_SECONDS = 10
+
+
+def check_base(workspace: Workspace, base: Deployment) -> WayBack:
+    live, settings = workspace.live, workspace.config.verify
+    answers = is_answering(live, settings)
+    if not workspace.target.is_whole(base):
+        return WayBack("the target no longer holds it whole", answers)
+    if not (base.release and workspace.ledger.manifest(base.release)):
+        return WayBack("", answers, needs_comparing=True)
+    serves_marker = await_marker(live, base.release, settings, _MARKER_SECONDS)
+    return WayBack("" if serves_marker else "live does not serve its marker", answers)
+
+
+def compare_base(workspace: Workspace, release: Release, base: Deployment, candidate: Deployment) -> str:
+    target, settings = workspace.target, workspace.config.verify
+    paths = sorted(page_paths(workspace.contents(base) or release))
+    recorded = record_responses(workspace.live, ["/", *paths[:: len(paths) // _RECORDED_PATHS + 1]], settings)
+    workspace.ledger.keep_responses(base, recorded)
+    try:
+        endpoint = target.preview(base)
+        await_marker(endpoint, base.release, settings, _MARKER_SECONDS)
+        report = compare_responses(endpoint, recorded, settings)
+    except Refused as error:
+        console.warn(str(error))
+        return "it cannot be shown away from live"
+    finally:
+        target.preview(candidate)
+    console.say(f"way back: {sweeps.summary(report)}")
+    if report.checked and not (report.failures or report.unknown):
+        return ""
+    console.warn("\n".join(report.explain()))
+    return f"away from live, it does not answer as live does: {report.reason()}"

@@ -1,0 +1,111 @@
+"""A site's ledger, and the documents beside it that any host needs to finish or undo a release."""
+
+import zlib
+from typing import Any
+
+from runner.errors import Mismatch
+from runner.model import ledger_formats
+from runner.model.deployment import Deployment
+from runner.model.formats import parse_versioned, reading
+from runner.model.ledger import Ledger
+from runner.model.release import Release, canonical, digest
+from runner.stores.protocols import LedgerStore
+from runner.system import console
+
+FORMAT = 1  # of the documents beside the ledger
+_LEDGER = "site"
+NO_TERMS: dict[str, Any] = {"deployment": None, "keep": [], "excused": [], "settings": {}}
+
+
+class SiteLedger:
+    def __init__(self, store: LedgerStore, rebuild_command: str) -> None:
+        self.store = store
+        self._remedy = f"rebuild it from the target, which opens no gate: {rebuild_command}"
+
+    def read(self) -> Ledger:
+        return self._parsed(self.store.read(_LEDGER))
+
+    def write(self, ledger: Ledger, *, over: Ledger) -> bool:
+        """False if the stored ledger is no longer `over`, and so was left alone."""
+        document = canonical(ledger_formats.to_json(ledger)) + b"\n"
+
+        def if_unchanged(data: bytes | None) -> bytes:
+            # After a lost reply the store offers this very document again, and it stays.
+            return document if self._parsed(data).changes == over.changes else data or b""
+
+        return over.changes == self.read().changes and self.store.update(_LEDGER, if_unchanged) == document
+
+    def replace_damaged(self, ledger: Ledger) -> None:
+        """Whatever was there is kept under another name."""
+        if old := self.store.read(_LEDGER):
+            self.store.write(f"damaged-{ledger.identity}", old)
+        self.store.update(_LEDGER, lambda _: canonical(ledger_formats.to_json(ledger)) + b"\n")
+
+    def manifest(self, release_id: str) -> Release | None:
+        """What the release ships. None if that was never stored, or is damaged."""
+        if (document := self._read(f"manifest-{release_id}")) is None:
+            return None
+        try:
+            with reading(f"the ledger's manifest of {release_id}", ""):
+                return Release.from_json(document["content"])
+        except Mismatch as error:
+            console.warn(error.cause)
+            return None
+
+    def keep_manifest(self, release: Release) -> None:
+        """`has_states` tells it from one that was stored beside version 1 of the ledger."""
+        self._keep(f"manifest-{release.id}", release.to_json(), has_states=True)
+
+    def was_deployed_before_states(self, release_id: str) -> bool:
+        document = self._read(f"manifest-{release_id}")
+        return document is not None and "has_states" not in document
+
+    def approved_sweep(self, release_id: str) -> dict[str, Any]:
+        """What HOLD-3 showed: the deployment, the evidence, the URLs to keep, and what it excused."""
+        return dict((self._read(f"approved-{release_id}") or {"content": NO_TERMS})["content"])
+
+    def keep_approved_sweep(self, release_id: str, approved: dict[str, Any]) -> None:
+        self._keep(f"approved-{release_id}", approved)
+
+    def responses(self, base: Deployment) -> dict[str, Any] | None:
+        """Recorded from live, for a base that has no manifest."""
+        document = self._read(_responses_key(base))
+        return document and dict(document["content"])
+
+    def keep_responses(self, base: Deployment, responses: dict[str, Any]) -> None:
+        self._keep(_responses_key(base), responses)
+
+    def forget(self, release_id: str) -> None:
+        for kind in ("manifest", "approved", "deploying"):  # version 1 wrote the last
+            self.store.delete(f"{kind}-{release_id}")
+
+    def _parsed(self, data: bytes | None) -> Ledger:
+        if data is None:
+            return Ledger()
+        place = "the site's ledger"
+        with reading(place, self._remedy):
+            if not data.strip(b"\0"):
+                raise ValueError("it is empty, as after a power cut")
+            return ledger_formats.from_json(parse_versioned(data, ledger_formats.FORMAT, place, self._remedy))
+
+    def _read(self, key: str) -> dict[str, Any] | None:
+        """A damaged document counts as absent: each can be written again, or done without."""
+        if (data := self.store.read(key)) is None:
+            return None
+        place = f"the ledger's document {key}"
+        try:
+            with reading(place, ""):
+                document = parse_versioned(zlib.decompress(data), FORMAT, place, "")
+                return {**document, "content": dict(document["content"])}
+        except Mismatch as error:
+            console.warn(f"{error.cause}. The runner goes on without it.")
+            return None
+
+    def _keep(self, key: str, content: object, **more: object) -> None:
+        data = zlib.compress(canonical({"format": FORMAT, "content": content, **more}), level=1)
+        if self.store.read(key) != data:
+            self.store.write(key, data)
+
+
+def _responses_key(base: Deployment) -> str:
+    return f"responses-{digest(base.id)[:24]}"
