@@ -1,4 +1,4 @@
-"""How the nginx target reaches one server's root: on this machine (local.py), or over SSH (ssh.py).
+"""How the nginx target reaches one server's root: on this machine (local.py), or over SSH (remote.py).
 
 A connector only carries out reads and writes. What to read and write is decided above it, in the same
 way for both. Each call takes a whole batch, since over SSH each call is a round trip.
@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from runner.errors import Refused, RunnerError
+from runner.errors import RunnerError
 from runner.system.processes import Finished
 from runner.targets.nginx.inventory import Inventory
 from runner.targets.nginx.parcel import Parcel
@@ -117,7 +117,3 @@ class Connector(Protocol):
 
     def unwritable(self, folders: Sequence[Path]) -> Path | None:
         """The first of these that this account could not write to, or the parent that is in the way."""
-
-
-def no_such_program(program: str, where: str) -> Refused:
-    return Refused(f"`{program}` is not an executable file {where}", "install it, or give its full path")

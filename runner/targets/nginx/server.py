@@ -61,7 +61,7 @@ class NginxServer:
 
     def wiring(self) -> Wiring:
         machine = self.machine
-        return read_wiring(
+        wiring = read_wiring(
             self.connector.read_configuration,
             [machine.test, machine.reload],
             machine.root,
@@ -69,6 +69,12 @@ class NginxServer:
             machine.preview.url,
             machine.nginx_conf,
         )
+        if not self.name:
+            return wiring
+        # From here it cannot be told whether all of that configuration was readable.
+        for error in wiring.errors:
+            console.warn(f"{self.name}, as far as this account can see: {error}")
+        return wiring._replace(errors=[])
 
     def write(self, shipment: Shipment) -> None:
         survey = self._with_no_trial()

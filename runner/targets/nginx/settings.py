@@ -1,10 +1,14 @@
+import os
+import re
+from collections import Counter
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic_core import PydanticKnownError
 
 from runner.model.config import Config
-from runner.model.config.fields import Command, LocalPath, Origin
+from runner.model.config.fields import Command, LocalPath, Origin, Section
 from runner.model.deployment import Endpoint
 from runner.model.link_patterns import LinkPattern, links_to_preview
 from runner.targets.protocol import Target, TargetSettings
@@ -28,16 +32,71 @@ class Machine(NamedTuple):
         return f"nginx on {self.name}" if self.name else "nginx"
 
 
+def _host(host: str) -> str:
+    if not re.fullmatch(r"(\w[\w.-]*@)?\w[\w.-]*", host, re.ASCII):
+        raise ValueError(
+            "must be a name such as web1 or deploy@10.0.0.11; put a port or an IPv6 address in ssh_config"
+        )
+    return host
+
+
+def _on_a_server(path: Path) -> Path:
+    if not path.is_absolute():
+        raise ValueError("must start with /, since it is a path on the servers")
+    return Path(os.path.normpath(path))
+
+
+RemotePath = Annotated[Path, AfterValidator(_on_a_server)]
+
+
+class ServerConfig(Section):
+    host: Annotated[str, AfterValidator(_host)]
+    live_url: Origin
+    preview_url: Origin
+    root: RemotePath | None = None
+    test: Command | None = None
+    reload: Command | None = None
+    nginx_conf: RemotePath | None = None
+
+
 class NginxConfig(TargetSettings):
     target: Literal["nginx"]
+    # First, since the rules for the other keys depend on it.
+    servers: list[ServerConfig] = Field(default_factory=list)
     root: LocalPath
-    preview_url: Origin
+    preview_url: Origin | None = Field(None, validate_default=True)
     test: Command | None = None
     reload: Command
     nginx_conf: LocalPath | None = None
     keep_releases: int = Field(5, ge=2)
+    ssh: Command = Field(default_factory=lambda: ["ssh"])
 
     switch_seconds: ClassVar[float] = 4
+
+    @field_validator("servers")
+    @classmethod
+    def _differ(cls, servers: list[ServerConfig]) -> list[ServerConfig]:
+        """A server that is asked at another's URL could miss a release unnoticed."""
+        values = Counter(value for each in servers for value in (each.host, each.live_url, each.preview_url))
+        if twice := next((value for value, count in values.items() if count > 1), None):
+            raise ValueError(f"{twice} is given twice, but each server needs a host and two URLs of its own")
+        return servers
+
+    @field_validator("root", "nginx_conf", mode="before")
+    @classmethod
+    def _is_absolute_on_servers(cls, typed: object, info: ValidationInfo) -> object:
+        return (
+            str(_on_a_server(Path(typed))) if info.data.get("servers") and isinstance(typed, str) else typed
+        )
+
+    @field_validator("preview_url")
+    @classmethod
+    def _is_given_once(cls, url: str | None, info: ValidationInfo) -> str | None:
+        if url is None and info.data.get("servers") == []:
+            raise PydanticKnownError("missing")
+        if url and info.data.get("servers"):
+            raise ValueError("must be left out here, since each of [[deploy.servers]] has its own")
+        return url
 
     def open(self, config: Config) -> Target:
         from runner.targets.nginx.target import NginxTarget
@@ -45,20 +104,39 @@ class NginxConfig(TargetSettings):
         return NginxTarget(config)
 
     def machines(self, config: Config) -> list[Machine]:
-        live, preview = Endpoint(config.site.live_url), Endpoint(self.preview_url)
-        return [Machine("", self.root, self.test, self.reload, self.nginx_conf, live, preview, config.folder)]
+        site = config.site.live_url
+        if self.preview_url:
+            live, preview = Endpoint(site), Endpoint(self.preview_url)
+            return [
+                Machine("", self.root, self.test, self.reload, self.nginx_conf, live, preview, config.folder)
+            ]
+        return [
+            Machine(
+                server.host,
+                server.root or self.root,
+                server.test or self.test,
+                server.reload or self.reload,
+                server.nginx_conf or self.nginx_conf,
+                Endpoint(server.live_url, asked_as=site),
+                Endpoint(server.preview_url, asked_as=site),
+                config.folder,
+            )
+            for server in self.servers
+        ]
 
     def preview_links(self, live_url: str) -> list[LinkPattern]:
-        return links_to_preview(self.preview_url, live_url)
+        previews = filter(None, [self.preview_url, *(server.preview_url for server in self.servers)])
+        return [link for url in previews for link in links_to_preview(url, live_url)]
 
     def own_folders(self) -> dict[str, Path]:
-        return {"deploy.root": self.root}
+        return {} if self.servers else {"deploy.root": self.root}
 
     def ledger_folder(self) -> Path | None:
-        return self.root
+        return None if self.servers else self.root
 
     def after_adoption(self) -> str:
         from runner.targets.nginx.layout import include_lines
 
-        lines = (f"  {line}" for line in include_lines(self.root))
+        roots = dict.fromkeys(server.root or self.root for server in self.servers) or [self.root]
+        lines = (f"  {line}" for root in roots for line in include_lines(root))
         return "\n".join(["If nginx lacks these lines, add them and reload it:", *lines])

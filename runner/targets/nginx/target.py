@@ -18,12 +18,15 @@ from runner.model.wiring import Wiring
 from runner.system import console
 from runner.targets.nginx import render
 from runner.targets.nginx.adoption import read_served_folder, refuse_root_inside
+from runner.targets.nginx.connector import Connector
 from runner.targets.nginx.inventory import Inventory, tree_of
 from runner.targets.nginx.local import Local
 from runner.targets.nginx.parcel import Source
 from runner.targets.nginx.releases import recent, shipment_of
+from runner.targets.nginx.remote import Remote
 from runner.targets.nginx.server import NginxServer
-from runner.targets.nginx.settings import NginxConfig
+from runner.targets.nginx.settings import Machine, NginxConfig
+from runner.targets.nginx.ssh import Ssh
 from runner.targets.nginx.survey import ADOPTED, Survey
 from runner.targets.nginx.trees import DEEPEST
 from runner.targets.protocol import ManifestOf, Server, Target, explained
@@ -39,10 +42,7 @@ class NginxTarget(Target):
     def __init__(self, config: Config) -> None:
         assert isinstance(config.deploy, NginxConfig)
         self._config, self._settings = config, config.deploy
-        self._all = [
-            NginxServer(machine, Local(machine.root, config.folder))
-            for machine in config.deploy.machines(config)
-        ]
+        self._all = [NginxServer(each, self._connector(each)) for each in config.deploy.machines(config)]
         for server in self._all:
             server.peers = [other for other in self._all if other is not server]
 
@@ -70,7 +70,7 @@ class NginxTarget(Target):
         return errors + self._check_servers()
 
     def wiring(self) -> list[Wiring]:
-        return [server.wiring() for server in self._all]
+        return list(self._side_by_side(NginxServer.wiring)[0].values())  # `check` names the others
 
     def current(self) -> Deployment | None:
         found = {server: live for server, live in self._on_reachable(NginxServer.current).items() if live}
@@ -125,7 +125,7 @@ class NginxTarget(Target):
 
     def site_folder(self, deployment: Deployment) -> Path | None:
         """Where its files lie, if on this machine. Whoever reads them checks their hashes."""
-        return self._settings.root / "releases" / deployment.id / "site"
+        return None if self._settings.servers else self._settings.root / "releases" / deployment.id / "site"
 
     @explained
     def deploy(self, release: Release, site_dir: Path) -> Deployment:
@@ -179,6 +179,11 @@ class NginxTarget(Target):
     def prune(self, keep: Collection[str]) -> None:
         self._on_all(lambda server: server.prune(set(keep)))
 
+    def _connector(self, machine: Machine) -> Connector:
+        if not machine.name:
+            return Local(machine.root, machine.cwd)
+        return Remote(Ssh(machine.name, self._settings.ssh, machine.cwd), machine.root)
+
     def _write(self, name: str, release: Release | None, inventory: Inventory, source: Source) -> Deployment:
         with shipment_of(name, release, inventory, source) as shipment:
             self._on_all(lambda server: server.write(shipment))
@@ -204,7 +209,16 @@ class NginxTarget(Target):
 
     def _check_settings(self) -> list[RunnerError]:
         config, errors = self._config, list[RunnerError]()
-        if self._settings.root.resolve().is_relative_to(config.site.dir.resolve()):
+        for number, server in enumerate(self._settings.servers):
+            if self.servers and config.site.live_url in (server.live_url, server.preview_url):
+                errors.append(
+                    BadInput(
+                        f"{config.place('deploy', 'servers', number)}: {server.host} has the site's URL",
+                        "give the URLs at which this server alone answers, not the balancer's",
+                    )
+                )
+        own = self._settings.own_folders().values()
+        if any(root.resolve().is_relative_to(config.site.dir.resolve()) for root in own):
             errors.append(
                 BadInput(
                     f"{config.place('deploy', 'root')}: root lies in [site] dir", "choose a root outside it"

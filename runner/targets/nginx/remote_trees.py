@@ -1,0 +1,157 @@
+"""ROOT/trees on another machine: the same folders as trees.py makes, sent by rsync.
+
+Only the folders that the server lacks are staged here and sent. Within them, rsync hard-links each file
+that the same folder of an earlier site has, so only changed files travel. The server has no Python to
+work out a digest, so two lists lie beside each top folder, for coreutils to check and prune by:
+
+TOP.sha256    every file of that site, as `sha256sum --check` reads it
+TOP.folders   the digest of every folder of that site, with TOP last
+"""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from shlex import quote
+
+from runner.errors import Refused
+from runner.targets.nginx.adoption import inventory_of_copy
+from runner.targets.nginx.inventory import Inventory
+from runner.targets.nginx.parcel import Parcel, is_inventory_of
+from runner.targets.nginx.ssh import Ssh
+from runner.targets.nginx.trees import Trees
+
+_LISTS = (".sha256", ".folders")
+_NAMES_A_COMMAND = 500
+_PARTLY_COPIED = 23
+# --checksum, since a damaged file can have the right size and time.
+_SEND = ["-rlptOJ", "--checksum", "--delete", "--force", "--files-from=-", "--link-dest=.donors"]
+
+# rsync looks for a file to link to under the new folder's name, so the earlier folder is linked there.
+_OFFER = """
+offer() { for site in %(donors)s; do
+    if [ -d "$site/$2" ]; then cp -al "$site/$2." ".donors/$1" || :; return; fi
+done; }
+for site in %(donors)s; do for list in .sha256 .folders; do
+    ln "$(readlink -f "$site")$list" ".donors/%(top)s$list" 2>/dev/null || :
+done; done
+"""
+# `ls` finds what sha256sum cannot: a file that was added, and one that nginx may not read.
+_CHECK = """
+[ -s %(top)s.sha256 ] || { echo unlisted; exit; }
+cd -P %(top)s && sha256sum --check --strict --status ../%(top)s.sha256 || { echo damaged; exit; }
+wc -l < ../%(top)s.sha256
+{ ls -ld .; ls -RLAUlnq; } | cut -c1,8,10 | sort | uniq -c
+"""
+# A name that is in a list comes at least twice, so `uniq -u` leaves those that are in none.
+_UNUSED = """
+set -- %s
+for top; do [ "$(tail -n1 "$top.folders")" = "$top" ] || exit 0; done
+{ ls | cut -d. -f1 | sort -u; for top; do cat "$top.folders" "$top.folders"; done; } | sort | uniq -u
+"""
+
+
+class RemoteTrees:
+    def __init__(self, ssh: Ssh, folder: Path) -> None:
+        self._ssh, self._folder = ssh, folder
+
+    def store(self, parcel: Parcel, donors: Sequence[Path]) -> None:
+        folder = quote(str(self._folder))
+        present = set(self._ssh.script(f"mkdir -p {folder}; chmod a+rx {folder}; ls -U {folder}").split())
+        missing = [digest for digest in parcel.folders if digest not in present]
+        self._send(parcel, missing, donors)
+        if len(missing) == len(parcel.folders) or self.is_whole(parcel.top):
+            return
+        # A folder that was there is damaged, or a killed runner left it half sent.
+        self._send(parcel, list(parcel.folders), donors)
+        if not self.is_whole(parcel.top):
+            raise Refused(
+                f"the site is not whole in {self._ssh.host}:{self._folder}, although it has just been sent",
+                "check that server's disk, and that nothing else writes there; then start again",
+            )
+
+    def is_whole(self, top: str) -> bool:
+        verdict, *counts = self._script(_CHECK % {"top": quote(top)}).splitlines()
+        if verdict == "unlisted":  # as where a runner on that machine itself has stored it
+            return self.inventory(top) is not None
+        readable = 0
+        for count, mode in (line.split(maxsplit=1) for line in counts if len(line.split()) > 1):
+            # The type of an entry, and whether others may read it and enter it. `ls` has headings too.
+            if mode.startswith("-r"):
+                readable += int(count)
+            elif not (mode[0] in ".t" or mode[::2] == "dx"):
+                return False
+        return verdict == str(readable)
+
+    def inventory(self, top: str) -> Inventory | None:
+        with fetched(self._ssh, self._folder / top) as copy:
+            found = inventory_of_copy(copy) if copy.is_dir() else {}
+        return found if is_inventory_of(top, found) else None
+
+    def remove_all_but(self, tops: Iterable[str]) -> None:
+        """Removes nothing while one of them has no whole list of its folders."""
+        unused = self._script(_UNUSED % shlex.join(tops)).split()
+        names = [digest + suffix for digest in unused for suffix in (*_LISTS, "")]
+        batches = (
+            names[start : start + _NAMES_A_COMMAND] for start in range(0, len(names), _NAMES_A_COMMAND)
+        )
+        if names:
+            self._script("\n".join(f"rm -rf -- {shlex.join(batch)}" for batch in batches))
+
+    def _send(self, parcel: Parcel, digests: list[str], donors: Sequence[Path]) -> None:
+        staged = _stage(parcel, digests)
+        # A changed folder with a single entry has nothing to link to.
+        folders = {digest: parcel.folders[digest] for digest in digests if donors}
+        offers = [
+            f"offer {digest} {quote(each.prefix)}"
+            for digest, each in folders.items()
+            if len(each.listing) > 1
+        ]
+        offering = _OFFER % {"donors": shlex.join(map(str, donors)), "top": parcel.top}
+        self._script("\n".join(["rm -rf .donors; mkdir .donors", offering, *offers]))
+        names = [*digests, *(parcel.top + suffix for suffix in _LISTS)]
+        self._ssh.require_success(
+            self._ssh.rsync(self._folder, [*_SEND, f"{staged}/", f"{self._ssh.host}:."], names)
+        )
+        self._script("rm -rf .donors; sync -f .")
+
+    def _script(self, script: str) -> str:
+        folder = quote(str(self._folder))
+        return self._ssh.script(f"mkdir -p {folder}; cd {folder}\n{script}", is_long=True)
+
+
+@contextmanager
+def fetched(ssh: Ssh, folder: Path) -> Iterator[Path]:
+    """A temporary copy with its links followed. If the server has no such folder, there is none here."""
+    with tempfile.TemporaryDirectory(prefix="release-runner-") as private:
+        copy = Path(private) / "copy"
+        if ssh.script(f"[ ! -d {quote(str(folder))} ] || echo found"):
+            finished = ssh.rsync(folder, ["-rLpt", f"{ssh.host}:.", f"{copy}/"])
+            # nginx serves nothing at a link that leads nowhere, so leaving it out loses nothing.
+            complaints = finished.stderr.count("rsync: ")
+            if not (
+                finished.exit_code == _PARTLY_COPIED and "no referent" in finished.stderr and not complaints
+            ):
+                ssh.require_success(finished)
+        yield copy
+
+
+def _stage(parcel: Parcel, digests: list[str]) -> Path:
+    with parcel.staging() as folder:
+        staged = set(os.listdir(folder))
+        Trees(folder).build(parcel, [digest for digest in digests if digest not in staged])
+        if f"{parcel.top}.sha256" not in staged:
+            lines = (_checksum_line(entry.sha256, name) for name, entry in parcel.inventory.items())
+            (folder / f"{parcel.top}.sha256").write_bytes(os.fsencode("".join(lines)))
+            (folder / f"{parcel.top}.folders").write_bytes(
+                "".join(f"{each}\n" for each in parcel.folders).encode()
+            )
+        return folder
+
+
+def _checksum_line(sha256: str, name: str) -> str:
+    escaped = name.replace("\\", "\\\\").replace("\n", "\\n")
+    flag = "\\" if escaped != name else ""
+    return f"{flag}{sha256}  ./{escaped}\n"
