@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from runner.contents.kept import KeptFiles
 from runner.inputs.config import load_config
 from runner.inputs.locations import locations_of
 from runner.model import rollback
@@ -54,6 +55,10 @@ class Workspace:
         from runner.guard.guard import Guard
 
         return Guard(self.config)
+
+    @cached_property
+    def kept_files(self) -> KeptFiles:
+        return KeptFiles()
 
     @cached_property
     def live(self) -> Endpoint:

@@ -15,7 +15,8 @@ def purge(workspace: Workspace, move: Move) -> str:
     config = workspace.config
     if config.cloudflare is None:
         raise BadInput(f"{config.place()}: there is no [cloudflare] table", "add one that names the zone")
-    paths = changed_paths(workspace.contents(move.source), workspace.contents(move.to))
+    old, new = workspace.contents(move.source), workspace.contents(move.to)
+    paths = changed_paths(old and old.as_served(), new and new.as_served())
     cloudflare.purge(config.cloudflare, [workspace.live.url + path for path in paths])
     summary = f"{count(len(paths), 'URL')} purged"
     console.say(f"purge: {summary}")
