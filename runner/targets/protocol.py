@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import ParamSpec, Protocol, TypeVar, runtime_checkable
 
 from runner.errors import RunnerError, from_os_error
+from runner.model.concerns import Concerns
 from runner.model.config import Config
 from runner.model.config.deploy import DeploySettings
 from runner.model.deployment import Behaviour, Deployment, Endpoint
@@ -69,7 +70,15 @@ class Target(Protocol):
         """What is live. Raises SplitLive while domains, or servers that are not empty, differ."""
 
     def footprint(self) -> dict[str, str]:
-        """Everything that a deploy must not move, by name: domains, pointer, crons."""
+        """Everything that a deploy must not move, by name: domains and crons."""
+
+    def moved_since(self, sealed: dict[str, str], release_id: str) -> list[str]:
+        """A line for each thing that is not where the sealed footprint has it."""
+        return differences(sealed, self.footprint())
+
+    def deploy_concerns(self, release: Release, sealed: dict[str, str]) -> Concerns:
+        """What must be known, or approved by a person, before the deploy. `sealed` is the footprint."""
+        return Concerns()
 
     def find(self, release_id: str) -> Deployment | None:
         """The working deployment of a release. One that failed or is half written is absent."""
@@ -136,6 +145,11 @@ class TargetSettings(DeploySettings):
     def after_adoption(self) -> str:
         """What the operator must still do once a folder is adopted."""
         return ""
+
+
+def differences(before: dict[str, str], now: dict[str, str]) -> list[str]:
+    names = sorted(name for name in {*before, *now} if before.get(name) != now.get(name))
+    return [f"{name}: was {before.get(name)}, is {now.get(name)}" for name in names]
 
 
 def explained(method: Callable[P, T]) -> Callable[P, T]:

@@ -29,6 +29,7 @@ class Quirks:
     build_time: int = 1
     build_outcomes: list = field(default_factory=list)  # for the next builds: ERROR or CANCELED
     deploy_moves: set = field(default_factory=set)  # in spite of --skip-domain: domains, pointer, crons
+    promotes_once: bool = False  # as its docs have it: what has been live takes only a rollback
     queue_time: int = 0  # a job is answered with 202, and stays out of sight so long
     job_time: int = 1  # until a job moves its first domain; it moves one more with each request
     job_outcomes: list = field(default_factory=list)  # for the next jobs: failed, skipped or partial
@@ -164,7 +165,8 @@ class Project:
             accountId=TEAM,
             rootDirectory=self.quirks.root_directory,
             autoAssignCustomDomains=self.auto_assign,
-            targets={"production": {"id": self.pointer}} if self.pointer else {},
+            # The latest production deployment, whatever became of it.
+            targets={made.target: {"id": made.id} for made in self.deployments.values() if made.target},
             crons={"deploymentId": self.crons, "definitions": definitions},
             rollingRelease={"target": "production", "stages": []} if self.quirks.rolling_release else None,
             ssoProtection={"deploymentType": "all_except_custom_domains"} if self.quirks.protected else None,
@@ -210,7 +212,10 @@ class Project:
         made = self.deployments.get(deployment_id)
         if made is None or made.state == "DELETED":
             return error(404, "not_found", "Deployment not found")
-        return Reply(200, {"id": made.id, "readyState": made.state, "alias": [], **self._describe(made)})
+        crons = self._optional(crons=made.output.config.get("crons", []) if made.output else [])
+        return Reply(
+            200, {"id": made.id, "readyState": made.state, "alias": [], **self._describe(made), **crons}
+        )
 
     def _upload(self, request):
         digest = hashlib.sha1(request.body).hexdigest()
@@ -255,6 +260,8 @@ class Project:
             return error(409, "conflict", "Another promote or rollback is in progress")
         if deployment_id == self.pointer:
             return error(409, "conflict", "It is already the current production deployment")
+        if kind == "promote" and made.was_live and self.quirks.promotes_once:
+            return error(400, "bad_request", "The deployment has already been promoted")
         self.start_job(deployment_id, kind)
         return Reply(202 if self.quirks.queue_time else 201)
 

@@ -27,7 +27,7 @@ def test_a_deploy_moves_only_the_default_alias(stage):
     ("what", "names"),
     [
         ("domains", {"domain www.site.test", "domain site.test"}),
-        ("pointer", {"production pointer"}),
+        ("pointer", set()),
         ("crons", {"crons deployment"}),
     ],
 )

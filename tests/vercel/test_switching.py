@@ -6,6 +6,7 @@ from runner.targets.vercel.target import VercelTarget
 from tests.support.vercel import FIRST_SITE, vercel_site
 
 PROMOTE, ROLLBACK = "POST .*/promote/.*", "POST .*/rollback/.*"
+CRONS = [{"path": "/nightly", "schedule": "0 3 * * *"}]
 
 
 @pytest.fixture
@@ -177,3 +178,33 @@ def test_a_domain_that_only_redirects_is_not_waited_for(stage, new):
 
     assert target.current() == new
     assert target.check(stage.release()) == []
+
+
+def test_what_has_been_live_goes_live_again_where_vercel_promotes_only_once(stage, new, first):
+    stage.quirks.promotes_once = True
+    for to, rollback in [(new, False), (first, True), (new, False)]:
+        stage.target.switch(to, rollback=rollback)
+        assert places(stage) == {to.id}
+
+
+def test_a_rollback_that_both_verbs_refuse_moves_the_domains_and_names_the_crons(stage, new, first, capsys):
+    stage.vercel.project.deployments[new.id].output.config["crons"] = CRONS
+    stage.target.switch(new, rollback=False)
+    stage.quirks.promotes_once, stage.quirks.plan = True, "hobby"
+
+    stage.target.switch(first, rollback=True)
+
+    assert stage.target.current() == first
+    assert f"the crons still run on {new.id}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("has_crons", ["first", "new"])
+def test_lasting_conflicts_never_move_the_domains_without_the_crons(stage, new, first, has_crons):
+    stage.vercel.project.deployments[{"first": first, "new": new}[has_crons].id].output.config["crons"] = (
+        CRONS
+    )
+    stage.vercel.refuse(PROMOTE, 409, times=8)
+
+    stage.target.switch(new, rollback=False)
+
+    assert places(stage) == {new.id}

@@ -1,4 +1,8 @@
-"""Vercel's REST API. Every field of a reply is optional here, except an ID."""
+"""Vercel's REST API. Every field of a reply is optional here, except an ID.
+
+Only the aliases say what is live. The project's `targets.production` also names deployments that are still
+building, or were cancelled or skipped, so nothing reads it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,6 +12,7 @@ from urllib.parse import quote, urlsplit
 from runner.errors import Refused
 from runner.model.deployment import Deployment
 from runner.model.release import ID_LENGTH
+from runner.model.text import one_line
 from runner.targets.rest import Json, Rejected, Rest
 from runner.targets.vercel.settings import VercelConfig
 
@@ -25,6 +30,7 @@ class Build(NamedTuple):
     state: str
     created: int
     error: str
+    has_crons: bool = False  # a listing does not say
 
     @property
     def is_ready(self) -> bool:
@@ -48,8 +54,19 @@ class Job(NamedTuple):
         return cls(job.get("jobStatus") or "", job.get("toDeploymentId") or "", job.get("requestedAt") or 0)
 
 
-def production_pointer(project: Json) -> str | None:
-    return ((project.get("targets") or {}).get("production") or {}).get("id")
+class Crons(NamedTuple):
+    deployment: str | None  # the one that they run on
+    jobs: str | None
+
+    @classmethod
+    def of(cls, project: Json) -> Self:
+        crons = project.get("crons") or {}
+        return cls(crons.get("deploymentId"), describe_crons(crons.get("definitions")))
+
+
+def describe_crons(definitions: object) -> str | None:
+    jobs = [job for job in definitions if isinstance(job, dict)] if isinstance(definitions, list) else []
+    return one_line("; ".join(sorted(f"{job.get('schedule')} {job.get('path')}" for job in jobs))) or None
 
 
 class Api:
@@ -139,7 +156,7 @@ class Api:
         self._rest.send("POST", path, query=self._scope, body={})
 
     def assign(self, domain: str, deployment_id: str) -> None:
-        """One attempt to move one domain. The production pointer and the crons stay."""
+        """One attempt to move one domain. The crons stay where they are."""
         path = f"/v2/deployments/{quote(deployment_id, safe='')}/aliases"
         self._rest.send("POST", path, query=self._scope, body={"alias": domain})
 
@@ -161,6 +178,7 @@ class Api:
             "DELETED" if found.get("deletedAt") or found.get("softDeletedByRetention") else state,
             found.get("createdAt") or found.get("created") or 0,
             found.get("errorMessage") or "",
+            bool(found.get("crons")),
         )
 
     def _pages(self, path: str, key: str, query: Json) -> Iterator[Json]:

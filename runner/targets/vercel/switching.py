@@ -9,12 +9,16 @@ from runner.model.deployment import Deployment
 from runner.system import console, stopping
 from runner.system.retry import LONGEST_WAIT_SECONDS
 from runner.targets.rest import Json, Rejected
-from runner.targets.vercel.api import Api, Job, production_pointer
+from runner.targets.vercel.api import Api, Crons, Job
 from runner.targets.vercel.waiting import polls
 
 _RUNNING = ("pending", "in-progress", "queued")
 _GIVEN_UP = ("failed", "skipped")
 _CONFLICT = 409
+# Such a refusal is of this verb for this deployment, so the other verb may still work.
+_OF_THIS_VERB = (400, 402, _CONFLICT, 422)
+# A job that is queued and not yet shown gives conflicts too, but only for a moment.
+_LASTING_REFUSALS = 5
 # Vercel can show a lost job as running for ever, which must not block a rollback.
 _STALE_JOB_SECONDS = 600
 
@@ -30,6 +34,7 @@ class Switch:
     def __init__(self, api: Api, to: Deployment, *, rollback: bool) -> None:
         self._api, self._to, self._rollback = api, to, rollback
         self._accepted_after: Job | None = None  # the latest job at the time that Vercel took the request
+        self._refusals_in_a_row = 0
         self._may_move = False  # whether a request that was sent has taken effect, or still could
         self._arrived: bool | None = None  # None until read: an earlier start's request may be under way
         self._news = "its job has not finished"
@@ -58,10 +63,16 @@ class Switch:
         behind = [domain for domain, place in live.items() if place != self._to.id]
         self._arrived = bool(live) and not behind and not (running and job.to != self._to.id)
         if running:
-            # Its own job is awaited to the end too: the pointer and the crons may follow the domains.
+            # Its own job is awaited to the end too: the crons may follow the domains.
             self._may_move |= job.to == self._to.id
+            self._refusals_in_a_row = 0
             self._news = f"a job that moves them to {job.to} is running"
         elif self._arrived:
+            if (crons := Crons.of(project)).jobs and crons.deployment != self._to.id:
+                console.warn(
+                    f"Warning: the domains are at {self._to.id}, but the crons still run on "
+                    f"{crons.deployment}; see the project's Cron Jobs page"
+                )
             return True
         elif self._accepted_after is None:
             self._ask(project, behind)
@@ -76,8 +87,11 @@ class Switch:
         return False
 
     def _ask(self, project: Json, behind: list[str]) -> None:
-        # Small plans refuse most rollbacks, but promote any deployment.
-        verbs = ["rollback"] * self._rollback + ["promote"] * (not project.get("rollingRelease"))
+        # Small plans refuse most rollbacks, and Vercel may refuse to promote what was live before.
+        if project.get("rollingRelease"):
+            verbs = ["rollback"] if self._rollback else []
+        else:
+            verbs = ["rollback", "promote"] if self._rollback else ["promote", "rollback"]
         refusals: list[Rejected] = []
         for verb in verbs:
             try:
@@ -89,13 +103,24 @@ class Switch:
                 return
             except Rejected as error:
                 refusals.append(error)
-        if not any(refusal.status == _CONFLICT for refusal in refusals):
-            raise refusals[-1] if refusals else rolling_releases()
-        self._news = refusals[-1].cause
-        if production_pointer(project) == self._to.id:
-            # Vercel starts no job for what it takes to be in production, wherever the domains point.
+                if error.status not in _OF_THIS_VERB and not self._rollback:
+                    break
+        conflicts = [refusal for refusal in refusals if refusal.status == _CONFLICT]
+        has_last_resort = self._rollback and refusals and refusals[-1].status in _OF_THIS_VERB
+        if not (conflicts or has_last_resort):
+            raise refusals[-1 if self._rollback else 0] if refusals else rolling_releases()
+        self._news, self._refusals_in_a_row = (conflicts or refusals)[0].cause, self._refusals_in_a_row + 1
+        # Vercel starts no job for what it takes to be in production, wherever the domains point.
+        if self._refusals_in_a_row >= _LASTING_REFUSALS and (
+            self._rollback or self._leaves_no_crons(project)
+        ):
             for domain in behind:
                 self._send(partial(self._api.assign, domain, self._to.id))
+
+    def _leaves_no_crons(self, project: Json) -> bool:
+        """Whether moving the domains one by one would be a whole switch."""
+        crons, build = Crons.of(project), self._api.build(self._to.id)
+        return crons.deployment == self._to.id or not (crons.jobs or (build and build.has_crons))
 
     def _send(self, request: Callable[[], None]) -> bool:
         """Whether Vercel is known to have taken the request."""

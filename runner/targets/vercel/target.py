@@ -5,19 +5,21 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from runner.errors import Mismatch, RunnerError, SplitLive, collect
+from runner.model.concerns import Concerns
 from runner.model.config import Config
 from runner.model.deployment import Behaviour, Deployment, Endpoint
 from runner.model.release import Release, Tree
 from runner.model.text import one_line
 from runner.system.secrets import credential
-from runner.targets.protocol import Target, explained
-from runner.targets.vercel import checks, deploying, output, prebuilt
-from runner.targets.vercel.api import Api, production_pointer
+from runner.targets.protocol import Target, differences, explained
+from runner.targets.vercel import checks, concerns, deploying, output, prebuilt
+from runner.targets.vercel.api import Api, Crons, describe_crons
 from runner.targets.vercel.cli import Cli
 from runner.targets.vercel.settings import VercelConfig
 from runner.targets.vercel.switching import Switch
 
 _NONE = "none"
+_CRONS, _CRONS_DEPLOYMENT = "crons", "crons deployment"
 
 
 class VercelTarget(Target):
@@ -36,7 +38,7 @@ class VercelTarget(Target):
         return one_line(f"Vercel project {project} at {domains}, with Vercel CLI {self._cli.version}")
 
     def deploy_notes(self) -> list[str]:
-        return ["The deploy may move the project's *.vercel.app alias. Domains, production and crons stay."]
+        return ["The deploy may move the project's *.vercel.app alias, and its crons. Its own domains stay."]
 
     def check(self, release: Release) -> list[RunnerError]:
         errors = list(checks.default_alias_faults(self._config.domains, self._site.live_url))
@@ -68,15 +70,31 @@ class VercelTarget(Target):
         return build.deployment if build else Deployment(place)
 
     def footprint(self) -> dict[str, str]:
-        project = self._api.project()
-        crons = project.get("crons") or {}
-        jobs = sorted(f"{job.get('schedule')} {job.get('path')}" for job in crons.get("definitions") or [])
+        crons = Crons.of(self._api.project())
         return {
             **{f"domain {name}": place or _NONE for name, place in sorted(self._api.live().items())},
-            "production pointer": production_pointer(project) or _NONE,
-            "crons deployment": crons.get("deploymentId") or _NONE,
-            "crons": one_line("; ".join(jobs)) or _NONE,
+            _CRONS_DEPLOYMENT: crons.deployment or _NONE,
+            _CRONS: crons.jobs or _NONE,
         }
+
+    def moved_since(self, sealed: dict[str, str], release_id: str) -> list[str]:
+        now, ignored = self.footprint(), {"production pointer"}  # older seals have it
+        if (place := now[_CRONS_DEPLOYMENT]) not in (sealed.get(_CRONS_DEPLOYMENT), _NONE):
+            build = self._api.build(place)
+            # Where any job is at stake, `deploy_concerns` has had a person approve just this.
+            if build and build.deployment.release == release_id:
+                ignored |= {_CRONS_DEPLOYMENT, _CRONS}
+        return differences(*({key: one[key] for key in one.keys() - ignored} for one in (sealed, now)))
+
+    @explained
+    def deploy_concerns(self, release: Release, sealed: dict[str, str]) -> Concerns:
+        own = prebuilt.own_config(release, self._site.dir) if release.serving.prebuilt else {}
+        running = None if sealed.get(_CRONS) == _NONE else sealed.get(_CRONS)
+        return (
+            concerns.about_crons(describe_crons(own.get("crons")), running)
+            + concerns.about_size(release, self._api.plan(self._api.project()))
+            + concerns.about_reserved_paths(release)
+        )
 
     def find(self, release_id: str) -> Deployment | None:
         return deploying.find(self._api, release_id)
