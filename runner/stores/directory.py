@@ -20,6 +20,7 @@ from runner.model.release import MediaObject
 from runner.stores import disk
 from runner.stores.objects import (
     RESERVED_FOLDER,
+    FirstSight,
     Holds,
     are_bytes_of,
     check_keys,
@@ -29,7 +30,7 @@ from runner.stores.objects import (
     sealed_chunks,
     survey_of,
 )
-from runner.stores.protocols import Survey
+from runner.stores.protocols import Put, Survey
 from runner.system import files
 
 RESERVATION_ATTRIBUTE = "user.release-runner.reservation"
@@ -43,6 +44,7 @@ class DirectoryStore:
         self._as_written = as_written
         self._staging = root / RESERVED_FOLDER
         self._making_folders = Lock()
+        self._first_sight = FirstSight()
 
     def describe(self) -> str:
         return f"directory {text.one_line(self._as_written)}"
@@ -65,20 +67,34 @@ class DirectoryStore:
     def survey(self, objects: Sequence[MediaObject]) -> Survey:
         holds: dict[MediaObject, Holds] = {}
         in_threads(lambda item: holds.update({item: self._holds(item)}), objects, _READERS)
-        return survey_of(objects, holds)
+        changes = {item: self._change(item) for item in objects if holds[item]}
+        return survey_of(objects, holds, changes)
 
-    def put(self, item: MediaObject, source: Path) -> bool:
+    def put(self, item: MediaObject, source: Path) -> Put:
         while (holds := self._holds(item)) is None:
             with disk.refusing_os_errors(self._root / item.key):
                 if self._create(item, source):
-                    return True
+                    self._first_sight.forget(item)
+                    return Put.CREATED
         if not holds:
             raise conflict(item, self.describe())
-        return False
+        with suppress(OSError):
+            if os.getxattr(self._root / item.key, RESERVATION_ATTRIBUTE) == item.reservation.encode():
+                return Put.FOUND_OWN
+        return Put.FOUND_FOREIGN
 
     def honours_create_only(self) -> bool:
         """There is nothing to probe: link(2) refuses a name that exists."""
         return True
+
+    def _change(self, item: MediaObject) -> str:
+        """The web server is another account, so the file's permissions decide whether it is served."""
+        with disk.refusing_os_errors(self._root / item.key):
+            found = (self._root / item.key).stat()
+        if found.st_mode & stat.S_IROTH:
+            return self._first_sight.change(item, {"read access": "for all"})
+        access = f"{stat.filemode(found.st_mode)} {found.st_uid}:{found.st_gid}"
+        return self._first_sight.change(item, {"read access": access})
 
     def _holds(self, item: MediaObject) -> Holds:
         path = self._root / item.key

@@ -48,11 +48,35 @@ def in_threads(work: Callable[[MediaObject], None], items: Iterable[MediaObject]
         raise min(raised, key=lambda error: isinstance(error, RunnerError))
 
 
-def survey_of(objects: Sequence[MediaObject], holds: dict[MediaObject, Holds]) -> Survey:
-    survey = Survey()
+class FirstSight:
+    """What decided how each object is served, such as its headers, when this start first saw it."""
+
+    def __init__(self) -> None:
+        self._seen: dict[MediaObject, dict[str, str]] = {}
+
+    def __contains__(self, item: MediaObject) -> bool:
+        return item in self._seen
+
+    def forget(self, item: MediaObject) -> None:
+        self._seen.pop(item, None)
+
+    def change(self, item: MediaObject, now: dict[str, str]) -> str:
+        """How `now` differs from the first sight, or "" if it does not."""
+        first = self._seen.setdefault(item, now)
+        return "; ".join(
+            f"{name} was {first.get(name, 'not set')}, and is {now.get(name, 'not set')}"
+            for name in sorted({*first, *now})
+            if first.get(name) != now.get(name)
+        )
+
+
+def survey_of(
+    objects: Sequence[MediaObject], holds: dict[MediaObject, Holds], changes: dict[MediaObject, str]
+) -> Survey:
+    survey = Survey(changed={item.key: how for item, how in changes.items() if how and holds[item]})
     lists = {True: survey.present, None: survey.missing, False: survey.conflicting}
     for item in objects:
-        lists[holds[item]].append(item)
+        lists[holds[item] and not changes.get(item)].append(item)
     return survey
 
 

@@ -2,19 +2,45 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
 from typing import Protocol
 
-from runner.errors import RunnerError
+from runner.errors import Mismatch, RunnerError, raise_all
 from runner.model.register import Row, Write
 from runner.model.release import MediaObject
+from runner.model.text import count, listed
 
 
 @dataclass
 class Survey:
     present: list[MediaObject] = field(default_factory=list)  # same bytes, whoever put them there
     missing: list[MediaObject] = field(default_factory=list)
-    conflicting: list[MediaObject] = field(default_factory=list)  # other bytes under the key
+    conflicting: list[MediaObject] = field(default_factory=list)  # other bytes, or in `changed`
+    # The right bytes, but not served as they were at this start's earlier surveys. By key: what changed.
+    changed: dict[str, str] = field(default_factory=dict)
+
+    def require_no_conflict(self, store: str) -> None:
+        errors = []
+        if keys := [item.key for item in self.conflicting if item.key not in self.changed]:
+            cause = f"{store} holds other bytes under {count(len(keys), 'key')}:{listed(keys)}"
+            remedy = 'rename the file, or set [media] keys = "content"; then seal'
+            errors.append(Mismatch(cause, f"objects are never overwritten: {remedy}"))
+        if changes := [f"{key}: {how}" for key, how in sorted(self.changed.items())]:
+            cause = f"in {store}, {count(len(changes), 'object')} changed during this run:{listed(changes)}"
+            errors.append(
+                Mismatch(cause, "undo that unless it was meant; then start again, which verifies anew")
+            )
+        raise_all(errors)
+
+
+class Put(Enum):
+    """How an object came to be in the store. Its reservation ID tells the runner's writes from others'."""
+
+    CREATED = auto()
+    RECOVERED = auto()  # the reply was lost, and the write had landed
+    FOUND_OWN = auto()  # an earlier start or another runner wrote it
+    FOUND_FOREIGN = auto()  # another program wrote the same bytes
 
 
 class ObjectStore(Protocol):
@@ -27,8 +53,8 @@ class ObjectStore(Protocol):
     def survey(self, objects: Sequence[MediaObject]) -> Survey:
         """Read the store. Writes nothing."""
 
-    def put(self, item: MediaObject, source: Path) -> bool:
-        """Create the object; False if the same bytes were there already. Other bytes are a Mismatch.
+    def put(self, item: MediaObject, source: Path) -> Put:
+        """Create the object, unless the same bytes are there already. Other bytes are a Mismatch.
 
         Any thread may call it. The source is hashed as it is read, and only sealed bytes are stored.
         """

@@ -1,11 +1,14 @@
 """Objects in S3, R2 or a service like them.
 
 A write is create-only. Whenever its outcome is unknown, or it meets an object, reading settles it.
+
+A listing shows no headers, and asking for each object's would cost twenty times as much. But headers change
+only when an object is written anew, so a later survey finds that by the listing's modification time.
 """
 
 import os
 import unicodedata
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from functools import partial
 from itertools import takewhile
@@ -20,6 +23,7 @@ from runner.model.config.stores import S3, MediaConfig
 from runner.model.release import MediaObject
 from runner.stores.objects import (
     RESERVED_FOLDER,
+    FirstSight,
     Holds,
     check_keys,
     conflict,
@@ -27,7 +31,7 @@ from runner.stores.objects import (
     refuse_keys,
     survey_of,
 )
-from runner.stores.protocols import Survey
+from runner.stores.protocols import Put, Survey
 from runner.system import stopping
 from runner.system.retry import retrying
 
@@ -37,6 +41,8 @@ if TYPE_CHECKING:
 PROBE_KEY = f"{RESERVED_FOLDER}/create-only-probe"
 # A page of a listing costs about as much as asking for this many keys one by one.
 KEYS_WORTH_A_PAGE = 100
+# A listing's times can be whole seconds, so the headers of the latest writes are read and compared instead.
+LATEST_WRITES = 32
 _LONGEST_KEY = 1024
 _nfc = partial(unicodedata.normalize, "NFC")
 
@@ -66,6 +72,8 @@ class S3Store:
         self._create_only: bool | None = None
         # ETags that are no MD5, but that this process has seen to stand for the item's bytes.
         self._proven: dict[MediaObject, str] = {}
+        self._first_times, self._first_headers = FirstSight(), FirstSight()
+        self._latest_writes: deque[MediaObject] = deque(maxlen=LATEST_WRITES)
 
     def describe(self) -> str:
         endpoint = self._media.endpoint
@@ -84,44 +92,53 @@ class S3Store:
         # R2 lists one spelling of a key, and answers to every other.
         spellings = {_nfc(key) for key in listed}
         holds: dict[MediaObject, Holds] = {}
+        changes: dict[MediaObject, str] = {}
+        latest = set(self._latest_writes)
         for item in objects:
             key = self._prefix + item.key
-            if key in listed:
+            if key not in listed:
+                if is_complete and _nfc(key) not in spellings:
+                    holds[item] = None
+            elif item not in latest and item not in self._first_headers:
+                changes[item] = self._first_times.change(item, {"the time of writing": listed[key].modified})
                 if (verdict := self._judge(item, listed[key])) is not None:
                     holds[item] = verdict
-            elif is_complete and _nfc(key) not in spellings:
-                holds[item] = None
-        in_threads(
-            lambda item: holds.update({item: retrying(partial(self._holds, item))}),
-            [item for item in objects if item not in holds],
-            self._media.concurrency,
-        )
-        return survey_of(objects, holds)
 
-    def put(self, item: MediaObject, source: Path) -> bool:
+        def read(item: MediaObject) -> None:
+            holds[item], stored = retrying(partial(self._read, item))
+            if holds[item] and stored and not changes.get(item):
+                changes[item] = self._first_headers.change(item, stored.headers or {})
+
+        in_threads(read, [item for item in objects if item not in holds], self._media.concurrency)
+        return survey_of(objects, holds, changes)
+
+    def put(self, item: MediaObject, source: Path) -> Put:
         bucket, key = self._bucket(), self._prefix + item.key
         in_parts = bucket.needs_parts(item)
         may_have_landed = False
+        self._first_times.forget(item)
+        self._first_headers.forget(item)
+        self._latest_writes.append(item)
 
-        def attempt() -> bool:
+        def attempt() -> Put:
             nonlocal may_have_landed
             must_look = may_have_landed or in_parts or not self._create_only
-            if must_look and self._is_there(item):
-                return may_have_landed
+            if must_look and (found := self._settle(item, may_have_landed)):
+                return found
             was_sent_before, may_have_landed = may_have_landed, True
             if self._create(item, source):
-                return True
+                return Put.CREATED
             may_have_landed = was_sent_before
-            if self._is_there(item):
-                return was_sent_before
+            if found := self._settle(item, was_sent_before):
+                return found
             raise Transient(f"{self.describe()}: {text.one_line(item.key)} was taken, and then was gone")
 
         if not in_parts:
             return retrying(attempt)
         bucket.abort_uploads(key)  # what a crash left
-        created = retrying(attempt)
+        outcome = retrying(attempt)
         bucket.abort_uploads(key)  # what a lost reply left
-        return created
+        return outcome
 
     def honours_create_only(self) -> bool:
         """Until this has answered True, `put` looks at each key before it writes."""
@@ -166,24 +183,29 @@ class S3Store:
             return False
         return True if stored.etag and stored.etag in (item.md5, self._proven.get(item)) else None
 
-    def _holds(self, item: MediaObject) -> Holds:
+    def _read(self, item: MediaObject) -> tuple[Holds, "Stored | None"]:
         bucket, key = self._bucket(), self._prefix + item.key
         if (stored := bucket.head(key)) is None:
-            return None
+            return None, None
         if (verdict := self._judge(item, stored)) is not None:
-            return verdict
+            return verdict, stored
         if (compared := bucket.compare(key, item)) is None:
-            return None
+            return None, None
         is_same, etag = compared
         if is_same:
             self._proven[item] = etag
-        return is_same
+        return is_same, stored
 
-    def _is_there(self, item: MediaObject) -> bool:
-        holds = self._holds(item)
-        if holds is False:
+    def _settle(self, item: MediaObject, was_sent: bool) -> Put | None:
+        """Whose write the key holds, or None if it is free."""
+        holds, stored = self._read(item)
+        if stored is None:
+            return None
+        if not holds:
             raise conflict(item, self.describe())
-        return bool(holds)
+        if stored.reservation != item.reservation:
+            return Put.FOUND_FOREIGN
+        return Put.RECOVERED if was_sent else Put.FOUND_OWN
 
     def _create(self, item: MediaObject, source: Path) -> bool:
         etag = self._bucket().create(self._prefix + item.key, item, source)

@@ -14,7 +14,7 @@ from runner.model.content_types import content_type, needs_charset
 from runner.model.release import MediaObject
 from runner.stores import disk
 from runner.stores.objects import are_bytes_of, sealed_chunks
-from runner.stores.s3_client import Answered, classified, connect
+from runner.stores.s3_client import LOCKED, Answered, classified, connect
 from runner.system import console, files
 from runner.system.encodings import is_utf_8
 from runner.system.retry import retrying
@@ -24,11 +24,23 @@ LARGEST_SINGLE_PART = 64 << 20
 SMALLEST_PART = 8 << 20
 MOST_PARTS = 10_000
 FORMAT = "1"
+_SERVED_HEADERS = (
+    "cache-control",
+    "content-disposition",
+    "content-encoding",
+    "content-language",
+    "content-type",
+    "expires",
+    "x-amz-website-redirect-location",
+)
 
 
 class Stored(NamedTuple):
     etag: str
     size: int | None
+    modified: str = ""  # from a listing only
+    headers: dict[str, str] | None = None  # those that visitors get; a listing has none
+    reservation: str = ""
 
 
 class Bucket:
@@ -47,7 +59,10 @@ class Bucket:
             raise Refused(
                 f"the answer for s3://{self._name} is not a listing", "check endpoint under [media]"
             )
-        listed = {entry["Key"]: Stored(_etag(entry), entry["Size"]) for entry in page.get("Contents", ())}
+        listed = {
+            entry["Key"]: Stored(_etag(entry), entry["Size"], str(entry.get("LastModified")))
+            for entry in page.get("Contents", ())
+        }
         return listed, page.get("NextContinuationToken")
 
     def head(self, key: str) -> Stored | None:
@@ -58,7 +73,13 @@ class Bucket:
             if answer.status == 404:
                 return None
             raise
-        return Stored(_etag(reply), reply.get("ContentLength"))
+        sent = reply["ResponseMetadata"]["HTTPHeaders"]
+        return Stored(
+            _etag(reply),
+            reply.get("ContentLength"),
+            headers={name: sent[name] for name in _SERVED_HEADERS if name in sent},
+            reservation=sent.get("x-amz-meta-reservation", ""),
+        )
 
     def compare(self, key: str, item: MediaObject) -> tuple[bool, str] | None:
         """Download the object: whether it has the item's bytes, and its ETag."""
@@ -154,7 +175,7 @@ class Bucket:
         try:
             return _etag(self._write(operation, key, request | self._condition))
         except Answered as answer:
-            if answer.status == 412:
+            if answer.status == 412 or answer.code == LOCKED:
                 return None
             raise
 

@@ -23,7 +23,16 @@ _KEY_ID, _SECRET, _TOKEN = "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SE
 _GIVE_KEYS = f"export {_KEY_ID} and {_SECRET}, or give them to the unit with `install-units --credential`"
 # 409 is a conditional write that met another; 520 to 524 are Cloudflare's gateway errors.
 _PASSING_STATUSES = {408, 409, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524}
-_PASSING_CODES = {"BadDigest", "IncompleteBody", "InternalError", "RequestTimeout", "SlowDown"}
+_PASSING_CODES = {
+    "BadDigest",
+    "ClientDisconnect",
+    "IncompleteBody",
+    "InternalError",
+    "RequestTimeout",
+    "SlowDown",
+}
+# R2 refuses to overwrite under a bucket lock with this, as 409 or 403, before it looks at If-None-Match.
+LOCKED = "ObjectLockedByBucketPolicy"
 _BROKEN_CONNECTION = (
     exceptions.EndpointConnectionError,
     exceptions.ConnectTimeoutError,
@@ -116,7 +125,7 @@ def _from_answer(doing: str, error: exceptions.ClientError) -> RunnerError:
     status, code = reply["HTTPStatusCode"] if reply else 0, details.get("Code") or ""
     said = f"{status} {'' if code.isdigit() else code} {details.get('Message') or ''}"
     cause = f"{doing}: the store answered {text.one_line(' '.join(said.split()))[:300]}"
-    if status in _PASSING_STATUSES or code in _PASSING_CODES:
+    if code != LOCKED and (status in _PASSING_STATUSES or code in _PASSING_CODES):
         asked = reply["HTTPHeaders"].get("retry-after", "") if reply else ""
         # R2 takes one write a second to a key.
         return Transient(cause, retry_after=int(asked) if asked.isdecimal() else int(status == 429))

@@ -8,7 +8,7 @@ from threading import Lock
 from runner.errors import RunnerError, Stopped
 from runner.model.release import MediaObject
 from runner.stores.objects import in_threads
-from runner.stores.protocols import ObjectStore
+from runner.stores.protocols import ObjectStore, Put
 from runner.system import console
 
 
@@ -20,6 +20,8 @@ class Uploaded:
     skipped: int = 0
     failed: int = 0
     errors: list[RunnerError] = field(default_factory=list)
+    # The keys whose write had to be settled by reading, and whether each held the runner's own write.
+    settled: dict[str, bool] = field(default_factory=dict, compare=False)
 
 
 def upload(store: ObjectStore, objects: Sequence[MediaObject], media_dir: Path, concurrency: int) -> Uploaded:
@@ -28,7 +30,7 @@ def upload(store: ObjectStore, objects: Sequence[MediaObject], media_dir: Path, 
 
     def put(item: MediaObject) -> None:
         try:
-            created = store.put(item, media_dir / item.path)
+            outcome = store.put(item, media_dir / item.path)
         except Stopped:
             raise
         except RunnerError as error:
@@ -36,7 +38,10 @@ def upload(store: ObjectStore, objects: Sequence[MediaObject], media_dir: Path, 
                 result.failed += 1
                 result.errors.append(error)
             raise
+        created = outcome in (Put.CREATED, Put.RECOVERED)
         with counting:
+            if outcome != Put.CREATED:
+                result.settled[item.key] = outcome != Put.FOUND_FOREIGN
             result.uploaded += created
             result.skipped += not created
         advance(1)

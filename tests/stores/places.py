@@ -60,6 +60,9 @@ class InDirectory(Objects):
     def delete(self, key):
         (self.root / key).unlink()
 
+    def spoil_serving(self, key):
+        (self.root / key).chmod(0o600)
+
     def reservation(self, key):
         return os.getxattr(self.root / key, RESERVATION_ATTRIBUTE).decode()
 
@@ -87,6 +90,13 @@ class InBucket(Objects):
 
     def delete(self, key):
         self.client.delete_object(**self.at(key))
+
+    def spoil_serving(self, key):
+        """SeaweedFS ignores the Content-Type of a copy, so the object is put again, with its metadata."""
+        old = self.client.get_object(**self.at(key))
+        self.client.put_object(
+            **self.at(key), Body=old["Body"].read(), Metadata=old["Metadata"], ContentType="text/html"
+        )
 
     def reservation(self, key):
         return self.client.head_object(**self.at(key))["Metadata"]["reservation"]

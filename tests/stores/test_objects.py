@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runner.errors import BadInput, Mismatch, Refused, Stopped
-from runner.stores.protocols import Survey
+from runner.stores.protocols import Put, Survey
 from runner.stores.uploading import Uploaded, upload
 from runner.system import files, stopping
 from tests.stores.places import item_of
@@ -43,11 +43,31 @@ def test_the_reservation_depends_on_key_and_bytes_alone(place):
     )
 
 
+def test_an_earlier_starts_write_is_known_by_its_reservation(place):
+    item, source = place.item()
+    assert [place.open().put(item, source) for _ in range(2)] == [Put.CREATED, Put.FOUND_OWN]
+
+
+def test_an_object_that_is_served_otherwise_than_before_is_a_conflict(place):
+    spoilt, kept = items = place.items({"a.png": b"1", "b.png": b"2"})
+    store = place.open()
+    upload(store, items, place.media, 4)
+    assert store.survey(items) == Survey(present=items)
+    place.spoil_serving("a.png")
+    survey = store.survey(items)
+    assert (survey.present, survey.conflicting) == ([kept], [spoilt])
+    with pytest.raises(Mismatch, match=r"a.png: (content-type was image/png, and is text/html|read access)"):
+        survey.require_no_conflict("the store")
+    place.delete("a.png")
+    upload(store, store.survey(items).missing, place.media, 4)
+    assert store.survey(items) == Survey(present=items)
+
+
 def test_the_same_bytes_are_done_whoever_put_them(place):
     item, source = place.item()
     place.write("a.png", b"picture")
     assert place.open().survey([item]) == Survey(present=[item])
-    assert place.open().put(item, source) is False
+    assert place.open().put(item, source) is Put.FOUND_FOREIGN
 
 
 @pytest.mark.parametrize("theirs", [b"PICTURE", b"another size", b""])

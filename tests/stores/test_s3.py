@@ -1,6 +1,7 @@
 """What only S3 can suffer, on SeaweedFS behind a proxy that spoils chosen requests."""
 
 import os
+import time
 import unicodedata
 
 import pytest
@@ -63,6 +64,42 @@ def test_a_reply_lost_after_the_object_was_stored_is_settled_by_reading(bucket, 
     assert bucket.contents() == {"a.png": b"picture"}
 
 
+def test_the_reservation_says_whose_write_a_lost_reply_or_a_412_met(bucket, proxy):
+    proxy.after = on(drop, "PUT", "ours.png")
+    proxy.before = on(lambda _: (bucket.write("raced.png", b"x"), drop()), "PUT", "raced.png")
+    bucket.write("taken.png", b"x")
+    result = send(bucket, dict.fromkeys(["ours.png", "raced.png", "taken.png", "plain.png"], b"x"))
+    assert result == Uploaded(uploaded=2, skipped=2)
+    assert result.settled == {"ours.png": True, "raced.png": False, "taken.png": False}
+
+
+def test_changed_headers_among_many_objects_are_found_by_the_listing_alone(bucket, proxy):
+    files = {f"{n}.png": b"x" for n in range(5)}
+    send(bucket, files)
+    store, items = bucket.open(), bucket.items(files)
+    store.survey(items).require_no_conflict("the store")
+    time.sleep(1)
+    bucket.spoil_serving("3.png")
+    proxy.requests = []
+    assert [list(store.survey(items).changed) for _ in range(2)] == [["3.png"], ["3.png"]]
+    assert [request.method for request in proxy.requests] == ["GET", "GET"]
+
+
+@pytest.mark.parametrize("status", [409, 403])
+def test_a_bucket_lock_is_taken_for_create_only(bucket, proxy, status):
+    def locked(request):
+        key = request.path.partition(bucket.prefix)[2]
+        if request.method == "PUT" and bucket.client.list_objects_v2(
+            Bucket=bucket.bucket, Prefix=bucket.prefix + key
+        ).get("Contents"):
+            answer(status, "ObjectLockedByBucketPolicy")()
+
+    proxy.before = locked
+    bucket.write("there.png", b"x")
+    assert bucket.open().honours_create_only()
+    assert send(bucket, {"new.png": b"x", "there.png": b"x"}) == Uploaded(uploaded=1, skipped=1)
+
+
 def test_a_lost_request_is_not_mistaken_for_another_writers_object(bucket, proxy):
     proxy.before = on(lambda _: (bucket.write("a.png", b"PICTURE"), drop()), "PUT", "a.png")
     [error] = send(bucket, {"a.png": b"picture"}).errors
@@ -70,7 +107,16 @@ def test_a_lost_request_is_not_mistaken_for_another_writers_object(bucket, proxy
     assert bucket.contents() == {"a.png": b"PICTURE"}
 
 
-@pytest.mark.parametrize("fault", [drop, answer(409), answer(503, "SlowDown"), answer(400, "RequestTimeout")])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        drop,
+        answer(409),
+        answer(503, "SlowDown"),
+        answer(400, "RequestTimeout"),
+        answer(400, "ClientDisconnect"),
+    ],
+)
 def test_a_passing_fault_is_retried_under_the_same_reservation(bucket, proxy, fault):
     proxy.before = on(fault, "PUT", "a.png", times=2)
     assert send(bucket, {"a.png": b"picture"}) == Uploaded(uploaded=1)
