@@ -33,13 +33,7 @@ _LISTING_POLL_SECONDS = 3
 
 
 def require_footprint(target: Target, plan: Plan, command: CommandLine) -> None:
-    now = target.footprint()
-    moved = [
-        f"{name}: was {plan.footprint.get(name)}, is {now.get(name)}"
-        for name in sorted({*now, *plan.footprint})
-        if now.get(name) != plan.footprint.get(name)
-    ]
-    if moved:
+    if moved := target.moved_since(plan.footprint, plan.release.id):
         raise Mismatch(
             f"these moved since the seal, and only a cutover may move them:{listed(moved)}",
             f"put them back, or accept them as they are: {command('seal')}",

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from runner.errors import Mismatch, raise_all
+from runner.errors import raise_all
 from runner.model import budget
 from runner.model.config.stores import MediaConfig
 from runner.model.release import MediaObject
-from runner.model.text import count, listed
+from runner.model.text import count
 from runner.phases.progress import Progress
 from runner.phases.reporting import Reporter
 from runner.stores.protocols import ObjectStore
@@ -17,11 +17,7 @@ from runner.system import console
 def survey(store: ObjectStore, media: Sequence[MediaObject], progress: Progress) -> Sequence[MediaObject]:
     """The objects that are missing. Raises on a conflict, and writes nothing."""
     found = store.survey(media)
-    if keys := [item.key for item in found.conflicting]:
-        raise Mismatch(
-            f"{store.describe()} holds other bytes under {count(len(keys), 'key')}:{listed(keys)}",
-            'objects are never overwritten: rename the file, or set [media] keys = "content"; then seal',
-        )
+    found.require_no_conflict(store.describe())
     progress.refuse_if_skipped("upload", found.missing, f"{count(len(found.missing), 'object')} missing")
     progress.work["upload"] = budget.units(item.size for item in found.missing)
     return found.missing
@@ -36,5 +32,5 @@ def apply(
     console.say(f"upload: {summary}")
     if missing:
         counts = {"uploaded": result.uploaded, "skipped": skipped, "failed": result.failed}
-        reporter.record("write", what="objects", summary=summary, **counts)
+        reporter.record("write", what="objects", summary=summary, settled=result.settled, **counts)
     raise_all(result.errors)

@@ -62,7 +62,9 @@ def write(
         create_only=not release.media or workspace.objects.honours_create_only(),
         deploy_notes=workspace.target.deploy_notes(),
     )
-    return Written(Concerns(evidence=tuple(lines)))
+    return Written(
+        Concerns(evidence=tuple(lines)) + workspace.target.deploy_concerns(release, plan.footprint)
+    )
 
 
 def _require_done(phase: str, left: Sequence[object], what: str) -> None:

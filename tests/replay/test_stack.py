@@ -3,9 +3,7 @@
 import gzip
 import tomllib
 
-import pytest
-
-from tests.replay.stack import ALL_GATES, STEP
+from tests.replay.stack import ALL_GATES, MEDIA, STEP
 from tests.support import cloudflare
 from tests.support.faulty_proxy import on, strip_condition
 from tests.support.project import NEW_SITE, Project
@@ -50,21 +48,44 @@ def test_a_live_site_that_fails_its_sweep_is_rolled_back(stack):
     assert stack.json("status")["state"] == "rolled_back"
 
 
-@pytest.mark.parametrize("moves", ["domains", "pointer", "crons"])
-def test_a_deploy_that_moves_production_is_a_mismatch(stack, moves):
-    named = {"domains": "before its cutover", "pointer": "production pointer", "crons": "crons deployment"}
-    stack.vercel.quirks.deploy_moves = {moves}
+def test_a_deploy_that_moves_the_domains_is_a_mismatch(stack):
+    stack.vercel.quirks.deploy_moves = {"domains"}
 
     runner = stack.release(expect=4)
 
-    assert runner.approved == [1, 2] and named[moves] in runner.output
+    assert runner.approved == [1, 2] and "before its cutover" in runner.output
     assert stack.vercel.count("POST .*/promote/.*") == 0
-    if moves == "domains":
-        stack.cli("rollback")
-        assert stack.is_as_at_first()
-    if moves == "pointer":  # Vercel refuses to promote what it takes to be in production
-        stack.cli("seal")
-        stack.goes_live(gates=[3, 4])
+    stack.cli("rollback")
+    assert stack.is_as_at_first()
+
+
+def test_crons_wait_for_a_person_before_the_deploy_that_may_start_them(stack):
+    stack.vercel.quirks.deploy_moves = {"crons", "pointer"}
+    config = '{"version": 3, "crons": [{"path": "/nightly", "schedule": "0 3 * * *"}]}'
+    pages = {f"static/{name}": text for name, text in NEW_SITE.items()}
+    stack.write({"config.json": config, **pages}, "output")
+    stack.configure(site={"dir": "output", "not_found": None}, gates={"auto": [1, 2, 3, 4]})
+
+    runner = stack.start()
+
+    assert runner.next_hold()["number"] == 2 and "0 3 * * * /nightly" in stack.hold(2)
+    assert stack.vercel.count("POST .*") == 0
+    assert runner.finish().approved == [2]
+    assert stack.live_release() == stack.sealed_release()
+
+
+def test_an_object_whose_type_changes_at_hold_4_does_not_ship(stack):
+    runner = stack.start()
+    runner.reach(4)
+    at = {"Bucket": stack.s3.bucket, "Key": f"{stack.prefix}/a.png", "Body": MEDIA["a.png"]}
+    stack.s3.client.put_object(**at, ContentType="text/html")
+
+    assert "a.png: content-type was image/png, and is text/html" in runner.finish(4).output
+    stack.release(expect=6)
+    assert stack.is_as_at_first()
+    stack.s3.client.put_object(**at, ContentType="image/png")
+    stack.release()
+    assert stack.live_release() == stack.sealed_release()
 
 
 def test_hold_2_warns_of_a_store_that_ignores_create_only_writes(stack):
