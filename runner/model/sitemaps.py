@@ -30,6 +30,8 @@ class OtherDocument(Unreadable):
 class Sitemap(NamedTuple):
     is_index: bool
     urls: list[tuple[int, str]]  # each with its line
+    images: list[str]
+    translations: list[str]  # the addresses of hreflang entries
 
 
 def unpack(data: bytes) -> bytes:
@@ -81,6 +83,8 @@ class _Reader:
         self._text: list[str] = []
         self._place_of_urls: list[str] = []
         self._urls: list[tuple[int, str]] = []
+        self._images: list[str] = []
+        self._translations: list[str] = []
         self._parser = expat.ParserCreate()
         self._parser.buffer_text = True
         self._parser.StartElementHandler = self._start
@@ -97,7 +101,7 @@ class _Reader:
             raise self._error(f"it is not well-formed XML: {expat.ErrorString(error.code)}") from None
         except (LookupError, ValueError):
             raise self._error("it is not in UTF-8") from None
-        return Sitemap(self._place_of_urls[0] == "sitemapindex", self._urls)
+        return Sitemap(self._place_of_urls[0] == "sitemapindex", self._urls, self._images, self._translations)
 
     @property
     def _line(self) -> int:
@@ -106,7 +110,7 @@ class _Reader:
     def _error(self, cause: str) -> Unreadable:
         return Unreadable(cause, self._line)
 
-    def _start(self, name: str, _attributes: object) -> None:
+    def _start(self, name: str, attributes: dict[str, str]) -> None:
         name = name.rpartition(":")[2]
         if not self._open:
             if name not in _ENTRY_OF:
@@ -116,6 +120,8 @@ class _Reader:
             self._place_of_urls = [name, _ENTRY_OF[name], "loc"]
         if len(self._open) == _MAX_ELEMENT_DEPTH:
             raise self._error(f"its elements nest deeper than the limit of {_MAX_ELEMENT_DEPTH}")
+        if name == "link" and "hreflang" in attributes:
+            self._translations.append(attributes.get("href", ""))
         self._open.append(name)
         self._text.clear()
 
@@ -126,6 +132,8 @@ class _Reader:
             if len(self._urls) == MAX_URLS:
                 raise self._error(f"it passes the limit of {MAX_URLS:,} URLs")
             self._urls.append((self._line, url))
+        elif self._open == ["urlset", "url", "image", "loc"]:
+            self._images.append("".join(self._text).strip())
         self._open.pop()
 
     def _refuse_entity(self, *_declaration: object) -> None:
