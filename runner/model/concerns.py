@@ -13,11 +13,13 @@ class Concerns:
     needs_person: tuple[str, ...] = ()  # warnings that keep the release from going live unattended
     warnings: tuple[str, ...] = ()  # shown at the top of every HOLD; they stop nothing
     evidence: tuple[str, ...] = ()  # what was checked and counted
+    taken_back: tuple[str, ...] = ()  # warnings of an earlier check that this one has settled
 
     def __add__(self, other: "Concerns") -> "Concerns":
         return Concerns(
             self.blocks + other.blocks,
             self.needs_person + other.needs_person,
-            self.warnings + other.warnings,
+            tuple(line for line in self.warnings if line not in other.taken_back) + other.warnings,
             self.evidence + other.evidence,
+            self.taken_back + other.taken_back,
         )

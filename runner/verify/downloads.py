@@ -34,17 +34,18 @@ def download(
             unanswered = unanswered + 1 if reply.unknown else 0
             if reply.status == 200 and not reply.fault:
                 return name, reply.body
-            if reply.status not in REDIRECTS or not (address := _within(site, address, reply.location)):
+            if reply.status not in REDIRECTS or not (address := within(site, address, reply.location)):
                 break
         return name, None
 
     return asker.run(map(fetch, names), _AT_ONCE)
 
 
-def _within(site: Site, asked: str, location: str) -> str:
+def within(site: Site, asked: str, location: str) -> str:
     """Where a redirect leads, or nothing if that is not on the site."""
     try:
         address = resolve(asked, location)
     except ValueError:
         return ""
-    return address if site.relative(address).startswith("/") else ""
+    target = site.relative(address).partition("#")[0]
+    return site.absolute(target) if target.startswith("/") else ""

@@ -1,0 +1,78 @@
+"""The file checks of a release: what it makes worse than the base."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from runner.inspection.addresses import address_of, is_loopback
+from runner.inspection.cache import Cache
+from runner.inspection.comparison import Comparison
+from runner.inspection.crawlers import NoindexCheck, shut_out
+from runner.inspection.facts import Role
+from runner.inspection.findings import Finding, Question
+from runner.inspection.fragments import FragmentCheck
+from runner.inspection.losses import emptied, gone_pages, most_dropped
+from runner.inspection.references import ReferenceCheck
+from runner.inspection.site import Build, Hosts, Site, read_sites
+from runner.model.config.inspect import Kind
+from runner.model.file_reader import Files
+from runner.system.files import changed_since_seal
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """Small, and independent of levels, excuses and servers: `Verdict` brings those in."""
+
+    findings: list[Finding]
+    inherited: Counter[Kind]  # faults that the base has too
+    pages: int
+    paths: dict[str, str]  # where each file with a finding is served
+    unparsed: dict[str, str]  # why, by file
+    has_base: bool
+    unread_in_base: int
+    files: Files
+
+    @property
+    def questions(self) -> set[Question]:
+        return {finding.question for finding in self.findings if finding.question}
+
+
+def inspect(build: Build, base: Build | None, hosts: Hosts, cache: Cache) -> Inspection:
+    new, old = read_sites(build, base, cache)
+    if new.unread:
+        raise changed_since_seal(min(new.unread))
+    sites = Comparison(new, old, hosts if hosts.url else _hosts_by_canonical(old or new))
+    references, noindex, fragments = ReferenceCheck(sites), NoindexCheck(sites), FragmentCheck(sites)
+    findings = [*references.findings(), *shut_out(sites)]
+    for page in sites.changed_pages():
+        findings += emptied(sites, page)
+        noindex.see(page)
+        fragments.see(page)
+    findings += [*noindex.findings(), *fragments.findings()]
+    if old:
+        findings += [*gone_pages(sites, old), *most_dropped(sites, old)]
+    return Inspection(
+        findings=sorted(findings, key=lambda finding: (finding.subject, finding.cause)),
+        inherited=references.inherited,
+        pages=len(new.pages),
+        paths={name: new.paths[name] for finding in findings for name in finding.places},
+        unparsed=new.unparsed,
+        has_base=old is not None,
+        unread_in_base=len(old.unread) if old else 0,
+        files=build.files,
+    )
+
+
+def _hosts_by_canonical(site: Site) -> Hosts:
+    """With no URL given, the site is where its home page, or else its sitemap, says that it is."""
+    home = [facts for _, facts in site.facts([site.home] if site.home in site.pages else [])]
+    named = [target for facts in home for target in facts.references.get(Role.CANONICAL, ())]
+    for _, facts in sorted(site.others.items()):
+        named += list(facts.references.get(Role.LISTED, ()))[:1]
+    origins = (address_of(target).origin for target in named)
+    return Hosts([origin for origin in origins if origin and not is_loopback(origin)][:1])
+
+
+def files_loaded_by(build: Build, pages: Iterable[str], hosts: Hosts, cache: Cache) -> set[str]:
+    """What these pages load, also through other files: keys of `release.site`, and URLs of media."""
+    return read_sites(build, None, cache)[0].loaded_by(pages, hosts)
