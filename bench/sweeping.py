@@ -18,6 +18,7 @@ from tests.support.project import COMMAND, Project
 from tests.support.servers import Nginx, free_port, program, readable_folder, running
 
 CONNECTIONS = 64
+STREAMS = 4
 DELAY_SECONDS = 0.02
 _WRK_SCRIPT = """
 local requests, at = {}, 0
@@ -67,14 +68,14 @@ class Served:
 
 
 @contextmanager
-def serving(site: Site, *, delayed_tls: bool = False) -> Iterator[Served]:
+def serving(site: Site, *, delayed_tls: bool = False, http2: bool = False) -> Iterator[Served]:
     port, authority = free_port(3), trustme.CA()
     with project_of(site) as project, readable_folder() as folder:
         marker = json.dumps({"release": project.json("seal")["release"]})
         authority.cert_pem.write_to_path(folder / "ca.pem")
         authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "key.pem")
         http = f"""server {{
-            listen 127.0.0.1:{port}; listen 127.0.0.1:{port + 1} ssl;
+            listen 127.0.0.1:{port}; listen 127.0.0.1:{port + 1} ssl; http2 {"on" if http2 else "off"};
             ssl_certificate {folder}/key.pem; ssl_certificate_key {folder}/key.pem;
             root {site.folder};
             location = /.well-known/release-runner.json {{ return 200 '{marker}'; }}
@@ -85,7 +86,7 @@ def serving(site: Site, *, delayed_tls: bool = False) -> Iterator[Served]:
             served = Served(site, project, port)
             if delayed_tls:
                 served.url = f"https://127.0.0.1:{port + 2}"
-                project.configure(verify={"ca_file": folder / "ca.pem"})
+                project.configure(verify={"ca_file": folder / "ca.pem", "streams": STREAMS})
             yield served
 
 
@@ -134,9 +135,14 @@ def verify_large(inputs: Inputs, race: Race) -> Iterator[Target]:
 
 
 def verify_tls(inputs: Inputs, race: Race) -> Iterator[Target]:
-    with serving(inputs.site, delayed_tls=True) as served:
+    with (
+        serving(inputs.site, delayed_tls=True) as served,
+        serving(inputs.site, delayed_tls=True, http2=True) as multiplexing,
+    ):
         for _ in race.rounds():
             served.verify(race, "verify")
+            multiplexing.verify(race, "verify, HTTP/2")
     shortest = inputs.pages * DELAY_SECONDS / CONNECTIONS
     assert min(race.seconds["verify"]) > shortest, "the delay is not in force"
     yield Target("% of connections / delay", 100 * shortest / race.median("verify"), at_least=85)
+    yield Target("HTTP/2's speed over HTTP/1.1's", race.ratio("verify", "verify, HTTP/2"), at_least=2)

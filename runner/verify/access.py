@@ -4,7 +4,9 @@ import base64
 import re
 import shlex
 import ssl
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pycurl
@@ -87,19 +89,27 @@ def _secret(name: str, entry: Access) -> str:
     return value
 
 
-def trust_options(private: Path | None) -> dict[int, str | bytes]:
-    """libcurl's options to trust the system's CAs, and a private one beside them."""
+@contextmanager
+def trust_options(private: Path | None) -> Iterator[dict[int, str | bytes]]:
+    """libcurl's options to trust the system's CAs, and a private one beside them.
+
+    libcurl parses a lone file once. Given a folder too, or bytes, it parses them for every connection.
+    """
     system = ssl.get_default_verify_paths()
-    options: dict[int, str | bytes] = {}
-    if private:
-        public = Path(system.cafile).read_bytes() if system.cafile else b""
-        options[pycurl.CAINFO_BLOB] = private.read_bytes() + b"\n" + public
-    elif system.cafile:
-        options[pycurl.CAINFO] = system.cafile
-    # With a folder, libcurl parses the file again for each connection. So it is named only when needed.
-    if system.capath and not system.cafile:
-        options[pycurl.CAPATH] = system.capath
-    return options
+    if private and system.cafile:
+        bundle = private.read_bytes() + b"\n" + Path(system.cafile).read_bytes()
+        with ExitStack() as cleanup:
+            try:
+                path = Path(cleanup.enter_context(tempfile.TemporaryDirectory())) / "trusted.pem"
+                path.write_bytes(bundle)
+                options: dict[int, str | bytes] = {pycurl.CAINFO: str(path)}
+            except OSError:  # a full disk must not keep live from being checked
+                options = {pycurl.CAINFO_BLOB: bundle}
+            yield options
+    else:
+        folder = None if system.cafile else system.capath
+        named = {pycurl.CAINFO: private or system.cafile, pycurl.CAPATH: folder}
+        yield {option: str(place) for option, place in named.items() if place}
 
 
 def check_settings(settings: VerifyConfig) -> list[RunnerError]:

@@ -16,7 +16,7 @@ from runner.system.retry import LONGEST_WAIT_SECONDS
 from runner.verify.access import Keys, check_settings, trust_options
 from runner.verify.exchange import Conversation, Reply, Request
 from runner.verify.origins import Origin
-from runner.verify.pacing import Pace
+from runner.verify.pacing import Pace, Slack
 from runner.verify.transfer import CUT_SHORT, Transfer
 from runner.verify.urls import origin_of
 
@@ -24,9 +24,10 @@ T = TypeVar("T")
 _FEWEST_ATTEMPTS = 3
 _BAD_GATEWAY = (502, 504)
 _WAITING_POLL_SECONDS = 0.005
-_FEW, _LATELY_SECONDS = 2, 0.05
+_FEW = 2
 _ANNOUNCE_SECONDS = 10
 _MOST_CONNECTIONS = 768  # select() takes no descriptor above 1,023
+_MOST_STREAMS = 1024
 _PAST_SCHEME = len("https://")
 
 
@@ -67,17 +68,20 @@ class Client:
         self._keys = Keys(settings, endpoints)
         self._rates = {origin_of(endpoint.url): site_rate for endpoint in endpoints}
         self._observe = observe
-        self._trust = trust_options(self._settings.ca_file)
         self._hosts: dict[str, _Host] = {}
 
     def run(self, conversations: Iterable[Conversation[T]], at_once: int | None = None) -> Iterator[T]:
         """Yield what each returns, in any order. They are drawn lazily, and every call connects afresh."""
-        lanes = min(at_once or self._settings.concurrency, self._settings.concurrency)
-        with ExitStack() as cleanup:
+        connections = self._settings.concurrency
+        most = max((host.pace.most for host in self._hosts.values()), default=connections)
+        lanes = min(at_once or most, most)
+        with trust_options(self._settings.ca_file) as trust, ExitStack() as cleanup:
             multi = pycurl.CurlMulti()
             # A redirect's check goes to and fro between the site and the media.
-            multi.setopt(pycurl.M_MAXCONNECTS, min(2 * lanes + 16, _MOST_CONNECTIONS))
-            idle = [_Lane(Transfer(self._settings.timeout, self._trust)) for _ in range(lanes)]
+            multi.setopt(pycurl.M_MAXCONNECTS, min(2 * min(lanes, connections) + 16, _MOST_CONNECTIONS))
+            if lanes > connections:
+                multi.setopt(pycurl.M_MAX_HOST_CONNECTIONS, connections)
+            idle = [_Lane(Transfer(self._settings.timeout, trust)) for _ in range(lanes)]
             for lane in idle:
                 cleanup.callback(lane.transfer.handle.close)
             cleanup.callback(multi.close)
@@ -91,7 +95,7 @@ class Client:
         now = next_safe_point = time.monotonic()
         waiting = [lane for lane in lanes if self._advance(lane, None, source, results, now)]
         ended: list[tuple[pycurl.Curl, int]] = []
-        in_flight, idled_at = 0, now
+        in_flight, slack = 0, Slack(now)
         while waiting or in_flight:
             now = time.monotonic()
             if now >= next_safe_point:
@@ -111,10 +115,12 @@ class Client:
                     waiting.append(lane)
             ended += _finished(multi)
             if not (ended or answered):
+                idle_from = time.monotonic()
                 _idle(multi, in_flight, others_wait=bool(waiting))
-                idled_at = now
-            # With time to spare, a few at a turn: or each lane would wait for all that arrived with it.
-            turn = _FEW if now - idled_at < _LATELY_SECONDS else len(ended)
+                slack.idle_seconds += time.monotonic() - idle_from
+            # On a slow link, replies are handled a few at a time, so that each lane's next request leaves
+            # at once. That costs processor time, so it is done only when there is some to spare.
+            turn = _FEW if slack.is_ample(now) else len(ended)
             taken, ended = ended[:turn], ended[turn:]
             for handle, error in taken:
                 multi.remove_handle(handle)
@@ -123,6 +129,8 @@ class Client:
                 reply, pace = lane.transfer.reply(error), lane.host.pace
                 pace.in_flight -= 1
                 if not reply.unknown and reply.status not in _BAD_GATEWAY:
+                    if not pace.answered_at and lane.transfer.is_multiplexed():
+                        pace.widen(min(pace.most * self._settings.streams, _MOST_STREAMS))
                     pace.answered(now)
                     answered.append((lane, reply))
                 elif last := self._after_setback(lane, reply):

@@ -44,6 +44,7 @@ class Reply(NamedTuple):
     body: bytes = b""
     encoding: str = ""
     headers: Headers = ()  # names in lower case; the values of a repeated one are joined
+    is_as_expected: bool = False  # status 200 and the hash that the request expects; no header was read
 
     def header(self, name: str) -> str:
         return next((value for sent, value in self.headers if sent == name), "")

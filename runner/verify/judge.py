@@ -164,7 +164,13 @@ class Judge:
         file = self._promises.release.site.get(answer.file or "")
         limit = (file.size if file else 0) + EXCESS_BYTES
         purpose = HEADERS if answer.headers else WHOLE
-        request = Request(self.site.url + check.target, limit, purpose, sends=_host_line(check.host))
+        request = Request(
+            self.site.url + check.target,
+            limit,
+            purpose,
+            file.sha256 if file else "",
+            sends=_host_line(check.host),
+        )
         request, reply = yield from self._past_clean_urls(request, usable((yield request)))
         # A server's own error page has the server's own type.
         headers = tuple(one for one in answer.headers if file or one[0].lower() != "content-type")

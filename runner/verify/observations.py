@@ -2,7 +2,8 @@
 
 The file is gzipped JSON lines: a heading, then lists of rows. A row is a request's URL, purpose and
 range, followed by the fields of its reply. The last row for a request stands. Since format 2, header
-lines that the request sent follow its purpose, and a reply has an encoding and headers.
+lines that the request sent follow its purpose, a reply has an encoding and headers, and a plain success that
+had the sealed bytes is only a URL, a type and a size.
 """
 
 import base64
@@ -23,7 +24,6 @@ from runner.verify.exchange import HEADERS, WHOLE, Conversation, Reply, Request,
 T = TypeVar("T")
 FORMAT = 2
 _BATCH = 500
-_PLAIN_FIELDS = 4
 _UNOBSERVED = Reply(fault="was not asked in the recorded sweep", unknown=True)
 
 
@@ -52,9 +52,10 @@ class _Recorder:
         self._error: OSError | None = None
 
     def observe(self, request: Request, reply: Reply) -> None:
-        # Most replies are plain successes, whose last fields are empty.
-        fields = reply[:_PLAIN_FIELDS] if reply.status == 200 and not any(reply[_PLAIN_FIELDS:]) else reply
-        self._rows.append((*_key(request), *fields))
+        if reply.is_as_expected and not request.sends:
+            self._rows.append((request.url, reply.type, reply.size))
+        else:
+            self._rows.append((*_key(request), *reply))
         if len(self._rows) == _BATCH or reply.body:
             self.write(self._rows)
             self._rows.clear()
@@ -96,7 +97,7 @@ class Recording:
                 self.heading: dict[str, Any] = json.loads(file.readline())
                 if self.heading["format"] > FORMAT:
                     raise newer_format(path, self.heading["format"], FORMAT)
-                self._replies = {tuple(row[:3]): _reply(row[3:]) for line in file for row in json.loads(line)}
+                self._replies = dict(_exchange(row) for line in file for row in json.loads(line))
         except FileNotFoundError:
             raise BadInput(
                 f"{path}: no sweep is recorded there", "run `release-runner verify` first"
@@ -116,6 +117,8 @@ class Recording:
         reply = self._replies.get(_key(request))
         if reply is None and request.purpose == WHOLE:
             reply = self._replies.get(_key(request._replace(purpose=HEADERS)))
+        if reply and reply.is_as_expected and not reply.sha256:
+            reply = reply._replace(sha256=request.expects) if request.expects else None
         return reply or _UNOBSERVED
 
 
@@ -124,8 +127,10 @@ def _key(request: Request) -> tuple[str, str, str]:
     return request.url, purpose, request.range
 
 
-def _reply(fields: list[Any]) -> Reply:
-    reply = Reply(*fields)
-    if len(fields) == _PLAIN_FIELDS:
-        return reply
-    return reply._replace(body=base64.b64decode(reply.body), headers=tuple((a, b) for a, b in reply.headers))
+def _exchange(row: list[Any]) -> tuple[tuple[str, ...], Reply]:
+    if len(row) == 3:
+        url, kind, size = row
+        return (url, WHOLE, ""), Reply(200, kind, size=size, is_as_expected=True)
+    reply = Reply(*row[3:])
+    headers = tuple((name, value) for name, value in reply.headers)
+    return tuple(row[:3]), reply._replace(body=base64.b64decode(reply.body), headers=headers)

@@ -5,6 +5,23 @@ from dataclasses import dataclass, field
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0
 _CATCH_UP = 0.01  # makes up for waking late, without a burst after a lull
+_SLACK_PERIOD = 0.1
+_AMPLE_SHARE = 0.2
+
+
+@dataclass(slots=True)
+class Slack:
+    """Whether the client has lately spent a fair share of its time waiting for replies."""
+
+    since: float
+    idle_seconds: float = 0
+    _is_ample: bool = True
+
+    def is_ample(self, now: float) -> bool:
+        if now - self.since >= _SLACK_PERIOD:
+            self._is_ample = self.idle_seconds > _AMPLE_SHARE * (now - self.since)
+            self.since, self.idle_seconds = now, 0
+        return self._is_ample
 
 
 @dataclass(slots=True)
@@ -30,6 +47,10 @@ class Pace:
         if self.rate:
             self._not_before = max(self._not_before, now - _CATCH_UP) + 1 / self.rate
         return True
+
+    def widen(self, most: int) -> None:
+        self._window *= most / self.most
+        self.most = most
 
     def answered(self, now: float) -> None:
         self.answered_at = now

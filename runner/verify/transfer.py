@@ -21,6 +21,7 @@ from runner.verify.exchange import (
     TEXT,
     UNREACHABLE,
     UNTRUSTED,
+    WHOLE,
     Headers,
     Reply,
     Request,
@@ -74,6 +75,7 @@ class Transfer:
             pycurl.WRITEFUNCTION: self._write,
             pycurl.HEADERFUNCTION: self._header_lines.append,
             pycurl.USERAGENT: "release-runner",
+            pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_2TLS,
             pycurl.PATH_AS_IS: 1,
             pycurl.NOSIGNAL: 1,
             pycurl.CONNECTTIMEOUT: timeout,
@@ -136,9 +138,9 @@ class Transfer:
             return self._failure(error, status)
         kind = (self._get(pycurl.CONTENT_TYPE) or b"").decode("latin-1")
         sha256 = self._hash.hexdigest() if complete else ""
-        wants_headers = self._request.purpose == HEADERS
-        if status == 200 and complete and sha256 == self._request.expects and not wants_headers:
-            return Reply(200, kind, sha256, self._size)
+        request = self._request
+        if status == 200 and complete and sha256 == request.expects and request.purpose == WHOLE:
+            return Reply(200, kind, sha256, self._size, is_as_expected=True)
         headers = self._headers()
         if fault := _refusal(status, headers):
             self.retry_after = _seconds(headers.get(b"retry-after", b"").decode("latin-1"))
@@ -153,8 +155,11 @@ class Transfer:
             cached=any(b"hit" in headers.get(name, b"").lower() for name in _CACHE_HEADERS),
             body=b"".join(self._chunks) if self._chunks and complete and status == 200 else b"",
             encoding=headers.get(b"content-encoding", b"").decode("latin-1").replace("identity", ""),
-            headers=self._as_text(headers) if wants_headers else (),
+            headers=self._as_text(headers) if request.purpose == HEADERS else (),
         )
+
+    def is_multiplexed(self) -> bool:
+        return bool(self._get(pycurl.INFO_HTTP_VERSION) >= pycurl.CURL_HTTP_VERSION_2_0)
 
     def _as_text(self, headers: dict[bytes, bytes]) -> Headers:
         return tuple(

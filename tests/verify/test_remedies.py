@@ -84,6 +84,17 @@ def test_a_system_with_only_a_ca_folder_is_still_trusted(release, tmp_path, monk
         assert verdicts(sweep(job_of(release, server.url, server.url, settings=settings))) == []
 
 
+def test_a_private_ca_is_trusted_with_no_room_for_a_temporary_file(release, tmp_path, monkeypatch):
+    authority = trustme.CA()
+    trustme.CA().cert_pem.write_to_path(tmp_path / "system.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "system.pem"))
+    with scripted(authority.issue_cert("127.0.0.1")) as server:
+        server.serve(release, FILES)
+        monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+        job = job_of(release, server.url, server.url, settings=trusting(authority, tmp_path))
+        assert verdicts(sweep(job)) == []
+
+
 def test_a_401_names_the_access_table_and_then_the_wrong_password(folder, monkeypatch):
     with previewing(folder, preview=f"auth_basic x; auth_basic_user_file {folder}/passwords;") as swept:
         remedy = swept().remedy()

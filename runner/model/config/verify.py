@@ -55,6 +55,7 @@ class Access(Section):
 class VerifyConfig(Section):
     keep: list[LocalPath] = Field(default_factory=list)
     concurrency: int = Field(64, ge=1, le=512)
+    streams: int = Field(1, ge=1, le=16)  # over HTTP/2, so many times `concurrency` requests are in flight
     max_rate: float | None = Field(None, ge=0)  # None: what the target tolerates
     allow: list[Allowance] = Field(default_factory=list)
     # Held to status and type alone.
