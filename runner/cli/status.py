@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.inputs.locations import Locations, locate
+from runner.phases.health import read_health
 from runner.records.status import read_status
 from runner.system import console
 from runner.system.locks import ReleaseLock
@@ -23,12 +24,20 @@ def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | N
     manager = found.pop("manager")
     is_known = manager in ("systemctl", "systemctl --user")  # others can write that file, and `next` gets run
     found["next"] = _next_command(paths._replace(manager=manager if is_known else None), found)
+    health = read_health(paths)
+    found.update(broken=health.broken or None, servers_astray=list(health.astray))
+    if health.broken and found["state"] not in ("running", "holding"):
+        found["next"] = paths.command("doctor")
+        if found["state"] in ("live", "idle"):
+            found.update(state="stopped", cause=f"live is broken: {health.broken}")
     if as_json:
         console.print_json({"name": paths.name, **found})
         return
     hold = found["hold"]
     lines = {
         "State": found["state"],
+        "Live is broken": health.broken,
+        "Servers that missed a move": ", ".join(health.astray),
         "Phase": found["phase"],
         "Release": found["release"],
         "Hold": hold and f"{hold['path']}, SHA-256 {hold['sha256']}",

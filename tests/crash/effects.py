@@ -190,7 +190,11 @@ class Effects:
                 if options.get("stdin") == subprocess.PIPE:  # a watcher, which acts only after a kill
                     super().__init__(command, **options)
                     return
-                words = [word for word in command if re.fullmatch(r"-t|reload|deploy|--version|check", word)]
+                words = [
+                    word
+                    for word in command
+                    if re.fullmatch(r"-t|reload|deploy|--version|check|switch|preview|prune", word)
+                ]
                 label = " ".join(["run", os.path.basename(command[0]), *words])
                 verdict = ask("before", "command", label)
                 if "deploy" not in words:  # no kill comes while it runs, and without this no page is copied

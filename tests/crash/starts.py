@@ -12,6 +12,7 @@ from typing import NamedTuple
 MOMENTS = ("lost", "after", "before")
 WAITING = re.compile(r"Waiting at HOLD-(\d+), SHA-256 (\w{64})")
 _NEEDS_SPACE = ("write ", "mkdir ", "symlink ", "link ", "COMMIT sqlite")
+_WRITING_COMMANDS = ("run nginx reload", "run vercel deploy", "run host.sh deploy", "run host.sh switch")
 _PATIENCE_SECONDS = 300
 
 
@@ -22,7 +23,7 @@ class Effect(NamedTuple):
 
     @property
     def is_remote_write(self):
-        return self.kind in ("request", "commit") or self.label in ("run nginx reload", "run vercel deploy")
+        return self.kind in ("request", "commit") or self.label in _WRITING_COMMANDS
 
     def __str__(self):
         return f"{self.label} ({self.nth})"

@@ -1,6 +1,7 @@
-"""The two targets, as their visitors and their other administrators meet them."""
+"""The targets, as their visitors and their other administrators meet them."""
 
 import json
+import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tests.support.servers import readable_folder, wait_until
 from tests.support.sites import write_files
 from tests.support.vercel import Drop, Vercel
 from tests.support.vercel_wire import Reply
+from tests.targets.hosts import command_server
 
 
 def pages(edition):
@@ -63,6 +65,43 @@ class OnNginx:
     def _worker(self):
         self.steady()
         return int(get(self.live_url, "/worker").body)
+
+
+class OnCommand(OnNginx):
+    """The example of the command target, on real nginx."""
+
+    def __init__(self, host):
+        self.host, self.root, self.live_url = host, host.config.folder / "server", host.live_url
+        script = str(host.config.folder / "host-from-anywhere/host.sh")
+        names = ("find", "deploy", "current", "switch", "preview", "deployments", "prune")
+        self.deploy = {"target": "command", **{name: [script, name] for name in names}}
+        self.env, self._old_worker = {"PATH": host.path}, None
+
+    def publish_by_hand(self, world, edition):
+        folder = self.root / "releases" / edition
+        write_files(folder / "site", pages(edition))
+        write_files(folder, {"nginx/server.conf": f"root {folder}/site;"})
+        (self.root / "live").unlink()
+        (self.root / "live").symlink_to(f"releases/{edition}")
+        self._old_worker = self._worker()
+        subprocess.run(self.host.server.reload, check=True, capture_output=True)
+
+    set_up = publish_by_hand
+
+    def deployments_of(self, release):
+        return list(self.root.glob(f"releases/{release}"))
+
+    def before(self, start, effect):
+        if effect.label in ("run host.sh switch", "run host.sh preview"):
+            self._reloading = self._worker()
+
+    def after(self, start, effect, result):
+        if effect.label in ("run host.sh switch", "run host.sh preview") and result == 0:
+            self._old_worker = self._reloading
+
+    def check_at_rest(self, release):
+        marker = self.root / "live/site/.well-known/release-runner.json"
+        assert (json.loads(marker.read_text())["release"] if marker.exists() else None) == release
 
 
 class OnVercel(Vercel):
@@ -119,9 +158,19 @@ class OnVercel(Vercel):
 
 @contextmanager
 def on_nginx(folder):
-    live = f"if (-f {folder}/traps$uri) {{ return 500; }} location = /worker {{ return 200 $pid; }}"
-    with nginx_site(folder, live=live) as served:
+    with nginx_site(folder, live=_with_traps(folder)) as served:
         yield OnNginx(served)
+
+
+@contextmanager
+def on_command(folder):
+    # Its scripts must lie where programs may run.
+    with readable_folder() as own, command_server(own, live=_with_traps(folder)) as host:
+        yield OnCommand(host)
+
+
+def _with_traps(folder):
+    return f"if (-f {folder}/traps$uri) {{ return 500; }} location = /worker {{ return 200 $pid; }}"
 
 
 @contextmanager
@@ -132,4 +181,4 @@ def on_vercel(folder):
         yield vercel
 
 
-TARGETS = {"nginx": on_nginx, "vercel": on_vercel}
+TARGETS = {"nginx": on_nginx, "vercel": on_vercel, "command": on_command}

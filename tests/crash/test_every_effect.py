@@ -12,6 +12,7 @@ from itertools import zip_longest
 import pytest
 
 from tests.crash.starts import MOMENTS, Crash, Killed, Plot
+from tests.crash.targets import TARGETS
 from tests.crash.world import BASE, World
 
 PARTS = ("start", "GO-1", "GO-2", "GO-3", "automatic rollback", "GO-4", "rollback")
@@ -103,7 +104,7 @@ def numbered(services, target):
     return told(services, target).numbered
 
 
-@pytest.mark.parametrize("target", ["nginx", "vercel"])
+@pytest.mark.parametrize("target", TARGETS)
 def test_every_kind_of_effect_is_numbered(services, target):
     parts = numbered(services, target)
     labels = {effect.label for effects in parts.values() for effect in effects}
@@ -116,6 +117,7 @@ def test_every_kind_of_effect_is_numbered(services, target):
         "GET live/about.html",
         *{
             "nginx": ["COMMIT sqlite", "answer the step", "replace www/live", "run nginx reload"],
+            "command": ["COMMIT sqlite site", "run host.sh deploy", "run host.sh switch"],
             "vercel": [
                 "COMMIT postgresql site",
                 "CLI POST /v13/deployments",
@@ -125,7 +127,7 @@ def test_every_kind_of_effect_is_numbered(services, target):
     }
 
 
-@pytest.mark.parametrize("target", ["nginx", "vercel"])
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("share", range(SHARES))
 @pytest.mark.parametrize("moment", MOMENTS)
 def test_a_kill_at_any_effect_breaks_nothing(services, soak, target, moment, share):

@@ -11,15 +11,16 @@ from tests.crash.starts import Crash, Plot
 from tests.crash.world import BASE, RECORD_WRITTEN, World
 
 SWITCHED = "run nginx reload|POST .*/promote/"
+SWITCH_NOTED = ["state/site/HOLD-4", RECORD_WRITTEN.pattern]
 # Each is the first effect that matches the last pattern, after one that matches the pattern before it.
 PLACES = {
     "in the upload": ["PUT .*/1.txt"],
     "in the deploy": ["rename www/trees|CLI POST /v2/files"],
     "at HOLD-4": ["state/site/HOLD-4"],
-    "before the switch": [RECORD_WRITTEN.pattern, "GET|run"],
-    "in the switch": [RECORD_WRITTEN.pattern, SWITCHED],
-    "in the sweep of live": [RECORD_WRITTEN.pattern, "GET live/1.css"],
-    "in its own rollback": [RECORD_WRITTEN.pattern, RECORD_WRITTEN.pattern, "GET|run"],
+    "before the switch": [*SWITCH_NOTED, "GET|run"],
+    "in the switch": [*SWITCH_NOTED, SWITCHED],
+    "in the sweep of live": [*SWITCH_NOTED, "GET live/1.css"],
+    "in its own rollback": [*SWITCH_NOTED, "GET live/1.css", RECORD_WRITTEN.pattern, "GET|run"],
 }
 IN_THE_CUTOVER = ["before the switch", "in the switch", "in the sweep of live"]
 
@@ -110,12 +111,12 @@ def test_while_one_runner_is_past_its_deploy_no_other_touches_the_target(world, 
 
         def after(self, start, effect):
             if any([is_chosen(effect) for is_chosen in self.places]):  # noqa: C419
-                for verb in ("run", "rollback"):
+                for verb in ("run", "rollback")[: 1 + world.is_moving()]:
                     refused = world.command(verb, host=other, expect=3)
                     assert "another runner" in refused.output and target_writes(refused) == []
 
     world.command("run", plot=Intruded(), expect=0)
-    assert len([start for start in world.starts if start.host is other]) == 8
+    assert len([start for start in world.starts if start.host is other]) == 7
     world.command("seal", host=other, expect=0)
     world.command("run", host=other, expect=0)
     world.check_at_rest(edition)

@@ -11,15 +11,16 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from tests.crash.safeguards import SAFEGUARDS, SEED
 from tests.crash.starts import MOMENTS, Crash, Killed, Plot
+from tests.crash.targets import TARGETS
 from tests.crash.world import World
 
 QUICK_HISTORIES, SOAK_HISTORIES, STEPS = 6, 100, 9
 
 # A place in a start is some effects after a landmark, so that the short and risky stretches get their share.
 LANDMARKS = (
-    "www/live$|/promote/|/rollback/",
-    "records/site|COMMIT postgresql site",
-    "www/releases|vercel deploy",
+    "www/live$|/promote/|/rollback/|host.sh switch",
+    "records/site|COMMIT \\w+ site",
+    "www/releases|(vercel|host.sh) deploy",
     "PUT ",
     "/HOLD-",
     "",
@@ -233,7 +234,7 @@ def test_each_safeguard_can_still_be_removed(name):
     compile(SAFEGUARDS[name].removed(), name, "exec")
 
 
-@pytest.mark.parametrize("target", ["nginx", "vercel"])
+@pytest.mark.parametrize("target", TARGETS)
 def test_no_history_breaks_an_invariant(request, services, soak, target):
     number = int(request.config.getoption("--hypothesis-seed") or (secrets.randbits(32) if soak else SEED))
     print(f"To replay: pytest '{request.node.nodeid}' --hypothesis-seed {number}{' --soak' * soak}")

@@ -25,7 +25,7 @@ from tests.support.nginx_site import get
 from tests.support.project import Project
 
 BASE = "base"  # the edition that is live at first; those of the runner are numbered from 1
-RECORD_WRITTEN = re.compile(r"replace www/records/site|COMMIT postgresql site")
+RECORD_WRITTEN = re.compile(r"replace www/records/site|COMMIT (postgresql|sqlite) site")
 STEP = """[ "$1" = check ] && exec test -e "$2"
 printf '{"index": "search"}\\nProceed? [y/N] '; read -r answer; [ "$answer" = y ] && : > "$2"
 """

@@ -32,6 +32,7 @@ class Host:
     config: Config
     target: Target
     server: object
+    path: str = ""
 
     @property
     def live_url(self):
@@ -86,24 +87,33 @@ def nginx_host(folder, **options):
 @contextmanager
 def command_host(folder):
     """The example as it ships, on real nginx. Its `ssh` runs the remote command on this machine."""
+    with command_server(folder) as host, mock.patch.dict(os.environ, PATH=host.path):
+        yield host
+
+
+@contextmanager
+def command_server(folder, live=""):
+    """Its commands need `.path` as their PATH. `live` goes into the live server's block."""
     port, root = free_port(2), folder / "server"
     first = root / "releases/first"
     write_files(first / "site", FIRST_SITE)
     write_files(first, {"nginx/server.conf": f"root {first}/site;"})
     (root / "live").symlink_to("releases/first")
     http = (EXAMPLE / "nginx.conf").read_text().replace("/srv/www/example", str(root))
-    for each in (port, port + 1):
-        http = http.replace("listen 80;", f"listen 127.0.0.1:{each};", 1)
+    for each, more in ((port, live), (port + 1, "")):
+        http = http.replace("listen 80;", f"listen 127.0.0.1:{each}; {more}", 1)
     write_files(folder, {"bin/ssh": '#!/bin/sh\nshift 3\nexec sh -c "$*"\n'})
     (folder / "bin/ssh").chmod(0o755)
     shutil.copy(EXAMPLE / "host.sh", folder)
+    write_files(folder, {"host-from-anywhere/host.sh": f'#!/bin/sh\ncd {folder} && exec ./host.sh "$@"\n'})
+    (folder / "host-from-anywhere/host.sh").chmod(0o755)
     path = f"{folder / 'bin'}:{os.environ['PATH']}"
-    with Nginx(folder / "nginx", http, port) as nginx, mock.patch.dict(os.environ, PATH=path):
+    with Nginx(folder / "nginx", http, port) as nginx:
         settings = f"HOST=unused.invalid ROOT={root} NGINX='{shlex.join(nginx.command)}'"
         Path(folder / "host.env").write_text(f"{settings} PREVIEW_URL=http://127.0.0.1:{port + 1}\n")
         table = tomllib.loads((EXAMPLE / "release.toml").read_text())["deploy"]
         config = config_of(folder, f"http://127.0.0.1:{port}", table)
-        yield Host(config, open_target(config), nginx)
+        yield Host(config, open_target(config), nginx, path)
 
 
 @contextmanager
