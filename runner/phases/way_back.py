@@ -29,6 +29,10 @@ def compare_base(workspace: Workspace, release: Release, base: Deployment, candi
     target, settings = workspace.target, workspace.config.verify
     paths = sorted(page_paths(workspace.contents(base) or release))
     recorded = record_responses(workspace.live, ["/", *paths[:: len(paths) // _RECORDED_PATHS + 1]], settings)
+    # An error on live promises nothing, and must not be expected of the base after a rollback.
+    recorded["responses"] = {
+        path: reply for path, reply in recorded["responses"].items() if reply["status"] < 500
+    }
     workspace.ledger.keep_responses(base, recorded)
     try:
         endpoint = target.preview(base)

@@ -186,7 +186,9 @@ class World(ExitStack):
         return re.sub(r"[0-9a-f]{8,}", "#", label)
 
     def before(self, start, effect):
-        if RECORD_WRITTEN.match(effect.label):  # between any two moves of live
+        if (
+            RECORD_WRITTEN.match(effect.label) and start.arguments[0] != "adopt"
+        ):  # between any two moves of live
             self.check_live()
         self.target.before(start, effect)
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.release.sites import NEW_HOME, OLD_HOME, command_project, revert_by_hand, unknown_on_live
-from tests.support.project import NEW_SITE, nginx_project
+from tests.support.project import COMMAND, NEW_SITE, nginx_project
 from tests.support.servers import wait_until
 
 DAILY = {"auto": [1, 2, 4]}
@@ -75,7 +75,9 @@ def test_signers_count_as_they_are_named_at_that_moment(blog, folder):
     blog.cli("approve", "--sha", first, "--key", leaver)
     runner.says("Waiting at HOLD-4")
     last = blog.sha256(4)
-    signed = blog.cli("approve", "--key", leaver, file=blog.state / "HOLD-4.txt").stdout
+    signed = subprocess.check_output(
+        [*COMMAND, "approve", blog.state / "HOLD-4.txt", "--key", leaver], text=True
+    )
 
     blog.configure(gates={"signers": {"joiner": joiners}})
     (blog.state / "GO-4").write_text(signed)

@@ -41,7 +41,7 @@ def ship(project, text):
     "trouble",
     [
         'kill -HUP "$1"',
-        "rm -r evidence state; touch evidence state",
+        "rm -r evidence; touch evidence",
         "echo 'verify = tpyo' >> release.toml",
         "rm evidence/site/plan.json; for file in ../www/records/manifest-*; do : > $file; done",
     ],
@@ -183,7 +183,9 @@ def test_a_person_can_approve_a_way_back_that_nothing_records(blog):
     for lost in (blog.served.root / "records", blog.state, blog.evidence):
         shutil.rmtree(lost)
     assert f"--to {first} --with-approval" in blog.cli("rollback", "--to", first, expect=3).stderr
-    runner = blog.start("--to", first, "--with-approval", verb="rollback")
+    runner = blog.start(
+        command=["sh", "-c", f'exec "$0" rollback "$2" --to {first} --with-approval', *COMMAND]
+    )
     assert runner.finish().approved == [4] and blog.live_release() == first
 
 
