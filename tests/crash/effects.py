@@ -160,8 +160,8 @@ class Effects:
                 tables.clear(), documents.clear()
             if written := WRITTEN_TABLE.match(statement):
                 tables[written[1]] = None
-            if isinstance(values, dict) and "site" in values and "name" in values:
-                documents[values["name"]] = None
+            if "release_runner_ledger" in statement and len(values) > 1:
+                documents[values["name"] if isinstance(values, dict) else values[1]] = None
             action = partial(plain_execute, dialect, cursor, statement, values, context)
             if statement != "COMMIT":
                 return action()
