@@ -189,7 +189,7 @@ class Executor:
         return None
 
     def _check(self, *, may_build: bool) -> actions.Checked:
-        from runner.phases import checks
+        from runner.phases import checks, reviews
 
         workspace, reporter = self._workspace, self._reporter
         self._mend_if_free()
@@ -198,6 +198,7 @@ class Executor:
         reporter.phase("checks")
         self._prepared = prepared = checks.check_for_a_start(workspace, self._progress, may_build=may_build)
         reporter.about(prepared.plan)
+        self._holds.review_files = reviews.ReviewFiles(workspace, prepared.plan)
         if prepared.needs_seal:
             sealing.write_seal(workspace.paths, workspace.audit, prepared.plan)
         if prepared.is_live:

@@ -1,21 +1,18 @@
 """From inputs and observations to a plan."""
 
-import glob
-import html
-import re
-import shutil
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from runner.errors import Refused, RunnerError, collect
 from runner.gates.files import archive_other_releases
+from runner.inputs.commits import checkout
 from runner.inputs.locations import Locations
 from runner.model import difference
+from runner.model.commits import Receipt
 from runner.model.config import Config
 from runner.model.evidence import count_pages
 from runner.model.ledger import Ledger
-from runner.model.plan import Plan, Receipt
+from runner.model.plan import Plan
 from runner.model.register import Promise, permitted_changes
 from runner.model.release import Release, digest
 from runner.records.audit import AuditLog
@@ -25,9 +22,6 @@ from runner.system import console, processes
 from runner.system.files import write_atomic
 from runner.workspace import Workspace
 
-_TITLE = re.compile(r"<title[^>]*>([^<]{1,300})</title>", re.IGNORECASE)
-_MOST_PAGES_OF_A_POST = 20
-_TITLE_WITHIN_BYTES = 64 << 10
 _UNFINISHED_BUILD = "build-unfinished"
 
 
@@ -41,7 +35,7 @@ def build(config: Config, paths: Locations) -> Receipt | None:
     site = config.site
     if site.build is None:
         return None
-    receipt = Receipt("", True, *_commit_and_dirt(config, paths))
+    receipt = _checkout(config, paths)._replace(built=True)
     console.warn(f"build: {' '.join(site.build)}")
     unfinished = paths.state / _UNFINISHED_BUILD
     write_atomic(unfinished, b"")
@@ -52,25 +46,9 @@ def build(config: Config, paths: Locations) -> Receipt | None:
     return receipt
 
 
-def _commit_and_dirt(config: Config, paths: Locations) -> tuple[str | None, bool | None]:
-    if shutil.which("git") is None:
-        return None, None
-    git = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false"]
-    head = processes.run([*git, "rev-parse", "--verify", "HEAD"], cwd=config.folder)
-    if head.exit_code:
-        return None, None
+def _checkout(config: Config, paths: Locations) -> Receipt:
     outputs = (config.site.dir, paths.state, paths.evidence, config.store_folder)
-    inside = [path.relative_to(config.folder) for path in outputs if path and config.folder in path.parents]
-    excluded = [f":(exclude,literal){path}" for path in inside]
-    # With the lock and the reserve that lie beside each.
-    databases = [
-        file.relative_to(config.folder)
-        for file in (config.database_file, config.ledger_file)
-        if file and config.folder in file.parents
-    ]
-    excluded += [f":(exclude){glob.escape(str(path))}*" for path in databases]
-    changes = processes.run([*git, "status", "--porcelain", "--", ":/", *excluded], cwd=config.folder)
-    return head.stdout.strip(), None if changes.exit_code else bool(changes.stdout.strip())
+    return checkout(config.folder, outputs, databases=(config.database_file, config.ledger_file))
 
 
 def readable_seal(paths: Locations) -> Plan | None:
@@ -105,8 +83,10 @@ def make_plan(
     with collect(errors):
         row_changes = _row_changes(workspace.mappings, config, release, served, ledger, same)
     step_plans = _step_plans(config, same, errors) if steps else {}
+    if receipt is None:  # nothing was built now
+        receipt = same.receipt if same and same.receipt.built else _checkout(config, workspace.paths)
     return replace(
-        offline_plan(config, release, served, receipt or (same.receipt if same else None)),
+        offline_plan(config, release, served, receipt),
         base=base,
         footprint=workspace.target.footprint(),
         row_changes=row_changes,
@@ -120,7 +100,7 @@ def offline_plan(config: Config, release: Release, served: Release | None, recei
     return Plan(
         name=config.name,
         release=release,
-        title=config.title or _title(config.site.dir, differences.site) or config.name,
+        title=config.title or config.name,
         receipt=(receipt or Receipt(""))._replace(output_digest=digest(release.site)),
         base=None,
         base_files=len(served.site) if served else None,
@@ -166,19 +146,6 @@ def _step_plans(config: Config, same: Plan | None, errors: list[RunnerError]) ->
             elif same and step.name in same.step_plans:
                 plans[step.name] = same.step_plans[step.name]
     return plans
-
-
-def _title(folder: Path, site: difference.Difference) -> str | None:
-    """A new post names its release: the largest new page is more likely the post than a tag's index."""
-    new, changed = ([name for name in names if name.endswith(".html")] for names in (site.new, site.changed))
-    pages = new or changed
-    is_whole_site = "index.html" in new or len(pages) > _MOST_PAGES_OF_A_POST
-    with suppress(OSError, ValueError):
-        name = "index.html" if is_whole_site else max(pages, key=lambda page: (folder / page).stat().st_size)
-        with (folder / name).open(encoding="utf-8", errors="replace") as page:
-            found = _TITLE.search(page.read(_TITLE_WITHIN_BYTES))
-        return found and " ".join(html.unescape(found[1]).split())
-    return None
 
 
 def write_seal(paths: Locations, audit: AuditLog, plan: Plan) -> None:

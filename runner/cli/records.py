@@ -141,13 +141,20 @@ def _print_verdict(result: "AuditResult", folder: Path) -> None:
 def _release_json(release: "ReleaseHistory") -> dict[str, object]:
     keys = ("title", "base", "first_seen", "outcome", "outcome_time", "outcome_by", "cause", "approvers")
     approvals = [asdict(approval) for approval in release.approvals]
-    return {"release": release.id, **{key: getattr(release, key) for key in keys}, "approvals": approvals}
+    commit = {key: getattr(release.receipt, key) for key in ("commit", "subject", "dirty", "since")}
+    return {
+        "release": release.id,
+        **{key: getattr(release, key) for key in keys},
+        **commit,
+        "approvals": approvals,
+    }
 
 
 def _release_text(release: "ReleaseHistory") -> str:
     time = (release.outcome_time or release.first_seen)[:16].replace("T", " ")
     outcome = release.outcome.replace("_", " ")
     lines = [f"{time} UTC  {release.id}  {outcome}  {release.title}" if release.id else "Gates of a script"]
+    lines += [f"  {line}" for line in release.commit_lines]
     for approval in release.approvals:
         who = f"{', '.join(approval.by)} ({approval.method})" if approval.by else approval.method
         lines.append(f"  gate {approval.gate}  {approval.sha256[:12]}  {who}  {approval.note}")

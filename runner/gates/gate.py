@@ -8,6 +8,7 @@ from typing import Protocol
 
 from runner.gates.files import GateFiles
 from runner.gates.signatures import signer_of
+from runner.model.edit_text import painted
 from runner.model.gate import Approval, GoFile, Ignored, Rejection, Rules, Subject, auto_line, judge
 from runner.system import console, stopping
 from runner.system.files import write_atomic
@@ -73,7 +74,7 @@ class Gate:
             lines = [f"{command} --key KEY    # needs {self._rules.quorum(number)} of: {people}"]
         shown = self._evidence.decode(errors="replace").rstrip()
         how = "".join(f"\n  {line}" for line in lines if line)
-        console.say(f"\n{shown}\n\nWaiting at HOLD-{number}, SHA-256 {sha256}. To approve:{how}\n")
+        console.say(f"\n{shown}\n\nWaiting at HOLD-{number}, SHA-256 {sha256}. To approve:{how}\n", painted)
 
     def _show(self) -> None:
         is_shown = self.files.shows(self._evidence)

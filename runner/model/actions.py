@@ -53,7 +53,8 @@ class Checked:
     live_url: str = ""
     concerns: Concerns = Concerns()  # what the files alone show
     plan: tuple[str, ...] = ()  # the body of HOLD-1
-    changes: tuple[str, ...] = ()  # what visitors will see change; every HOLD carries it
+    # What visitors will see change, told at several lengths. Every HOLD carries the longest that fits.
+    changes: tuple[tuple[str, ...], ...] = ()
     lasting: tuple[str, ...] = ()  # the writes that a rollback leaves
 
 

@@ -68,7 +68,7 @@ class Comparison:
     @property
     def has_unread_files(self) -> bool:
         """Whether another try might compare more."""
-        return any(why.endswith(UNREADABLE) for why in self.not_compared)
+        return not self.is_base_known or any(why.endswith(UNREADABLE) for why in self.not_compared)
 
     @property
     def gaps(self) -> list[str]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from runner.model.actions import Checked, Sealed
 from runner.model.authorisation import show_plan
+from runner.model.commits import commit_lines
+from runner.model.comparison_text import hold_lines
 from runner.model.concerns import Concerns
 from runner.model.deployment import Deployment
 from runner.model.difference import Difference
@@ -15,6 +17,8 @@ from runner.model.release import Release, digest
 from runner.model.text import count, one_line, size, some
 
 COUNTDOWN_CANCELLED = "the countdown is cancelled, and GO-4 is void"
+MOST_LINES = 60
+_ROOMS = (35, 30, 25, 20, 15, 10)
 _SHOWN_ROW_CHANGES = 10
 _SETBACKS = {
     "failed": "this release failed on live before",
@@ -40,7 +44,7 @@ def hold_text(
     """Every HOLD carries the warnings and the changes, since the other gates may pass with nobody looking."""
     seal = checked.seal
     stays = ledger.endings(seal.release).count("live")
-    return _text(
+    heading = (
         f"HOLD-{gate} of {seal.name}: {subject}",
         *(f"WARNING: {warning}" for warning in warnings(seal, ledger, concerns)),
         f"Release: {seal.release}",
@@ -52,9 +56,25 @@ def hold_text(
             else []
         ),
         "",
-        *checked.changes,
-        *body,
     )
+    room = MOST_LINES - len(heading) - len(body)
+    fitting = [changes for changes in checked.changes if len(changes) <= room] or checked.changes[-1:] or [()]
+    return _text(*heading, *fitting[0], *body)
+
+
+def told_changes(plan: Plan) -> tuple[tuple[str, ...], ...]:
+    """The commit and the comparison at several lengths, the longest first."""
+    if plan.comparison is None:
+        return ()
+    return tuple((*commit_lines(plan.receipt), *lines, "") for lines in hold_lines(plan.comparison, *_ROOMS))
+
+
+def retargeting(plan: Plan) -> Concerns:
+    if not plan.retargeted:
+        return Concerns()
+    rows = [f"{source} (was {target})" for source, target in sorted(plan.retargeted.items())]
+    redirects = count(len(rows), "live redirect")
+    return Concerns(needs_person=(f"{redirects} will lead elsewhere: {some(rows)}",))
 
 
 def _text(*lines: str) -> bytes:

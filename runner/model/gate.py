@@ -163,6 +163,11 @@ def gate_and_name(hold: bytes) -> tuple[int, str] | None:
     return (int(found[1]), found[2].decode()) if found else None
 
 
+def warnings_in(hold: bytes) -> list[str]:
+    lines = (line.strip() for line in hold.decode(errors="replace").split("\n"))
+    return [line.removeprefix("WARNING: ") for line in lines if line.startswith("WARNING: ")]
+
+
 def signatures_in(text: str) -> list[str]:
     return [block.replace("\r", "") + "\n" for block in _SIGNATURE.findall(text)[-_MOST_SIGNATURES:]]
 

@@ -1,11 +1,13 @@
 """The seal: a release, and what was observed when it was sealed."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from types import UnionType
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from runner.errors import Mismatch
 from runner.model.actions import Sealed
+from runner.model.commits import Receipt
+from runner.model.comparison import Comparison
 from runner.model.deployment import Deployment
 from runner.model.difference import Difference, Differences
 from runner.model.formats import parse_versioned, reading
@@ -14,6 +16,8 @@ from runner.model.register import Promise
 from runner.model.release import Release, canonical
 
 FORMAT = 1
+# The other fields of a receipt are kept under "commits", where an older release-runner ignores them.
+_RECEIPT_KEYS = ("output_digest", "built", "commit", "dirty")
 # What the release ID does not hash, and reading does not already hold to a shape.
 _TYPES: dict[str, type | UnionType] = {
     **dict.fromkeys(("name", "title"), str),
@@ -21,15 +25,6 @@ _TYPES: dict[str, type | UnionType] = {
     **dict.fromkeys(("footprint", "step_plans"), dict),
     "base_files": int | None,
 }
-
-
-class Receipt(NamedTuple):
-    """Where the site came from. It lives inside the seal, so no earlier attempt can leave one behind."""
-
-    output_digest: str
-    built: bool = False
-    commit: str | None = None
-    dirty: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +41,8 @@ class Plan:
     row_changes: dict[str, Promise]  # the old value of each row that may change
     step_plans: dict[str, str]  # a step that was done already, or has its own gate, has none
     earlier_endings: int  # of this release; one more means that this seal is finished
+    comparison: Comparison | None = None  # absent from older seals, and until the checks have passed
+    retargeted: dict[str, str] = field(default_factory=dict)  # old targets that only a person may change
 
     def has_finished(self, ledger: Ledger, live: Deployment | None) -> bool:
         is_live = live is not None and live.release == self.release.id
@@ -60,12 +57,16 @@ class Plan:
         )
 
     def to_bytes(self) -> bytes:
+        receipt = self.receipt._asdict()
         document = {
             "format": FORMAT,
             "name": self.name,
             "release": self.release.id,
             "title": self.title,
-            "receipt": self.receipt._asdict(),
+            "receipt": {key: receipt.pop(key) for key in _RECEIPT_KEYS},
+            "commits": receipt,
+            "comparison": self.comparison and self.comparison.to_json(),
+            "retargeted": self.retargeted,
             "base": self.base and asdict(self.base),
             "base_files": self.base_files,
             "base_pages": self.base_pages,
@@ -91,11 +92,14 @@ class Plan:
 
     @classmethod
     def _from_json(cls, document: dict[str, Any]) -> Self:
+        receipt = Receipt(**document["receipt"], **document.get("commits", {}))
         return cls(
             name=document["name"],
             release=Release.from_json(document["ships"]),
             title=document["title"],
-            receipt=Receipt(**document["receipt"]),
+            receipt=receipt._replace(since=tuple(receipt.since)),
+            comparison=Comparison.from_json(document["comparison"]) if document.get("comparison") else None,
+            retargeted=dict(document.get("retargeted", {})),
             base=document["base"] and Deployment(**document["base"]),
             base_files=document["base_files"],
             base_pages=document["base_pages"],

@@ -61,6 +61,14 @@ def permitted_changes(
     return changes
 
 
+def retargeted(wanted: Iterable[Mapping], served: Iterable[Mapping]) -> dict[str, Promise]:
+    """The old value of each redirect of the live site's redirect file that is to lead elsewhere."""
+    old = {mapping.source: promise_of(mapping) for mapping in served if not mapping.from_site_path}
+    return {
+        row.source: old[row.source] for row in wanted if old.get(row.source) not in (None, promise_of(row))
+    }
+
+
 @dataclass
 class Reconciliation:
     applied: int = 0

@@ -14,6 +14,7 @@ from runner.inputs.release import read_release
 from runner.inputs.url_lists import read_keep
 from runner.model import budget, evidence
 from runner.model.actions import Checked
+from runner.model.commits import Receipt
 from runner.model.concerns import Concerns
 from runner.model.config import Config
 from runner.model.deployment import Deployment
@@ -21,7 +22,7 @@ from runner.model.difference import name_edits
 from runner.model.facts import CommandLine
 from runner.model.ledger import Ledger
 from runner.model.machine import require_base_is_live
-from runner.model.plan import Plan, Receipt
+from runner.model.plan import Plan
 from runner.model.spelling import PLACEHOLDER
 from runner.model.text import listed
 from runner.notify.opening import check_notifiers
@@ -71,6 +72,11 @@ def check_for_a_start(workspace: Workspace, progress: Progress, *, may_build: bo
         return draft.prepared
     prepared = _check(workspace, progress, observed, draft, errors)
     assert prepared is not None
+    if prepared.needs_seal or prepared.plan.comparison is None:  # the second: a seal of an older version
+        from runner.phases.reviews import ready_for_review
+
+        plan = ready_for_review(workspace, prepared.plan, observed.sealed)
+        return replace(prepared, plan=plan, needs_seal=True)
     return prepared
 
 
@@ -101,7 +107,14 @@ def summarise(workspace: Workspace, prepared: Prepared) -> Checked:
         *evidence.the_plan(plan, workspace.destinations(plan.release), prepared.notes),
         *concerns.evidence,
     )
-    return Checked(plan.summary(), live_url, concerns, body, (), evidence.lasting_writes(plan.release))
+    return Checked(
+        plan.summary(),
+        live_url,
+        concerns,
+        body,
+        evidence.told_changes(plan),
+        evidence.lasting_writes(plan.release),
+    )
 
 
 def _unmended(ledger: Ledger, command: CommandLine) -> Iterator[RunnerError]:
@@ -216,7 +229,7 @@ def _check_release(
             if found := candidate.find(target, progress, release):
                 candidate.relied_on_sweep(workspace.ledger, progress, found)
         with collect(errors):
-            concerns = _inspect_files(workspace, plan)
+            concerns = _inspect_files(workspace, plan) + evidence.retargeting(plan)
             errors += concerns.blocks
     if draft.knows_steps:
         with collect(errors):

@@ -2,10 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from runner.errors import Findings, RunnerError, Stopped, collect
+from runner.gates.asking import TerminalApproval
 from runner.gates.gate import Gate
 from runner.gates.rules import rules_for
 from runner.inputs.config import load_config
@@ -14,12 +17,15 @@ from runner.inputs.policy import load_policy
 from runner.model.actions import Answer, CountDown, Hold
 from runner.model.config import Config
 from runner.model.facts import Terms
-from runner.model.gate import Approval, Rejection, Rules
+from runner.model.gate import Approval, Rejection, Rules, warnings_in
 from runner.notify.opening import BOT_TOKEN
 from runner.phases.reporting import Reporter
 from runner.system import console, stopping
 from runner.system.locks import DisplacedByRollback
 from runner.system.secrets import credential
+
+if TYPE_CHECKING:
+    from runner.phases.reviews import ReviewFiles
 
 _LAST_CALL_SECONDS = 30
 _REREAD_SECONDS = 0.5
@@ -43,6 +49,7 @@ class Holds:
         self._config, self._paths, self._reporter, self._unlock = config, paths, reporter, unlock
         self._gates: dict[Hold, tuple[Rules, Gate]] = {}  # each remembers what it has recorded
         self._terms_read_at = 0.0
+        self.review_files: ReviewFiles | None = None  # set once the startup checks have passed
 
     def await_answer(self, hold: Hold, terms: Terms | RunnerError) -> Answer:
         assert isinstance(terms, Terms)
@@ -50,13 +57,22 @@ class Holds:
         if (given := gate.poll()) is not None:
             return Answer(self._as_meant(given, gate), waited=False)
         self._unlock()
-        gate.announce(self._paths.command("approve", "--sha", hold.sha256))
-        reporter.holding(gate.files, hold.sha256, signers=terms.rules.signers)
-        while (
-            not self._have_changed(terms, at_once=gate.files.go.exists()) and (given := gate.poll()) is None
-        ):
-            reporter.keep_status()
-            stopping.sleep(stopping.POLL_SECONDS)
+        command = self._paths.command("approve", "--sha", hold.sha256)
+        with self._review(hold, command + " --key KEY" * (terms.rules.signers is not None)) as page:
+            gate.announce(command)
+            signers = terms.rules.signers
+            reporter.holding(
+                gate.files, hold.sha256, signers=signers, warnings=warnings_in(hold.text), page=page
+            )
+            # Whoever starts a release may not be one of its signers, so `review --key` is for those gates.
+            with closing(TerminalApproval(gate, hold.text, may_ask=signers is None)) as terminal:
+                while (
+                    not self._have_changed(terms, at_once=gate.files.go.exists())
+                    and (given := gate.poll()) is None
+                ):
+                    terminal.poll()
+                    reporter.keep_status()
+                    stopping.sleep(stopping.POLL_SECONDS)
         reporter.running()
         if isinstance(given, Approval):
             reporter.notify("working")
@@ -86,6 +102,17 @@ class Holds:
         while str(read_terms(self._config.file)) == str(error):
             stopping.sleep(_REREAD_SECONDS)
         self._reporter.running()
+
+    @contextmanager
+    def _review(self, hold: Hold, command: str) -> Iterator[bytes]:
+        """review.html, which lies beside the HOLD for as long as that waits."""
+        if self.review_files is None:  # the gate of a rollback
+            yield b""
+            return
+        try:
+            yield self.review_files.write(hold.gate, hold.text, command, self._reporter.preview_url)
+        finally:
+            self.review_files.remove()
 
     def _gate(self, hold: Hold, rules: Rules) -> Gate:
         if hold not in self._gates or self._gates[hold][0] != rules:

@@ -11,6 +11,8 @@ from runner.errors import Declined, RolledBack, RunnerError, Stopped, from_os_er
 from runner.gates.files import GateFiles
 from runner.inputs.locations import Locations
 from runner.model.actions import BY_HAND, ON_REQUEST, Outcome
+from runner.model.commits import commit_line
+from runner.model.comparison_summary import summary
 from runner.model.config import Config
 from runner.model.evidence import changes
 from runner.model.ledger import Move
@@ -22,6 +24,8 @@ from runner.records.audit import AuditLog
 from runner.system import console, systemd
 from runner.system.accounts import starting_accounts
 from runner.system.secrets import mask
+
+_CHAT_LINES, _CHAT_WARNINGS = 14, 8
 
 
 class Reporter:
@@ -49,7 +53,10 @@ class Reporter:
 
     def remember(self, plan: Plan) -> None:
         notice = replace(self._blank, release=plan.release.id, title=plan.title, changes=tuple(changes(plan)))
-        self._notices[plan.release.id] = notice
+        lines = summary(plan.comparison, _CHAT_LINES) if plan.comparison else []
+        self._notices[plan.release.id] = replace(
+            notice, summary=tuple(lines), commit=commit_line(plan.receipt)
+        )
 
     def about(self, plan: Plan) -> None:
         self.remember(plan)
@@ -93,12 +100,28 @@ class Reporter:
         self._set_status(state="running", hold=None)
         systemd.show_status(detail or self._status["phase"])
 
-    def holding(self, files: GateFiles, sha256: str, *, signers: dict[str, str] | None) -> None:
+    @property
+    def preview_url(self) -> str:
+        return self._notice.preview_url
+
+    def holding(
+        self,
+        files: GateFiles,
+        sha256: str,
+        *,
+        signers: dict[str, str] | None,
+        warnings: Sequence[str],
+        page: bytes,
+    ) -> None:
         hold = {"number": files.number, "sha256": sha256, "path": str(files.hold)}
         self._set_status(state="holding", hold=hold, needs_signature=signers is not None, signers=signers)
         systemd.show_status(f"waiting at HOLD-{files.number}, SHA-256 {sha256}")
         console.warn(f"audit head: {self._head}")
-        self.notify("waiting", gate=files.number, sha256=sha256)
+        lines = [f"WARNING: {warning}" for warning in warnings[:_CHAT_WARNINGS]]
+        lines += [f"WARNING: {rest:,} more"] if (rest := len(warnings) - len(lines)) else []
+        self.notify(
+            "waiting", gate=files.number, sha256=sha256, summary=(*lines, *self._notice.summary), page=page
+        )
 
     def keep_status(self) -> None:
         """Put the status back if state/ was deleted."""

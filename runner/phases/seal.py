@@ -9,6 +9,8 @@ from runner.workspace import Workspace
 
 
 def seal(workspace: Workspace) -> Plan:
+    from runner.phases.reviews import ready_for_review  # a rollback should not have to load it
+
     config, paths = workspace.config, workspace.paths
     reporter = Reporter(config, paths, workspace.audit)
     with workspace.locked(workspace.lock.held()), reporter.session("seal"):
@@ -16,8 +18,10 @@ def seal(workspace: Workspace) -> Plan:
         receipt = sealing.build(config, paths)
         release = read_release(config).release
         errors: list[RunnerError] = []
-        plan = sealing.make_plan(workspace, release, sealing.readable_seal(paths), receipt, errors)
+        previous = sealing.readable_seal(paths)
+        plan = sealing.make_plan(workspace, release, previous, receipt, errors)
         raise_all(errors)
+        plan = ready_for_review(workspace, plan, previous)
         reporter.about(plan)
         sealing.write_seal(paths, workspace.audit, plan)
         if ledger.live and ledger.live.release == release.id and ledger.is_sound(ledger.live):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from runner.model.commits import Receipt, commit_lines
 from runner.records.chain import Event
 
 T = TypeVar("T")
@@ -48,6 +49,7 @@ class ReleaseHistory:
     first_seen: str
     title: str = ""
     base: str = ""
+    receipt: Receipt = field(default_factory=lambda: Receipt(""))
     outcome: str = "unfinished"
     outcome_time: str = ""
     outcome_by: list[str] = field(default_factory=list)
@@ -55,6 +57,10 @@ class ReleaseHistory:
     gates: dict[str, Gate] = field(default_factory=dict)  # by the HOLD's hash
     sweeps: list[Event] = field(default_factory=list)
     effects: list[Event] = field(default_factory=list)  # writes, switches, rollbacks and GOs not accepted
+
+    @property
+    def commit_lines(self) -> list[str]:
+        return commit_lines(self.receipt)
 
     @property
     def approvals(self) -> list[Approval]:
@@ -95,6 +101,20 @@ def approval_of(event: Event) -> Approval:
         names(event.get("by")),
         text(event, "note"),
         typed(event, "signers", {}),
+    )
+
+
+def _receipt_of(said: Event) -> Receipt:
+    dirty, ahead = said.get("dirty"), said.get("ahead")
+    return Receipt(
+        text(said, "output_digest"),
+        typed(said, "built", False),
+        text(said, "commit") or None,
+        dirty if isinstance(dirty, bool) else None,
+        text(said, "subject"),
+        tuple(names(said.get("since"))),
+        ahead if isinstance(ahead, int) else None,
+        typed(said, "behind", 0),
     )
 
 
@@ -144,6 +164,7 @@ def _add_to_release(release: ReleaseHistory, event: Event) -> None:
     match event["event"]:
         case "seal":
             release.title, release.base = text(event, "title"), text(event, "base")
+            release.receipt = _receipt_of(typed(event, "receipt", {}))
         case "hold":
             release.gates.setdefault(text(event, "sha256"), Gate(event))
         case "approval":

@@ -14,6 +14,7 @@ from runner.model.comparison import (
     REDIRECT,
     TEXT,
     TITLE,
+    Change,
     Comparison,
     Edit,
     Move,
@@ -36,7 +37,7 @@ _LARGEST_FORWARDING_PAGE = 2000
 _LARGEST_CODE, _MOST_CODE_EDITS = 1_000_000, 200
 _MOST_READ_WITHOUT_A_BASE = 500
 _NEIGHBOURS, _MOST_NEIGHBOURS = 3, 60
-_MOST_PAGES_OF_A_POST = 20
+_MOST_PAGES_OF_A_POST, _MOST_COPIES_OF_A_POST = 20, 10  # lists and tag pages repeat its start
 
 
 def compare(
@@ -94,14 +95,8 @@ class _Comparer:
 
         posts = {path: page for path, page in fresh.items() if not page.forwards_to}
         changes = self._tally.changes()
-        edited = [
-            place
-            for change in changes
-            if change.edit.kind in (TEXT, TITLE) and change.pages < _MOST_PAGES_OF_A_POST
-            for place in change.places
-        ]
         return Comparison(
-            title=self._title(posts, {*edited, *arrived}),
+            title=self._title(posts, arrived or _most_edited(changes)),
             changed_pages=len(changed),
             changes=changes,
             new_pages=tuple(_new_pages(posts)),
@@ -229,6 +224,14 @@ class _Comparer:
 
 def _may_forward(version: Version, name: str) -> bool:
     return b"refresh" in (version.files.on_disk(name) or b"").lower()
+
+
+def _most_edited(changes: Sequence[Change]) -> set[str]:
+    """The pages with the edits that the fewest others share. `changes` come rarest first."""
+    edits = [change for change in changes if change.edit.kind in (TEXT, TITLE)]
+    if not edits or edits[0].pages > _MOST_COPIES_OF_A_POST:
+        return set()
+    return {place for change in edits if change.pages == edits[0].pages for place in change.places}
 
 
 def _bytes(batch: Iterable[tuple[Text, ...]]) -> list[bytes]:

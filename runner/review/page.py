@@ -12,12 +12,12 @@ from runner.model import comparison as kinds
 from runner.model.comparison import CRITICAL, Change, Comparison
 from runner.model.comparison_summary import alerts, fairly, headline, worth_telling
 from runner.model.edit_text import label
+from runner.model.gate import warnings_in
 from runner.model.routing import encode_path
 from runner.model.text import count, one_line
 
 _MOST_CHANGES, _MOST_CRITICAL, _MOST_LISTED, _MOST_NEW_PAGES = 120, 40, 30, 20
 _LONGEST_WORDS, _LONGEST_NEW_TEXT = 1500, 6000
-_WARNING = "WARNING: "
 
 
 class Picture(NamedTuple):
@@ -66,14 +66,13 @@ def render(review: Review) -> bytes:
     is_few = len(critical) <= _MOST_CRITICAL and all(_is_shown_whole(change) for change in critical)
     others, links = worth_telling(found)
     shown = fairly(others)[:_MOST_CHANGES]
-    lines = map(str.strip, hold.splitlines())
     page = templates.get_template("review.html").render(
         review=review,
         found=found,
         hold=hold,
         sha256=hashlib.sha256(review.hold).hexdigest(),
         headline=headline(found),
-        warnings=[line.removeprefix(_WARNING) for line in lines if line.startswith(_WARNING)],
+        warnings=warnings_in(review.hold),
         critical=critical if is_few else [],
         # In short they all fit, with every host and rule named.
         alerts=[] if is_few else [line.removeprefix("! ") for line in alerts(found, _MOST_CRITICAL)],
