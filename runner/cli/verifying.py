@@ -11,17 +11,20 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from runner.cli.common import AsJson, ReleaseFile
-from runner.errors import BadInput, Refused, raise_all
+from runner.errors import BadInput, Refused, RunnerError, VerificationFailed, raise_all
 from runner.inputs.url_lists import read_keep
 from runner.model.config.fields import Origin
-from runner.model.deployment import Endpoint
+from runner.model.deployment import Deployment, Endpoint
 from runner.model.release import Release
 from runner.phases import sweeps
+from runner.phases.verifying_live import sweep_what_is_live
 from runner.system import console, stopping
 from runner.system.files import write_atomic
 from runner.system.secrets import mask
 from runner.verify import sweep as sweeper
 from runner.verify.access import check_settings
+from runner.verify.findings import Finding, Kind
+from runner.verify.job import Sweep
 from runner.verify.report import Report
 from runner.workspace import Workspace, opened
 
@@ -32,9 +35,14 @@ def verify(
         str | None, typer.Option(metavar="URL", help="The server.", show_default="the candidate, or live")
     ] = None,
     replay: Annotated[bool, typer.Option("--replay", help="Judge the last sweep again, offline.")] = False,
+    live: Annotated[
+        bool, typer.Option("--live", help="Sweep live against the release that is live, whatever is sealed.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Sweep a server against the seal. Exits 6 on a failure, and 75 if an answer stays unknown."""
+    if live and (replay or base is not None):
+        raise BadInput("--live takes neither --base nor --replay", "give only one of them")
     if base is not None:
         base = _origin(base)
         if replay or not base:
@@ -42,26 +50,65 @@ def verify(
                 "--base takes a scheme and a host, and no --replay", "such as --base http://127.0.0.1:8081"
             )
     with opened(file) as workspace, stopping.stop_on_signals():
-        config, folder = workspace.config, sweeps.observations_folder(workspace.paths)
-        if (plan := workspace.seal()) is None:
-            raise Refused("there is no seal to verify against", workspace.paths.command("seal"))
-        release, keep = plan.release, read_keep(config.verify.keep, config.site.live_url)
-        del plan  # its lists of changes may be as large as the release
-        if replay:
-            job = sweeps.sweep_of(workspace, release, Endpoint(config.site.live_url), keep)
-            report = sweeper.replay(job, _newest(folder, workspace))
+        if live:
+            _verify_live(workspace, as_json)
         else:
-            raise_all(check_settings(config.verify))
-            endpoint = workspace.target.endpoint(base) if base else _where_it_answers(workspace, release)
-            job = sweeps.sweep_of(workspace, release, endpoint, keep)
-            if endpoint.url == workspace.live.url:  # there is no other site to compare with
-                job = replace(job, excused=workspace.ledger.approved_sweep(release.id)["excused"])
-            # An account that may only watch can still sweep.
-            may_keep = os.access(folder if folder.exists() else folder.parent, os.W_OK)
-            report = sweeper.sweep(replace(job, observations=folder / "verify" if may_keep else None))
-    _show(report, folder / "verify.json", as_json)
+            _verify_seal(workspace, base, replay=replay, as_json=as_json)
+
+
+def _verify_live(workspace: Workspace, as_json: bool) -> None:
+    live, url, report = sweep_what_is_live(workspace)
+    if not as_json:
+        console.say(f"Live: {live}")
+    _show(report, live.release, workspace, as_json)
+    command = workspace.paths.command
+    correct = (
+        f"put back what was changed on the server, release a fix with {command('run')},"
+        f" or go back with {command('rollback', '--to', 'previous')}"
+    )
+    sweeps.require_passed(report, url, correct)
+
+
+def _verify_seal(workspace: Workspace, url: str | None, *, replay: bool, as_json: bool) -> None:
+    config, command = workspace.config, workspace.paths.command
+    folder, check_live = sweeps.observations_folder(workspace.paths), command("verify", "--live")
+    if (plan := workspace.seal()) is None:
+        raise Refused("there is no seal to verify against", f"{command('seal')}; or check live: {check_live}")
+    release, base, keep = plan.release, plan.base, read_keep(config.verify.keep, config.site.live_url)
+    del plan  # its lists of changes may be as large as the release
+    if replay:
+        job = sweeps.sweep_of(workspace, release, Endpoint(config.site.live_url), keep)
+        report = sweeper.replay(_with_base(job, workspace, base), _newest(folder, workspace))
+    else:
+        raise_all(check_settings(config.verify))
+        endpoint = workspace.target.endpoint(url) if url else _where_it_answers(workspace, release)
+        job = sweeps.sweep_of(workspace, release, endpoint, keep)
+        if job.is_of_live:  # there is no other site to compare with
+            job = replace(job, excused=workspace.ledger.approved_sweep(release.id)["excused"])
+        else:
+            job = _with_base(job, workspace, base)
+        # An account that may only watch can still sweep.
+        may_keep = os.access(folder if folder.exists() else folder.parent, os.W_OK)
+        report = sweeper.sweep(replace(job, observations=folder / "verify" if may_keep else None))
+    _show(report, release.id, workspace, as_json)
     what = "the recorded sweep" if replay else job.endpoint.url
-    sweeps.require_passed(report, what, "correct the site, or add a [verify] allow entry with its reason")
+    if not replay and job.is_of_live and any(_is_about_the_marker(one) for one in report.failures):
+        raise VerificationFailed(
+            f"{what} failed verification: {sweeps.main_cause(report)}",
+            f"the sealed release is not what live serves. To check the one that is live: {check_live}",
+        )
+    sweeps.require_passed(report, what, "correct the site")
+
+
+def _is_about_the_marker(finding: Finding) -> bool:
+    return finding.kind is Kind.MARKER and not finding.symptom
+
+
+def _with_base(job: Sweep, workspace: Workspace, base: Deployment | None) -> Sweep:
+    """A sweep can do without the base, and a replay must work with the target out of reach."""
+    with suppress(RunnerError):
+        return replace(job, base=workspace.contents(base))
+    return job
 
 
 def _origin(typed: str) -> str | None:
@@ -84,12 +131,13 @@ def _newest(folder: Path, workspace: Workspace) -> Path:
     return max(kept, key=lambda path: path.stat().st_mtime_ns)
 
 
-def _show(report: Report, full_list: Path, as_json: bool) -> None:
+def _show(report: Report, release_id: str | None, workspace: Workspace, as_json: bool) -> None:
     if as_json:
-        console.print_json(report.to_json())
+        console.print_json({**report.to_json(), "release": release_id})
         return
     console.say("\n".join([*report.evidence(), *report.explain()]))
     if report.failures or report.unknown:
+        full_list = sweeps.observations_folder(workspace.paths) / "verify.json"
         with suppress(OSError):
             write_atomic(full_list, mask(json.dumps(report.to_json(), indent=1)).encode())
             console.say(f"Full list: {full_list}")

@@ -13,12 +13,12 @@ from runner.model.release import Release, canonical
 from runner.model.text import count
 from runner.phases.reporting import Reporter
 from runner.system import console
-from runner.verify.job import Sweep
+from runner.verify.job import Scope, Sweep
 from runner.verify.report import Report
 from runner.workspace import Workspace
 
 # The settings that excuse something, and so count only as HOLD-3 showed them.
-_EXCUSING = {"allow", "rewritten", "protected"}
+EXCUSING = {"allow", "rewritten", "protected"}
 
 
 def sweep_of(workspace: Workspace, release: Release, endpoint: Endpoint, keep: Sequence[str] = ()) -> Sweep:
@@ -36,15 +36,16 @@ def sweep_of(workspace: Workspace, release: Release, endpoint: Endpoint, keep: S
 
 
 def terms_of(job: Sweep, report: Report) -> dict[str, Any]:
-    """What a later sweep needs in order to excuse exactly what this one did."""
-    settings = job.settings.model_dump(mode="json", include=_EXCUSING)
-    return {"keep": list(job.keep), "excused": report.excused, "settings": settings}
+    """What a later sweep needs in order to excuse and leave out exactly what this one did."""
+    settings = job.settings.model_dump(mode="json", include=EXCUSING)
+    return {"keep": list(job.keep), "excused": report.excused, "settings": settings, "scope": job.scope}
 
 
 def on_terms(job: Sweep, terms: dict[str, Any]) -> Sweep:
     approved = VerifyConfig.model_validate(terms["settings"])
     settings = job.settings.model_copy(update={name: getattr(approved, name) for name in terms["settings"]})
-    return replace(job, keep=terms["keep"], excused=terms["excused"], settings=settings)
+    scope = Scope(*terms["scope"]) if terms.get("scope") else None
+    return replace(job, keep=terms["keep"], excused=terms["excused"], settings=settings, scope=scope)
 
 
 def observations_folder(paths: Locations) -> Path:

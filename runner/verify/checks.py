@@ -30,12 +30,13 @@ class Checklist:
         self._router = promises.router
         self._site = site
 
-    def first(self) -> Iterator[Check]:
+    def first(self, *, has_marker: bool) -> Iterator[Check]:
         """The marker, and the self-tests: checks that must fail."""
-        yield Check(Kind.MARKER, self._promises.marker)
+        if has_marker:
+            yield Check(Kind.MARKER, self._promises.marker)
         yield Check(Kind.SELF_TEST, self._promises.marker, file=File("0" * 64, 0))
         impossible = f"{self._promises.base}/{IMPOSSIBLE}"
-        if self._promises.answer(impossible).status in (404, 410):
+        if has_marker and self._promises.answer(impossible).status in (404, 410):
             yield Check(Kind.SELF_TEST, impossible)
 
     def pages(self) -> Iterator[Check]:

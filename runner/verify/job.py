@@ -1,16 +1,24 @@
 """What a sweep is asked to do."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from runner.model.config.verify import VerifyConfig
 from runner.model.deployment import Behaviour, Endpoint
-from runner.model.release import Release
+from runner.model.release import Release, Serving
 from runner.verify.compared_urls import ComparedUrls
 from runner.verify.promises import Promises
 from runner.verify.urls import Site
+
+
+class Scope(NamedTuple):
+    """For `scope = "changed"`."""
+
+    base_id: str  # of the release that the changes are from; beside any other base, every URL is swept
+    loaded: Sequence[str]  # the site files and the media URLs that the changed pages load
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +34,11 @@ class Sweep:
     base_is_foreign: bool = False  # release-runner did not release it, so only its files are known
     keep: Sequence[str] = ()
     after_switch: bool = False
+    monitors: bool = False  # as after the switch, a failure must show twice; but the sweep goes on to its end
+    has_marker: bool = True  # False for an adopted site, of which only the files are known
     excused: Collection[str] = ()  # Report.excused of the approved sweep
     extras: bool = True  # False to replay a recording of format 1, which did not ask for `findings.EXTRAS`
-    # For `scope = "changed"`: the site files and media URLs that the changed pages load. None is every URL.
-    loaded: Collection[str] | None = None
+    scope: Scope | None = None  # None is every URL
     sample: int | None = None  # check only so many URLs, and the marker
     # None draws the sample afresh. Seeds 0, 1, 2... give samples that rotate until they cover the site.
     seed: int | None = None
@@ -43,6 +52,8 @@ class Sweep:
 
     @cached_property
     def base_promises(self) -> Promises | None:
+        if self.base and self.base_is_foreign:  # its files lie where the release's will
+            return Promises(replace(self.base, serving=Serving(base=self.release.serving.base)))
         return Promises(self.base) if self.base else None
 
     @property
@@ -56,7 +67,7 @@ class Sweep:
 
     @property
     def is_of_live(self) -> bool:
-        return self.after_switch or Site(self.live.url).url == self.site.url
+        return self.after_switch or self.monitors or Site(self.live.url).url == self.site.url
 
     @cached_property
     def compared(self) -> ComparedUrls:

@@ -24,7 +24,7 @@ from runner.verify.client import Client
 from runner.verify.discovery import Discovery, unchecked_routes
 from runner.verify.exchange import Asker
 from runner.verify.findings import Check, Finding, Kind, Outcome
-from runner.verify.job import Sweep
+from runner.verify.job import Scope, Sweep
 from runner.verify.observations import Recording, recording
 from runner.verify.probes import first_reply
 from runner.verify.report import Report
@@ -51,7 +51,7 @@ def sweep(job: Sweep) -> Report:
         "seed": seed,
         "rotation": job.seed,
         "base": job.base and job.base.id,
-        "loaded": None if job.loaded is None else sorted(job.loaded),
+        "scope": job.scope,
         "asked_as": job.endpoint.asked_as,
     }
     with recording(job.observations, heading) if job.observations else nullcontext() as observe:
@@ -92,7 +92,7 @@ def replay(job: Sweep, observations: Path) -> Report:
         seed=then.get("rotation"),
         extras=then["format"] > 1,
         base=job.base if job.base and job.base.id == then.get("base") else None,
-        loaded=then.get("loaded"),
+        scope=Scope(*then["scope"]) if then.get("scope") else None,
         **as_it_was,
     )
     no_waiting = job.settings.model_copy(update={"patience": 0})
@@ -122,7 +122,7 @@ class _Run:
         self._has_failed = False
 
     def complete(self) -> Report:
-        first = list(self._checklist.first())
+        first = list(self._checklist.first(has_marker=self._job.has_marker))
         self._ask(first, len(first))
         if any(one.kind is Kind.MARKER and one.symptom in LOCKED_OUT for one in self._report.findings):
             self._report.ended_early = True
@@ -145,7 +145,7 @@ class _Run:
 
     def _listed_checks(self) -> list[Check]:
         discovery = Discovery(self._promises, self._job.site, self._job.site_urls)
-        if not self._must_hurry:
+        if not self._must_hurry and self._job.has_marker:
             discovery.explore(lambda conversations: self._asker.run(conversations, _SITEMAPS_AT_ONCE))
         self._report.findings += map(self._triage.excuse, set(discovery.findings))
         wanted = set(map(urls.sendable, self._job.keep))
@@ -175,13 +175,14 @@ class _Run:
 
     def _scope(self) -> ChangedScope | None:
         job = self._job
-        if job.loaded is None:
+        if job.scope is None or job.sample is not None:
             return None
-        if reason := why_whole(None if job.base_is_foreign else job.base, job.release):
+        is_its_base = job.base and not job.base_is_foreign and job.base.id == job.scope.base_id
+        if reason := why_whole(job.base if is_its_base else None, job.release):
             self._report.scope = [f"Scope: every URL, since {reason}"]
             return None
         assert job.base_promises
-        scope = ChangedScope(job.base_promises, job.promises, job.loaded)
+        scope = ChangedScope(job.base_promises, job.promises, job.scope.loaded)
         self._report.scope = scope.evidence()
         return scope
 

@@ -20,6 +20,7 @@ from runner.verify.symptoms import Symptom
 
 CONFIRM_AFTER_SECONDS = 1
 _MOST_SILENCES = 20
+_MOST_CONFIRMED = 100  # each takes a second, and by then live is plainly broken
 
 
 class Triage:
@@ -36,6 +37,7 @@ class Triage:
         # A preview may well be open, and a password that the sweep holds opens live too.
         has_password = Keys(job.settings, []).credential_names(urls.origin_of(job.endpoint.url))
         self._must_refuse = bool(job.is_of_live and self._protected and not has_password)
+        self._confirmed = 0
         self._silences = 0  # of live, in a row
 
     def decide(self, check: Check) -> Conversation[tuple[Check, Finding | None]]:
@@ -55,8 +57,10 @@ class Triage:
         return self._judge.examine_protected(check) if self._is_closed(check) else self._judge.examine(check)
 
     def _in_full(self, check: Check) -> Conversation[Finding | None]:
-        if self._job.after_switch:
-            return (yield from self._after_switch(check))
+        if self._job.after_switch or (self._job.monitors and self._confirmed < _MOST_CONFIRMED):
+            finding = yield from self._seen_twice(check)
+            self._confirmed += bool(finding and finding.outcome is Outcome.FAILED)
+            return finding
         finding = yield from self._examine(check)
         if finding is None:
             return None
@@ -126,7 +130,7 @@ class Triage:
             return finding
         return finding._replace(outcome=Outcome.FAILED, cause="is a page on live, but now gets the fallback")
 
-    def _after_switch(self, check: Check) -> Conversation[Finding | None]:
+    def _seen_twice(self, check: Check) -> Conversation[Finding | None]:
         for wait in (0, CONFIRM_AFTER_SECONDS):
             trail: Trail = []
             finding = yield from relayed(self._examine(check), trail, wait=wait)

@@ -5,6 +5,7 @@ import pytest
 from runner.model.release import Serving
 from runner.model.rules import HeaderRule
 from runner.verify.exchange import Reply
+from runner.verify.job import Scope
 from runner.verify.scope import SAMPLE_FILES
 from tests.verify.world import PREVIEW, judged, ok, redirect, release_with, verdicts
 
@@ -14,7 +15,8 @@ ROWS = [("/old", "/1.html", 308)]
 
 
 def scoped(served=(), files=NEW, **job):
-    job = {"base": release_with(OLD, ROWS), "loaded": ["app.js"], **job}
+    base = job.setdefault("base", release_with(OLD, ROWS))
+    job.setdefault("scope", Scope(base.id if base else "", ["app.js"]))
     report, asked = judged(redirect("/old", "/1.html") | dict(served), files=files, rows=ROWS, **job)
     return report, {url.removeprefix(PREVIEW) for url in asked}
 
@@ -41,6 +43,7 @@ def test_it_finds_a_lost_script_and_a_page_that_should_be_gone():
     ("job", "reason"),
     [
         ({"base": None}, "first release"),
+        ({"scope": Scope("another base", [])}, "first release"),
         ({"base_is_foreign": True}, "did not release the base"),
         ({"base": release_with(OLD)}, "routing changed"),
         ({"base": release_with(OLD, ROWS, serving=Serving(clean_urls=True))}, "routing changed"),
