@@ -27,6 +27,7 @@ COMMANDS = {
     "purge": "releasing",
     "verify": "verifying",
     "audit": "records",
+    "releases": "releases",
     "history": "records",
     "report": "records",
     "install-units": "setup",

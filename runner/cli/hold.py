@@ -38,12 +38,17 @@ def hold(
         log.append(event, "", files, **fields)
 
     name = (gate_and_name(content) or (number, folder.name))[1]
-    gate = Gate(folder, name, number, content, rules_for(None, load_policy()), record)
+    rules = answer = None
     with stopping.stop_on_signals(), stopping.watching(partial(stop_request, folder / "STOP")):
         stopping.safe_point()
-        if (answer := gate.poll()) is None:
-            gate.announce(None)
-            answer = gate.wait()
+        while answer is None:
+            # The policy is read before each look, so that a signer who is removed meanwhile opens nothing.
+            if (current := rules_for(None, load_policy())) != rules:
+                rules, gate = current, Gate(folder, name, number, content, current, record)
+                if (answer := gate.poll()) is None:
+                    gate.announce(None)
+            elif (answer := gate.poll()) is None:
+                stopping.sleep(stopping.POLL_SECONDS)
     if isinstance(answer, Rejection):
         raise Stopped(
             f"HOLD-{number} was rejected by {answer.by}", f"remove {gate.files.reject} to ask again"

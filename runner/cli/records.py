@@ -67,11 +67,13 @@ def history(file: FileOrFolder, as_json: AsJson = False) -> None:
         console.warn(f"The log is damaged, so this may be wrong. See `release-runner audit {file}`.")
     if as_json:
         releases = [_release_json(release) for release in past.releases]
-        console.print_json(
-            {"name": name, "releases": releases, "starts": [asdict(start) for start in past.starts]}
-        )
+        live = {"live": past.live_release and past.live_release.id, "broken": past.is_broken}
+        starts = [asdict(start) for start in past.starts]
+        console.print_json({"name": name, **live, "releases": releases, "starts": starts})
     else:
         console.say("\n\n".join(map(_release_text, past.releases)) or f"No release is recorded in {folder}.")
+        if past.is_broken:
+            console.say(f"\nWARNING: what is live, {one_line(past.live)}, failed its last sweep.")
 
 
 def report(
@@ -82,7 +84,7 @@ def report(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write one self-contained HTML page of the starts, the approvals and the verification."""
+    """Write one self-contained HTML page of what is live, the releases and the starts."""
     from runner.records.report import render_report
     from runner.system.files import write_atomic
 
@@ -145,6 +147,8 @@ def _release_json(release: "ReleaseHistory") -> dict[str, object]:
     return {
         "release": release.id,
         **{key: getattr(release, key) for key in keys},
+        "state": release.state,
+        "is_live": release.is_live,
         **commit,
         "approvals": approvals,
     }
@@ -152,7 +156,7 @@ def _release_json(release: "ReleaseHistory") -> dict[str, object]:
 
 def _release_text(release: "ReleaseHistory") -> str:
     time = (release.outcome_time or release.first_seen)[:16].replace("T", " ")
-    outcome = release.outcome.replace("_", " ")
+    outcome = release.state.replace("_", " ")
     lines = [f"{time} UTC  {release.id}  {outcome}  {release.title}" if release.id else "Gates of a script"]
     lines += [f"  {line}" for line in release.commit_lines]
     for approval in release.approvals:

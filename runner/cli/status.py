@@ -25,7 +25,7 @@ def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | N
     is_known = manager in ("systemctl", "systemctl --user")  # others can write that file, and `next` gets run
     found["next"] = _next_command(paths._replace(manager=manager if is_known else None), found)
     health = read_health(paths)
-    found.update(broken=health.broken or None, servers_astray=list(health.astray))
+    found.update(live=health.live, broken=health.broken or None, servers_astray=list(health.astray))
     if health.broken and found["state"] not in ("running", "holding"):
         found["next"] = paths.command("doctor")
         if found["state"] in ("live", "idle"):
@@ -36,10 +36,11 @@ def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | N
     hold = found["hold"]
     lines = {
         "State": found["state"],
+        "Live": health.live,
         "Live is broken": health.broken,
         "Servers that missed a move": ", ".join(health.astray),
         "Phase": found["phase"],
-        "Release": found["release"],
+        "Rolled back from" if found["state"] == "rolled_back" else "Release": found["release"],
         "Hold": hold and f"{hold['path']}, SHA-256 {hold['sha256']}",
         "Cause": found["cause"],
         "Exit code": found["exit_code"],

@@ -2,7 +2,6 @@
 
 import hashlib
 import shlex
-from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
@@ -10,7 +9,7 @@ from runner.gates.files import GateFiles
 from runner.gates.signatures import signer_of
 from runner.model.edit_text import painted
 from runner.model.gate import Approval, GoFile, Ignored, Rejection, Rules, Subject, auto_line, judge
-from runner.system import console, stopping
+from runner.system import console
 from runner.system.files import write_atomic
 
 
@@ -54,12 +53,6 @@ class Gate:
         self._report_unreadable(go is None and self.files.has_unreadable_go())
         # The HOLD may have been swapped while the GO was read.
         return approval if approval and self.files.shows(self._evidence) else None
-
-    def wait(self, on_poll: Callable[[], None] = lambda: None) -> Approval | Rejection:
-        while (answer := self.poll()) is None:
-            on_poll()
-            stopping.sleep(stopping.POLL_SECONDS)
-        return answer
 
     def announce(self, approve_command: str | None) -> None:
         """Print the evidence, and the exact line that approves it."""

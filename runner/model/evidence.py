@@ -201,6 +201,11 @@ def the_writes(plan: Plan, to: Destinations, *, create_only: bool, deploy_notes:
     ]
 
 
+def cutover_warnings(release: str, ledger: Ledger, doubt: str) -> tuple[str, ...]:
+    setbacks = [_SETBACKS[ending] for ending in dict.fromkeys(ledger.setbacks(release))]
+    return (*setbacks, *(["a rollback may not work; see below"] if doubt else []))
+
+
 def lasting_writes(release: Release) -> tuple[str, ...]:
     return (
         *([count(len(release.media), "stored object")] if release.media else []),
@@ -217,7 +222,6 @@ def the_cutover(
         f"to {base}, NOT PROVED: {doubt}" if doubt else f"to {base}, which is kept and answers as live does"
     )
     return (
-        *(f"WARNING: {_SETBACKS[ending]}" for ending in dict.fromkeys(ledger.setbacks(checked.seal.release))),
         f"Switch {checked.live_url}",
         f"  from {base or 'nothing'}",
         f"  to {candidate}",

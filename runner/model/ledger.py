@@ -77,6 +77,7 @@ class Witness:
     endings: tuple[tuple[str, int], ...]  # for each recent release, how many it had or was about to have
     broken: str = ""
     astray: tuple[str, ...] = ()
+    live: str = ""  # its release
 
 
 @dataclass(frozen=True)
@@ -134,9 +135,8 @@ class Ledger:
         recent = self.entries[-_WITNESSED_RELEASES:]
         counts = ((entry.key, len(entry.endings) + (entry.key == moving)) for entry in recent)
         endings = tuple((key, number) for key, number in counts if number)
-        return Witness(
-            self.identity, self.serial, "".join(self.changes[-1:]), endings, self.broken, self.astray
-        )
+        change, live = "".join(self.changes[-1:]), self.live and self.live.release
+        return Witness(self.identity, self.serial, change, endings, self.broken, self.astray, live or "")
 
     def is_behind(self, witness: Witness | None) -> bool:
         """Whether the change that the witness saw is missing from this ledger."""

@@ -181,7 +181,8 @@ def _earn_the_switch(facts: Facts, checked: Checked) -> NoReturn:
         _note(facts, verified.in_state(candidate, "verified", facts.now), keeps_approvals=True)
     doubt, live_answers = _way_back(facts, seal.base, candidate)
     body = evidence.the_cutover(checked, ledger, candidate, results.sha256, doubt)
-    cutover = hold(4, "the cutover", body, concerns, bool(doubt or ledger.setbacks(seal.release)))
+    risks = evidence.cutover_warnings(seal.release, ledger, doubt)
+    cutover = hold(4, "the cutover", body, Concerns(needs_person=risks) + concerns, bool(risks))
     approvals = (first, second, third, _approval(facts, cutover))
 
     is_early = terms.window_starts is not None and facts.now < terms.window_starts.timestamp()

@@ -47,6 +47,17 @@ class Situation:
         # Version 1 of the ledger kept no order. Among equals the target's own decides, which is newest first.
         return max(good, key=lambda pair: pair[0])[1] if good else None
 
+    def outcome(self, deployment: Deployment) -> str:
+        entry = self.ledger.entry(deployment)
+        endings = [ending for ending in (entry.endings if entry else ()) if ending != "unknown"]
+        if deployment == self.live:
+            return "failed" if self.ledger.broken and self.live == self.ledger.live else "live"
+        if not self.has_been_live(deployment):
+            return endings[-1] if endings else "unknown" if self.is_unknown(deployment) else "never_live"
+        if "failed" in endings[-2:] and endings[-1] != "live":
+            return "failed"
+        return "rolled_back" if endings[-1:] == ["rolled_back"] else "superseded"
+
     def offers(self) -> str:
         offered = [
             choice
@@ -54,7 +65,7 @@ class Situation:
             if choice.deployment != self.live and self.has_been_live(choice[0])
         ]
         return "".join(
-            f"\n    --to {choice.deployment.id}    {describe(choice, self.ledger.entry(choice.deployment))}"
+            f"\n    --to {choice.deployment.id}    {self._described(choice)}"
             for choice in offered[:_SHOWN_CHOICES]
         )
 
@@ -93,6 +104,12 @@ class Situation:
         was_by_hand = last.source is not None and self.ledger.endings(last.source)[-1:] == ("rolled_back",)
         return last.kind == "rollback" or (last.kind == "by_hand" and was_by_hand)
 
+    def _described(self, choice: Choice) -> str:
+        entry = self.ledger.entry(choice.deployment)
+        title = (entry.title if entry else "") or choice.title or "title unknown"
+        outcome = self.outcome(choice.deployment).replace("_", " ")
+        return f"{date_of(choice, entry) or 'date unknown'}    {one_line(title)}    {outcome}"
+
     def _ask(self, deployment: Deployment) -> str:
         return self.command("rollback", "--to", deployment.id, "--with-approval")
 
@@ -128,22 +145,10 @@ def choose(situation: Situation, wanted: str | None) -> Deployment | Done:
     return situation.unchanged(" already") if to == live and not pending else to
 
 
-def describe(choice: Choice, entry: Entry | None) -> str:
-    date = choice.date
-    if entry and entry.live_at:
-        date = datetime.fromtimestamp(entry.live_at, UTC).strftime("%Y-%m-%d %H:%M UTC")
-    title = (entry.title if entry else "") or choice.title or str(choice.deployment)
-    return f"{date or 'date unknown'}    {one_line(title)}    {outcome_of(entry)}"
-
-
-def outcome_of(entry: Entry | None) -> str:
-    """Of a deployment that has been live, and no longer is."""
-    endings = entry.endings if entry else ()
-    if "failed" in endings:
-        return "failed on live" + (", and passed later" if endings[-1] == "live" else "")
-    if "rolled_back" in endings:
-        return "rolled back" + (", and live again later" if endings[-1] == "live" else "")
-    return "was live"
+def date_of(choice: Choice, entry: Entry | None) -> str:
+    """When it last went live or, if it never did, when it was last worked on."""
+    when = entry and (entry.live_at if entry.arrival else entry.changed_at)
+    return datetime.fromtimestamp(when, UTC).strftime("%Y-%m-%d %H:%M UTC") if when else choice.date
 
 
 def may_return_unasked(ledger: Ledger, deployment: Deployment | None) -> bool:

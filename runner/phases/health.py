@@ -1,4 +1,4 @@
-"""What the ledger knows to be wrong with live, for the commands that only look."""
+"""What the ledger says of live, for the commands that only look."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from runner.stores.site_ledger import SiteLedger
 
 
 class Health(NamedTuple):
+    live: str | None = None  # its release
     broken: str = ""
     astray: tuple[str, ...] = ()
 
@@ -22,5 +23,5 @@ def read_health(paths: Locations) -> Health:
     with suppress(RunnerError, OSError):
         store = open_ledger(load_config_for_rollback(paths.file, warn=lambda _: None))
         if store.is_on_this_machine and not (ledger := SiteLedger(store, "").read()).is_behind(witness):
-            return Health(ledger.broken, ledger.astray)
-    return Health(witness.broken, witness.astray) if witness else Health()
+            return Health(ledger.live.release if ledger.live else None, ledger.broken, ledger.astray)
+    return Health(witness.live or None, witness.broken, witness.astray) if witness else Health()

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from runner.model.actions import BY_HAND
 from runner.model.commits import Receipt, commit_lines
 from runner.records.chain import Event
 
@@ -22,6 +23,7 @@ class Start:
     phase: str = ""  # the last that it reached
     exit_code: int | None = None  # None: it was killed, or is running
     cause: str = ""
+    rolled_back: bool = False
 
 
 @dataclass
@@ -51,6 +53,7 @@ class ReleaseHistory:
     base: str = ""
     receipt: Receipt = field(default_factory=lambda: Receipt(""))
     outcome: str = "unfinished"
+    is_live: bool = False
     outcome_time: str = ""
     outcome_by: list[str] = field(default_factory=list)
     cause: str = ""
@@ -61,6 +64,11 @@ class ReleaseHistory:
     @property
     def commit_lines(self) -> list[str]:
         return commit_lines(self.receipt)
+
+    @property
+    def state(self) -> str:
+        """As `outcome`, where `live` means only that it went live."""
+        return "superseded" if self.outcome == "live" and not self.is_live else self.outcome
 
     @property
     def approvals(self) -> list[Approval]:
@@ -76,6 +84,15 @@ class ReleaseHistory:
 class History:
     starts: list[Start]
     releases: list[ReleaseHistory]  # both oldest first
+    # As far as this log knows: another host, or a person, may have moved live since.
+    live: str = ""  # a release ID, or a deployment that has no marker
+    live_since: str = ""
+    is_broken: bool = False
+    rollbacks: int = 0
+
+    @property
+    def live_release(self) -> ReleaseHistory | None:
+        return next((release for release in self.releases if release.is_live), None)
 
 
 def text(event: Event, key: str) -> str:
@@ -119,17 +136,41 @@ def _receipt_of(said: Event) -> Receipt:
 
 
 def read_history(events: Iterable[Event]) -> History:
-    starts: list[Start] = []
+    past = History([], [])
     releases: dict[str, ReleaseHistory] = {}
     for event in events:
-        _add_to_starts(starts, event)
+        _add_to_starts(past.starts, event)
+        _follow_live(past, releases, event)
         # The gates of a shell script belong to no release.
         if (release_id := event["release"]) or event["event"] in ("hold", "approval"):
             release = releases.setdefault(release_id, ReleaseHistory(release_id, event["time"]))
             _add_to_release(release, event)
             if event["event"] in ("seal", "outcome"):  # a release that returns is the newest again
                 releases[release_id] = releases.pop(release_id)
-    return History(starts, list(releases.values()))
+    past.releases = list(releases.values())
+    if past.live and past.live in releases:
+        releases[past.live].is_live = True
+    return past
+
+
+def _follow_live(past: History, releases: dict[str, ReleaseHistory], event: Event) -> None:
+    kind, live = event["event"], past.live
+    if kind in ("switch", "rollback"):
+        live = text(event, "to").partition(" ")[0]
+    elif kind == "outcome" and event.get("outcome") == "live":
+        live = event["release"]
+    elif kind == "outcome" and event.get("cause") == BY_HAND:
+        live = ""
+    if live != past.live:
+        past.live, past.live_since, past.is_broken = live, event["time"], False
+        past.rollbacks += kind == "rollback"
+        if kind == "rollback" and (back := releases.get(live)) and back.outcome != "live":
+            back.outcome, back.outcome_time, back.outcome_by = "live", event["time"], []
+            back.cause = "again, after a rollback"
+    if kind == "sweep" and event.get("of") in ("live", "base", "watch") and not event.get("unknown"):
+        past.is_broken = bool(event.get("failed"))
+    elif kind == "outcome" and event.get("outcome") == "failed":
+        past.is_broken = True
 
 
 def _add_to_starts(starts: list[Start], event: Event) -> None:
@@ -147,6 +188,8 @@ def _add_to_starts(starts: list[Start], event: Event) -> None:
     start.until, start.release = event["time"], event["release"] or start.release
     if event["event"] == "phase":
         start.phase = text(event, "phase")
+    elif event["event"] == "rollback":
+        start.rolled_back = True
     elif event["event"] == "end":
         start.exit_code, start.cause = typed(event, "exit_code", 1), text(event, "cause")
 

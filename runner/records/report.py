@@ -32,7 +32,9 @@ _ENDINGS = {
     75: ("passing", "Passing fault"),
 }
 _OUTCOMES = {
-    "live": ("good", "Went live"),
+    "live": ("good", "Live"),
+    "superseded": ("none", "Went live, since superseded"),
+    "replaced": ("undone", "Replaced by hand"),
     "rejected": ("stopped", "Rejected"),
     "cancelled": ("stopped", "Cancelled"),
     "rolled_back": ("undone", "Rolled back"),
@@ -63,6 +65,7 @@ def render_report(folder: Path, name: str, audit: AuditResult) -> str:
     return templates.get_template("report.html").render(
         name=name,
         audit=audit,
+        past=past,
         starts=list(zip(past.starts, endings, strict=True)),
         legend=Counter(endings).most_common(),
         releases=past.releases[::-1],
@@ -74,6 +77,8 @@ def render_report(folder: Path, name: str, audit: AuditResult) -> str:
 def _ending(start: Start, *, is_last: bool) -> tuple[str, str]:
     if start.exit_code is None:
         return "none", "Killed, or still running" if is_last else "Killed"
+    if start.exit_code == 0 and start.command == "rollback":
+        return ("undone", "Rolled back on request") if start.rolled_back else ("none", "Nothing to roll back")
     return _ENDINGS.get(start.exit_code, ("bad", f"Exit {start.exit_code}"))
 
 

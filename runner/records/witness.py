@@ -55,4 +55,5 @@ def _copies(folders: Sequence[Path], name: str) -> Iterator[Witness]:
                     endings,
                     str(said["broken"]),
                     tuple(map(str, said["astray"])),
+                    str(said["live"]),
                 )

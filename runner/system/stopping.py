@@ -33,8 +33,11 @@ def stop_on_signals() -> Iterator[None]:
         received.append((signal.Signals(number).name, time.monotonic()))
 
     def watcher() -> Stopped | None:
-        if received and time.monotonic() >= received[0][1] + max(_graces, default=0):
-            return Stopped(f"stopped by {received[0][0]}", "start again to resume")
+        grace = max(_graces, default=0)
+        for name, when in received:
+            # Nobody is left to start it again after a hangup, so that waits for the whole block.
+            if time.monotonic() >= when + grace and not (grace and name == "SIGHUP"):
+                return Stopped(f"stopped by {name}", "start again to resume")
         return None
 
     is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
@@ -50,7 +53,7 @@ def stop_on_signals() -> Iterator[None]:
 
 @contextmanager
 def finishing_first(seconds: float) -> Iterator[None]:
-    """Give the block that long to end by itself after a signal."""
+    """Give the block that long to end by itself after a signal, and for ever after a hangup."""
     _graces.append(seconds)
     try:
         yield

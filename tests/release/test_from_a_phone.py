@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 
+from runner.model.gate import Subject, tap_line
 from tests.support.servers import wait_until
 from tests.support.telegram import REVIEWER, SECOND_REVIEWER, STRANGER, TOKEN, TelegramServer
 
@@ -103,3 +104,16 @@ def test_under_a_policy_only_the_taps_that_it_names_count_and_none_can_be_forged
     runner.says("does not open the gate", 2)
     telegram.press("Approve", user=SECOND_REVIEWER)
     assert "HOLD-3 approved by second" in runner.ended(0).output
+
+
+def test_a_user_who_is_removed_while_the_gate_waits_opens_nothing(blog, telegram):
+    runner = blog.start()
+    sha256 = runner.reach(3)
+    telegram.button("Approve")
+    blog.configure(telegram={"users": [SECOND_REVIEWER]})
+    telegram.press("Approve").wait_for_answer()
+    assert not (blog.state / "GO-3").exists()
+    # As if the tap had come just before the edit.
+    (blog.state / "GO-3").write_text(tap_line(Subject("site", 3, sha256), REVIEWER, TOKEN))
+    runner.says("a Telegram user who is not listed")
+    assert blog.live_release() is None

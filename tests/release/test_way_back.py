@@ -9,6 +9,7 @@ import pytest
 
 from tests.release.sites import NEW_HOME, OLD_HOME, failing_on_live, unknown_on_live
 from tests.support.project import COMMAND, Project, nginx_project
+from tests.targets.test_nginx_faults import fill, small_disk
 
 UNATTENDED = {"auto": [1, 2, 3, 4]}
 # Reloads nginx. Then, if the file `afterwards` is there, runs it once with the runner's process ID.
@@ -195,3 +196,16 @@ def test_rollback_ends_a_sweep_that_stays_unknown_with_no_terminal(folder):
         project.cli("run", expect=75)
         subprocess.run(["sh", "-c", '"$@" >&- 2>&-', "sh", *COMMAND, "rollback", project.file], check=True)
         assert project.live().body == OLD_HOME
+
+
+@pytest.mark.root
+def test_a_rollback_works_and_is_noted_with_the_servers_disk_full(folder):
+    with small_disk(folder / "disk", "4m") as disk, nginx_project(folder, root=disk / "www") as project:
+        project.configure(gates=UNATTENDED)
+        project.cli("run")
+        fill(disk)
+        assert "could not be written" not in project.cli("rollback").stderr
+        assert (
+            project.live().body == OLD_HOME
+            and project.json("releases")["releases"][0]["outcome"] == "rolled_back"
+        )

@@ -51,10 +51,10 @@ def nginx_could_restart(host):
 
 
 @contextmanager
-def small_disk(folder):
+def small_disk(folder, size="2m"):
     folder.mkdir()
     subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=2m,nr_inodes=300,mode=755", "tmpfs", folder], check=True
+        ["mount", "-t", "tmpfs", "-o", f"size={size},nr_inodes=300,mode=755", "tmpfs", folder], check=True
     )
     try:
         yield folder
