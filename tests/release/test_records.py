@@ -2,14 +2,15 @@
 
 import re
 
-from tests.support.project import NEW_SITE
+from tests.support.project import OLD_SITE
 
 
 def test_the_records_follow_live_back_and_forth(blog):
     blog.configure(gates={"auto": [1, 2, 3, 4]})
+    blog.write(OLD_SITE, "dist")
     shipped = []
     for title in ("One", "Two", "Three"):
-        blog.write({"index.html": f"<title>{title}</title>{NEW_SITE['index.html']}"}, "dist")
+        blog.write({"index.html": f"<title>{title}</title>{title}"}, "dist")
         blog.cli("run")
         shipped.append(blog.live_release())
     one, two, three = shipped
