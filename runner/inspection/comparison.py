@@ -87,9 +87,7 @@ class Comparison:
         if self.old:
             both = zip(self.new.facts(self.edited), self.old.facts(self.edited), strict=True)
             yield from (_versions(name, now, before) for (name, now), (_, before) in both)
-            earlier = {
-                self.moved[name]: one._replace(references={}) for name, one in self.old.facts(self.moved)
-            }
+            earlier = {self.moved[name]: one for name, one in self.old.facts(self.moved)}
         yield from (_versions(name, now, earlier.get(name)) for name, now in self.new.facts(self.added))
 
 

@@ -80,7 +80,7 @@ def _links_to(site: Site, pages: set[str], hosts: Hosts) -> Iterator[tuple[str, 
     targets = {
         target: page for target in site.uses["link"] if (page := _page_at(site, target, hosts)) in pages
     }
-    for source, facts in site.pages_naming(targets.keys()):
+    for source, facts in site.facts(site.pages_naming(targets.keys())):
         for target, names in (facts.fragments or {}).items():
             if page := targets.get(target):
                 yield source, target, page, _lines(names)

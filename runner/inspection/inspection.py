@@ -65,7 +65,9 @@ def inspect(build: Build, base: Build | None, hosts: Hosts, cache: Cache) -> Ins
 
 def _hosts_by_canonical(site: Site) -> Hosts:
     """With no URL given, the site is where its home page, or else its sitemap, says that it is."""
-    home = [facts for _, facts in site.facts([site.home] if site.home in site.pages else [])]
+    home = [
+        facts for _, facts in site.facts([site.home] if site.home in site.pages else [], with_references=True)
+    ]
     named = [target for facts in home for target in facts.references.get(Role.CANONICAL, ())]
     for _, facts in sorted(site.others.items()):
         named += list(facts.references.get(Role.LISTED, ()))[:1]

@@ -98,7 +98,8 @@ class Faults:
         found: dict[Use, Places] = defaultdict(dict)
         spellings: dict[str, str] = {}  # thousands of pages may share one
         on_pages = {target for role in wanted for target in wanted[role] if target in self._site.uses[role]}
-        for files in (self._site.pages_naming(on_pages), self._others.items()):
+        pages = self._site.facts(self._site.pages_naming(on_pages), with_references=True)
+        for files in (pages, self._others.items()):
             for name, facts in files:
                 for role, targets in facts.references.items():
                     for target in wanted[role].intersection(targets):
@@ -232,7 +233,7 @@ class ReferenceCheck:
         assert old
         return {
             written
-            for name, facts in old.facts(old.pages)
+            for name, facts in old.facts(old.pages, with_references=True)
             for written in _spellings(facts) & broken.keys()
             if name not in broken[written]
         }

@@ -10,8 +10,9 @@ from urllib.parse import unquote, urlsplit
 from runner.inspection.addresses import Address, address_of, folder_of, host_of, is_loopback, resolve
 from runner.inspection.cache import Cache
 from runner.inspection.facts import ASSETS, Facts, Role
+from runner.inspection.layout import Layout, shard_number
 from runner.inspection.parsing.files import ROBOTS_PATH, is_page
-from runner.inspection.shards import UNREAD, Layout, Summary, facts_of, shard_number
+from runner.inspection.shards import UNREAD, Summary
 from runner.model.config import Config
 from runner.model.file_reader import Files
 from runner.model.hashed_names import is_hashed_asset
@@ -94,21 +95,21 @@ class Site:
             answer = self.router.answer(address.path + "/")
         return answer.file if answer.status == 200 and answer.why is not Why.FALLBACK else None
 
-    def facts(self, names: Iterable[str]) -> Iterator[tuple[str, Facts]]:
-        """In no useful order. Only one shard is unpacked at a time."""
+    def facts(self, names: Iterable[str], *, with_references: bool = False) -> Iterator[tuple[str, Facts]]:
+        """By shard and then by name. Only one shard is unpacked at a time."""
         by_shard: dict[int, set[str]] = defaultdict(set)
         for name in names:
             by_shard[shard_number(name)].add(name)
         for number, wanted in sorted(by_shard.items()):
-            for member, line in self.layout.shards[number].lines().items():
+            for member, facts in self.layout.shards[number].facts(with_references=with_references).items():
                 if member.name in wanted:
-                    yield member.name, facts_of(line)
+                    yield member.name, facts
 
-    def pages_naming(self, targets: Collection[str]) -> Iterator[tuple[str, Facts]]:
+    def pages_naming(self, targets: Collection[str]) -> Iterator[str]:
         """At least every page that refers to one of `targets`."""
-        for _, shard in sorted(self.layout.shards.items()) if targets else ():
+        for shard in self.layout.shards.values() if targets else ():
             if any(not used.keys().isdisjoint(targets) for used in shard.summary().uses.values()):
-                yield from self.facts(member.name for member in shard.members if member.name in self.pages)
+                yield from (member.name for member in shard.members if member.name in self.pages)
 
     def others_in_use(self, hosts: Hosts, older: "Site | None") -> dict[str, Facts]:
         """The files besides pages whose references count: a stylesheet that nothing loads breaks nothing."""
@@ -127,7 +128,7 @@ class Site:
         def assets(all_facts: Iterable[Facts]) -> set[str]:
             return {one for facts in all_facts for role in ASSETS for one in facts.references.get(role, ())}
 
-        targets = assets(facts for _, facts in self.facts(name for name in pages if name in self.pages))
+        targets = assets(facts for _, facts in self.facts(self.pages.keys() & pages, with_references=True))
         reached = self._reached((self.file_at(target, hosts) for target in targets), hosts)
         targets |= assets(self.others[name] for name in reached)
         addresses = set(map(address_of, targets))

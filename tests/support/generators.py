@@ -8,6 +8,7 @@ Each distinct source is built once, and kept in the temporary folder for every t
 """
 
 import fcntl
+import gzip
 import hashlib
 import os
 import shutil
@@ -81,6 +82,8 @@ class Source:
         for path in folder.rglob("*"):
             if path.suffix in (".html", ".xml", ".txt"):
                 path.write_bytes(path.read_bytes().replace(URL.encode(), url.encode()))
+        for packed in folder.rglob("*.xml.gz"):
+            packed.write_bytes(gzip.compress(packed.with_suffix("").read_bytes(), mtime=0))
         return folder
 
 
