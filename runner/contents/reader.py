@@ -54,7 +54,7 @@ class Reader:
         return next((data for data in found if data is not None), None)
 
 
-def read_checked(path: Path | str, file: File) -> bytes | None:
+def read_checked(path: bytes, file: File) -> bytes | None:
     """The bytes at `path`, if they are those of `file`."""
     try:
         # Without blocking, should the file have become a pipe since it was hashed.
@@ -78,4 +78,5 @@ class _Search:
 
     def read(self, name: str, file: File) -> bytes | None:
         found = name if self._folder.tree.get(name) == file else self._names.get(file)
-        return None if found is None else read_checked(self._folder.path / found, file)
+        # A name is UTF-8 on disk, whatever the locale.
+        return None if found is None else read_checked(bytes(self._folder.path) + b"/" + found.encode(), file)

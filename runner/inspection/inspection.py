@@ -16,6 +16,7 @@ from runner.inspection.references import ReferenceCheck
 from runner.inspection.site import Build, Hosts, Site, read_sites
 from runner.model.config.inspect import Kind
 from runner.model.file_reader import Files
+from runner.model.routing import Why
 from runner.system.files import changed_since_seal
 
 
@@ -41,7 +42,7 @@ def inspect(build: Build, base: Build | None, hosts: Hosts, cache: Cache) -> Ins
     new, old = read_sites(build, base, cache)
     if new.unread:
         raise changed_since_seal(min(new.unread))
-    sites = Comparison(new, old, hosts if hosts.url else _hosts_by_canonical(old or new))
+    sites = Comparison(new, old, _with_public_url(hosts, old or new))
     references, noindex, fragments = ReferenceCheck(sites), NoindexCheck(sites), FragmentCheck(sites)
     findings = [*references.findings(), *shut_out(sites)]
     for page in sites.changed_pages():
@@ -63,16 +64,18 @@ def inspect(build: Build, base: Build | None, hosts: Hosts, cache: Cache) -> Ins
     )
 
 
-def _hosts_by_canonical(site: Site) -> Hosts:
-    """With no URL given, the site is where its home page, or else its sitemap, says that it is."""
-    home = [
-        facts for _, facts in site.facts([site.home] if site.home in site.pages else [], with_references=True)
-    ]
-    named = [target for facts in home for target in facts.references.get(Role.CANONICAL, ())]
+def _with_public_url(hosts: Hosts, site: Site) -> Hosts:
+    """With no URL, or a rehearsal's on localhost, the site is where its canonical or its sitemap says."""
+    if hosts.url and not is_loopback(hosts.url):
+        return hosts
+    home = site.facts(site.pages.keys() & {site.home}, with_references=True)
+    named = [target for _, facts in home for target in facts.references.get(Role.CANONICAL, ())]
     for _, facts in sorted(site.others.items()):
         named += list(facts.references.get(Role.LISTED, ()))[:1]
-    origins = (address_of(target).origin for target in named)
-    return Hosts([origin for origin in origins if origin and not is_loopback(origin)][:1])
+    for address in map(address_of, named):
+        if address.origin and not is_loopback(address.origin) and site.answer(address).why is Why.FILE:
+            return hosts.also_at(address.origin)
+    return hosts
 
 
 def files_loaded_by(build: Build, pages: Iterable[str], hosts: Hosts, cache: Cache) -> set[str]:

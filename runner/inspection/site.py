@@ -32,7 +32,7 @@ class Hosts:
     """The addresses at which visitors find the site, and those at which they cannot."""
 
     def __init__(self, own: Iterable[str] = (), previews: Iterable[LinkPattern] = ()) -> None:
-        own = list(own)
+        self._given = own, previews = list(own), list(previews)
         self.url = own[0] if own else ""
         self._own = set(map(host_of, own))
         self._previews = [re.compile(link.regex) for link in previews if link.is_certain]
@@ -41,6 +41,10 @@ class Hosts:
     def of(cls, config: Config) -> Self:
         live = config.site.live_url
         return cls([live, *config.deploy.aliases()], config.deploy.preview_links(live))
+
+    def also_at(self, url: str) -> "Hosts":
+        own, previews = self._given
+        return Hosts([url, *own], previews)
 
     def is_own(self, origin: str) -> bool:
         return not origin or host_of(origin) in self._own

@@ -116,6 +116,9 @@ class Verdict:
     def _lines(self, group: list[Judged]) -> list[str]:
         most, wording = _MOST_SHOWN[group[0].level], WORDING[group[0].finding.kind]
         lines = [self._line(one) for one in group[:most]]
+        first = group[0]
+        if first.level in ("person", "warning") and not (first.finding.hint or first.awaits_candidate):
+            lines[0] += f"; {wording.remedy}"
         if rest := [one.finding for one in group[most:]]:
             # With the digest, an approval covers the findings that are not shown too.
             unshown = digest([(one.cause, sorted(one.places)) for one in rest])[:12]

@@ -3,7 +3,8 @@
 import pytest
 
 from runner.inspection.cache import Cache
-from runner.inspection.inspection import files_loaded_by
+from runner.inspection.inspection import files_loaded_by, inspect
+from runner.inspection.site import Hosts
 from runner.model.release import Mapping, MediaObject, Serving
 from runner.model.rules import Rule
 from tests.inspection.builds import HOME, HOSTS, URL, build, found, inspected, page, verdict
@@ -155,6 +156,14 @@ def test_a_redirect_a_rewrite_or_the_fallback_answers_a_link_but_a_page_is_no_as
     routed = build(files, mappings=(Mapping("/old", "/", 301),), rules=rules)
     assert found(routed) == ["block missing_asset /app/x.png"]
     assert found(build(files, serving=Serving(fallback="index.html"))) == ["block missing_asset /app/x.png"]
+
+
+@pytest.mark.parametrize(("canonical", "is_own"), [(f"{URL}/", True), (f"{URL}/mirror/of/this/", False)])
+def test_in_a_rehearsal_the_site_is_also_where_its_canonical_says(canonical, is_own):
+    head = f'<link rel=canonical href="{canonical}">'
+    old, new = build(home(head)), build(home(f'{head}<img src="{URL}/x.png">'))
+    findings = inspect(new, old, Hosts(["http://127.0.0.1:8080"]), Cache(None)).findings
+    assert [finding.subject for finding in findings] == ["/x.png"] * is_own
 
 
 def test_a_site_under_a_path_that_was_built_for_the_root():

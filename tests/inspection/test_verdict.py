@@ -7,8 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.errors import Refused
+from runner.inspection.findings import Question
+from runner.inspection.questions import ask
 from runner.inspection.verdict import Verdict
 from runner.model.config.inspect import InspectConfig
+from runner.model.spot_checks import Outcome
 from tests.inspection.builds import HOME, build, found, inspected, page, verdict
 
 OLD = {f"p{n}.html": page(f'<a href="/p{n + 1}.html#x">a</a>') for n in range(150)} | HOME
@@ -122,3 +125,26 @@ def test_no_text_crashes_a_check_or_breaks_a_line(texts):
     assert all(line.isprintable() for line in concerns.needs_person + concerns.warnings + concerns.evidence)
     assert len(judged.to_json()) == len(judged.judged)
     assert found(files, files) == []
+
+
+PAGE_FOR_ANYTHING = Outcome(200, "text/html", "ab")
+
+
+@pytest.mark.parametrize(
+    ("outcome", "for_anything", "answers"),
+    [
+        (Outcome(200, "image/png", "cd"), Outcome(404), {"page", "asset", "anything"}),
+        (Outcome(200, "text/html", "cd"), PAGE_FOR_ANYTHING, {"page", "anything"}),
+        (PAGE_FOR_ANYTHING, PAGE_FOR_ANYTHING, {"page"}),
+        (Outcome(401), Outcome(404), {"page", "asset", "anything"}),
+        (Outcome(401), Outcome(401), set()),
+        (Outcome(410), Outcome(404), {"anything"}),
+        (Outcome(404), Outcome(404), set()),
+        (Outcome(0), Outcome(404), set()),
+    ],
+)
+def test_what_counts_as_a_servers_answer(outcome, for_anything, answers):
+    questions = [Question("/x", wants, False, False) for wants in ("page", "asset", "anything")]
+    answered, unknown = ask(lambda paths: dict.fromkeys(paths, for_anything) | {"/x": outcome}, questions, "")
+    assert {question.wants for question in answered} == answers
+    assert bool(unknown) == (outcome.status == 0)
