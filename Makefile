@@ -10,7 +10,8 @@ SERVERS := .tools/servers/.installed
 PEERS := .tools/peers/.installed
 VERCEL := tests/vercel-cli/node_modules/.installed
 GENERATORS := .tools/generators/.installed
-TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(GENERATORS)
+OLD_HOSTS := tests/old-hosts/node_modules/.installed
+TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(GENERATORS)
 
 .PHONY: demo test lint replay soak safeguards bench setup lock
 
@@ -68,8 +69,8 @@ $(PEERS): | $(VENV)
 	.venv/bin/python scripts/install-programs.py $(@D) 'rclone 1.*' 's5cmd 2.*' 'lychee 0.23.*' wrk curl
 	touch $@
 
-$(VERCEL): tests/vercel-cli/package-lock.json | $(SERVERS)
-	cd tests/vercel-cli && npm ci --ignore-scripts --no-audit --no-fund --loglevel error
+$(VERCEL) $(OLD_HOSTS): %/node_modules/.installed: %/package-lock.json | $(SERVERS)
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund --loglevel error
 	touch $@
 
 $(GENERATORS): tests/generators/requirements.lock tests/generators/package-lock.json | $(SERVERS)

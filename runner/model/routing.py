@@ -77,8 +77,10 @@ class Router:
         return answer
 
     def _by_rule(self, request: Request) -> Answer | None:
-        rule, groups = next(self._rules.matches(request), (None, []))
-        if not (rule and rule.early) and (row := self._mappings.match(request.path)):
+        row, rules = self._mappings.match(request.path), self.release.rules
+        needs_rules = rules and (rules[0].early or not row)
+        rule, groups = next(self._rules.matches(request), (None, [])) if needs_rules else (None, [])
+        if row and not (rule and rule.early):
             location = with_query(filled(target_for(row, request.path), ()), request.query)
             return Answer(Why.RULE, row.status, location, rule=row)
         if rule is None or (not rule.force and self.by_file(request.path)):

@@ -45,7 +45,7 @@ def invented_paths(pattern: Pattern, base: str = "") -> Iterator[str]:
     for parts in tried:
         path = "".join(parts)
         path = path if is_under(path, base) else base + path
-        if path not in seen and not re.search(r"//|/\.\.?(/|$)", path):
+        if path and path not in seen and not re.search(r"//|/\.\.?(/|$)", path):
             seen.add(path)
             yield path
 

@@ -1,6 +1,6 @@
 """Finds the rules that match a request, in a time that hardly grows with the number of rules.
 
-Each rule is filed under one thing that every request for it has: the start of the path, a whole segment
+Each rule is filed under one thing that every request for it has: the path, its start, a whole segment
 of it, or a query parameter. Of these it takes the one that the fewest other rules have.
 """
 
@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import quote
 
-from runner.model.rules import OPTIONAL_REST, OPTIONAL_SLASH, HeaderRule, Pattern, Rule
+from runner.model.rules import OPTIONAL_REST, OPTIONAL_SLASH, HeaderRule, Pattern, Rule, is_exact
 
 AnyRule = TypeVar("AnyRule", Rule, HeaderRule)
 _Key = tuple[str, str]
-_START, _SEGMENT, _PARAMETER = "start", "segment", "parameter"
+_PATH, _START, _SEGMENT, _PARAMETER = "path", "start", "segment", "parameter"
 
 
 class Request(NamedTuple):
@@ -48,6 +48,7 @@ class RuleIndex(Generic[AnyRule]):
         """The numbers of the rules that might match, in order."""
         path = request.path
         keys = {(_START, path[:length]) for length in self._lengths if length <= len(path)}
+        keys.add((_PATH, path.rstrip("/")))
         keys.update((_SEGMENT, segment) for segment in path.split("/"))
         keys.update((_PARAMETER, parameter) for parameter in request.query.split("&"))
         return sorted(number for key in keys for number in self._filed.get(key, ()))
@@ -78,7 +79,7 @@ def path_groups(pattern: Pattern, path: str) -> list[str] | None:
 
 def _keys(rule: Rule | HeaderRule) -> list[_Key]:
     pattern = rule.pattern
-    keys = [(_START, pattern[0])]
+    keys = [(_PATH, pattern[0].rstrip("/")) if is_exact(pattern) else (_START, pattern[0])]
     for at in range(2, len(pattern), 2):
         ends_segment = pattern[at + 1 :] in ((), (OPTIONAL_SLASH,), (OPTIONAL_REST,))
         segments = pattern[at].split("/")[1 : None if ends_segment else -1]

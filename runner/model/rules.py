@@ -107,6 +107,11 @@ def regex(pattern: Pattern, text: Callable[[str], str] = spellings) -> str:
     return "^" + "".join(part if index % 2 else text(part) for index, part in enumerate(pattern)) + "$"
 
 
+def is_exact(pattern: Pattern) -> bool:
+    """Whether it matches one path, with or without a final /."""
+    return pattern[1:] in ((), (OPTIONAL_SLASH,))
+
+
 def group_count(pattern: Pattern) -> int:
     return sum(re.compile(expression).groups for expression in pattern[1::2])
 

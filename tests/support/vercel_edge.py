@@ -2,16 +2,29 @@
 
 import io
 import json
+import mimetypes
 import posixpath
 import re
 import tarfile
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, quote, unquote
 
-from runner.model.content_types import content_type
 from tests.support.vercel_wire import Reply
 
 OUTPUT = ".vercel/output/"
 MOST_ROUTES = 2048
+# Python's own table, which no file of the machine changes, and the newer types that it lacks.
+_TYPES = {
+    **mimetypes.MimeTypes().types_map[True],
+    ".webp": "image/webp",
+    ".woff2": "font/woff2",
+    ".m4a": "audio/mp4",
+    ".md": "text/markdown",
+}
+
+
+def content_type(name):
+    kind = _TYPES.get(posixpath.splitext(name)[1].lower(), "application/octet-stream")
+    return f"{kind}; charset=utf-8" if kind.startswith("text/") else kind
 
 
 class BuildError(Exception):
@@ -63,7 +76,8 @@ class Output:
         return next(filter(None, map(self.pages.get, names)), None)
 
     def answer(self, request):
-        status, headers, page = self.router.route(request.path, request.raw_query, self.page)
+        host = request.headers.get("host", "").partition(":")[0]
+        status, headers, page = self.router.route(request.path, request.raw_query, self.page, host)
         if page is None:
             return Reply(status or 404, b"", headers)
         return Reply(status or 200, page[0], {"Content-Type": page[1], **headers})
@@ -83,13 +97,12 @@ class Router:
                 continue
             if len(route["src"]) > 4096:
                 raise BuildError("A route's `src` is longer than 4096 characters")
-            source = re.sub(r"\(\?<(?=\w)", "(?P<", route["src"])
-            pattern = re.compile(source, 0 if route.get("caseSensitive") else re.IGNORECASE)
+            pattern = re.compile(_python(route["src"]), 0 if route.get("caseSensitive") else re.IGNORECASE)
             self.phases.setdefault(phase, []).append((pattern, route))
         self.exact_bulk = {row["source"]: row for row in bulk if row.get("caseSensitive")}
         self.loose_bulk = {row["source"].lower(): row for row in bulk if not row.get("caseSensitive")}
 
-    def route(self, path, query="", page=lambda path: None):
+    def route(self, path, query="", page=lambda path: None, host=""):
         """Status (or None), headers and page (or None) for a path as the client spelled it."""
         if row := self.exact_bulk.get(path) or self.loose_bulk.get(path.lower()):
             location = _merged(row["destination"], query if row.get("preserveQueryParams") else "")
@@ -97,7 +110,7 @@ class Router:
         status, headers = None, {}
         for phase in (None, "filesystem"):
             for pattern, route in self.phases.get(phase, []):
-                if not (match := pattern.fullmatch(path)):
+                if (match := _groups(pattern, route, path, query, host)) is None:
                     continue
                 status = route.get("status", status)
                 headers |= {name.title(): _filled(v, match) for name, v in route.get("headers", {}).items()}
@@ -107,16 +120,33 @@ class Router:
                 if route.get("continue") or (route.get("check") and not page(destination)):
                     path = destination
                     continue
-                found = page(destination)
-                return status if found else 404, headers, found
+                path = destination
+                break  # the phase ends, and without a file there the next one begins
             if found := page(path):
                 return status, headers, found
         return 404, headers, None
 
 
-def _filled(template, match):
-    """`$` and all the letters and digits after it name a group; an unknown one gives nothing."""
+def _python(expression):
+    return re.sub(r"\(\?<(?=\w)", "(?P<", expression)
+
+
+def _groups(pattern, route, path, query, host):
+    """By number and by name, or None unless the path and all of `has` match."""
+    if not (match := pattern.fullmatch(path)):
+        return None
     groups = {**{str(number): text for number, text in enumerate(match.groups(), 1)}, **match.groupdict()}
+    for condition in route.get("has", []):
+        given = dict(parse_qsl(query, keep_blank_values=True))
+        value = host if condition["type"] == "host" else given.get(condition["key"])
+        if value is None or not (found := re.fullmatch(_python(condition.get("value", ".*")), value)):
+            return None
+        groups |= {name: quote(text) for name, text in found.groupdict().items()}
+    return groups
+
+
+def _filled(template, groups):
+    """`$` and all the letters and digits after it name a group; an unknown one gives nothing."""
     return re.sub(r"\$([0-9A-Za-z]+)", lambda name: groups.get(name[1]) or "", template)
 
 

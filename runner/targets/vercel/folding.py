@@ -71,6 +71,12 @@ def literal(text: str) -> str:
     return _AFTER_DOLLAR.sub(_escaped, text)
 
 
+def substituted(first: str, rest: Iterable[tuple[str, str]]) -> str:
+    """A URL from its first text, and from each group's `$name` with the text that follows it."""
+    # A letter after `$1` would read as part of the group's name.
+    return literal(first) + "".join(group + _NAME_START.sub(_escaped, literal(text)) for group, text in rest)
+
+
 def _escaped(found: re.Match[str]) -> str:
     return f"%{ord(found[0]):02X}"
 
@@ -78,10 +84,9 @@ def _escaped(found: re.Match[str]) -> str:
 def _alone(row: Mapping) -> _Fold:
     if not row.is_splat:
         return _Fold(_route(spellings(row.source), literal(row.target), row.status), [row])
-    first, *others = map(literal, row.target.split(SPLAT))
-    # A letter after `$1` would read as part of the group's name.
-    others = [_NAME_START.sub(_escaped, part) for part in others]
-    return _Fold(_route(spellings(row.source[:-1]) + "(.*)", "$1".join([first, *others]), row.status), [row])
+    first, *others = row.target.split(SPLAT)
+    location = substituted(first, [("$1", text) for text in others])
+    return _Fold(_route(spellings(row.source[:-1]) + "(.*)", location, row.status), [row])
 
 
 def _folded(rows: Sequence[Mapping]) -> Iterator[_Fold]:

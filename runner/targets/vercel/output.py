@@ -23,9 +23,12 @@ def assemble(release: Release, site_dir: Path, folder: Path, root_directory: str
     """`root_directory` is the project's setting: the CLI insists on it, and reads vercel.json there."""
     layout = read_layout(release, site_dir)
     output = folder / OUTPUT
-    _copy_site(release, site_dir, output if release.serving.prebuilt else output / STATIC)
+    static = output / STATIC / release.serving.base[1:]
+    _copy_site(release, site_dir, output if release.serving.prebuilt else static)
+    for copy, name in layout.copies.items():
+        _write(output / STATIC / copy, (static / name).read_bytes())
     _write(output / CONFIG, canonical(layout.config))
-    _write(output / STATIC / MARKER_PATH[1:], marker_bytes(release.id))
+    _write(static / MARKER_PATH[1:], marker_bytes(release.id))
     root = folder / root_directory
     root.mkdir(parents=True, exist_ok=True)
     if layout.bulk:
