@@ -16,7 +16,7 @@ from runner.guard.scanner import Scanner, Source
 from runner.guard.walk import walk
 from runner.model.config import Config
 from runner.model.config.guard import GuardConfig
-from runner.model.release import Release
+from runner.model.release import Mapping, Release
 from runner.system.parallel import FEW_ITEMS
 from runner.system.secrets import known_secrets
 
@@ -45,9 +45,11 @@ class Guard:
 
         scanner = Scanner(self._rules())
         findings = scanner.files(sources, few=0 if size > _WORTH_A_FORK_BYTES else FEW_ITEMS)
-        table = config.mappings.file or config.file
+        table = next(iter(config.mappings.file), config.file)
         shown = _label(table.parent, config.folder, "mappings") + table.name
-        findings += scanner.redirects(release.mappings, shown, _lines(table))
+        findings += scanner.redirects(
+            [*release.mappings, *_as_rows(release)], shown, _lines(table) if config.mappings.file else ()
+        )
         verdict = self._judge(findings)
         verdict.notes += [run_advisory(advisory, config.folder) for advisory in self._settings.advisory]
         return verdict
@@ -111,6 +113,13 @@ class Guard:
                     f"guard.allow names the unknown kind {exception.kind!r}",
                     f"give the kind as a finding spells it; the nearest is {nearest!r}",
                 )
+
+
+def _as_rows(release: Release) -> Iterator[Mapping]:
+    """Visitors get the targets of rules and the values of headers too."""
+    yield from (Mapping(rule.name, rule.target, rule.status) for rule in release.rules)
+    for rule in release.headers:
+        yield from (Mapping(rule.name, f"{name}: {value}", 200) for name, value in rule.headers)
 
 
 def _lines(file: Path) -> Iterator[str]:

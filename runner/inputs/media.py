@@ -10,7 +10,7 @@ from runner.inputs.redirects.addresses import Addresses, BadRule
 from runner.inputs.trees import Hashed
 from runner.model.config import Config
 from runner.model.config.stores import MediaConfig
-from runner.model.release import MARKER_PATH, Mapping, MediaObject, Tree, digest
+from runner.model.release import MARKER_PATH, Mapping, MediaObject, Serving, Tree, digest
 from runner.model.text import one_line
 
 HASH_IN_KEY = 16
@@ -49,7 +49,7 @@ def site_path_mappings(config: Config, objects: tuple[MediaObject, ...], notes: 
         return []
     place = config.place("media", "site_path")
     try:
-        prefix = Addresses(config.site.live_url, notes).source(media.site_path or "/").rstrip("/")
+        prefix = Addresses(config.site.live_url, notes, Serving()).source(media.site_path or "/").rstrip("/")
     except BadRule as error:
         raise BadInput(f"{place}: media.site_path: {error.cause}", "write a path such as /assets") from None
     if prefix.endswith("*"):

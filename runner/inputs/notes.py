@@ -4,7 +4,9 @@ from collections import defaultdict
 
 from runner.model.text import one_line, some
 
+SET_ASIDE = "Rules set aside"
 _LONGEST = 100
+_MOST_SET_ASIDE_SHOWN = 10
 
 
 def brief(text: str) -> str:
@@ -18,8 +20,15 @@ class Notes:
     def add(self, kind: str, case: str) -> None:
         self._cases[kind].add(case)
 
+    def whole(self) -> dict[str, list[str]]:
+        return {kind: sorted(cases) for kind, cases in sorted(self._cases.items())}
+
     def lines(self) -> list[str]:
         return [
-            f"{kind} ({len(cases):,}): {some([brief(case) for case in sorted(cases)])}"
-            for kind, cases in sorted(self._cases.items())
+            f"{kind} ({len(cases):,}): {some([brief(case) for case in cases], _most_shown(kind))}"
+            for kind, cases in self.whole().items()
         ]
+
+
+def _most_shown(kind: str) -> int:
+    return _MOST_SET_ASIDE_SHOWN if kind.startswith(SET_ASIDE) else 3

@@ -5,7 +5,7 @@ import os
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -14,11 +14,11 @@ from runner.errors import BadInput, RunnerError, collect, raise_all
 from runner.inputs.folders import check_folder
 from runner.inputs.media import media_objects, site_path_mappings
 from runner.inputs.notes import Notes, brief
-from runner.inputs.redirects import read_mappings
+from runner.inputs.redirects import with_routing
 from runner.inputs.trees import Hashed, read_tree
 from runner.model.config import Config
 from runner.model.release import MARKER_PATH, Mapping, MediaObject, Release, Serving, StepCommands, Tree
-from runner.model.routing import STATIC, RedirectTable, page_paths
+from runner.model.routing import STATIC, Router, page_paths
 
 _LARGEST_BUILD_CONFIG = 64 << 20
 
@@ -27,6 +27,7 @@ _LARGEST_BUILD_CONFIG = 64 << 20
 class Inputs:
     release: Release
     notes: list[str]  # canonical lines for HOLD-1
+    whole_notes: dict[str, list[str]] = field(default_factory=dict)  # every case of each line
 
 
 def read_release(config: Config) -> Inputs:
@@ -35,22 +36,23 @@ def read_release(config: Config) -> Inputs:
     notes = Notes()
     media: tuple[MediaObject, ...] = ()
     derived: list[Mapping] = []
+    site: Tree = {}
+    serving = Serving(aliases=tuple(sorted(set(config.site.aliases))))
     with collect(errors):
-        site, serving = _read_site(config, notes)
+        site, serving = _read_site(config, serving, notes)
     with collect(errors):
         if config.media:
             media = media_objects(config.media, _read_folder(config, "media", config.media.dir, notes))
     with collect(errors):
         derived = site_path_mappings(config, media, notes)
+    steps = tuple(StepCommands(step.name, tuple(step.command), tuple(step.check)) for step in config.steps)
     with collect(errors):
-        mappings = read_mappings(config, derived, notes)
+        release = with_routing(config, Release(site, media, (), serving, steps), derived, notes)
     raise_all(errors)
 
-    steps = tuple(StepCommands(step.name, tuple(step.command), tuple(step.check)) for step in config.steps)
-    release = Release(site, media, mappings, serving, steps)
     _note_hidden_files(release, notes)
     _note_outdated_media_urls(config, release, notes)
-    return Inputs(release, notes.lines())
+    return Inputs(release, notes.lines(), notes.whole())
 
 
 def _read_folder(config: Config, section: str, folder: Path, notes: Notes) -> Hashed:
@@ -58,13 +60,13 @@ def _read_folder(config: Config, section: str, folder: Path, notes: Notes) -> Ha
     hashed = read_tree(folder, config.shown(folder), with_md5=section == "media")
     for path in hashed.left_out:
         notes.add(f"Left out of the {section} as clutter", path)
-    for path in hashed.tree:
+    for path in hashed.tree if section == "media" else ():  # the site answers to both spellings
         if not unicodedata.is_normalized("NFC", path):
             notes.add(f"Names in the {section} with decomposed accents, which a typed link will miss", path)
     return hashed
 
 
-def _read_site(config: Config, notes: Notes) -> tuple[Tree, Serving]:
+def _read_site(config: Config, serving: Serving, notes: Notes) -> tuple[Tree, Serving]:
     site = config.site
     tree = _read_folder(config, "site", site.dir, notes).tree
     if not tree:
@@ -75,10 +77,14 @@ def _read_site(config: Config, notes: Notes) -> tuple[Tree, Serving]:
     built = _build_output_config(site.dir, tree)
     if built:  # `vercel build` keeps its timings there, which would make every build another release
         tree = {name: file for name, file in tree.items() if not name.startswith("diagnostics/")}
-    serving = Serving(site.clean_urls, site.not_found, site.fallback, bool(built), _renamed_files(built))
+    serving = serving._replace(
+        clean_urls=site.clean_urls,
+        not_found=site.not_found,
+        fallback=site.fallback,
+        prebuilt=bool(built),
+        renamed=_renamed_files(built),
+    )
     raise_all(_serving_errors(config, tree, serving))
-    if "_redirects" in tree and config.mappings.file is None:
-        notes.add("Served as a plain file and not read, since mappings.file is not set", "_redirects")
     return tree, serving
 
 
@@ -120,10 +126,11 @@ def _serving_errors(config: Config, tree: Tree, serving: Serving) -> Iterator[Ba
 
 
 def _note_hidden_files(release: Release, notes: Notes) -> None:
-    if release.mappings:
-        table = RedirectTable(release.mappings)
-        for path in filter(table.match, page_paths(release)):
-            notes.add("Files that a redirect hides", path)
+    if release.mappings or release.rules:
+        served = {name for _, name in Router(release).pages()}
+        for path, name in page_paths(release).items():
+            if name not in served:
+                notes.add("Files that a redirect hides", path)
 
 
 def _note_outdated_media_urls(config: Config, release: Release, notes: Notes) -> None:

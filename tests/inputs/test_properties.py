@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 
 from runner.errors import RunnerError
 from runner.inputs.config import load_config
-from runner.inputs.notes import Notes
+from runner.inputs.notes import SET_ASIDE, Notes
 from runner.inputs.places import json_places, toml_places
-from runner.inputs.redirects import read_mappings
+from runner.inputs.redirects import with_routing
+from runner.model.release import Release
 from runner.model.spelling import encode_url
 from tests.inputs.projects import MEDIA, RELEASE_TOML, project
 
@@ -42,8 +43,13 @@ def read(tmp_path_factory):
     }
 
     def read(name, text):
-        configs[name].mappings.file.write_bytes(text.encode())
-        return {row.source: (row.target, row.status) for row in read_mappings(configs[name], [], Notes())}
+        """Each rule that is served, with its target and status. One that is set aside has none."""
+        configs[name].mappings.file[0].write_bytes(text.encode())
+        notes = Notes()
+        release = with_routing(configs[name], Release({}), [], notes)
+        rows = {row.source: (row.target, row.status) for row in release.mappings}
+        rows |= {rule.pattern[0].rstrip("/") or "/": (rule.target, rule.status) for rule in release.rules}
+        return rows or ({"/": ("/", 0)} if any(kind.startswith(SET_ASIDE) for kind in notes.whole()) else {})
 
     return read
 

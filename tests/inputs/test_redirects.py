@@ -169,17 +169,12 @@ https://www.example.org/f /g
 
 def test_redirects_file_refuses_by_line_what_it_cannot_honour(tmp_path):
     rules = {
-        "/app/* /index.html 200": "rewrite",
+        "/app/* https://app.example/ 200": "proxy",
         "/ /de 302 Language=de": "condition Language",
-        "/store id=:id /blog/:id 301": "condition id",
-        "https://old.example/* /:splat 301!": "another host",
-        "/news/:year/:slug /blog/:slug": "pattern",
-        "/a#part /b": "#fragment",
         "/my page /b": "%20",
         "/c": "target is missing",
         "/d 301": "target is missing",
-        "/gone /404.html 404": "site.not_found",
-        "/docs/a /b": "never applies, since /docs/* on line 1",
+        "/gone /403.html 403": "status 403",
     }
     found = errors_of(tmp_path, "_redirects", "\n".join(["/docs/* /manual/:splat", *rules]))
     assert_refusals(found, *((f"_redirects:{line}", phrase) for line, phrase in enumerate(rules.values(), 2)))
@@ -209,13 +204,13 @@ def test_vercel_json(tmp_path):
 def test_vercel_json_refuses_by_line_what_it_cannot_honour(tmp_path):
     text = vercel_json(
         {"source": "/a", "destination": "/b", "has": [{"type": "host", "value": "a.example"}]},
-        {"source": "/post/:id", "destination": "/p/:id"},
-        {"source": "/(en|de)/c", "destination": "/c"},
+        {"source": "/post/:", "destination": "/p/"},
+        {"source": "/(en|de/c", "destination": "/c"},
         {"source": "/d", "destination": "/e", "permanant": True},
         {"source": "/f"},
         {"source": "/g", "destination": "/h", "permanent": "false"},
         "/i",
-        rewrites=[{"source": "/j", "destination": "/k"}],
+        routes=[{"src": "/j", "dest": "/k"}],
     )
     phrases = [
         "condition",
@@ -229,7 +224,7 @@ def test_vercel_json_refuses_by_line_what_it_cannot_honour(tmp_path):
     assert_refusals(
         errors_of(tmp_path, "vercel.json", text),
         *((f"vercel.json:{line}", phrase) for line, phrase in enumerate(phrases, 2)),
-        ("vercel.json:10", "rewrites cannot be honoured"),
+        ("vercel.json:10", "routes cannot be honoured"),
     )
 
 

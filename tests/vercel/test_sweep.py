@@ -107,9 +107,7 @@ class Site:
     def require_clean_sweep(self, *arguments, **others):
         report = self.sweep(*arguments, **others)
         # Not `failures`: that leaves out what fails on live too.
-        assert [
-            one for one in report.findings if not one.target.endswith("*") and one.outcome != "noted"
-        ] == []
+        assert [one for one in report.findings if not one.target.endswith("*")] == []
         assert report.failures == report.unknown == []
         assert report.counts[Kind.MAPPING] >= len(self.release.mappings)
         return report

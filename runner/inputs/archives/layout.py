@@ -32,7 +32,7 @@ class Description(BaseModel):
 def redirect_files(config: Config) -> dict[Path, str]:
     """Each file that [mappings] names, with its name in the archive."""
     names = {}
-    for number, file in enumerate(filter(None, [config.mappings.file]), 1):
+    for number, file in enumerate(config.mappings.file, 1):
         if file.is_relative_to(config.site.dir):
             names[file] = f"{SITE}/{file.relative_to(config.site.dir)}"
         else:
@@ -46,6 +46,6 @@ def with_inputs_from(folder: Path, config: Config) -> Config:
     tables = {
         "site": config.site.model_copy(update={"dir": folder / SITE, "build": None}),
         "media": config.media and config.media.model_copy(update={"dir": folder / MEDIA}),
-        "mappings": config.mappings.model_copy(update={"file": files[0] if files else None}),
+        "mappings": config.mappings.model_copy(update={"file": files}),
     }
     return config.model_copy(update=tables)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 
 from runner.inputs.notes import brief
-from runner.inputs.redirects.addresses import BadRule, trimmed
+from runner.inputs.redirects.addresses import BadRule, CannotHonour, trimmed
 from runner.inputs.redirects.csv_columns import Columns, columns_named
 from runner.inputs.redirects.rules import Rules, is_status, status_of
 
@@ -31,10 +31,8 @@ def parse(lines: list[str], rules: Rules) -> None:
     try:
         for number, cells in _rows(lines, delimiter):
             if number >= start and not _is_aside(cells, columns):
-                try:
-                    _add(number, cells, columns, rules)
-                except BadRule as error:
-                    rules.refuse(number, error.cause, error.remedy)
+                with rules.reading(number, _cell(cells, columns.source), _cell(cells, columns.target)):
+                    _add(cells, columns, rules)
     except _Unreadable as error:
         rules.refuse(
             error.args[0], "a quote opens here and is not closed", 'close it; write a literal " as ""'
@@ -123,7 +121,7 @@ def _cell(cells: list[str], index: int | None) -> str:
     return cells[index] if index is not None and index < len(cells) else ""
 
 
-def _add(number: int, cells: list[str], columns: Columns, rules: Rules) -> None:
+def _add(cells: list[str], columns: Columns, rules: Rules) -> None:
     source, target = _cell(cells, columns.source), _cell(cells, columns.target)
     if not target and any(map(_is_address, source.split()[1:])):
         raise BadRule(
@@ -132,8 +130,8 @@ def _add(number: int, cells: list[str], columns: Columns, rules: Rules) -> None:
         )
     for index, name in columns.conditions:
         if _cell(cells, index).lower() not in ("", *_FALSE):
-            raise BadRule(f"the column {brief(name)} cannot be honoured", "clear it, or remove the rule")
-    rules.add(number, source, target, _status(cells, columns))
+            raise CannotHonour(f"the column {brief(name)} cannot be honoured", "clear it")
+    rules.add_row(source, target, _status(cells, columns))
 
 
 def _status(cells: list[str], columns: Columns) -> int:

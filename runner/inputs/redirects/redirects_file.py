@@ -1,55 +1,53 @@
-"""`_redirects`, as Netlify and Cloudflare Pages read it: SOURCE TARGET [STATUS], and the first match wins."""
+"""`_redirects`, as Netlify and Cloudflare Pages read it: SOURCE [NAME=VALUE...] TARGET [STATUS]."""
 
+import re
 from itertools import takewhile
 
 from runner.inputs.notes import brief
-from runner.inputs.redirects.addresses import BadRule, trimmed
-from runner.inputs.redirects.rules import Rules, is_status, status_of
+from runner.inputs.redirects import netlify
+from runner.inputs.redirects.addresses import Unreadable, trimmed
+from runner.inputs.redirects.rules import Rules, is_status
+from runner.model.release import Mapping
+from runner.model.routing import RedirectTable, twin_of
 
-DEFAULT_STATUS = 301
+_PAIR = re.compile(r"[^/?=]+=")
 
 
 def parse(lines: list[str], rules: Rules) -> None:
+    first = len(rules.entries)
     for number, line in enumerate(lines, 1):
         words = list(takewhile(lambda word: not word.startswith("#"), trimmed(line).split()))
         if words:
-            try:
-                _add(number, words, rules)
-            except BadRule as error:
-                rules.refuse(number, error.cause, error.remedy)
-    _note_slashes(rules)
+            _add(number, words, rules)
+    if not rules.settings.like_old_host and rules.settings.old_host == "netlify":
+        _note_slashes([one.item for one in rules.entries[first:] if isinstance(one.item, Mapping)], rules)
 
 
 def _add(number: int, words: list[str], rules: Rules) -> None:
     source, *rest = words
-    _refuse_conditions(rest)
-    if len(rest) == 1 and is_status(rest[0]):
-        status_of(rest.pop())
-    if len(rest) > 2 or (len(rest) == 2 and not rest[1][0].isdigit()):
-        raise BadRule(
-            f"expected SOURCE TARGET [STATUS], but found {brief(' '.join(rest[1:]))} after the target",
-            "write a space in an address as %20, and start a comment with #",
+    pairs = list(takewhile(_PAIR.match, rest))
+    rest = rest[len(pairs) :]
+    target = rest.pop(0) if rest and not is_status(rest[0]) else ""
+    status = rest.pop(0) if rest and rest[0][0].isdigit() else ""
+    with rules.reading(number, source, target):
+        netlify.refuse_conditions(
+            rules, source, [word.partition("=")[0] for word in rest if _PAIR.match(word)]
         )
-    status = status_of(rest[1]) if len(rest) == 2 else DEFAULT_STATUS
-    rules.add(number, source, rest[0] if rest else "", status, first_wins=True)
-    if len(rest) == 1:
-        rules.notes.add("Rules with no status, given Netlify's 301 (Cloudflare Pages gives 302)", source)
-
-
-def _note_slashes(rules: Rules) -> None:
-    for source, mapping in rules.mappings.items():
-        twin = source.removesuffix("*")[:-1] if source.endswith(("/", "/*")) else source + "/"
-        is_file = "." in source.rpartition("/")[2]
-        if twin and not is_file and twin != mapping.target and not rules.matches(twin):
-            rules.notes.add("Paths with no redirect here, which Netlify matches by ignoring a final /", twin)
-
-
-def _refuse_conditions(words: list[str]) -> None:
-    """Such as `id=:id` before the target, or `Country=nz` after it."""
-    for word in words:
-        name, equals, _ = word.partition("=")
-        if equals and not any(char in name for char in "/?"):
-            raise BadRule(
-                f"the condition {brief(name)}=... cannot be honoured",
-                "remove the condition to redirect every request for the path, or remove the rule",
+        if rest:
+            raise Unreadable(
+                f"expected SOURCE TARGET [STATUS], but found {brief(' '.join(rest))} after the target",
+                "write a space in an address as %20, and start a comment with #",
             )
+        if not target and not (status and source.endswith("/*")):
+            raise Unreadable("the target is missing", "add it, or remove the rule")
+        netlify.add_rule(rules, source, target, status, dict(pair.split("=", 1) for pair in pairs))
+        if not status and "old_host" not in rules.settings.model_fields_set:
+            rules.notes.add("Rules with no status, given Netlify's 301 (Cloudflare Pages gives 302)", source)
+
+
+def _note_slashes(rows: list[Mapping], rules: Rules) -> None:
+    table = RedirectTable(rows)
+    for row in rows:
+        twin, is_file = twin_of(row.source), "." in row.source.rpartition("/")[2]
+        if twin and not is_file and twin != row.target and not table.match(twin):
+            rules.notes.add("Paths with no redirect here, which Netlify matches by ignoring a final /", twin)

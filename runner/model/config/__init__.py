@@ -18,7 +18,7 @@ from pydantic import (
 from runner.model.config.cloudflare import CloudflareConfig
 from runner.model.config.defaults import Default, left_unset, with_default
 from runner.model.config.deploy import DeploySettings
-from runner.model.config.fields import Command, LocalPath, Name, Origin, Section, SiteFile
+from runner.model.config.fields import Command, Host, LocalPath, Name, Origin, Section, SiteFile
 from runner.model.config.gates import GatesConfig
 from runner.model.config.guard import GuardConfig
 from runner.model.config.notify import TelegramConfig, WebhookConfig
@@ -48,6 +48,7 @@ def _moment(value: object) -> datetime:
 class SiteConfig(Section):
     dir: LocalPath
     live_url: Origin
+    aliases: list[Host] = Field(default_factory=list)
     build: Command | None = None
     build_timeout: float = Field(3600, gt=0)
     clean_urls: bool = False

@@ -26,6 +26,13 @@ FORMAT_2_DEFAULTS = (
         True,
         "A lasting 503 or refused connections after the switch, where live answered before, roll back.",
     ),
+    Default(
+        "mappings.like_old_host",
+        True,
+        "A redirect file means what it meant on Netlify or Vercel: a file beats an unforced rule, and so on.",
+    ),
+    Default("mappings.build_redirects", True, "A `_redirects` in the build is applied, and not published."),
+    Default("mappings.build_headers", True, "A `_headers` in the build is applied, and not published."),
 )
 
 

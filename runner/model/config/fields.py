@@ -41,6 +41,17 @@ def _origin(url: str) -> str:
     return url
 
 
+def _host(typed: str) -> str:
+    """Servers tell hosts apart by name alone, so a scheme and a port are dropped."""
+    try:
+        parts = urlsplit(typed.strip() if "//" in typed else f"//{typed.strip()}")
+        if not parts.path.strip("/") and not parts.query and not parts.username:
+            return ascii_host(parts.hostname or "")
+    except ValueError:
+        pass
+    raise ValueError("must be a host name such as old.example.org")
+
+
 def _file_of_site(name: str) -> str:
     return posixpath.normpath(name).lstrip("/")
 
@@ -50,6 +61,7 @@ Identifier = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]  # o
 LocalPath = Annotated[Path, AfterValidator(_beside_file)]
 Url = Annotated[str, AfterValidator(_base_url)]
 Origin = Annotated[Url, AfterValidator(_origin)]
+Host = Annotated[str, AfterValidator(_host)]
 SiteFile = Annotated[str, Field(min_length=1), AfterValidator(_file_of_site)]
 Command = Annotated[list[str], Field(min_length=1)]
 Reason = Annotated[str, Field(pattern=r"\S")]

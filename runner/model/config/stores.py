@@ -5,6 +5,7 @@ from urllib.parse import unquote
 from pydantic import AfterValidator, Field, model_validator
 
 from runner.model.config.fields import LocalPath, Section, Url
+from runner.model.config.redirects import RedirectsConfig
 
 S3 = "s3://"
 SQLITE = "sqlite:///"
@@ -67,8 +68,7 @@ class MediaConfig(Section):
         return self
 
 
-class MappingsConfig(Section):
-    file: LocalPath | None = None
+class MappingsConfig(RedirectsConfig):
     store: Annotated[str, AfterValidator(_database)] = "sqlite:///mappings.db"
     allow_changes: bool = False
 
