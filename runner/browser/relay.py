@@ -133,10 +133,14 @@ class Relay:
             await response.aclose()
 
     def _headers_for_the_browser(self, response: httpx.Response, server: Endpoint) -> list[bytes]:
-        own, lines = f"{server.url}/".encode(), []
+        # A server writes its own port into a redirect, with the name that it was asked by.
+        own = urlsplit(server.url)
+        origins = (server.url, f"{own.scheme}://{urlsplit(server.asked_as).hostname}:{own.port}")
+        lines = []
         for name, value in response.headers.raw:
-            if name.lower() == b"location" and value.startswith(own):
-                value = f"{self.live.url}/".encode() + value.removeprefix(own)
+            for origin in origins if name.lower() == b"location" else ():
+                if value.startswith(f"{origin}/".encode()):
+                    value = self.live.url.encode() + value.removeprefix(origin.encode())
             if name.lower() not in _OF_THE_WIRE:
                 lines.append(name + b": " + value)
         return lines
@@ -147,4 +151,5 @@ def _request_to(server: Endpoint, request: dict[str, Any], url: SplitResult) -> 
     headers.update({"Accept-Encoding": "gzip", **server.headers})
     body = b"".join(base64.b64decode(part.get("bytes", "")) for part in request.get("postDataEntries", []))
     target = server.url + url._replace(scheme="", netloc="").geturl()
-    return httpx.Request(request["method"], target, headers=headers, content=body)
+    tls = {"sni_hostname": urlsplit(server.asked_as).hostname} if server.asked_as else {}
+    return httpx.Request(request["method"], target, headers=headers, content=body, extensions=tls)

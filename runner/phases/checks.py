@@ -26,7 +26,7 @@ from runner.model.plan import Plan
 from runner.model.spelling import PLACEHOLDER
 from runner.model.text import listed
 from runner.notify.opening import check_notifiers
-from runner.phases import candidate, mappings, steps, upload
+from runner.phases import candidate, mappings, steps, upload, wiring
 from runner.phases.prepared import Prepared
 from runner.phases.progress import Progress
 from runner.records.checking import check_audit
@@ -183,6 +183,7 @@ def _check(
             with collect(errors):
                 is_done(step, config.folder)
     _check_host(workspace, errors)
+    errors += wiring.wiring_errors(workspace)
     with collect(errors):
         keep = read_keep(config.verify.keep, config.site.live_url)
         prepared = prepared and replace(prepared, keep=keep)

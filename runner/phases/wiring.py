@@ -1,0 +1,22 @@
+"""The startup checks that try the setup itself, so that none of its faults costs an approval."""
+
+from runner.errors import RunnerError, collect
+from runner.gates import signatures
+from runner.gates.rules import rules_for
+from runner.inputs.policy import load_policy
+from runner.install import host
+from runner.model.wiring import Wired
+from runner.verify.wiring import try_servers
+from runner.workspace import Workspace
+
+
+def wiring_errors(workspace: Workspace) -> list[RunnerError]:
+    config, paths = workspace.config, workspace.paths
+    errors = host.unwritable_folders({"[paths] state": paths.state, "[paths] evidence": paths.evidence})
+    with collect(errors):
+        errors += host.unusable_keys(rules_for(config, load_policy()).signers or {}, signatures.PROGRAM)
+    with collect(errors):
+        wirings = workspace.target.wiring() if isinstance(workspace.target, Wired) else []
+        others = [config.site.live_url, *([config.media.public_url] if config.media else [])]
+        errors += try_servers(config.verify, wirings, others)
+    return errors
