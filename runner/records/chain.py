@@ -14,6 +14,7 @@ FORMAT = 1
 LOG = "audit.jsonl"
 HEAD = "audit.head"
 PENDING = ".pending-"
+BULKY = ("plan.json", "sweep.json")  # kept files that grow with the site, and so may expire
 KEPT_NAME = re.compile(r"[^.].*\.[0-9a-f]{16}(\.\w+)?")
 
 Event = dict[str, Any]

@@ -43,6 +43,7 @@ def check_audit(
             if kept_files:
                 problems += files.check(line.event)
         result.problems += (f"{place}: {one_line(problem)}" for problem in problems)
+    result.problems += map(one_line, files.missing_bulky_files())
     result.events, result.head = len(result.hashes), head.hash
     if witnesses:
         result.problems += map(one_line, witnesses.check(result.hashes, head, torn, files))
@@ -82,13 +83,21 @@ class _KeptFiles:
         self.seals: set[str] = set()
         self._holds: dict[tuple[str, str], object] = {}  # the hash on show, by release and gate
         self._began_in_mid_run = False
+        self._missing: dict[Path, int] = {}  # bulky files, and the last event that names each
+        self._expired_before = 0
+
+    def missing_bulky_files(self) -> Iterator[str]:
+        """Known only at the end, since a later event may say that they have expired."""
+        return (f"{path} is missing" for path, seq in self._missing.items() if seq >= self._expired_before)
 
     def check(self, event: Event) -> Iterator[str]:
         paths = chain.kept_paths(self._folder, event)
         for name, path in paths.items():
-            if path not in self.paths:
-                self.paths.add(path)
+            if name in chain.BULKY and not path.exists() and chain.read_kept(path) is None:
+                self._missing[path] = event["seq"]
+            elif path not in self.paths:
                 yield from _check_file(path, event["files"][name])
+            self.paths.add(path)
         gate = (event["release"], str(event.get("gate")))
         match event["event"]:
             case "seal":
@@ -99,6 +108,8 @@ class _KeptFiles:
                     yield f"no HOLD-{gate[1]} with the recorded hash was kept"
             case "approval":
                 yield from self._check_gate(event, gate, paths)
+            case "expired" if isinstance(event.get("before"), int):
+                self._expired_before = max(self._expired_before, min(event["before"], event["seq"]))
             case "lost":
                 self._began_in_mid_run = True
             case "start" if event.get("command") == "run":
