@@ -26,7 +26,7 @@ from runner.model.plan import Plan
 from runner.model.spelling import PLACEHOLDER
 from runner.model.text import listed
 from runner.notify.opening import check_notifiers
-from runner.phases import candidate, mappings, steps, upload, wiring
+from runner.phases import candidate, mappings, promotion, steps, upload, wiring
 from runner.phases.prepared import Prepared
 from runner.phases.progress import Progress
 from runner.records.checking import check_audit
@@ -56,7 +56,7 @@ class _Draft(NamedTuple):
 
 
 def check_for_a_start(workspace: Workspace, progress: Progress, *, may_build: bool) -> Prepared:
-    """Writes nothing but a build."""
+    """Writes nothing but a build, and a note that staging had these files."""
     errors: Errors = []
     observed, draft = _observe(workspace, errors), None
     with collect(errors):
@@ -72,6 +72,7 @@ def check_for_a_start(workspace: Workspace, progress: Progress, *, may_build: bo
         return draft.prepared
     prepared = _check(workspace, progress, observed, draft, errors)
     assert prepared is not None
+    promotion.remember_promotion(workspace, prepared.plan)
     if prepared.needs_seal or prepared.plan.comparison is None:  # the second: a seal of an older version
         from runner.phases.reviews import ready_for_review
 
@@ -232,6 +233,8 @@ def _check_release(
         with collect(errors):
             concerns = _inspect_files(workspace, plan) + evidence.retargeting(plan)
             errors += concerns.blocks
+        with collect(errors):
+            concerns += promotion.check_promotion(workspace, plan)
     if draft.knows_steps:
         with collect(errors):
             steps.survey(workspace.config, plan, progress, command)

@@ -11,7 +11,7 @@ from runner.model.actions import Verdict, Watch
 from runner.model.deployment import Deployment, Endpoint
 from runner.model.ledger import Ledger, Move
 from runner.model.release import File, Release
-from runner.phases import sweeps
+from runner.phases import sweeps, trials
 from runner.phases.purge import try_to_purge
 from runner.phases.reporting import Reporter
 from runner.system import console, stopping, systemd
@@ -69,6 +69,8 @@ class LiveChecks:
         report = sweep(job)
         if report.failures or report.unknown:
             sweeps.publish(self._reporter, "watch", report)
+        if not report.failures and (fault := trials.watch_live(self._config, endpoint, job.release.id)):
+            return Verdict("failed", fault.cause, fault.remedy)
         return _verdict(report)
 
     def _sweep(self, move: Move, server: str | None, ledger: Ledger) -> Verdict:

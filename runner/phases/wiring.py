@@ -6,6 +6,7 @@ from runner.gates.rules import rules_for
 from runner.inputs.policy import load_policy
 from runner.install import host
 from runner.model.wiring import Wired
+from runner.own_checks.running import missing_programs
 from runner.verify.wiring import try_servers
 from runner.workspace import Workspace
 
@@ -13,10 +14,16 @@ from runner.workspace import Workspace
 def wiring_errors(workspace: Workspace) -> list[RunnerError]:
     config, paths = workspace.config, workspace.paths
     errors = host.unwritable_folders({"[paths] state": paths.state, "[paths] evidence": paths.evidence})
+    errors += missing_programs(config)
     with collect(errors):
         errors += host.unusable_keys(rules_for(config, load_policy()).signers or {}, signatures.PROGRAM)
     with collect(errors):
         wirings = workspace.target.wiring() if isinstance(workspace.target, Wired) else []
         others = [config.site.live_url, *([config.media.public_url] if config.media else [])]
         errors += try_servers(config.verify, wirings, others)
+    if config.browser:
+        from runner.browser.check import require_browser_starts
+
+        with collect(errors):
+            require_browser_starts(config.browser, config.folder)
     return errors

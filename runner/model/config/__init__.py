@@ -15,13 +15,16 @@ from pydantic import (
     model_validator,
 )
 
+from runner.model.config.browser import BrowserConfig
 from runner.model.config.cloudflare import CloudflareConfig
 from runner.model.config.defaults import Default, left_unset, with_default
+from runner.model.config.delivery import PromotionConfig
 from runner.model.config.deploy import DeploySettings
 from runner.model.config.fields import Command, Host, LocalPath, Name, Origin, Section, SiteFile
 from runner.model.config.gates import GatesConfig
 from runner.model.config.guard import GuardConfig
 from runner.model.config.notify import TelegramConfig, WebhookConfig
+from runner.model.config.own_checks import Checks
 from runner.model.config.steps import StepConfig
 from runner.model.config.stores import SQLITE, LedgerConfig, MappingsConfig, MediaConfig
 from runner.model.config.verify import VerifyConfig
@@ -88,6 +91,9 @@ class Config(Section):
     deploy: DeploySettings  # targets/registry.py narrows it to the settings of each target
     cloudflare: CloudflareConfig | None = None
     verify: VerifyConfig = Field(default_factory=VerifyConfig)
+    browser: BrowserConfig | None = None
+    checks: Checks = Field(default_factory=list)
+    promotion: PromotionConfig | None = None
     cutover: CutoverConfig = Field(default_factory=CutoverConfig)
     steps: list[StepConfig] = Field(default_factory=list)
     gates: GatesConfig = Field(default_factory=GatesConfig)
