@@ -38,7 +38,7 @@ class Project:
         self.folder, self.settings, self.env = folder, settings, dict(env or {})
         self.file = folder / "release.toml"
         self.state, self.evidence = (folder / kind / settings["name"] for kind in ("state", "evidence"))
-        self._runners = []
+        self.command, self._runners = COMMAND, []
         self.configure()
 
     def configure(self, **tables):
@@ -67,7 +67,7 @@ class Project:
     def cli(self, verb, *arguments, expect=0, env=None):
         """Run a command on the release file, to its end."""
         done = subprocess.run(
-            [*COMMAND, verb, self.file, *arguments],
+            [*self.command, verb, self.file, *arguments],
             env=self._environment(env),
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -81,10 +81,12 @@ class Project:
     def json(self, verb, *arguments, **options):
         return json.loads(self.cli(verb, "--json", *arguments, **options).stdout)
 
-    def start(self, *arguments, env=None, command=COMMAND):
+    def start(self, *arguments, env=None, command=None):
         log = self.folder / f"run-{len(self._runners)}.log"
         self._runners.append(
-            Runner(self, [*command, "run", self.file, *arguments], self._environment(env), log)
+            Runner(
+                self, [*(command or self.command), "run", self.file, *arguments], self._environment(env), log
+            )
         )
         return self._runners[-1]
 

@@ -29,6 +29,7 @@ class Quirks:
     build_time: int = 1
     build_outcomes: list = field(default_factory=list)  # for the next builds: ERROR or CANCELED
     deploy_moves: set = field(default_factory=set)  # in spite of --skip-domain: domains, pointer, crons
+    names_latest_build: bool = True  # as `targets.production`, whatever became of it
     promotes_once: bool = False  # as its docs have it: what has been live takes only a rollback
     queue_time: int = 0  # a job is answered with 202, and stays out of sight so long
     job_time: int = 1  # until a job moves its first domain; it moves one more with each request
@@ -161,12 +162,13 @@ class Project:
 
     def _project(self, request):
         definitions = self.deployments[self.crons].output.config.get("crons", []) if self.crons else []
+        built = [made.id for made in self.deployments.values() if made.target == "production"]
+        named = built[-1] if built and self.quirks.names_latest_build else self.pointer
         details = self._optional(
             accountId=TEAM,
             rootDirectory=self.quirks.root_directory,
             autoAssignCustomDomains=self.auto_assign,
-            # The latest production deployment, whatever became of it.
-            targets={made.target: {"id": made.id} for made in self.deployments.values() if made.target},
+            targets={"production": {"id": named}} if named else {},
             crons={"deploymentId": self.crons, "definitions": definitions},
             rollingRelease={"target": "production", "stages": []} if self.quirks.rolling_release else None,
             ssoProtection={"deploymentType": "all_except_custom_domains"} if self.quirks.protected else None,

@@ -1,0 +1,170 @@
+"""The two promises, against the real commit 815bf53, which `make setup` installs from this history.
+
+1. What was written against its commands, flags, exit codes, JSON and release.toml keeps working, and the same
+   inputs keep their release ID.
+2. What it stored opens whole, between releases and from each gate.
+"""
+
+import json
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.project import COMMAND, NEW_SITE, OLD_SITE, Project, nginx_project
+from tests.support.servers import REPOSITORY
+from tests.support.vercel import Vercel
+
+EARLIER = [str(REPOSITORY / ".tools/earlier/venv/bin/release-runner")]
+EARLIER_PYTHON = REPOSITORY / ".tools/earlier/venv/bin/python"
+MEDIA = {"a.png": b"\x89PNG one", "b/é c.mp3": b"ID3 two"}
+REDIRECTS = "source,target,status\n/old,/about/,301\n/blog/*,/about/:splat,302\n"
+FLAGS = """
+import json, typer.main
+from runner.cli.app import build_app
+commands = typer.main.get_command(build_app()).commands
+print(json.dumps([[name, o] for name, one in commands.items() for each in one.params for o in each.opts]))
+"""
+
+
+@pytest.fixture(autouse=True)
+def installed():
+    assert EARLIER_PYTHON.exists(), "the earlier version is not installed: run `make setup`"
+
+
+@contextmanager
+def on_nginx(folder):
+    with nginx_project(folder, adopted=False, media=MEDIA, redirects=REDIRECTS) as project:
+        project.command = EARLIER
+        project.cli("adopt", project.write(OLD_SITE, "old"))
+        yield project
+
+
+@contextmanager
+def on_vercel(folder):
+    """Its ledger is in the mapping store, where nginx's is in files."""
+    with Vercel(folder / "vercel", first_site=OLD_SITE) as vercel:
+        vercel.quirks.names_latest_build = False  # the earlier version takes that for a move of live
+        deploy, live_url, secrets = vercel.settings()
+        settings = {"name": "site", "site": {"dir": "dist", "live_url": live_url}, "deploy": deploy}
+        with Project(folder / "project", {**settings, "mappings": {"file": "m.csv"}}, env=secrets) as project:
+            project.write(NEW_SITE, "dist")
+            project.write({"m.csv": REDIRECTS})
+            project.command, project.vercel = EARLIER, vercel
+            yield project
+
+
+def shape(value, path=""):
+    """Each path of a JSON document that has a value, with that value's type."""
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else (("[]", one) for one in value)
+        return {found for key, inner in items for found in shape(inner, f"{path}/{key}")}
+    return set() if value is None else {(path, type(value).__name__)}
+
+
+@pytest.mark.parametrize(("host", "gate"), [*((on_nginx, n) for n in (1, 2, 3, 4)), (on_vercel, 3)])
+def test_a_release_that_waits_at_a_gate_goes_on_with_this_version(folder, host, gate):
+    with host(folder) as project:
+        earlier = project.start()
+        sha256, release = earlier.reach(gate), project.sealed_release()
+        project.command = COMMAND
+        assert project.json("status")["hold"]["sha256"] == sha256
+        project.cli("run", expect=3)  # the two versions share the lock
+        earlier.kill()
+        project.go(gate, sha256)
+        given = {number: project.sha256(number) for number in range(1, gate + 1)}
+
+        runner = project.release()
+
+        # A HOLD whose text has changed costs its approval, and one that has not keeps it.
+        assert runner.approved == [n for n in (1, 2, 3, 4) if project.sha256(n) != given.get(n)]
+        assert project.live_release() == project.sealed_release() == release
+        assert project.live("/old").status == 301
+        assert host is on_nginx or len(project.vercel.deployments_of(release)) == 1
+        if gate == 4:
+            project.cli("rollback")
+            assert project.live().body.decode() == OLD_SITE["index.html"]
+        project.cli("audit")
+
+
+@pytest.mark.parametrize("host", [on_nginx, on_vercel])
+def test_a_site_goes_on_between_releases(folder, host):
+    with host(folder) as project:
+        project.release()
+        first = project.live_release()
+        project.write({"index.html": "<title>Second</title>second"}, "dist")
+        project.release()
+        second = project.live_release()
+        verbs = ["status", "history", "plan", "doctor", "verify"]
+        before = {verb: project.json(verb) for verb in verbs}
+
+        project.command = COMMAND
+        after = {verb: project.json(verb) for verb in verbs}
+        assert {verb: shape(before[verb]) - shape(after[verb]) for verb in verbs} == {v: set() for v in verbs}
+        assert after["plan"]["release"] == second
+        assert [one["release"] for one in after["history"]["releases"]] == [
+            one["release"] for one in before["history"]["releases"]
+        ]
+        assert project.release().approved == [] and project.live_release() == second
+
+        project.write({"index.html": "<title>Third</title>third"}, "dist")
+        assert project.release().approved == [1, 2, 3, 4]
+        project.cli("rollback", "--to", first)
+        assert (project.live_release(), project.live("/old").status) == (first, 301)
+        project.cli("audit")
+        project.cli("report")
+
+
+def test_what_the_earlier_version_rolled_back_does_not_ship_on_its_old_go(folder):
+    with on_nginx(folder) as project:
+        project.release()
+        project.cli("rollback")
+        project.command = COMMAND
+        project.configure(gates={"auto": [1, 2, 3, 4]})
+        assert project.start().next_hold() and project.live_release() is None
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "settings"),
+    [
+        ("m.csv", "\ufeffFrom;To\n/é a;https://x.test/?a=1#b\n/B/;/about/\n", {"site": {"clean_urls": True}}),
+        ("_redirects", "# old\n/a /about/ 302\n/b/* /about/:splat\n", {"site": {"not_found": "a.css"}}),
+        (
+            "vercel.json",
+            '{"redirects": [{"source": "/a/:path*", "destination": "/about/:path*", "permanent": false}]}',
+            {
+                "site": {"fallback": "index.html"},
+                "media": {
+                    "dir": "media",
+                    "store": "out",
+                    "public_url": "http://127.0.0.1:9/m",
+                    "keys": "content",
+                    "site_path": "/assets",
+                },
+                "steps": [{"name": "index", "command": ["true"], "check": ["true"]}],
+            },
+        ),
+    ],
+)
+def test_the_same_inputs_keep_their_release_id(tmp_path, name, text, settings):
+    site = {"dir": "dist", "live_url": "http://127.0.0.1:9"}
+    deploy = {"target": "nginx", "root": "www", "preview_url": "http://127.0.0.1:10", "reload": ["true"]}
+    project = Project(tmp_path, {"name": "site", "site": site, "deploy": deploy, "mappings": {"file": name}})
+    project.configure(**settings)
+    project.write({name: text})
+    project.write({**NEW_SITE, "ü/e\u0301 x.html": "odd name", "empty": ""}, "dist")
+    project.write(MEDIA, "media")
+    now = project.json("plan", "--offline")["release"]
+    project.command = EARLIER
+    assert re.fullmatch("[0-9a-f]{24}", now) and project.json("plan", "--offline")["release"] == now
+
+
+def test_every_command_and_flag_is_still_there(tmp_path):
+    def flags(python):
+        printed = subprocess.check_output([python, "-c", FLAGS], cwd=tmp_path)
+        return set(map(tuple, json.loads(printed)))
+
+    earlier = flags(EARLIER_PYTHON)
+    assert ("rollback", "--to") in earlier and earlier <= flags(sys.executable)
