@@ -75,9 +75,17 @@ def _notifiers(workspace: Workspace) -> list[Notifier]:
             tap, paths.state, config.name, credential(BOT_TOKEN), telegram.users if telegram else ()
         )
 
+    def reviewers() -> list[int]:
+        try:
+            telegram = load_config(config.file).telegram
+        except (RunnerError, OSError):
+            telegram = config.telegram
+        return telegram.users if telegram else []
+
     return open_notifiers(
         config,
         memory=paths.evidence / "notified",
         on_tap=on_tap,
+        reviewers=reviewers,
         blocks=lambda text: workspace.guard.blocks(text),
     )

@@ -13,6 +13,9 @@ from runner.notify.buttons import Press, comes_from, judge, parse
 from runner.notify.posting import Outage, Rejected, Undelivered
 from runner.system import console
 
+# Asked at each press, since release.toml may be edited while a gate waits.
+Reviewers = Callable[[], Collection[int]]
+
 _POLL_SECONDS = 10
 # Telegram holds a call this long, whatever it asks for, if it repeats the offset of a call just before.
 _SHORTEST_POLL_SECONDS = 3
@@ -36,9 +39,7 @@ class _Query:
 
 
 class Listener:
-    def __init__(
-        self, bot: Bot, chat: int | str, users: Collection[int], on_tap: Callable[[Tap], str]
-    ) -> None:
+    def __init__(self, bot: Bot, chat: int | str, users: Reviewers, on_tap: Callable[[Tap], str]) -> None:
         self._bot, self._chat, self._users, self._on_tap = bot, chat, users, on_tap
         self._outage = Outage("Telegram's buttons", "approving by file or command still works")
         self._shown: tuple[Notice, int] | None = None  # with the last gate shown, replaced as one
@@ -168,7 +169,7 @@ class Listener:
         """The answer to a press, or None to keep it for later."""
         assert self._shown
         (notice, reached), press = self._shown, query.press
-        if query.user not in self._users:
+        if query.user not in self._users():
             return _NOT_LISTED.format(query.user)
         if not query.is_from_the_chat:
             return _OTHER_CHAT

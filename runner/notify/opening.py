@@ -1,6 +1,6 @@
 """Opens the notifiers that release.toml names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from runner.errors import RunnerError, collect
@@ -27,14 +27,19 @@ def check_notifiers(config: Config) -> list[RunnerError]:
 
 
 def open_notifiers(
-    config: Config, *, memory: Path, on_tap: Callable[[Tap], str], blocks: Blocks
+    config: Config,
+    *,
+    memory: Path,
+    on_tap: Callable[[Tap], str],
+    blocks: Blocks,
+    reviewers: Callable[[], Collection[int]] | None = None,
 ) -> list[Notifier]:
     """One that lacks its credential is left out, so that the other can announce that refusal."""
     notifiers: list[Notifier] = []
     if config.telegram and (token := credential(BOT_TOKEN)):
         from runner.notify.telegram import Telegram
 
-        notifiers.append(Telegram(config.telegram, token, memory, on_tap, blocks))
+        notifiers.append(Telegram(config.telegram, token, memory, on_tap, blocks, reviewers))
     if config.webhook and (url := config.webhook.url or credential(WEBHOOK_URL)):
         from runner.notify.webhook import Webhook
 

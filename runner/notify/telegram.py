@@ -11,7 +11,7 @@ from runner.notify import wording
 from runner.notify.bot import Bot
 from runner.notify.buttons import keyboard
 from runner.notify.courier import Courier
-from runner.notify.listener import Listener
+from runner.notify.listener import Listener, Reviewers
 from runner.notify.memory import Memory, Told, news_of
 from runner.notify.posting import Outage, Rejected, Unanswered
 from runner.system import console
@@ -31,13 +31,14 @@ class Telegram:
         memory: Path,
         on_tap: Callable[[Tap], str],
         blocks: wording.Blocks,
+        reviewers: Reviewers | None = None,
     ) -> None:
         self._bot, self._chat, self._blocks = Bot(config.api, token), config.chat, blocks
         self._memory = Memory(memory, "telegram", config.chat)
         self._listener = Listener(
             self._bot,
             config.chat,
-            config.users,
+            reviewers or (lambda: config.users),
             lambda tap: wording.screen(on_tap(tap), blocks, _ANSWER_LENGTH),
         )
         self._courier = Courier(self._deliver, Outage("Telegram", "the release goes on"), latest_only=True)

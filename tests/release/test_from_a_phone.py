@@ -117,3 +117,13 @@ def test_a_user_who_is_removed_while_the_gate_waits_opens_nothing(blog, telegram
     (blog.state / "GO-3").write_text(tap_line(Subject("site", 3, sha256), REVIEWER, TOKEN))
     runner.says("a Telegram user who is not listed")
     assert blog.live_release() is None
+
+
+def test_the_reviewers_are_those_listed_at_the_moment_of_the_tap(blog, telegram):
+    runner = blog.start()
+    runner.reach(3)
+    blog.configure(telegram={"users": [STRANGER]}, cutover={"countdown": 0})
+    assert "not a reviewer" in telegram.press("Approve").wait_for_answer()
+    assert telegram.press("Approve", user=STRANGER).wait_for_answer() == "Approved."
+    runner.ended(0)
+    assert blog.events("approval")[2]["by"] == [f"telegram:{STRANGER}"]
