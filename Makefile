@@ -11,6 +11,7 @@ PEERS := .tools/peers/.installed
 VERCEL := tests/vercel-cli/node_modules/.installed
 GENERATORS := .tools/generators/.installed
 OLD_HOSTS := tests/old-hosts/node_modules/.installed
+EARLIER := .tools/earlier/.installed
 TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(GENERATORS)
 
 .PHONY: demo test lint replay soak safeguards bench setup lock
@@ -18,7 +19,7 @@ TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(GENERATORS)
 demo: $(VENV) $(NGINX)
 	python examples/demo/demo.py
 
-test: $(TESTING) $(PEERS)
+test: $(TESTING) $(PEERS) $(EARLIER)
 	pytest -n 3 --dist worksteal $(ARGS)
 
 lint: $(VENV)
@@ -39,7 +40,7 @@ safeguards: $(TESTING)
 bench: $(VENV) $(NGINX) $(SERVERS) $(PEERS)
 	python -m bench $(ARGS)
 
-setup: $(TESTING) $(PEERS)
+setup: $(TESTING) $(PEERS) $(EARLIER)
 
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --generate-hashes --no-header --python-version 3.11 \
@@ -79,4 +80,9 @@ $(GENERATORS): tests/generators/requirements.lock tests/generators/package-lock.
 	$(UV) pip sync --quiet --python $(@D)/python --compile-bytecode --require-hashes $<
 	cp tests/generators/package.json tests/generators/package-lock.json $(@D)
 	cd $(@D) && npm ci --ignore-scripts --no-audit --no-fund --loglevel error
+	touch $@
+
+# The version whose scripts and stored data must keep working.
+$(EARLIER): | $(UV)
+	scripts/install-earlier-version $(UV) $(PYTHON) 815bf53 $(TOOLS)/earlier
 	touch $@

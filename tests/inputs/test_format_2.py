@@ -76,7 +76,7 @@ def test_the_docs_list_the_same_defaults():
 
 
 def test_init_writes_the_newest_format(tmp_path):
-    assert f"\nformat = {defaults.NEWEST_FORMAT} " in release_file(tmp_path)
+    assert f"\nformat = {defaults.NEWEST_FORMAT} " in release_file(tmp_path, None, one_approval=False)
 
 
 def test_no_code_beyond_loading_asks_for_the_format():
