@@ -3,12 +3,10 @@
 Each release passes on what it kept, so the base alone says what all recent releases dropped, and when.
 """
 
-import posixpath
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from runner.model.hashed_names import is_hashed_asset
-from runner.model.release import KeptAsset, Mapping, Release
+from runner.model.release import KeptAsset, Mapping, Release, folders_of
 from runner.model.routing import STATIC, Router, Why, page_paths
 from runner.model.rules import group_count
 from runner.model.text import count, size, some
@@ -34,15 +32,13 @@ def choose(
     }
     if not wanted:
         return {}
-    router, folders = Router(release), {folder for name in release.site for folder in _folders_of(name)}
+    router, folders = Router(release), {folder for name in release.site for folder in folders_of(name)}
     # Of prebuilt output, this leaves out the files of functions.
     paths = page_paths(Release(wanted, serving=release.serving))
     return {
         name: dropped[name]
         for path, name in sorted(paths.items())
-        if _is_free(path, router)
-        and name not in folders
-        and release.site.keys().isdisjoint(_folders_of(name))
+        if _is_free(path, router) and name not in folders and release.site.keys().isdisjoint(folders_of(name))
     }
 
 
@@ -50,7 +46,7 @@ def is_withdrawn(name: str, release: Release) -> bool:
     """A pattern may give the file's name in the site or its URL's path, and may name a folder above it."""
     own = name.removeprefix(STATIC) if release.serving.prebuilt else name
     spellings = {name, own, f"{release.serving.base}/{own}".lstrip("/")}
-    spellings |= {folder for each in spellings for folder in _folders_of(each)}
+    spellings |= {folder for each in spellings for folder in folders_of(each)}
     # Bundlers put brackets in names, as in [slug]-1a2b3c4d.js, so only * and ? are special.
     patterns = [pattern.strip("/").replace("[", "[[]") for pattern in release.withdrawn]
     return any(fnmatchcase(each, pattern) for each in spellings for pattern in patterns)
@@ -78,8 +74,3 @@ def _is_free(path: str, router: Router) -> bool:
     if isinstance(answer.rule, Mapping) or answer.rule is None:
         return answer.why in (Why.MISSING, Why.FALLBACK)
     return not answer.rule.force and answer.status != 410 and group_count(answer.rule.pattern) > 0
-
-
-def _folders_of(name: str) -> Iterator[str]:
-    while name := posixpath.dirname(name):
-        yield name

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -149,6 +150,12 @@ class Release:
             withdrawn=tuple(data.get("withdrawn", ())),
             kept={name: KeptAsset(*asset) for name, asset in data.get("kept", {}).items()},
         )
+
+
+def folders_of(name: str) -> Iterator[str]:
+    """The folders that a file of a tree lies in, innermost first."""
+    while name := name.rpartition("/")[0]:
+        yield name
 
 
 def marker_bytes(release_id: str) -> bytes:

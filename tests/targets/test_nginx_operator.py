@@ -125,6 +125,16 @@ def test_a_rule_gives_one_content_type_but_opens_no_guarded_file(folder):
         assert [get(host.live_url, path).status for path in ("/private/a", "/a.SECRET")] == [403, 403]
 
 
+def test_a_folder_without_an_index_is_left_to_the_operators_location_for_it(folder):
+    with empty_nginx_host(folder, live="location = /tags/ { return 410; }") as host:
+        ship(host, {"tags/a.txt": "", "other/a.txt": ""})
+        assert [get(host.live_url, path).status for path in ("/tags/", "/other/", "/other")] == [
+            410,
+            404,
+            404,
+        ]
+
+
 def test_fallback_answers_no_missing_asset(folder):
     own = "recursive_error_pages on; location /assets/ { try_files $uri =404; }"
     with empty_nginx_host(folder, live=own) as host:

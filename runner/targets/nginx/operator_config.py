@@ -59,6 +59,12 @@ class Surroundings(NamedTuple):
         """The lines that a location would lose if it were given a line of that name."""
         return next(filter(None, (named(block, name) for block in [*self.servers, self.http])), [])
 
+    def exact_paths(self) -> list[str]:
+        """Those of the `location = PATH` blocks."""
+        written = (each.words[1:] for server in self.servers for each in named(server, "location"))
+        locations = ("".join(map(unquoted, words)) for words in written)
+        return sorted({each[1:] for each in locations if each.startswith("=")})
+
     def guarded_locations(self) -> list[Directive]:
         """The locations that restrict who may read them, or that hold one that does."""
         return [each for server in self.servers for each in named(server, "location") if _is_guarded(each)]

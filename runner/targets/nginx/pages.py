@@ -7,7 +7,7 @@ path that has no file, or "-" for nginx's own. $rr_serve is the URI that nginx t
 import re
 from collections.abc import Iterator
 
-from runner.model.release import MARKER_PATH
+from runner.model.release import MARKER_PATH, folders_of
 from runner.model.routing import ASSET_EXTENSIONS, STATUSES, Router, Why, composed_names
 from runner.model.rule_index import path_groups
 from runner.targets.nginx import table
@@ -51,8 +51,7 @@ class Pages:
             *([on_match("$rr_path", _ASSET, "set $rr_page -;")] if self._serving.fallback else []),
             *(self._finding_the_page() if self._has_page_rules else []),
             'set $rr_serve "";',
-            # A folder without index.html is not found, where nginx would forbid it.
-            self._if_disk("-d", "$rr_name", "set $rr_serve $rr_path/index.html;"),
+            *self._folder_without_index(),
             f"if ($rr_file) {{ set $rr_serve {self._uri('$rr_file')}; }}",
             *self._charset.labelling,
             *self._own_types.choosing,
@@ -117,6 +116,17 @@ class Pages:
             yield 'set $rr_ask "";'
             yield on_match("$rr_path", r"^(?<rr_key>[^\t\n]+)\z", f"set $rr_ask {bucket};")
             yield on_match("$rr_ask", table.ROW + r"(?<rr_file>[^\n]*)")
+
+    def _folder_without_index(self) -> Iterator[str]:
+        """It is not found, where nginx would forbid it, unless the operator has a location for that path."""
+        yield self._if_disk("-d", "$rr_name", "set $rr_serve $rr_path/index.html;")
+        paths = self._scope.around.exact_paths() if self._scope.around else []
+        folders = {
+            folder for name in (self._router.release.site if paths else ()) for folder in folders_of(name)
+        }
+        for path in paths:
+            if path == "/" or path.strip("/") in folders:
+                yield f'if ($rr_path = {quoted(self._scope.text(path))}) {{ set $rr_serve ""; }}'
 
     def _typed_names(self) -> Iterator[tuple[str, str]]:
         """For each file with decomposed accents, the paths that people type, and their $rr_file."""
