@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from runner.errors import BadInput, RunnerError, collect
+from runner.errors import BadInput, LeakFound, RunnerError, collect
 from runner.guard import secret_values, site_rules
 from runner.guard.advisory import run_advisory
 from runner.guard.findings import FILE_KINDS, Finding, Verdict, judge
@@ -17,6 +17,7 @@ from runner.guard.walk import walk
 from runner.model.config import Config
 from runner.model.config.guard import GuardConfig
 from runner.model.release import Mapping, Release
+from runner.model.text import some
 from runner.system.parallel import FEW_ITEMS
 from runner.system.secrets import known_secrets
 
@@ -28,12 +29,13 @@ class Guard:
         self._config = config
         self._settings = config.guard if config else GuardConfig()
 
-    def scan_release(self, release: Release) -> Verdict:
+    def scan_release(self, release: Release, kept_dir: Path | None = None) -> Verdict:
         """Scan the sealed bytes of site and media, their names and the redirects; then run the advisories."""
         config = self._config
         assert config is not None
         site, label = f"{config.site.dir}/", _label(config.site.dir, config.folder, "site")
         sources = [Source(site, name, label, file.sha256) for name, file in release.site.items()]
+        sources += [Source(f"{kept_dir}/", name, label, asset.sha256) for name, asset in release.kept.items()]
         size = sum(file.size for file in release.site.values())
         if config.media:
             media, label = f"{config.media.dir}/", _label(config.media.dir, config.folder, "media")
@@ -51,6 +53,13 @@ class Guard:
             [*release.mappings, *_as_rows(release)], shown, _lines(table) if config.mappings.file else ()
         )
         verdict = self._judge(findings)
+        if old := sorted({one.file for one in verdict.findings if one.blocks and one.path in release.kept}):
+            verdict.errors.append(
+                LeakFound(
+                    f"these are not in the build, but are kept for open tabs: {some(old, 10)}",
+                    "to stop serving them, list their URL paths in withdraw under [site], and seal again",
+                )
+            )
         verdict.notes += [run_advisory(advisory, config.folder) for advisory in self._settings.advisory]
         return verdict
 

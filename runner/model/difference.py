@@ -60,6 +60,8 @@ def name_edits(sealed: Release, inputs: Release) -> list[str]:
         lines.append("[site] clean_urls, not_found or fallback, aliases, or the path of live_url")
     lines += _rule_edits("rules", sealed.rules, inputs.rules)
     lines += _rule_edits("header rules", sealed.headers, inputs.headers)
+    if sealed.withdrawn != inputs.withdrawn:
+        lines.append("[site] withdraw")
     if sealed.steps != inputs.steps:
         lines.append("[[steps]]")
     return lines

@@ -37,7 +37,8 @@ def assemble(release: Release, site_dir: Path, folder: Path, root_directory: str
 
 
 def _copy_site(release: Release, site_dir: Path, into: Path) -> None:
-    links = _links(release.site, site_dir.resolve()) if release.serving.prebuilt else {}
+    # With kept assets, `site_dir` only links to the build. Its config.json shows where that really lies.
+    links = _links(release.site, (site_dir / CONFIG).resolve().parent) if release.serving.prebuilt else {}
     linked = {name for names in links.values() for name in names}
     for name, file in release.site.items():
         stopping.safe_point()
