@@ -65,6 +65,11 @@ class Comparison:
     not_compared: dict[str, list[str]] = field(default_factory=dict)  # paths, by the reason
     is_base_known: bool = True
 
+    def __post_init__(self) -> None:
+        # A seal sorts its keys, and the comparison must read the same once it has been through one.
+        for name in ("files", "not_compared"):
+            object.__setattr__(self, name, dict(sorted(getattr(self, name).items())))
+
     @property
     def has_unread_files(self) -> bool:
         """Whether another try might compare more."""

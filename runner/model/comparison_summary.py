@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from runner.model import comparison as kinds
 from runner.model.comparison import CRITICAL, Change, Comparison, Move, NewPage
-from runner.model.edit_text import label, marked, path_shown, places, shown, some_paths
+from runner.model.edit_text import FEW_PAGES, label, marked, path_shown, places, shown, some_paths
 from runner.model.text import count
 
 MOST_LINES = 34
@@ -18,7 +18,6 @@ _HOST = re.compile(
 )
 _RULES = (kinds.PAGE_HEADER, kinds.ROBOTS_FILE, kinds.HEADER_RULE)
 _SITE_WIDE, _CODE = (kinds.REDIRECT, kinds.SETTING), (kinds.CODE, kinds.DATA)
-_FEW_PAGES = 3
 _READ_FIRST = (kinds.ROBOTS_TAG, kinds.TEXT, kinds.TITLE, kinds.CANONICAL)
 
 
@@ -131,8 +130,8 @@ def _sections(found: Comparison) -> list[Section]:
         Section([_new_page(page) for page in found.new_pages], "new page"),
         Section(_moves(found.moves), "move"),
         Section([_gone(page) for page in found.gone_pages], "dropped page"),
-        Section([_line(change) for change in on_pages if change.pages <= _FEW_PAGES], "edit"),
-        Section([_line(change) for change in on_pages if change.pages > _FEW_PAGES], "shared edit"),
+        Section([_line(change) for change in on_pages if change.pages <= FEW_PAGES], "edit"),
+        Section([_line(change) for change in on_pages if change.pages > FEW_PAGES], "shared edit"),
         Section([_line(change) for change in rules], "changed rule"),
         Section([links] if linking else [], "page"),
         Section([_line(change, _LONGEST_WORDS // 2) for change in code], "code edit"),

@@ -10,6 +10,7 @@ _ESCAPED = re.compile(r"\\(?=[-+\]}])|(?<=\[)-|(?<=-)\]|(?<=\{)\+|(?<=\+)\}")
 _BLANKS = re.compile("[\u115f\u1160\u2800\u3164\uffa0]|(?<= ) ")
 MARKED = re.compile(r"\[-(?P<removed>.*?)-\]|\{\+(?P<added>.*?)\+\}")
 _WARNING = re.compile(r"^(?:WARNING:|! [^:\n\x1b]*)", re.MULTILINE)
+FEW_PAGES = 3  # an edit on more pages than this is a shared one
 _LONGEST_PATH = 100
 
 
@@ -42,11 +43,10 @@ def painted(text: str) -> str:
     return _WARNING.sub("\x1b[1;33m\\g<0>\x1b[0m", text)
 
 
-def places(change: Change, most: int = 2) -> str:
-    if change.pages > len(change.places) or change.pages > max(most, 5):
-        examples = ", ".join(map(path_shown, change.places[: most - 1 or 1]))
-        return f"{count(change.pages, 'page')}, such as {examples}"
-    return some_paths(change.places, most)
+def places(change: Change) -> str:
+    if change.pages > FEW_PAGES:
+        return f"{count(change.pages, 'page')}, such as {path_shown(change.places[0])}"
+    return some_paths(change.places, FEW_PAGES)
 
 
 def some_paths(paths: tuple[str, ...] | list[str], most: int = 3) -> str:

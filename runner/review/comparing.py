@@ -105,7 +105,7 @@ class _Comparer:
             gone_pages=tuple(Move(path, "", answers[path][0]) for path in old_names if path not in moves),
             files=files.listing(self._differences.site, self._differences.media, self._bundles),
             markup_only=markup_only,
-            not_compared=dict(sorted(self._not_compared.items())),
+            not_compared=self._not_compared,
         )
 
     def _outlines(self, version: Version, names: Sequence[str], *, skip: bool = False) -> dict[str, Outline]:
@@ -211,15 +211,17 @@ class _Comparer:
         home_path = self._new.path(home_name)
         if home_path in posts or len(posts) > _MOST_PAGES_OF_A_POST:
             posts = {}
-        if posts or len(edited) > _MOST_PAGES_OF_A_POST:
+        if len(edited) > _MOST_PAGES_OF_A_POST:
             edited = set()
         names = [
             name for name in self._new.release.site if name == home_name or self._new.path(name) in edited
         ]
         pages = self._outlines(self._new, list(filter(files.is_page, names)))
         home = pages.get(home_path)
-        about = posts or pages
-        return name_of(about[most_like_a_post(about)], home) if about else ""
+        for about in (posts, pages):
+            if named := {path: page for path, page in about.items() if page.title or page.heading}:
+                return name_of(named[most_like_a_post(named)], home)
+        return ""
 
 
 def _may_forward(version: Version, name: str) -> bool:

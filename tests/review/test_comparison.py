@@ -416,3 +416,24 @@ def test_the_title_names_the_post_and_not_a_longer_page_that_lists_it(tmp_path):
 def test_a_charset_that_browsers_ignore_hides_no_script(tmp_path, trick):
     found = one_page(tmp_path, "", f"<meta charset=utf-7>{trick}<script src=//ads.example/a.js></script>")
     assert summary(found)[1].startswith("! New third-party script")
+
+
+def test_an_edited_page_with_no_title_leaves_the_naming_to_another(tmp_path):
+    old, new = ({"index.html": page(word, "One"), "about/index.html": word * 9} for word in ("Old ", "New "))
+    assert compare_files(tmp_path, old, new).title == "One"
+
+
+def test_a_comparison_reads_the_same_after_it_has_been_through_a_seal(tmp_path):
+    old = {
+        "b.html": "x" * 17_000_000,
+        "c.html": "a",
+        "gone.txt": "a",
+        "a.txt": "a",
+        "assets/a-BX3kq9_a.js": "a",
+    }
+    new = {"b.html": "b", "c.html": "<div>" * 9000, "new.txt": "b", "a.txt": "b", "assets/a-DmR8G06C.js": "b"}
+    found = compare_files(tmp_path, old, new)
+    assert (len(found.files), len(found.not_compared)) == (4, 2)
+    assert hold_lines(Comparison.from_json(json.loads(canonical(found.to_json()))), 35) == hold_lines(
+        found, 35
+    )
