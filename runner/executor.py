@@ -18,7 +18,7 @@ from runner.gates.files import GateFiles, stop_request
 from runner.model import actions
 from runner.model.facts import Facts, Goal, Results, Settings, Ship, learn
 from runner.model.machine import decide
-from runner.phases import moves
+from runner.phases import kept_assets, moves
 from runner.phases.holds import Holds, read_terms
 from runner.phases.noting import LedgerSession
 from runner.phases.progress import Progress
@@ -166,9 +166,10 @@ class Executor:
             case actions.WasDeployedBeforeStates():
                 return workspace.ledger.was_deployed_before_states(plan.release.id)
             case actions.Deploy():
-                return candidate.deploy(
-                    workspace.target, reporter, progress, plan.release, workspace.config.site.dir
-                )
+                with kept_assets.folder_to_deploy(workspace, plan.release) as folder:
+                    return candidate.deploy(
+                        workspace.target, reporter, progress, plan.release.as_served(), folder
+                    )
             case actions.Preview():
                 return candidate.preview(workspace.target, action.candidate)
             case actions.SweepCandidate():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from runner.model import kept_assets
 from runner.model.actions import Checked, Sealed
 from runner.model.authorisation import show_plan
 from runner.model.commits import commit_lines
@@ -136,7 +137,7 @@ def what_ships(plan: Plan, to: Destinations, notes: Sequence[str]) -> list[str]:
     lines = [f"Site: {count(len(release.site), 'file')}, {site_size}, for {to.live_url}", f"  to {to.target}"]
     if plan.base and plan.base_files is None:
         lines.append("  what the base holds is unknown, so every file counts as new")
-    lines += _listing(plan.differences.site)
+    lines += _listing(plan.differences.site) + kept_assets.evidence_lines(release)
     if release.media or plan.differences.media.dropped:
         media_size = size(sum(item.size for item in release.media))
         lines += [
