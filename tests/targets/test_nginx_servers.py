@@ -125,6 +125,11 @@ def test_damage_on_one_server_is_found_and_mended(fleet):
     for damage, _ in damages[1:]:
         damage()
     assert host.target.exists(deployment)
+    following = host.target.deploy(
+        *host.build({"index.html": "next", "docs/a.html": "a", "docs/b.html": "b"})
+    )
+    assert host.target.is_whole(following)
+    write_unseen("A")
     assert host.target.deploy(release, site_dir) == host.target.find(release.id) == deployment
 
 

@@ -9,8 +9,10 @@ TOP.folders   the digest of every folder of that site, with TOP last
 """
 
 import os
+import re
 import shlex
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,12 +40,15 @@ for site in %(donors)s; do for list in .sha256 .folders; do
     ln "$(readlink -f "$site")$list" ".donors/%(top)s$list" 2>/dev/null || :
 done; done
 """
-# `ls` finds what sha256sum cannot: a file that was added, and one that nginx may not read.
-_CHECK = """
+_HASH = """
 [ -s %(top)s.sha256 ] || { echo unlisted; exit; }
 cd -P %(top)s && sha256sum --check --strict --status ../%(top)s.sha256 || { echo damaged; exit; }
 wc -l < ../%(top)s.sha256
-{ ls -ld .; ls -RLAUlnq; } | cut -c1,8,10 | sort | uniq -c
+"""
+# How many entries there are with each mode, size and time.
+_COUNT = """
+cd -P %s || exit 0; export TIME_STYLE=+%%s BLOCK_SIZE=1
+{ ls -dgG .; ls -RLAUgGq; } | tr -s ' ' | cut -d' ' -f1,3,4 | sort | uniq -c
 """
 # A name that is in a list comes at least twice, so `uniq -u` leaves those that are in none.
 _UNUSED = """
@@ -62,7 +67,12 @@ class RemoteTrees:
         present = set(self._ssh.script(f"mkdir -p {folder}; chmod a+rx {folder}; ls -U {folder}").split())
         missing = [digest for digest in parcel.folders if digest not in present]
         self._send(parcel, missing, donors)
-        if len(missing) == len(parcel.folders) or self.is_whole(parcel.top):
+        # Hashing a large site takes far longer than sending a change, and the sweep is about to hash each
+        # file anyway. Should that find damage, the next start comes here with the top folder present.
+        wanted = Counter((entry.size, entry.time) for entry in parcel.inventory.values())
+        if self._sizes_and_times(parcel.top) == wanted and (
+            parcel.top in missing or self.is_whole(parcel.top)
+        ):
             return
         # A folder that was there is damaged, or a killed runner left it half sent.
         self._send(parcel, list(parcel.folders), donors)
@@ -73,17 +83,11 @@ class RemoteTrees:
             )
 
     def is_whole(self, top: str) -> bool:
-        verdict, *counts = self._script(_CHECK % {"top": quote(top)}).splitlines()
+        verdict = self._script(_HASH % {"top": quote(top)}).strip()
         if verdict == "unlisted":  # as where a runner on that machine itself has stored it
             return self.inventory(top) is not None
-        readable = 0
-        for count, mode in (line.split(maxsplit=1) for line in counts if len(line.split()) > 1):
-            # The type of an entry, and whether others may read it and enter it. `ls` has headings too.
-            if mode.startswith("-r"):
-                readable += int(count)
-            elif not (mode[0] in ".t" or mode[::2] == "dx"):
-                return False
-        return verdict == str(readable)
+        # sha256sum misses a file that was added, and one that nginx may not read.
+        return verdict.isdecimal() and int(verdict) == self._sizes_and_times(top).total()
 
     def inventory(self, top: str) -> Inventory | None:
         with fetched(self._ssh, self._folder / top) as copy:
@@ -99,6 +103,17 @@ class RemoteTrees:
         )
         if names:
             self._script("\n".join(f"rm -rf -- {shlex.join(batch)}" for batch in batches))
+
+    def _sizes_and_times(self, top: str) -> Counter[tuple[int, int]]:
+        """Of a site's files. Empty if it holds anything that nginx could not read."""
+        found: Counter[tuple[int, int]] = Counter()
+        for line in self._script(_COUNT % quote(top)).splitlines():
+            match line.split():
+                case [count, mode, size, time] if re.match(r"-.{6}r", mode):
+                    found[int(size), int(time)] += int(count)
+                case [_, mode, *_] if not re.match(r"d.{8}[xt]|total$|\.", mode):  # the last two are headings
+                    return Counter()
+        return found
 
     def _send(self, parcel: Parcel, digests: list[str], donors: Sequence[Path]) -> None:
         staged = _stage(parcel, digests)
