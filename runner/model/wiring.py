@@ -11,6 +11,7 @@ class Wiring(NamedTuple):
     preview_url: str
     # What to do if nothing answers there. None: the server will open that port itself, at the deploy.
     remedy_for_silence: str | None
+    asked_as: str = ""  # as in Endpoint
 
 
 @runtime_checkable

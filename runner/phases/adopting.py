@@ -8,6 +8,7 @@ from runner.model.config.verify import VerifyConfig
 from runner.model.deployment import Deployment, Endpoint
 from runner.model.release import Tree
 from runner.model.text import some
+from runner.phases.deployed_files import KeepsFilesHere
 from runner.targets.protocol import Adopting
 from runner.verify.adoption import require_served
 from runner.verify.probes import first_reply, record_responses
@@ -21,8 +22,11 @@ def copy(workspace: Workspace, action: Copy, adopted_before: Deployment | None) 
     files = target.files(made) or {}
     if made == adopted_before:
         return made
-    for live in [server.live for server in target.servers] or [workspace.live]:
-        if action.may_fill_empty_site and first_reply(live, settings).status != 200:
+    # A server that is still empty only gets what the others serve already.
+    serving = [server.live for server in target.servers if first_reply(server.live, settings).status != 404]
+    is_here = isinstance(target, KeepsFilesHere) and target.site_folder(made) is not None
+    for live in serving or [workspace.live]:
+        if action.may_fill_empty_site and is_here and first_reply(live, settings).status != 200:
             raise_all(workspace.guard.scan_paths([folder])[0].errors)  # they may be new to the public
         else:
             require_served(live, files, folder, settings)

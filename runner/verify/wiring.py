@@ -23,22 +23,22 @@ def try_servers(
     errors: list[RunnerError] = []
     for wiring in wirings:
         errors += wiring.errors
-        reply = _ask(wiring.preview_url, settings)
+        reply = _ask(Endpoint(wiring.preview_url, asked_as=wiring.asked_as), settings)
         if symptom_of(reply) in LOCKED_OUT:
             errors.append(_locked_out(wiring.preview_url, reply, settings))
         elif not reply.status and wiring.remedy_for_silence:
             cause = f"nothing answers at preview_url: {wiring.preview_url} {reply.fault}"
             errors.append(Refused(cause, wiring.remedy_for_silence))
     for origin in dict.fromkeys(origin_of(url) for url in others if url.startswith("https:")):
-        reply = _ask(origin, settings)
+        reply = _ask(Endpoint(origin), settings)
         if symptom_of(reply) in (Symptom.UNTRUSTED, Symptom.BAD_CERTIFICATE):
             errors.append(_locked_out(origin, reply, settings))
     return errors
 
 
-def _ask(url: str, settings: VerifyConfig) -> Reply:
+def _ask(endpoint: Endpoint, settings: VerifyConfig) -> Reply:
     # With a query of its own, so that no cache keeps a 404 for the URL that the release is about to fill.
-    return first_reply(Endpoint(url), settings, f"{MARKER_PATH}?{secrets.token_hex(4)}")
+    return first_reply(endpoint, settings, f"{MARKER_PATH}?{secrets.token_hex(4)}")
 
 
 def _locked_out(url: str, reply: Reply, settings: VerifyConfig) -> Refused:

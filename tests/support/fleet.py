@@ -1,12 +1,16 @@
 """Web servers with real sshd, rsync and nginx, behind an nginx balancer."""
 
+import hashlib
 import os
+import re
 import signal
+import subprocess
+import threading
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests.support.nginx_site import NginxSite, get
-from tests.support.servers import REPOSITORY, Nginx, free_port, running
+from tests.support.servers import REPOSITORY, Nginx, free_port, running, wait_until
 
 
 def descendants(pid):
@@ -14,6 +18,12 @@ def descendants(pid):
         children = [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
         return [*children, *(below for child in children for below in descendants(child))]
     return []
+
+
+def reload(nginx):
+    old = set(descendants(nginx.process.pid))
+    subprocess.run(nginx.reload, check=True, capture_output=True)
+    wait_until(lambda: not old & set(descendants(nginx.process.pid)), "the old workers to end")
 
 
 class WebServer(NginxSite):
@@ -50,6 +60,9 @@ class WebServer(NginxSite):
         for pid in sessions:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+
+    def reload(self):
+        reload(self.nginx)
 
     def logins(self):
         return (self.folder / "sshd.log").read_text().count("Accepted publickey")
@@ -88,11 +101,69 @@ class Fleet:
             server {{ listen 127.0.0.1:{self.port};
                 location / {{
                     proxy_pass http://web; proxy_set_header Host $http_host; proxy_next_upstream off;
+                    proxy_set_header Connection close;
                 }}
             }}"""
 
+    def balance(self, servers):
+        self.balancer.configure(self.balancer_block(servers))
+        reload(self.balancer)
+
+    def editions(self):
+        return [edition_of(server.get("/")) for server in self.servers]
+
     def answers(self, path):
         return [server.get(path).body.decode() for server in self.servers]
+
+
+def edition(name):
+    """A page, and the script with a hashed name that it needs. No visitor asks for the third file."""
+    script = f"assets/app-{hashlib.sha256(name.encode()).hexdigest()[:8]}a.js"
+    page = f'<!doctype html><title>Home</title><script src="/{script}"></script><p>edition {name}</p>'
+    return {"index.html": page, script: f"// {name}", f"{name}.txt": name}
+
+
+def edition_of(reply):
+    return re.search(r"edition (\w+)", reply.body.decode())[1]
+
+
+class Visitors(threading.Thread):
+    """Load the home page and then its script. The balancer sends the two to different servers."""
+
+    def __init__(self, url):
+        super().__init__()
+        self._url, self._done = url, threading.Event()
+        self.errors = []
+        self.pages = []  # (server, edition), in order
+        self.mixed = 0  # scripts that came from a server whose last page was of another edition
+
+    def run(self):
+        latest = {}
+        while not self._done.wait(0.02):
+            try:
+                page = get(self._url, "/")
+                assert page.status == 200, f"/ answered {page.status}"
+                server, name = page.headers["X-Server"], edition_of(page)
+                self.pages.append((server, name))
+                latest[server] = name
+                script = get(self._url, re.search(r'src="(.*?)"', page.body.decode())[1])
+                other = script.headers["X-Server"]
+                assert script[::2] == (200, f"// {name}".encode()), f"{other} lacks the script of {name}"
+                self.mixed += latest.get(other, name) != name
+            except Exception as error:
+                self.errors.append(repr(error))
+
+    def servers_that_showed(self, name):
+        return list(dict.fromkeys(server for server, shown in self.pages if shown == name))
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, kind, *error):
+        self._done.set()
+        self.join()
+        assert kind or (self.pages and not self.errors), self.errors[:5]
 
 
 @contextmanager

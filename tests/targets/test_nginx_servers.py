@@ -13,7 +13,7 @@ from runner.model.release import Mapping
 from runner.targets.nginx.target import NginxTarget
 from tests.support.fleet import fleet_in
 from tests.support.nginx_site import config_of
-from tests.support.servers import readable_folder, wait_until
+from tests.support.servers import free_port, readable_folder, wait_until
 from tests.support.sites import write_files
 from tests.targets.hosts import Host
 from tests.targets.test_nginx_faults import fill, small_disk
@@ -30,7 +30,7 @@ def version(name):
 def host_of(fleet, servers=None, **keys):
     """Each call is a release host of its own, which knows only what the servers tell it."""
     table = {**fleet.deploy_table_for(servers or fleet.servers), **keys}
-    config = config_of(fleet.folder, fleet.live_url, table)
+    config = config_of(fleet.folder, fleet.live_url, table, ledger={"store": "sqlite:///ledger.db"})
     return Host(config, NginxTarget(config), fleet)
 
 
@@ -94,7 +94,7 @@ def test_only_changed_files_travel_also_from_another_release_host(fleet):
     assert {name for name, inode in inodes(after).items() if inode != inodes(before)[name]} == set(changed)
     assert second.target.find(after.id) == after
 
-    second.target._all[0].prune({after.id})
+    second.target.prune({after.id})
     assert second.target.find(after.id) == after
     assert b"other" not in {path.read_bytes() for path in web.root.rglob("other")}
 
@@ -248,6 +248,7 @@ def test_startup_checks_name_the_server_and_write_nothing(fleet):
     table = fleet.deploy_table
     table["servers"][0]["reload"] = ["no-such-nginx"]
     table["servers"][1]["root"] = "/dev/null/www"
+    table["servers"][1]["live_url"] = f"http://127.0.0.1:{free_port()}"
     table["servers"][2]["live_url"] = fleet.live_url
     host = host_of(fleet)
     target = NginxTarget(config_of(fleet.folder, fleet.live_url, table))
@@ -255,6 +256,8 @@ def test_startup_checks_name_the_server_and_write_nothing(fleet):
     for words in (
         "`no-such-nginx` is not in the PATH",
         "web2:/dev/null is not a folder",
+        "server web2 takes no connection",
+        "the ledger and its lock need a store",
         "web3 has the site's",
     ):
         assert words in found

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 
 from runner.model.deployment import Deployment, Endpoint
 from runner.model.release import MARKER_PATH, marker_bytes
+from runner.model.spelling import DEFAULT_PORTS
 from runner.targets.nginx.render import NAMES_LIVE as NAMES_LIVE
 from runner.targets.nginx.render import PREVIEW_HEADER, file_of
 from runner.targets.nginx.syntax import include
@@ -64,6 +65,14 @@ def serves(live: Endpoint, deployment: Deployment) -> bool | None:
     return reply[1] == marker_bytes(deployment.release)
 
 
+def is_listening(endpoint: Endpoint) -> bool:
+    try:
+        socket.create_connection(_address(endpoint), PATIENCE_SECONDS).close()
+    except OSError:
+        return False
+    return True
+
+
 def wait_out_old_workers(is_right: Callable[[], bool | None]) -> bool:
     """True once no wrong answer has come for a while. False if patience ends first."""
     started = last_wrong = time.monotonic()
@@ -77,11 +86,15 @@ def wait_out_old_workers(is_right: Callable[[], bool | None]) -> bool:
     return False
 
 
+def _address(endpoint: Endpoint) -> tuple[str | None, int]:
+    url = urlsplit(endpoint.url)
+    return url.hostname, url.port or DEFAULT_PORTS[url.scheme]
+
+
 def _get_marker(endpoint: Endpoint) -> tuple[http.client.HTTPResponse, bytes] | None:
     server, site = urlsplit(endpoint.url), urlsplit(endpoint.asked_as or endpoint.url)
-    is_tls = server.scheme == "https"
-    address = (server.hostname, server.port or (443 if is_tls else 80))
-    connect = http.client.HTTPSConnection if is_tls else http.client.HTTPConnection
+    address = _address(endpoint)
+    connect = http.client.HTTPSConnection if server.scheme == "https" else http.client.HTTPConnection
     try:
         with closing(connect(site.netloc, timeout=_TIMEOUT_SECONDS)) as connection:
             # Host and the TLS name are the site's, but the connection goes to this one server.

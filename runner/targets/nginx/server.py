@@ -57,6 +57,14 @@ class NginxServer:
             survey = self._check_root()
             if can_run_commands:
                 self._check_nginx(survey)
+        # Otherwise this would show only once the server had been switched, and take the others back.
+        if self.peers and not probe.is_listening(self.live):
+            errors.append(
+                Refused(
+                    f"server {self.name} takes no connection at {self.live.url}",
+                    "start nginx there, or correct its live_url",
+                )
+            )
         return errors
 
     def wiring(self) -> Wiring:
@@ -74,7 +82,7 @@ class NginxServer:
         # From here it cannot be told whether all of that configuration was readable.
         for error in wiring.errors:
             console.warn(f"{self.name}, as far as this account can see: {error}")
-        return wiring._replace(errors=[])
+        return wiring._replace(errors=[], asked_as=machine.preview.asked_as)
 
     def write(self, shipment: Shipment) -> None:
         survey = self._with_no_trial()

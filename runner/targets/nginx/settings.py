@@ -1,12 +1,14 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 from pydantic_core import PydanticKnownError
 
+from runner.errors import BadInput
 from runner.model.config import Config
 from runner.model.config.fields import Command, LocalPath, Origin, Section
 from runner.model.deployment import Endpoint
@@ -123,6 +125,33 @@ class NginxConfig(TargetSettings):
             )
             for server in self.servers
         ]
+
+    def mistakes(self, config: Config) -> Iterator[BadInput]:
+        """Those that show only beside the rest of release.toml."""
+        if not self.servers and self.root.resolve().is_relative_to(config.site.dir.resolve()):
+            yield BadInput(
+                f"{config.place('deploy', 'root')}: root lies in [site] dir", "choose a root outside it"
+            )
+        if self.preview_url == config.site.live_url:
+            yield BadInput(
+                f"{config.place('deploy', 'preview_url')}: preview_url is the same as live_url",
+                "give the preview a server block of its own, on another port or name",
+            )
+        for number, server in enumerate(self.servers):
+            # A single server may well be the site.
+            own = [server.preview_url, server.live_url] if len(self.servers) > 1 else [server.preview_url]
+            if config.site.live_url in own:
+                yield BadInput(
+                    f"{config.place('deploy', 'servers', number)}: {server.host} has the site's public URL",
+                    "give the URLs at which this server alone answers, not the balancer's",
+                )
+        # Any one server may be down just when the ledger is needed, so none of them can hold it.
+        if self.servers and not config.ledger.store and config.sqlite_file(config.mappings.store):
+            yield BadInput(
+                f"{config.place('deploy', 'servers')}: with servers, the ledger and its lock need a store",
+                'add `store = "postgresql://USER@HOST/DATABASE"` under [ledger], which keeps out a second '
+                'release host. If no other host will ever release this site, "sqlite:///ledger.db" will do',
+            )
 
     def preview_links(self, live_url: str) -> list[LinkPattern]:
         previews = filter(None, [self.preview_url, *(server.preview_url for server in self.servers)])

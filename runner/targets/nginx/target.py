@@ -177,7 +177,7 @@ class NginxTarget(Target):
                 console.warn(str(error))
 
     def prune(self, keep: Collection[str]) -> None:
-        self._on_all(lambda server: server.prune(set(keep)))
+        self._on_all(lambda server: server.prune(keep))
 
     def _connector(self, machine: Machine) -> Connector:
         if not machine.name:
@@ -205,33 +205,11 @@ class NginxTarget(Target):
 
     def _check_servers(self) -> list[RunnerError]:
         found, errors = self._side_by_side(NginxServer.check)
-        return [*(error for each in found.values() for error in each), *errors, *self._check_settings()]
-
-    def _check_settings(self) -> list[RunnerError]:
-        config, errors = self._config, list[RunnerError]()
-        for number, server in enumerate(self._settings.servers):
-            if self.servers and config.site.live_url in (server.live_url, server.preview_url):
-                errors.append(
-                    BadInput(
-                        f"{config.place('deploy', 'servers', number)}: {server.host} has the site's URL",
-                        "give the URLs at which this server alone answers, not the balancer's",
-                    )
-                )
-        own = self._settings.own_folders().values()
-        if any(root.resolve().is_relative_to(config.site.dir.resolve()) for root in own):
-            errors.append(
-                BadInput(
-                    f"{config.place('deploy', 'root')}: root lies in [site] dir", "choose a root outside it"
-                )
-            )
-        if self._settings.preview_url == config.site.live_url:
-            errors.append(
-                BadInput(
-                    f"{config.place('deploy', 'preview_url')}: preview_url is the same as live_url",
-                    "give the preview a server block of its own, on another port or name",
-                )
-            )
-        return errors
+        return [
+            *(error for each in found.values() for error in each),
+            *errors,
+            *self._settings.mistakes(self._config),
+        ]
 
     def _on_all(self, action: Callable[[NginxServer], T]) -> dict[NginxServer, T]:
         """One server's failure is raised only after the others have finished."""
