@@ -131,9 +131,6 @@ class Adopting(Protocol):
     def copy_served(self, folder: Path) -> Deployment:
         """Make a deployment that is a copy of the folder that is served today. It takes no traffic."""
 
-    def adopt(self, folder: Path) -> Deployment:
-        """Make a copy of the folder that is served today, and make that the base."""
-
 
 class TargetSettings(DeploySettings):
     """The `[deploy]` table of one target. Every command imports it, so it imports the target only to open."""

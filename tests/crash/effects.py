@@ -26,6 +26,25 @@ from sqlalchemy.engine.default import DefaultDialect
 SCRATCH = re.compile(r"/\.(partial-[^/]+|pending-audit\.head)$")
 WRITTEN_TABLE = re.compile(r"\s*(?:INSERT INTO|UPDATE|DELETE FROM) (\w+)")
 
+# What a script for a server does, by the first pattern that it matches.
+SCRIPTS = {
+    "look": r"names\(\)|command -v|dirname|--check|ls -RL|\n:\n",
+    "reload": r"-s reload",
+    "test": r" -t \|\|",
+    "try live": r"ln -sfT .*\.undo-live",
+    "commit live": r"\.undo-live-\w+ \S+/previous",
+    "link assets": r"ln -sfT .*site\.beside",
+    "write": r"",
+}
+
+
+def on_a_server(command, script):
+    """The kind and the label of a call of ssh or rsync."""
+    host = next(word for word in reversed(command) if re.fullmatch(r"web\d(:\.)?", word))[:4]
+    does = next(name for name, pattern in SCRIPTS.items() if re.search(pattern, script))
+    label = f"{host}: {'rsync' if command[0] == 'rsync' else does}"
+    return "query" if does == "look" else "command", label
+
 
 def os_error(number):
     return OSError(number, os.strerror(number))
@@ -196,11 +215,16 @@ class Effects:
                     if re.fullmatch(r"-t|reload|deploy|--version|check|switch|preview|prune", word)
                 ]
                 label = " ".join(["run", os.path.basename(command[0]), *words])
-                verdict = ask("before", "command", label)
+                kind = "command"
+                if command[0] in ("ssh", "rsync"):
+                    kind, label = on_a_server(
+                        command, os.pread(options["stdin"].fileno(), 1 << 24, 0).decode()
+                    )
+                verdict = ask("before", kind, label)
                 if "deploy" not in words:  # no kill comes while it runs, and without this no page is copied
                     options["preexec_fn"] = None
                 super().__init__(command, **options)
-                ask("after", "command", label, self.wait())
+                ask("after", kind, label, self.wait())
                 if verdict == "lose":  # as ssh ends when its connection breaks
                     self.returncode = 255
                     options["stdout"].truncate(0)

@@ -12,7 +12,7 @@ from tests.support.servers import readable_folder, wait_until
 from tests.support.sites import write_files
 from tests.support.vercel import Drop, Vercel
 from tests.support.vercel_wire import Reply
-from tests.targets.hosts import command_server
+from tests.targets.hosts import adopt, command_server
 
 
 def pages(edition):
@@ -32,7 +32,7 @@ class OnNginx:
         wait_until(lambda: not list(self.served.root.glob(".undo-*")), "a dead runner's trial to be undone")
         (self.served.root / "live").unlink()
         self._old_worker = self._worker()
-        NginxTarget(self.served.config).adopt(write_files(world.folder / edition, pages(edition)))
+        adopt(NginxTarget(self.served.config), write_files(world.folder / edition, pages(edition)))
 
     def deployments_of(self, release):
         markers = self.served.root.glob("releases/*/site/.well-known/release-runner.json")

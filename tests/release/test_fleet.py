@@ -72,6 +72,7 @@ def test_no_visitor_meets_an_error_in_an_adoption_a_failed_first_server_a_releas
         assert len({server.get("/").headers["ETag"] for server in fleet.servers}) == 1
 
         with release_host(fleet, "second", fleet.database) as other:
+            assert "nothing to adopt" in other.cli("adopt", fleet.folder / "html", expect=3).stderr
             other.cli("rollback", "--to", "previous")
         assert fleet.editions() == ["old"] * 3
     assert visitors.mixed, "no script was asked of a server that had another release"
@@ -99,8 +100,8 @@ def test_a_lost_server_is_named_keeps_no_other_from_going_back_and_is_mended_by_
         table["servers"][1]["reload"] = ["sh", "-c", stall, "-", *lost.nginx.reload]
         project.configure(deploy=table)
         run = project.start()
-        wait_until(lambda: stalled.exists() or run.process.poll() is not None or run.open_hold(), "web2")
-        assert stalled.exists(), run.output
+        while (hold := wait_until(lambda: stalled.exists() or run.open_hold(), "web2's reload")) is not True:
+            run.approve(hold)
         assert "another runner" in other.cli("run", expect=3).stderr
         lost.stop_sshd()
         run.finish(8)

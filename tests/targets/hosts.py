@@ -71,6 +71,12 @@ class Host:
         assert report.checked > len(release.mappings)
 
 
+def adopt(target, folder):
+    """The target's part of `release-runner adopt`, with none of its checks."""
+    target.switch(base := target.copy_served(folder), rollback=False)
+    return base
+
+
 @contextmanager
 def empty_nginx_host(folder, **options):
     with nginx_site(folder, **options) as site:
@@ -80,7 +86,7 @@ def empty_nginx_host(folder, **options):
 @contextmanager
 def nginx_host(folder, **options):
     with empty_nginx_host(folder, **options) as host:
-        host.target.adopt(write_files(folder / "first", FIRST_SITE))
+        adopt(host.target, write_files(folder / "first", FIRST_SITE))
         yield host
 
 

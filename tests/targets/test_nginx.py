@@ -13,7 +13,7 @@ from runner.targets.nginx.target import NginxTarget
 from tests.support.nginx_site import config_of, get
 from tests.support.servers import program, wait_until
 from tests.support.sites import write_files
-from tests.targets.hosts import FIRST_SITE, empty_nginx_host, nginx_host, polling
+from tests.targets.hosts import FIRST_SITE, adopt, empty_nginx_host, nginx_host, polling
 
 BEFORE = FIRST_SITE["index.html"].encode()
 MIME_TYPES = Path(program("nginx")).parents[1] / "etc/nginx/mime.types"
@@ -187,8 +187,8 @@ def test_adopting_changes_nothing_for_visitors(folder):
     with empty_nginx_host(folder, serving=served) as host:
         before = responses()
         with polling(host.live_url, "/") as seen:
-            base = host.target.adopt(served)
-            assert host.target.adopt(served) == base
+            base = adopt(host.target, served)
+            assert adopt(host.target, served) == base
             host.server.configure()
             host.target.switch(base, rollback=False)
             wait_until(lambda: len(host.worker_ids()) == 1, "the old workers to end")
@@ -203,14 +203,11 @@ def test_adopting_changes_nothing_for_visitors(folder):
         ]
 
 
-def test_adopting_publishes_no_private_file_and_replaces_no_release(host, folder):
+def test_adopting_publishes_no_private_file(host, folder):
     served = write_files(folder / "served", {"index.html": "", "secret.env": ""})
     (served / "secret.env").chmod(0o600)
     with pytest.raises(BadInput, match=r"secret\.env: less readable"):
-        host.target.adopt(served)
-    host.ship(FILES)
-    with pytest.raises(Refused, match="nothing to adopt"):
-        host.target.adopt(folder / "first")
+        adopt(host.target, served)
 
 
 def test_pruning_frees_old_releases_but_never_live_or_the_one_before(folder):

@@ -13,7 +13,7 @@ from runner.targets.nginx import inventory, parcel
 from runner.targets.nginx.inventory import Entry, take_inventory
 from tests.support.nginx_site import get
 from tests.support.sites import write_files
-from tests.targets.hosts import empty_nginx_host
+from tests.targets.hosts import adopt, empty_nginx_host
 
 VERSIONS = {"index.html": "home", "v1/index.html": "one", "v2/index.html": "two"}
 
@@ -47,7 +47,7 @@ def test_a_new_file_is_dated_now_and_an_adopted_one_keeps_its_date(host, folder)
     served = write_files(folder / "served", {"a.html": "kept", "b.html": "old"})
     for page in served.iterdir():
         os.utime(page, (1e9, 1e9))
-    host.target.adopt(served)
+    adopt(host.target, served)
     kept, started = asking_again(host, "/a.html"), time.time()
     host.ship({"a.html": "kept", "b.html": "new"})
     modified = parsedate_to_datetime(get(host.live_url, "/b.html").headers["Last-Modified"]).timestamp()

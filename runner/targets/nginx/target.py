@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from runner.errors import BadInput, Refused, RunnerError, SplitLive, Unreachable, collect, raise_all
+from runner.errors import BadInput, RunnerError, SplitLive, Unreachable, collect, raise_all
 from runner.model.config import Config
 from runner.model.deployment import Behaviour, Deployment, Endpoint
 from runner.model.release import File, Release, Tree, digest, marker_bytes
@@ -148,15 +148,6 @@ class NginxTarget(Target):
             return self._write(
                 ADOPTED + digest(tree)[:12], None, source.inventory_with_own_times(tree), source
             )
-
-    def adopt(self, folder: Path) -> Deployment:
-        """Make a copy of the folder that is served today, and make that live."""
-        if (live := self.current()) and live.release:
-            raise Refused(
-                f"release {live} is live already, so there is nothing to adopt", "run the next release"
-            )
-        self.switch(base := self.copy_served(folder), rollback=False)
-        return base
 
     def preview(self, deployment: Deployment) -> Endpoint:
         return self._on_all(lambda server: server.preview(deployment))[self._all[0]]
