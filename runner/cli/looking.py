@@ -9,19 +9,20 @@ from runner.cli.common import AsJson, ReleaseFile
 from runner.errors import Findings, Refused, RunnerError, collect, raise_all
 from runner.gates.files import stop_request
 from runner.inputs.release import read_release
+from runner.intake import opened_for_looking
 from runner.model import evidence
 from runner.model.concerns import Concerns
 from runner.model.ledger import Ledger
 from runner.model.plan import Plan
 from runner.model.text import count, listed, one_line
 from runner.system import console, stopping
-from runner.workspace import Workspace, opened
+from runner.workspace import Workspace
 
 
 def doctor(file: ReleaseFile, as_json: AsJson = False) -> None:
     """Run every startup check, and give a remedy for each finding. Changes nothing, and builds nothing."""
     errors: list[RunnerError] = []
-    with collect(errors), opened(file) as workspace, stopping.stop_on_signals():
+    with collect(errors), opened_for_looking(file) as workspace, stopping.stop_on_signals():
         from runner.phases.checks import check_for_the_doctor
 
         if stop := stop_request(workspace.paths.stop_file):
@@ -49,7 +50,7 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Show what a release of the inputs would change. Writes nothing."""
-    with opened(file) as workspace, stopping.stop_on_signals():
+    with opened_for_looking(file) as workspace, stopping.stop_on_signals():
         inputs, sealed = read_release(workspace.config), sealing.readable_seal(workspace.paths)
         release, errors = inputs.release, list[RunnerError]()
         config, ledger, to_do = workspace.config, Ledger(), {}

@@ -21,6 +21,10 @@ from runner.targets.protocol import Adopting
 from runner.targets.registry import settings_of
 from runner.workspace import opened
 
+FromArchive = Annotated[
+    Path | None, typer.Option("--from", metavar="ARCHIVE", help="Take the inputs from what `pack` wrote.")
+]
+
 
 def adopt(
     file: ReleaseFile,
@@ -39,13 +43,13 @@ def adopt(
         console.say(f"Adopted {folder} as {base.id}. {settings_of(workspace.config).after_adoption()}")
 
 
-def seal(file: ReleaseFile, as_json: AsJson = False) -> None:
+def seal(file: ReleaseFile, archive: FromArchive = None, as_json: AsJson = False) -> None:
     """Build, hash every input, observe the remotes, and write the seal."""
+    from runner import intake
     from runner.model.evidence import changes
-    from runner.phases import seal as sealer
 
-    with opened(file) as workspace:
-        plan, path = sealer.seal(workspace), workspace.paths.seal_file
+    with opened(file) as workspace, workspace.locked(workspace.lock.held()):
+        plan, path = intake.seal(workspace, archive), workspace.paths.seal_file
     if as_json:
         base = plan.base and plan.base.id
         console.print_json(
@@ -61,16 +65,24 @@ def run(
     resume_at: Annotated[
         str | None, typer.Option(metavar="PHASE", help=f"Apply nothing before it: {', '.join(PHASES)}.")
     ] = None,
+    archive: FromArchive = None,
 ) -> None:
     """Release, waiting at each gate. After any interruption, start it again."""
     config, mistake = _config_for_a_start(file)
+    if config.paths.inbox:
+        from runner.inputs.archives.inbox import Inbox
+
+        Inbox(config.paths.inbox).take_arrivals()  # so that a runner which holds the lock finds them too
     with opened(file, lambda _: config) as workspace:
         # A runner that only watches the last release makes way for the next.
         is_watching = read_status(workspace.paths.state, workspace.lock.holder())["phase"] == "watch"
         with workspace.locked(workspace.lock.taken_over() if is_watching else workspace.lock.held()):
-            from runner import commanding  # after the lock, so that `status` sees a runner at once
+            from runner import commanding, intake  # after the lock, so that `status` sees a runner at once
 
-            commanding.run(workspace, resume_at, mistake=mistake)
+            if mistake:
+                commanding.run(workspace, resume_at, mistake=mistake)
+            else:
+                intake.run(workspace, archive, resume_at)
 
 
 def _config_for_a_start(file: Path) -> tuple[Config, RunnerError | None]:

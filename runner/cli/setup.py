@@ -65,7 +65,7 @@ def install_units(
         list[str] | None, typer.Option(metavar="NAME=FILE", help="Give the units a secret. Repeatable.")
     ] = None,
 ) -> None:
-    """Install release-runner@NAME, and one-shot units that seal, check and roll back."""
+    """Install release-runner@NAME, units that seal, check and roll back, and any for an inbox or monitor."""
     if user and account:
         raise BadInput("--user units run as whoever installs them", "leave out --account or --user")
     config, credentials = load_config(file), options.credential_files(credential or [])
@@ -76,12 +76,15 @@ def install_units(
         console.warn(f"Warning: {exposure}")
 
     systemctl = ["systemctl", "--user"] if user else ["systemctl"]
-    steps = [["start", f"{units.MAIN}@{config.name}"]]
+    triggers = [trigger.unit(config) for trigger in units.triggers(config)]
+    steps = [["enable", "--now", *triggers]] if triggers else []
+    steps += [] if config.paths.inbox else [["start", f"{units.MAIN}@{config.name}"]]
     if folder or not _has_reloaded(systemctl):
         steps.insert(0, ["daemon-reload"])
     lines = [
         f"Installed in {destination}:",
-        *(f"  {unit}@{config.name}.service" for unit in (units.MAIN, *units.ONE_SHOTS)),
+        *(f"  {unit}@{config.name}.service" for unit in units.services(config)),
+        *(f"  {unit}" for unit in triggers),
         f"Account: {owner.pw_name if owner else 'this one'}",
         f"Credentials: {', '.join(credentials) or 'none'}",
         f"Next: {' && '.join(shlex.join([*systemctl, *step]) for step in steps)}",

@@ -5,14 +5,17 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from runner.errors import BadInput
 from runner.model.config import Config
 
 MAIN = "release-runner"
 ONE_SHOTS = tuple(f"{MAIN}-{command}" for command in ("seal", "doctor", "rollback"))
+MONITOR = f"{MAIN}-monitor"
 DROP_IN = "20-release.conf"
 
+_NOTICE = "# format 1. `release-runner install-units` replaces this file; use `systemctl edit` instead.\n"
 _PACKAGE = Path(__file__).parents[1]
 _READ_ONLY = ("/usr", "/etc", "/boot", "/efi")  # under ProtectSystem=full
 _IN_TMP = re.compile(r"(?<![\w.-])(/var)?/tmp\b")
@@ -24,10 +27,41 @@ def unit_files(config: Config, account: str | None, credentials: Mapping[str, Pa
     """Text by path under the unit folder. With no account, they are for a user manager."""
     main, settings = _source(f"{MAIN}@.service"), "\n".join(_settings(config, account, credentials)) + "\n"
     files = {}
-    for unit in (MAIN, *ONE_SHOTS):
+    for unit in services(config):
         files[f"{unit}@.service"] = main if unit == MAIN else f"{main}\n{_source('oneshot.conf')}"
+        files[f"{unit}@.service"] += f"\n{_source('monitor.conf')}" if unit == MONITOR else ""
         files[f"{unit}@{config.name}.service.d/{DROP_IN}"] = settings
+    for trigger in triggers(config):
+        files[trigger.template] = _source(trigger.template)
+        files[f"{trigger.unit(config)}.d/{DROP_IN}"] = "\n".join([_NOTICE, *trigger.settings, ""])
     return files
+
+
+def services(config: Config) -> list[str]:
+    return [MAIN, *ONE_SHOTS, *([MONITOR] if config.monitor else [])]
+
+
+class Trigger(NamedTuple):
+    """A unit that starts a service by itself, once the operator has enabled it."""
+
+    template: str
+    settings: list[str]
+
+    def unit(self, config: Config) -> str:
+        return self.template.replace("@", f"@{config.name}")
+
+
+def triggers(config: Config) -> Iterator[Trigger]:
+    if config.paths.inbox:
+        # systemd would watch the wrong folder if the name were escaped, and match others if it were not.
+        if re.search(r"[*?\[\\{]", str(config.paths.inbox)):
+            raise BadInput(
+                f"{config.place('paths', 'inbox')}: systemd cannot watch a path that has * ? [ {{ or \\",
+                "choose another folder",
+            )
+        yield Trigger(f"{MAIN}@.path", ["[Path]", f"PathExistsGlob={_text(str(config.paths.inbox))}/*.zip"])
+    if config.monitor:
+        yield Trigger(f"{MONITOR}@.timer", ["[Timer]", f"OnUnitInactiveSec={config.monitor.every}"])
 
 
 def _source(name: str) -> str:
@@ -37,7 +71,7 @@ def _source(name: str) -> str:
 
 
 def _settings(config: Config, account: str | None, credentials: Mapping[str, Path]) -> Iterator[str]:
-    yield "# format 1. `release-runner install-units` replaces this file; use `systemctl edit` instead.\n"
+    yield _NOTICE
     if account:
         yield _source("sandbox.conf")
     yield "[Service]"
@@ -64,6 +98,7 @@ def _openings(config: Config) -> Iterator[str]:
 
 def _written_folders(config: Config) -> Iterator[Path]:
     yield from filter(None, [config.folder, config.site.dir, config.paths.state, config.paths.evidence])
+    yield from filter(None, [config.paths.inbox, config.monitor and config.monitor.metrics_folder])
     yield from config.deploy.own_folders().values()
     yield from filter(
         None,

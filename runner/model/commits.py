@@ -21,6 +21,8 @@ class Receipt(NamedTuple):
     since: tuple[str, ...] = ()  # the newest commits that the base lacks: each a short hash and a subject
     ahead: int | None = None  # how many those are; None if the base's commit is unknown
     behind: int | None = None  # how many commits of the base this one lacks
+    archive: str = ""  # the SHA-256 of the archive that the inputs came in
+    ci_url: str = ""
 
 
 def commit_line(receipt: Receipt) -> str:
@@ -34,10 +36,12 @@ def commit_line(receipt: Receipt) -> str:
 
 
 def commit_lines(receipt: Receipt) -> list[str]:
-    """Two lines at most."""
+    """Three lines at most."""
+    ci_run = receipt.ci_url and f", from {receipt.ci_url}"
+    lines = [f"Archive {receipt.archive}{ci_run}"] if receipt.archive else []
     if not receipt.commit:
-        return []
-    lines = [f"Commit {commit_line(receipt)}"]
+        return lines
+    lines.append(f"Commit {commit_line(receipt)}")
     if receipt.ahead is not None and (receipt.ahead != 1 or receipt.behind):
         lacking = f", without {receipt.behind:,} that the base has" if receipt.behind else ""
         named = [shown(commit, _LONGEST_SUBJECT) for commit in receipt.since[:_SHOWN_COMMITS]]

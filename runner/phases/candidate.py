@@ -15,7 +15,7 @@ from runner.model.facts import CommandLine
 from runner.model.plan import Plan
 from runner.model.release import Release
 from runner.model.text import listed
-from runner.phases import sweeps
+from runner.phases import sweeps, trials
 from runner.phases.prepared import Prepared
 from runner.phases.progress import Progress
 from runner.phases.reporting import Reporter
@@ -127,7 +127,7 @@ def sweep_candidate(
 
 def _inspect(workspace: Workspace, prepared: Prepared, job: Sweep, report: Report) -> Concerns:
     """Whether the site works, now that the sweep has shown the candidate to serve the sealed bytes."""
-    return Concerns()
+    return trials.try_candidate(workspace, prepared.plan, job)
 
 
 def _sweep(workspace: Workspace, reporter: Reporter, of: str, job: Sweep) -> Report:

@@ -88,11 +88,12 @@ def check_for_the_doctor(workspace: Workspace) -> Prepared | None:
     observed = _observe(workspace, errors)
     with collect(errors):
         errors += _unmended(workspace.ledger.read(), workspace.paths.command)
+    awaits_archive = config.paths.inbox and not config.site.dir.is_dir()
     with collect(errors):
-        if config.site.build:
+        if config.site.build and not awaits_archive:
             processes.require_program(config.site.build, config.folder)
     with collect(errors):
-        if not (config.site.build and sealing.needs_first_build(config, workspace.paths)):
+        if not (awaits_archive or (config.site.build and sealing.needs_first_build(config, workspace.paths))):
             draft = _read_inputs(workspace, observed, None, errors)
     return _check(workspace, Progress(workspace.paths.state), observed, draft, errors)
 

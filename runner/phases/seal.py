@@ -9,11 +9,12 @@ from runner.workspace import Workspace
 
 
 def seal(workspace: Workspace) -> Plan:
+    """The caller holds the lock."""
     from runner.phases.reviews import ready_for_review  # a rollback should not have to load it
 
     config, paths = workspace.config, workspace.paths
     reporter = Reporter(config, paths, workspace.audit)
-    with workspace.locked(workspace.lock.held()), reporter.session("seal"):
+    with reporter.session("seal"):
         ledger = workspace.settled_ledger()
         receipt = sealing.build(config, paths)
         release = read_release(config).release

@@ -13,7 +13,10 @@ from runner.workspace import Workspace
 
 def wiring_errors(workspace: Workspace) -> list[RunnerError]:
     config, paths = workspace.config, workspace.paths
-    errors = host.unwritable_folders({"[paths] state": paths.state, "[paths] evidence": paths.evidence})
+    folders = {"[paths] state": paths.state, "[paths] evidence": paths.evidence}
+    errors = host.unwritable_folders(
+        folders | ({"[paths] inbox": config.paths.inbox} if config.paths.inbox else {})
+    )
     errors += missing_programs(config)
     with collect(errors):
         errors += host.unusable_keys(rules_for(config, load_policy()).signers or {}, signatures.PROGRAM)

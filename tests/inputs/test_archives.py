@@ -57,7 +57,8 @@ def test_an_archive_gives_the_release_id_of_its_folders_on_a_host_that_has_none(
     assert unpacked.unpack(tmp_path / "site.zip", on_host) == sha256
     release = read_release(with_inputs_from(unpacked.folder_of(sha256), on_host)).release
     assert release.id == read_release(in_ci).release.id and release.media and len(release.mappings) == 2
-    assert unpacked.description_of(sha256).commit == "a" * 40
+    unpacked.select(sha256)
+    assert unpacked.receipt(with_inputs_from(unpacked.selected(), on_host)).commit == "a" * 40
 
     with pytest.raises(BadInput, match="none of the inputs"):
         unpacked.unpack(tmp_path / "site.zip", project(tmp_path / "plain", {}))

@@ -39,7 +39,7 @@ class Inbox:
         self.take_arrivals()
         if may_retry and not self.waiting():
             for failed in self._folder.glob(f"*{_FAILED}"):
-                failed.rename(failed.with_suffix(_WAITING))
+                failed.rename(failed.with_name(f"{time.time_ns()}-{failed.stem.partition('-')[2]}{_WAITING}"))
         return next(iter(self.waiting()), None)
 
     def await_whole(self, archive: Path) -> None:
@@ -56,10 +56,20 @@ class Inbox:
 
     def settle(self, archive: Path, *, has_failed: bool) -> None:
         """Only the last failure is kept, since every archive holds the whole site."""
-        for earlier in self._folder.glob(f"*{_FAILED}"):
-            _remove(earlier)
+        self.forget_failure()
         with suppress(FileNotFoundError):
             archive.rename(archive.with_suffix(_FAILED)) if has_failed else archive.unlink()
+
+    def has_failure(self) -> bool:
+        return any(self._folder.glob(f"*{_FAILED}"))
+
+    def forget_failure(self) -> None:
+        for failed in self._folder.glob(f"*{_FAILED}"):
+            _remove(failed)
+
+
+def queued_at(archive: Path) -> float:
+    return _number_of(archive) / 1e9
 
 
 def _written_at(path: Path) -> float:

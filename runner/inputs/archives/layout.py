@@ -16,6 +16,7 @@ FORMAT = 1
 DESCRIPTION, SITE, MEDIA, REDIRECTS = "archive.json", "site", "media", "redirects"
 MOST_FILES = 500_000
 MOST_BYTES = 50 * 10**9  # unpacked
+LONGEST_SUBJECT = 1000
 CI_URL = r"^https?://[!-~]{1,500}$"
 
 
@@ -24,7 +25,7 @@ class Description(BaseModel):
     has_media: bool = False  # an empty media folder leaves no other trace
     # The rest is the packer's word. It is shown to people, and decides nothing.
     commit: str | None = Field(None, pattern=r"^[0-9a-f]{40,64}$")
-    subject: str | None = Field(None, max_length=1000)
+    subject: str = Field("", max_length=LONGEST_SUBJECT)
     dirty: bool | None = None
     ci_url: str | None = Field(None, pattern=CI_URL)
 

@@ -7,7 +7,7 @@ import shutil
 import stat
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from runner.inputs.archives import layout
 from runner.inputs.archives.layout import Description
 from runner.inputs.archives.packing import require_within_limits
 from runner.inputs.listing import MAX_DEPTH
+from runner.model.commits import Receipt
 from runner.model.config import Config
 from runner.model.formats import parse_versioned
 from runner.model.text import one_line, size
@@ -26,6 +27,7 @@ from runner.system.files import sync_folder
 
 _LARGEST_TABLE_OF_CONTENTS = 100 << 20
 _LARGEST_DESCRIPTION = 64 << 10
+_SELECTED = "current"
 _LONGEST_NAME = 255  # bytes, as in most file systems
 _PACK_AGAIN = "make it again with `release-runner pack`, and copy it whole"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)
@@ -40,11 +42,31 @@ class UnpackedArchives:
     def folder_of(self, sha256: str | None) -> Path | None:
         return self._folder / sha256 if sha256 and (self._folder / sha256).is_dir() else None
 
-    def description_of(self, sha256: str) -> Description:
-        return Description.model_validate_json((self._folder / sha256 / layout.DESCRIPTION).read_bytes())
+    def selected(self) -> Path | None:
+        """The folder of the archive that stands in for the inputs, under a name that never changes."""
+        link = self._folder / _SELECTED
+        return link if os.path.isdir(link) else None
 
-    def has_any(self) -> bool:
-        return any(self._folder.glob("[!.]*"))
+    def receipt(self, config: Config) -> Receipt | None:
+        """None unless these settings take their inputs from the selected archive."""
+        folder = self.selected()
+        if folder is None or config.site.dir.parent != folder:
+            return None
+        said = Description.model_validate_json((folder / layout.DESCRIPTION).read_bytes())
+        receipt = Receipt("", commit=said.commit, dirty=said.dirty, subject=said.subject)
+        return receipt._replace(archive=os.readlink(folder), ci_url=said.ci_url or "")
+
+    def select(self, sha256: str | None) -> None:
+        """Removes every other archive."""
+        link, partial = self._folder / _SELECTED, self._folder / ".link"
+        if sha256:
+            partial.unlink(missing_ok=True)
+            partial.symlink_to(sha256)
+            partial.replace(link)
+            sync_folder(self._folder)
+        elif os.path.islink(link):
+            link.unlink()
+        self.remove_unselected()
 
     def unpack(self, path: Path, config: Config, *, follow_link: bool = True) -> str:
         """Returns the archive's SHA-256."""
@@ -56,11 +78,12 @@ class UnpackedArchives:
                 self._extract(archive, entries, self._folder / sha256)
         return sha256
 
-    def remove_all_but(self, keep: Collection[str | None]) -> None:
+    def remove_unselected(self) -> None:
+        selected = self.selected()
         for folder in sorted(self._folder.glob("*")):
-            if folder.name not in keep:
+            if not (folder.is_symlink() or (selected and folder.samefile(selected))):
                 # Renamed first, so that a kill leaves no folder that looks whole.
-                shutil.rmtree(folder.rename(folder.with_name(f".old{folder.name[-64:]}")))
+                shutil.rmtree(folder.rename(folder.with_name(f".old-{folder.name[-64:]}")))
 
     def _extract(self, archive: zipfile.ZipFile, entries: list[zipfile.ZipInfo], folder: Path) -> None:
         partial = self._folder / ".partial"

@@ -18,7 +18,7 @@ from pydantic import (
 from runner.model.config.browser import BrowserConfig
 from runner.model.config.cloudflare import CloudflareConfig
 from runner.model.config.defaults import Default, left_unset, with_default
-from runner.model.config.delivery import PromotionConfig
+from runner.model.config.delivery import MonitorConfig, PromotionConfig
 from runner.model.config.deploy import DeploySettings
 from runner.model.config.fields import Command, Host, LocalPath, Name, Origin, Section, SiteFile
 from runner.model.config.gates import GatesConfig
@@ -76,6 +76,7 @@ class CutoverConfig(Section):
 class PathsConfig(Section):
     state: LocalPath | None = None
     evidence: LocalPath | None = None
+    inbox: LocalPath | None = None
 
 
 class Config(Section):
@@ -94,6 +95,7 @@ class Config(Section):
     browser: BrowserConfig | None = None
     checks: Checks = Field(default_factory=list)
     promotion: PromotionConfig | None = None
+    monitor: MonitorConfig | None = None
     cutover: CutoverConfig = Field(default_factory=CutoverConfig)
     steps: list[StepConfig] = Field(default_factory=list)
     gates: GatesConfig = Field(default_factory=GatesConfig)

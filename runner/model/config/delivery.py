@@ -22,3 +22,7 @@ class PromotionConfig(Section):
 class MonitorConfig(Section):
     every: int = Field(900, ge=10, le=31 * 86_400)  # seconds between two sweeps
     metrics: Annotated[LocalPath, AfterValidator(_textfile)] | None = None
+
+    @property
+    def metrics_folder(self) -> Path | None:
+        return self.metrics.parent if self.metrics else None

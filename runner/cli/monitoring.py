@@ -1,0 +1,12 @@
+"""`monitor`: what the timer runs."""
+
+from runner.cli.common import ReleaseFile
+from runner.phases.monitoring import monitor_once
+from runner.system import stopping
+from runner.workspace import opened
+
+
+def monitor(file: ReleaseFile) -> None:
+    """Sweep live as `verify --live` does, tell the chat if it drifts or recovers, and write metrics."""
+    with opened(file) as workspace, stopping.stop_on_signals():
+        monitor_once(workspace)
