@@ -13,7 +13,7 @@ from runner.model.config import Config
 from runner.model.evidence import count_pages
 from runner.model.ledger import Ledger
 from runner.model.plan import Plan
-from runner.model.register import Promise, permitted_changes
+from runner.model.register import Promise, permitted_changes, retargeted
 from runner.model.release import Release, digest
 from runner.records.audit import AuditLog
 from runner.records.seals import read_seal
@@ -80,6 +80,8 @@ def make_plan(
     base = ledger.came_from(live) if is_live else live
     served = workspace.contents(base)
     row_changes: dict[str, Promise] = {}
+    may_ask = config.mappings.ask_about_changes and not config.mappings.allow_changes
+    asked = retargeted(release.mappings, served.mappings) if served and may_ask else {}
     with collect(errors):
         row_changes = _row_changes(workspace.mappings, config, release, served, ledger, same)
     step_plans = _step_plans(config, same, errors) if steps else {}
@@ -90,6 +92,10 @@ def make_plan(
         base=base,
         footprint=workspace.target.footprint(),
         row_changes=row_changes,
+        retargeted={
+            **(same.retargeted if same else {}),
+            **{source: old.target for source, old in asked.items()},
+        },
         step_plans=step_plans,
         earlier_endings=len(ledger.endings(release.id)),
     )
@@ -129,6 +135,7 @@ def _row_changes(
         served=served.mappings if served else (),
         standing=ledger.standing(),
         allow_changes=config.mappings.allow_changes,
+        ask_about_changes=config.mappings.ask_about_changes,
     )
     return {**(same.row_changes if same else {}), **changes}
 

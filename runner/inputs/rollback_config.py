@@ -45,7 +45,7 @@ def _is_needed(key: KeyPath) -> bool:
     match key:
         case ("site", name, *_):
             return name == "live_url"
-        case ("mappings", "file" | "allow_changes", *_):
+        case ("mappings", "file" | "allow_changes" | "ask_about_changes", *_):
             return False
         case (str(table), *_) if table not in Config.model_fields:
             # A misspelt table, or a key that has strayed out of one, may be a needed one.

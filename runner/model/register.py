@@ -42,10 +42,12 @@ def permitted_changes(
     served: Iterable[Mapping],
     standing: Collection[str],
     allow_changes: bool,
+    ask_about_changes: bool = False,
 ) -> dict[str, Promise]:
     """The old value of each differing row that may change.
 
     `served` are the base's mappings; `standing` are the releases that went live and stayed.
+    With `ask_about_changes`, the caller must put what `retargeted` finds before a person.
     """
     promised = {mapping.source: promise_of(mapping) for mapping in served if not mapping.from_site_path}
     changes = {}
@@ -56,7 +58,8 @@ def permitted_changes(
         never_promised = row.written_for is not None and row.written_for not in standing
         # A draft may have replaced a row that the live site still serves: that promise stands.
         keeps_promise = promised.get(mapping.source, new) == new
-        if allow_changes or (keeps_promise and (row.from_site_path or never_promised)):
+        is_ours = row.from_site_path or never_promised or row.promise == promised.get(mapping.source)
+        if allow_changes or (is_ours and (keeps_promise or ask_about_changes)):
             changes[mapping.source] = row.promise
     return changes
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from runner.model.comparison_text import digest_named_in
+from runner.model.register import Promise, Row, permitted_changes
+from runner.model.release import Mapping
 from tests.support.generators import Source
 from tests.support.project import nginx_project
 from tests.support.servers import wait_until
@@ -213,3 +215,30 @@ def test_a_hold_stays_within_60_lines_when_every_page_changes(folder):
         for gate in (1, 2, 3, 4):
             lines = project.hold(gate).splitlines()
             assert 35 < len(lines) <= 60 and "Changed text on /p/0.html: [-a0-]{+b0+}" in lines
+
+
+def test_a_page_renamed_a_second_time_is_shown_to_a_person_and_needs_no_setting(folder):
+    with nginx_project(folder, redirects="source,target\n/studio/,/about/\n") as project:
+        project.configure(gates={"auto": [1, 2, 3, 4]})
+        project.release()
+        (project.folder / "dist/about").rename(project.folder / "dist/team")
+        project.write({"mappings.csv": "source,target\n/studio/,/team/\n/about/,/team/\n"})
+        assert "allow_changes" in project.cli("doctor", expect=4).stderr
+        project.configure(format=2)
+        runner = project.start()
+        runner.reach(3)
+        assert "WARNING: 1 live redirect will lead elsewhere: /studio/ (was /about/)" in project.hold(3)
+        assert "Changed redirect: /studio/ [-308 to /about/-]{+308 to /team/+}" in project.hold(3)
+        assert runner.finish().approved == [3]
+        assert project.live("/studio/").headers["Location"].endswith("/team/")
+
+
+def test_asking_does_not_open_a_row_that_someone_else_wrote():
+    served, wanted = [Mapping("/a", "/b", 301)], [Mapping("/a", "/c", 301)]
+
+    def changes(row):
+        options = {"standing": {"live"}, "allow_changes": False, "ask_about_changes": True}
+        return permitted_changes(wanted, {"/a": row}, served=served, **options)
+
+    assert changes(Row(Promise("/b", 301), "live")) and changes(Row(Promise("/x", 301), "draft"))
+    assert not changes(Row(Promise("/x", 301)))

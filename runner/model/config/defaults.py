@@ -22,6 +22,11 @@ class Default(NamedTuple):
 
 FORMAT_2_DEFAULTS = (
     Default(
+        "mappings.ask_about_changes",
+        True,
+        "A live redirect may lead elsewhere, as when a page is renamed again, if a person approves.",
+    ),
+    Default(
         "cutover.roll_back_when_down",
         True,
         "A lasting 503 or refused connections after the switch, where live answered before, roll back.",
