@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from runner.errors import Refused, RunnerError, collect
 from runner.gates.files import archive_other_releases
+from runner.inputs.archives.unpacking import UnpackedArchives
 from runner.inputs.commits import checkout
 from runner.inputs.locations import Locations
 from runner.model import difference
@@ -47,6 +48,8 @@ def build(config: Config, paths: Locations) -> Receipt | None:
 
 
 def _checkout(config: Config, paths: Locations) -> Receipt:
+    if from_archive := UnpackedArchives(paths.evidence).receipt(config):
+        return from_archive
     outputs = (config.site.dir, paths.state, paths.evidence, config.store_folder)
     return checkout(config.folder, outputs, databases=(config.database_file, config.ledger_file))
 
