@@ -36,6 +36,7 @@ COMMANDS = {
     "hold": "hold",
     "authorize": "authorize",
     "scan": "scan",
+    "inspect": "inspecting",
 }
 
 

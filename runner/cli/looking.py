@@ -50,13 +50,16 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Show what a release of the inputs would change. Writes nothing."""
+    from runner.phases import site_checks
+
     with opened_for_looking(file) as workspace, stopping.stop_on_signals():
         inputs, sealed = read_release(workspace.config), sealing.readable_seal(workspace.paths)
         release, errors = inputs.release, list[RunnerError]()
-        config, ledger, to_do = workspace.config, Ledger(), {}
+        config, ledger, to_do, checked = workspace.config, Ledger(), {}, None
         if offline:
             found = sealing.offline_plan(config, release, sealed.release if sealed else None, None)
             against = f"the seal of {sealed.release.id}" if sealed else "nothing"
+            checked = site_checks.check_files_offline(workspace, release, sealed.release if sealed else None)
         elif (live := workspace.target.current()) and live.release == release.id:
             found = sealing.offline_plan(config, release, release, None)
             against, to_do = "itself: it is live already", {"objects": 0, "rows": 0}
@@ -64,16 +67,20 @@ def plan(
             found = sealing.make_plan(workspace, release, sealed, None, errors, steps=False)
             against, ledger = str(found.base or "nothing"), workspace.ledger.read()
             to_do = _to_do(workspace, found, ledger, errors)
-        concerns = Concerns(warnings=tuple(evidence.drop_warnings(found)))
+            checked = site_checks.check_files(workspace, release, found.base)
+        concerns = checked.verdict.concerns() if checked else Concerns()
+        errors += concerns.blocks
         warnings = evidence.warnings(found.summary(), ledger, concerns)
         if as_json:
             facts = {"notes": inputs.notes, "warnings": warnings, "to_write": to_do or None}
-            console.print_json({**_plan_json(found), **facts, "findings": _findings(errors)})
+            faults = {"site_checks": checked.verdict.to_json() if checked else []}
+            console.print_json({**_plan_json(found), **facts, **faults, "findings": _findings(errors)})
         else:
             lines = [
                 *(f"WARNING: {warning}" for warning in warnings),
                 f"Release {release.id}, compared with {against}",
                 *evidence.what_ships(found, workspace.destinations(release, offline=offline), inputs.notes),
+                *concerns.evidence,
                 *(f"To write: {count(number, noun[:-1])}" for noun, number in to_do.items() if number),
             ]
             console.say("\n".join(map(one_line, lines)))

@@ -40,7 +40,8 @@ class Hosts:
     @classmethod
     def of(cls, config: Config) -> Self:
         live = config.site.live_url
-        return cls([live, *config.deploy.aliases()], config.deploy.preview_links(live))
+        aliases = [*config.deploy.aliases(), *(f"//{host}" for host in config.site.aliases)]
+        return cls([live, *aliases], config.deploy.preview_links(live))
 
     def also_at(self, url: str) -> "Hosts":
         own, previews = self._given

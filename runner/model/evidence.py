@@ -98,18 +98,6 @@ def rejected_files(seal: Sealed, ledger: Ledger) -> list[str]:
     )
 
 
-def drop_warnings(plan: Plan) -> list[str]:
-    found = []
-    dropped = plan.differences.site.dropped
-    if plan.base_files and 2 * len(dropped) > plan.base_files:
-        found.append(
-            f"this release drops most of the live site: {len(dropped):,} of {plan.base_files:,} files"
-        )
-    elif plan.base_pages and 2 * (pages := count_pages(dropped)) > plan.base_pages:
-        found.append(f"this release drops most of the live pages: {pages:,} of {plan.base_pages:,}")
-    return found
-
-
 def count_pages(names: Sequence[str]) -> int:
     return sum(name.endswith((".html", ".htm")) for name in names)
 

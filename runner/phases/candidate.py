@@ -15,7 +15,7 @@ from runner.model.facts import CommandLine
 from runner.model.plan import Plan
 from runner.model.release import Release
 from runner.model.text import listed
-from runner.phases import sweeps, trials
+from runner.phases import site_checks, sweeps, trials
 from runner.phases.prepared import Prepared
 from runner.phases.progress import Progress
 from runner.phases.reporting import Reporter
@@ -116,10 +116,12 @@ def sweep_candidate(
                 "evidence": found.evidence,
                 "needs_person": found.needs_person,
                 "warnings": found.warnings,
+                "taken_back": found.taken_back,
                 **sweeps.terms_of(job, report),
             }
     lines = (f"Preview: {', '.join(endpoint.url for endpoint in previews)}", *terms["evidence"])
-    concerns = Concerns((), tuple(terms.get("needs_person", ())), tuple(terms.get("warnings", ())), lines)
+    said = {key: tuple(terms.get(key, ())) for key in ("needs_person", "warnings", "taken_back")}
+    concerns = Concerns(evidence=lines, **said)
     for warning in (*concerns.needs_person, *concerns.warnings):
         console.warn(f"WARNING: {warning}")
     return Swept(concerns, terms)
@@ -127,7 +129,9 @@ def sweep_candidate(
 
 def _inspect(workspace: Workspace, prepared: Prepared, job: Sweep, report: Report) -> Concerns:
     """Whether the site works, now that the sweep has shown the candidate to serve the sealed bytes."""
-    return trials.try_candidate(workspace, prepared.plan, job)
+    assert prepared.site_checks
+    found = site_checks.ask_candidate(workspace, prepared.site_checks, prepared.plan.release, job.endpoint)
+    return found + trials.try_candidate(workspace, prepared.plan, job)
 
 
 def _sweep(workspace: Workspace, reporter: Reporter, of: str, job: Sweep) -> Report:

@@ -26,7 +26,7 @@ from runner.model.plan import Plan
 from runner.model.spelling import PLACEHOLDER
 from runner.model.text import listed
 from runner.notify.opening import check_notifiers
-from runner.phases import candidate, mappings, promotion, steps, upload, wiring
+from runner.phases import candidate, mappings, promotion, site_checks, steps, upload, wiring
 from runner.phases.prepared import Prepared
 from runner.phases.progress import Progress
 from runner.records.checking import check_audit
@@ -207,7 +207,7 @@ def _check_release(
     workspace: Workspace, progress: Progress, observed: _Observed, draft: _Draft, errors: Errors
 ) -> Prepared:
     plan, notes, command = draft.prepared.plan, list(draft.prepared.notes), workspace.paths.command
-    release, target, concerns = plan.release, workspace.target, Concerns()
+    release, target, concerns, checked = plan.release, workspace.target, Concerns(), None
     with collect(errors):
         errors += target.check(release)
     with collect(errors):
@@ -232,7 +232,8 @@ def _check_release(
             if found := candidate.find(target, progress, release):
                 candidate.relied_on_sweep(workspace.ledger, progress, found)
         with collect(errors):
-            concerns = _inspect_files(workspace, plan) + evidence.retargeting(plan)
+            checked = site_checks.check_files(workspace, release, plan.base, may_keep=not errors)
+            concerns = checked.verdict.concerns() + evidence.retargeting(plan)
             errors += concerns.blocks
         with collect(errors):
             concerns += promotion.check_promotion(workspace, plan)
@@ -244,12 +245,7 @@ def _check_release(
             notes.append(f"gates that may pass with nobody looking: {', '.join(map(str, sorted(auto)))}")
     if not workspace.ledger.store.excludes_other_hosts:
         notes.append("only one host may release this site: it takes a PostgreSQL store to lock out another")
-    return replace(draft.prepared, notes=tuple(notes), concerns=concerns)
-
-
-def _inspect_files(workspace: Workspace, plan: Plan) -> Concerns:
-    """What the files of the release show against those of the base, before anything is written."""
-    return Concerns(warnings=tuple(evidence.drop_warnings(plan)))
+    return replace(draft.prepared, notes=tuple(notes), concerns=concerns, site_checks=checked)
 
 
 def _check_credentials(config: Config) -> Errors:

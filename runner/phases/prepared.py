@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from runner.model.concerns import Concerns
 from runner.model.plan import Plan
+from runner.phases.site_checks import SiteChecks
 
 
 @dataclass(frozen=True)
@@ -15,3 +16,4 @@ class Prepared:
     notes: tuple[str, ...] = ()  # for HOLD-1
     keep: Sequence[str] = ()  # the URLs of `[verify] keep`
     concerns: Concerns = Concerns()  # what the files alone show
+    site_checks: SiteChecks | None = None  # with the questions that are left for the candidate

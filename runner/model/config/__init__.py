@@ -23,6 +23,7 @@ from runner.model.config.deploy import DeploySettings
 from runner.model.config.fields import Command, Host, LocalPath, Name, Origin, Section, SiteFile
 from runner.model.config.gates import GatesConfig
 from runner.model.config.guard import GuardConfig
+from runner.model.config.inspect import InspectConfig
 from runner.model.config.notify import TelegramConfig, WebhookConfig
 from runner.model.config.own_checks import Checks
 from runner.model.config.steps import StepConfig
@@ -100,6 +101,7 @@ class Config(Section):
     steps: list[StepConfig] = Field(default_factory=list)
     gates: GatesConfig = Field(default_factory=GatesConfig)
     guard: GuardConfig = Field(default_factory=GuardConfig)
+    inspect: InspectConfig = Field(default_factory=InspectConfig)
     telegram: TelegramConfig | None = None
     webhook: WebhookConfig | None = None
     paths: PathsConfig = Field(default_factory=PathsConfig)

@@ -1,0 +1,69 @@
+"""`inspect`: the site checks alone, for any folder."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runner.cli.common import AsJson
+from runner.errors import raise_all
+from runner.system import console, stopping
+
+if TYPE_CHECKING:
+    from runner.inspection.site import Build
+    from runner.model.config import Config
+
+
+def inspect(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The built site.", show_default=False)],
+    base: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The build that is live. Without it, findings are only warnings."),
+    ] = None,
+    url: Annotated[
+        str | None,
+        typer.Option("--url", metavar="URL", help="The site's public address. It is not contacted."),
+    ] = None,
+    rules: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Use this release file's address, redirects, levels and excuses."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a built site for what it makes worse, such as a missing script. Exits 6 if something blocks."""
+    from runner.inputs.config import load_config
+    from runner.inputs.loose_folder import config_for_folder
+    from runner.inspection.cache import Cache
+    from runner.inspection.inspection import inspect as inspect_build
+    from runner.inspection.site import Hosts
+    from runner.inspection.verdict import Verdict
+
+    given = load_config(rules) if rules else None
+    config = config_for_folder(folder, url, given)
+    with stopping.stop_on_signals():
+        older = _build(config_for_folder(base, url, given)) if base else None
+        hosts = Hosts.of(config) if url or given else Hosts()
+        inspection = inspect_build(_build(config), older, hosts, Cache(None))
+    verdict = Verdict(inspection, config.inspect)
+    concerns = verdict.concerns()
+    if as_json:
+        facts = {"pages": inspection.pages, "blocked": bool(concerns.blocks), "notes": concerns.evidence}
+        console.print_json(
+            {**facts, "needs_person": bool(concerns.needs_person), "findings": verdict.to_json()}
+        )
+    else:
+        lines = [
+            *(f"WARNING, needs a person: {line}" for line in concerns.needs_person),
+            *(f"WARNING: {line}" for line in concerns.warnings),
+        ]
+        console.say("\n".join([*lines, *concerns.evidence]))
+    raise_all(concerns.blocks)
+
+
+def _build(config: "Config") -> "Build":
+    from runner.contents.reader import Folder, Reader
+    from runner.inputs.release import read_release
+    from runner.inspection.site import Build
+
+    release = read_release(config).release
+    return Build(release, Reader(release.site, [Folder(config.site.dir, release.site)]))

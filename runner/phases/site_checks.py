@@ -1,0 +1,119 @@
+"""The site checks: a release's files against the base's at startup, then what only the candidate knows."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from runner.contents.reader import Folder, Reader
+from runner.errors import Transient, VerificationFailed
+from runner.inspection.cache import Cache
+from runner.inspection.findings import Question
+from runner.inspection.inspection import Inspection, files_loaded_by, inspect
+from runner.inspection.questions import ask
+from runner.inspection.site import Build, Hosts
+from runner.inspection.verdict import Verdict
+from runner.model.concerns import Concerns
+from runner.model.deployment import Deployment, Endpoint
+from runner.model.release import Release
+from runner.model.spot_checks import SpotChecker
+from runner.model.text import count, one_line
+from runner.phases.deployed_files import deployment_reader, input_reader
+from runner.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class SiteChecks:
+    """What is known before there is a candidate."""
+
+    inspection: Inspection
+    answered_by_live: set[Question]
+    verdict: Verdict
+
+
+def check_files(
+    workspace: Workspace, release: Release, base: Deployment | None, *, may_keep: bool = False
+) -> SiteChecks:
+    """`may_keep` what is parsed only if the content guard passed it: an address may hold a secret."""
+    release, served, older = _without_kept(release), workspace.contents(base), None
+    if base and served:
+        older = Build(_without_kept(served), deployment_reader(workspace, base, served, release))
+    inspection = _inspect(workspace, release, older, may_keep=may_keep)
+    for_live = {question for question in inspection.questions if question.live_knows}
+    answered = set[Question]()
+    if base and for_live:  # a live site that is down answers none of them, and holds nothing up
+        answered, _ = ask(_server(workspace, workspace.live, patient=False), for_live, release.serving.base)
+    return _early(workspace, inspection, answered)
+
+
+def check_files_offline(workspace: Workspace, release: Release, sealed: Release | None) -> SiteChecks:
+    inputs = [Folder(workspace.config.site.dir, release.site)]
+    older = Build(_without_kept(sealed), Reader(sealed.site, inputs)) if sealed else None
+    return _early(workspace, _inspect(workspace, _without_kept(release), older, may_keep=False), set())
+
+
+def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, preview: Endpoint) -> Concerns:
+    """Settles the findings that waited for the candidate, and takes back their first wording."""
+    settings, inspection = workspace.config.inspect, checks.inspection
+    waiting = [one.finding for one in checks.verdict.judged if one.awaits_candidate]
+    questions = {finding.question for finding in waiting if finding.question}
+    answered, unknown = ask(_server(workspace, preview, patient=True), questions, release.serving.base)
+    if unknown:
+        path, outcome = min(unknown.items())
+        raise Transient(
+            one_line(f"{preview.url}{path} {outcome.fault}, so it is unknown whether the candidate has it"),
+            "start again; or if it never will answer, correct the link or excuse it under [[inspect.allow]]",
+        )
+    settled = Verdict(replace(inspection, findings=waiting), settings, answered).concerns()
+    answered |= checks.answered_by_live
+    lines = Verdict(inspection, settings, answered).concerns().evidence
+    if answered:
+        paths = count(len({question.address for question in answered}), "path")
+        lines += (f"Site checks: {paths} not in the build, which the server answers itself",)
+    reseal = f". After a change of the inputs: {workspace.paths.command('seal')}"
+    blocks = tuple(VerificationFailed(error.cause, error.remedy + reseal) for error in settled.blocks)
+    return replace(settled, blocks=blocks, evidence=lines, taken_back=checks.verdict.provisional_lines())
+
+
+def loaded_by(workspace: Workspace, release: Release, pages: Iterable[str]) -> set[str]:
+    """What these pages load, also through stylesheets and modules: keys of `site`, and URLs of media."""
+    release = _without_kept(release)
+    build = Build(release, input_reader(workspace, release))
+    return files_loaded_by(build, pages, Hosts.of(workspace.config), _cache(workspace, writable=False))
+
+
+def _inspect(workspace: Workspace, release: Release, base: Build | None, *, may_keep: bool) -> Inspection:
+    build = Build(release, input_reader(workspace, release))
+    is_a_run = workspace.lock.holder() == os.getpid()  # `doctor` takes no lock, and writes nothing
+    return inspect(build, base, Hosts.of(workspace.config), _cache(workspace, writable=may_keep and is_a_run))
+
+
+def _early(workspace: Workspace, inspection: Inspection, answered: set[Question]) -> SiteChecks:
+    return SiteChecks(
+        inspection, answered, Verdict(inspection, workspace.config.inspect, answered, is_final=False)
+    )
+
+
+def _cache(workspace: Workspace, *, writable: bool) -> Cache:
+    """With the evidence, since reviewers and agents can write to the state folder."""
+    return Cache(workspace.paths.evidence / "parsed", writable=writable)
+
+
+def _without_kept(release: Release) -> Release:
+    """A page must not lean on an asset that is served only for old tabs, and only for some days."""
+    if release.kept.keys().isdisjoint(release.site):
+        return release
+    return replace(
+        release, site={name: file for name, file in release.site.items() if name not in release.kept}
+    )
+
+
+def _server(workspace: Workspace, endpoint: Endpoint, *, patient: bool) -> SpotChecker:
+    from runner.verify.client import Client
+    from runner.verify.spot_checks import spot_check
+    from runner.verify.urls import Site
+
+    config = workspace.config
+    client = Client(config.verify, [endpoint], site_rate=workspace.target.behaviour.max_rate)
+    site = Site(endpoint.url, config.site.live_url, *config.deploy.aliases())
+    return partial(spot_check, client, site, patient=patient)
