@@ -36,7 +36,7 @@ class Cache:
         """Not synced, since a torn entry fails its digest. A full disk only costs time."""
         if self._folder is None or not self._writable:
             return
-        partial = self._folder / f"partial-{secrets.token_hex(8)}"
+        partial = self._folder / f".partial-{secrets.token_hex(8)}"
         with suppress(OSError):
             self._folder.mkdir(mode=0o755, parents=True, exist_ok=True)
             with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644), "wb") as file:
