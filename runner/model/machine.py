@@ -369,9 +369,8 @@ def _adopt(facts: Facts, goal: Adopt) -> Done:
             f"release {live} is live already, so there is nothing to adopt",
             f"release the next change with {facts.command('run')}",
         )
-    # A first setup may add nginx's include lines before it adopts. With signers, that would get round them.
-    is_unguarded = isinstance(facts.terms, Terms) and facts.terms.rules.signers is None
-    copy = _need(facts, actions.Copy(goal.folder, is_unguarded and not (live or ledger.live)))
+    # A first setup may add nginx's include lines before it adopts, and then has no site until it does.
+    copy = _need(facts, actions.Copy(goal.folder, may_fill_empty_site=not (live or ledger.live)))
     if ledger.live != copy or not facts.has_done(actions.Switch):
         _note(facts, ledger.begun(Move("adoption", live, copy, id=facts.random), facts.now))
     return Done()

@@ -34,9 +34,7 @@ SAFEGUARDS = {
         "if others and not ledger.first_server_passed", "if False", "fleet", 1
     ),
     "only what has been live": _in_machine("if not situation.has_been_live(to)", "if False", "drafts", 2),
-    "adopt changes nothing": _in_machine(
-        "is_unguarded and not (live or ledger.live)", "True", "three releases", 3
-    ),
+    "adopt changes nothing": _in_machine("site=not (live or ledger.live)", "site=True", "three releases", 3),
     "HOLD-4 names the code": Safeguard("evidence.py", "code {ledger.approval_code}", "", "restored twice", 4),
     "the witness": _in_machine(
         "if facts.witness and facts.ledger.is_behind(facts.witness)", "if False", "ledger", 4

@@ -107,10 +107,9 @@ def test_adopt_publishes_nothing_over_an_adopted_base(blog, extra):
     assert blog.live().body == OLD_HOME and blog.live("/.env").status == 404
 
 
-def test_with_signers_adopt_fills_no_empty_site(folder):
+def test_a_first_adoption_into_an_empty_site_passes_the_content_guard(folder):
     with nginx_project(folder, adopted=False) as project:
-        project.configure(gates={"signers": {"reviewer": key(folder, "reviewer")[1]}})
-        project.cli("adopt", project.folder / "dist", expect=3)
+        project.cli("adopt", project.write({**NEW_SITE, ".env": "TOKEN=1"}, "draft"), expect=7)
         assert project.live().status == 404
 
 
