@@ -1,20 +1,25 @@
 """Real Hugo and MkDocs builds, released to real nginx with one approval each."""
 
+import base64
 import hashlib
 import json
+import re
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
 
+from runner.browser.screenshots import Screenshots, keep_screenshots
 from runner.model.comparison_text import digest_named_in
 from runner.model.register import Promise, Row, permitted_changes
 from runner.model.release import Mapping
 from tests.support.generators import Source
-from tests.support.project import nginx_project
+from tests.support.project import Project, nginx_project
 from tests.support.servers import wait_until
 from tests.support.sites import write_files
 from tests.support.telegram import TelegramServer
+from tests.targets.hosts import EXAMPLE, command_host
 
 POST = "Sound your horn every two minutes, and *listen* for the answer."
 TYPO = "The tide turns twice [-a-]{+each+} day."
@@ -242,3 +247,25 @@ def test_asking_does_not_open_a_row_that_someone_else_wrote():
 
     assert changes(Row(Promise("/b", 301), "live")) and changes(Row(Promise("/x", 301), "draft"))
     assert not changes(Row(Promise("/x", 301)))
+
+
+def test_on_another_target_the_base_is_read_from_live_and_the_page_has_its_pictures(folder):
+    settings = tomllib.loads((EXAMPLE / "release.toml").read_text())
+    with command_host(folder) as host, Project(folder, settings) as project:
+        project.configure(site={"live_url": host.live_url}, gates={"auto": [1, 2, 4]})
+        project.write({"index.html": "<p>We build baots", "logo.png": b"old logo"}, "dist")
+        project.release()
+        assert "! NOT COMPARED: the base's files are unknown" in project.hold(3)
+
+        project.write({"index.html": "<p>We build boats", "logo.png": b"new logo"}, "dist")
+        release = project.json("seal")["release"]
+        keep_screenshots(project.state, release, [Screenshots("/", b"live shot", b"candidate shot")])
+        project.start().reach(3)
+        assert "Changed text on /: We build [-baots-]{+boats+}\n" in project.hold(3)
+        embedded = re.findall(r";base64,([^\"]+)", (project.state / "review.html").read_text())
+        assert list(map(base64.b64decode, embedded)) == [
+            b"old logo",
+            b"new logo",
+            b"live shot",
+            b"candidate shot",
+        ]
