@@ -14,10 +14,13 @@ OLD_HOSTS := tests/old-hosts/node_modules/.installed
 EARLIER := .tools/earlier/.installed
 TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(GENERATORS)
 
-.PHONY: demo test lint replay soak safeguards bench setup lock
+.PHONY: demo demo-fleet test lint replay soak safeguards bench setup lock
 
 demo: $(VENV) $(NGINX)
 	python examples/demo/demo.py
+
+demo-fleet: $(VENV) $(NGINX) $(SERVERS)
+	python -m examples.fleet.demo
 
 test: $(TESTING) $(PEERS) $(EARLIER)
 	pytest -n 3 --dist worksteal $(ARGS)

@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from bench import deploying, hashing, sweeping, uploading
+from bench import deploying, fleet, hashing, sweeping, uploading
 from bench.measuring import Race
 from bench.rows import Inputs
 from tests.support.servers import S3_ENVIRONMENT, readable_folder
@@ -15,6 +15,7 @@ ROWS = {
     "seal": hashing.seal,
     "status": hashing.status,
     "deploy": deploying.deploy,
+    "fleet": fleet.fleet,
     "verify-large": sweeping.verify_large,
 }
 
