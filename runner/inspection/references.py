@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from runner.inspection.addresses import Address, address_of, folder_of, host_of, resolve
+from runner.inspection.addresses import Address, address_of, folder_of, host_of, is_loopback, resolve
 from runner.inspection.comparison import Comparison
 from runner.inspection.facts import ASSETS, CODE, Facts, Role
 from runner.inspection.findings import Finding
@@ -247,5 +247,7 @@ def _wrong_host(kind: Kind, role: str, address: Address, addresses: int) -> str:
     more = f", with {count(addresses - 1, 'more address', 'more addresses')} there" if addresses > 1 else ""
     if kind == "insecure_asset":
         return f"the {role} {address} is loaded over http:, on an https: site"
-    where = "localhost or the preview's host" if kind == "private_host" else "another host than the site"
+    where = "another host than the site"
+    if kind == "private_host":
+        where = "localhost" if is_loopback(address.origin) else "the preview's host"
     return f"the {role} {address} is on {where}{more}"

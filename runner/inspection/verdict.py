@@ -2,6 +2,7 @@
 
 import fnmatch
 import html
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
@@ -78,7 +79,8 @@ class Verdict:
                 lines["note" if level == "note" else "warning"] += self._lines(group)
             elif level == "block":
                 heading = count(len(group), WORDING[finding.kind].one, WORDING[finding.kind].many)
-                blocks.append(VerificationFailed(f"{heading}:{listed(self._lines(group))}", _remedy(finding)))
+                remedy = _remedy(finding, is_alone=len(group) == 1)
+                blocks.append(VerificationFailed(f"{heading}:{listed(self._lines(group))}", remedy))
             else:
                 lines[level] += self._lines(group)
         evidence = (*self._counts(), *(f"Note: {line}" for line in (*lines["note"], *self._unparsed())))
@@ -192,8 +194,9 @@ class Verdict:
             yield f"not checked: {some(unparsed)}"
 
 
-def _remedy(finding: Finding) -> str:
-    return one_line(
-        f"{WORDING[finding.kind].remedy}. If it is meant, add to release.toml: [[inspect.allow]] with "
-        f'kind = "{finding.kind}", path = "{finding.subject}" and a reason'
+def _remedy(finding: Finding, *, is_alone: bool) -> str:
+    excuse = f'kind = "{finding.kind}", path = {json.dumps(finding.subject, ensure_ascii=False)} and a reason'
+    which = (
+        "it is meant, add to release.toml" if is_alone else "they are meant, add for each, as for the first"
     )
+    return one_line(f"{WORDING[finding.kind].remedy}. If {which}: [[inspect.allow]] with {excuse}")
