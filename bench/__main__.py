@@ -2,12 +2,15 @@
 
 import argparse
 import os
+from pathlib import Path
 
-from bench import deploying, fleet, hashing, sweeping, uploading
+from bench import deploying, fleet, hashing, inspecting, sweeping, uploading
 from bench.measuring import Race
 from bench.rows import Inputs
 from tests.support.servers import S3_ENVIRONMENT, readable_folder
 
+RUST_MANUAL = Path("/usr/share/doc/rust-doc/html")
+ROWS_WITH_A_MANUAL = {"inspect"}
 ROWS = {
     "verify": sweeping.verify,
     "verify-tls": sweeping.verify_tls,
@@ -16,6 +19,7 @@ ROWS = {
     "status": hashing.status,
     "deploy": deploying.deploy,
     "fleet": fleet.fleet,
+    "inspect": inspecting.inspect,
     "verify-large": sweeping.verify_large,
 }
 
@@ -25,10 +29,13 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)}; all by default")
     parser.add_argument("--pages", type=_positive, default=80_000)
     parser.add_argument("--media-files", type=_positive, default=2_000)
+    parser.add_argument("--manual", type=Path, default=RUST_MANUAL, help="a folder of real pages")
     parser.add_argument("--runs", type=_positive, default=3, help="timed runs of each command")
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in ROWS]:
         parser.error(f"no row is called {unknown[0]}; choose from {', '.join(ROWS)}")
+    if ROWS_WITH_A_MANUAL.intersection(options.rows or ROWS) and not options.manual.is_dir():
+        parser.error(f"{options.manual} is missing: install Debian's rust-doc, or name a site with --manual")
 
     _keep_to_loopback()
     os.umask(0o022)
@@ -36,7 +43,7 @@ def main() -> None:
     print(f"{options.pages:,} pages, {options.media_files:,} media files, medians of {options.runs}")
     print(f"{len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.2f} before the start")
     with readable_folder() as folder:
-        inputs = Inputs(folder, options.pages, options.media_files)
+        inputs = Inputs(folder, options.pages, options.media_files, options.manual)
         for name in dict.fromkeys(options.rows or ROWS):
             print(f"\n{name}", flush=True)
             race = Race(options.runs)

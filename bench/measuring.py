@@ -38,13 +38,17 @@ class Race:
         if not self._is_warming:
             self.seconds[name].append(seconds)
 
-    def time(self, name: str, command: Sequence[str | Path], cwd: Path | None = None) -> str:
-        output, seconds = self.run(name, command, cwd)
+    def time(
+        self, name: str, command: Sequence[str | Path], cwd: Path | None = None, exit_code: int = 0
+    ) -> str:
+        output, seconds = self.run(name, command, cwd, exit_code)
         self.note(name, seconds)
         return output
 
-    def run(self, name: str, command: Sequence[str | Path], cwd: Path | None = None) -> tuple[str, float]:
-        """The output and the seconds of a command that must succeed."""
+    def run(
+        self, name: str, command: Sequence[str | Path], cwd: Path | None = None, exit_code: int = 0
+    ) -> tuple[str, float]:
+        """The output and the seconds of a command that must end with `exit_code`."""
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
             started = time.monotonic()
             process = subprocess.Popen(command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=out, stderr=errors)
@@ -52,7 +56,9 @@ class Race:
                 process.wait()
             seconds = time.monotonic() - started
             out.seek(0), errors.seek(0)
-            assert process.returncode == 0, f"{name}: exit {process.returncode}\n{errors.read()[-2000:]}"
+            assert process.returncode == exit_code, (
+                f"{name}: exit {process.returncode}\n{errors.read()[-2000:]}"
+            )
             return out.read(), seconds
 
     @contextmanager

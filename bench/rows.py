@@ -1,5 +1,6 @@
 """What every row of the benchmark is given, and what it gives back."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -40,6 +41,12 @@ class Inputs:
     folder: Path
     pages: int
     media_files: int
+    installed_manual: Path
+
+    @cached_property
+    def manual(self) -> Path:
+        """A copy with no symbolic links, since Debian's lead out of the folder."""
+        return shutil.copytree(self.installed_manual, self.folder / "manual")
 
     @cached_property
     def site(self) -> Site:

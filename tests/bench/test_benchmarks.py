@@ -7,16 +7,18 @@ import pytest
 
 from bench.measuring import Race
 from bench.rows import Target
+from tests.support.generators import Source
 from tests.support.servers import REPOSITORY
 
 
 def test_every_row_runs_and_is_in_the_docs():
     command = [sys.executable, "-m", "bench", "--pages", "30", "--media-files", "5", "--runs", "1"]
+    command += ["--manual", Source("mkdocs").built()]
     done = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     rows = [block.splitlines() for block in done.stdout.split("\n\n")[1:]]
     docs = (REPOSITORY / "docs/performance.md").read_text()
-    assert len(rows) == 8
+    assert len(rows) == 9
     for name, *lines in rows:
         assert f"`{name}`" in docs
         assert any(line.endswith(("met)", "MISSED)")) for line in lines)
