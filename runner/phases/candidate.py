@@ -19,12 +19,14 @@ from runner.phases import site_checks, sweeps, trials
 from runner.phases.prepared import Prepared
 from runner.phases.progress import Progress
 from runner.phases.reporting import Reporter
+from runner.phases.sweep_scope import beside_base
 from runner.stores.site_ledger import SiteLedger
 from runner.system import console, stopping
 from runner.targets.protocol import Target
 from runner.verify.job import Sweep
 from runner.verify.probes import await_marker
 from runner.verify.report import Report
+from runner.verify.same_answers import compare_with_live
 from runner.verify.sweep import sweep
 from runner.workspace import Workspace
 
@@ -98,8 +100,7 @@ def sweep_candidate(
     """Raises unless every check passes."""
     plan, first = prepared.plan, previews[0]
     reporter.previewing(first.url)
-    job = sweeps.sweep_of(workspace, plan.release, first, prepared.keep)
-    job = replace(job, base=workspace.contents(plan.base))  # tells a page that live lost too from a new one
+    job = beside_base(workspace, sweeps.sweep_of(workspace, plan.release, first, prepared.keep), plan.base)
     with progress.doing("verify"):
         if terms := relied_on_sweep(workspace.ledger, progress, candidate):
             for endpoint in previews:
@@ -109,7 +110,8 @@ def sweep_candidate(
             for endpoint in previews[1:]:
                 _sweep(workspace, reporter, "candidate", replace(job, endpoint=endpoint, media=False))
             report = _sweep(workspace, reporter, "candidate", job)
-            found = Concerns(evidence=tuple(report.evidence())) + _inspect(workspace, prepared, job, report)
+            inspected = compare_with_live(job, report) + _inspect(workspace, prepared, job, report)
+            found = Concerns(evidence=tuple(report.evidence())) + inspected
             raise_all(found.blocks)
             terms = {
                 "deployment": candidate.id,

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from runner.errors import RunnerError, VerificationFailed
 from runner.model.concerns import Concerns
@@ -25,7 +25,6 @@ from runner.verify.remedies import for_server
 from runner.verify.report import Report
 from runner.verify.symptoms import LOCKED_OUT, Symptom, symptom_of
 
-Level = Literal["warning", "person", "block"]
 # So that no cache keeps a 404 for a URL that the release is about to fill.
 _UNCACHED = "?release-runner=compare"
 _MOST_LINES = 8
@@ -47,11 +46,8 @@ class _Difference(NamedTuple):
     what: str  # names no URL
 
 
-def compare_with_live(job: Sweep, report: Report, level: Level) -> Concerns:
-    """`report` is the passed sweep of `job`. It gains the URLs that an `allow` entry excuses here.
-
-    `level` says what it means that a URL works on live and not on the candidate.
-    """
+def compare_with_live(job: Sweep, report: Report) -> Concerns:
+    """`report` is the passed sweep of `job`. It gains the URLs that an `allow` entry excuses here."""
     marker = first_reply(job.live, job.settings, job.promises.marker + _UNCACHED)
     symptom = symptom_of(marker)
     trouble = marker.fault or f"answers {marker.status}"
@@ -62,7 +58,7 @@ def compare_with_live(job: Sweep, report: Report, level: Level) -> Concerns:
     if symptom in (Symptom.DOWN, Symptom.UNREACHABLE):
         return Concerns(evidence=("Not compared with live, which does not answer",))
     client = Client(job.settings, [job.live, job.endpoint], site_rate=job.behaviour.max_rate)
-    return _Comparison(job, report).concerns(client, level)
+    return _Comparison(job, report).concerns(client)
 
 
 class _Comparison:
@@ -76,7 +72,7 @@ class _Comparison:
         self._has_password = bool(report.keys.credential_names(urls.origin_of(job.live.url)))
         self._both_use_tls = job.live.url.startswith("https:") and job.endpoint.url.startswith("https:")
 
-    def concerns(self, asker: Asker, level: Level) -> Concerns:
+    def concerns(self, asker: Asker) -> Concerns:
         found: dict[_Weight, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         total = 0
         for target, its_differences in asker.run(map(self._compare, self._job.compared)):
@@ -91,7 +87,7 @@ class _Comparison:
         extent = "every file" if files == pages else f"{files:,} of {count(pages, 'file')}"
         evidence = [f"Compared with live: {count(total, 'URL')}, for {extent}"]
         evidence += _lines("Other answers than live's, not blocking", found[_Weight.OTHER])
-        return Concerns(tuple(self._blocks(found)), evidence=tuple(evidence)) + self._losses(found, level)
+        return Concerns(tuple(self._blocks(found)), evidence=tuple(evidence)) + self._losses(found)
 
     def _compare(self, one: Compared) -> Conversation[tuple[str, list[_Difference]]]:
         try:
@@ -198,7 +194,7 @@ class _Comparison:
                 "make the server ask for a password there, or take the pattern out of `protected`",
             )
 
-    def _losses(self, found: dict[_Weight, dict[str, list[str]]], level: Level) -> Concerns:
+    def _losses(self, found: dict[_Weight, dict[str, list[str]]]) -> Concerns:
         lines = []
         if lost := found[_Weight.LOST]:
             lines.append(
@@ -214,9 +210,9 @@ class _Comparison:
         if unknown := found[_Weight.UNKNOWN]:
             lines.append(_summary(unknown, "could not be compared with live"))
         lines = list(map(one_line, lines))
-        if level == "block":
+        if self._job.settings.lost_urls == "block":
             return Concerns(blocks=tuple(map(VerificationFailed, lines)))
-        if level == "person":
+        if self._job.settings.lost_urls == "person":
             return Concerns(needs_person=tuple(lines))
         return Concerns(warnings=tuple(lines))
 

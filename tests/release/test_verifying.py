@@ -2,7 +2,7 @@
 
 import shutil
 
-from tests.support.project import OLD_SITE
+from tests.support.project import NEW_SITE, OLD_SITE, nginx_project
 
 
 def snapshot(folder):
@@ -33,3 +33,49 @@ def test_verify_live_checks_what_is_live_beside_a_waiting_runner_and_changes_not
     assert failure["url"] == blog.served.live_url + "/" and blog.live_release() == first
     blog.configure(verify={"allow": [{"path": "/", "reason": "known"}]})
     assert "Allowed: / (known)" in blog.cli("verify", "--live").stdout
+
+
+def test_a_url_that_only_the_old_server_gave_makes_an_unattended_release_wait(folder):
+    with nginx_project(folder, adopted=False, live="try_files $uri $uri.html $uri/ =404;") as blog:
+        blog.write({"guide.html": "<title>Guide</title><p>Read me"}, "dist")
+        blog.cli("adopt", shutil.copytree(blog.folder / "dist", folder / "old"))
+        blog.configure(format=2, gates={"auto": [1, 2, 3, 4]})
+        runner = blog.start()
+        assert runner.next_hold()["number"] == 3
+        assert "WARNING: 1 URL on live will stop working" in blog.hold(3) and "/guide (" in blog.hold(3)
+        runner.kill()
+        blog.configure(site={"clean_urls": True})
+        blog.cli("seal")
+        blog.cli("run")
+        assert blog.live("/guide").status == 200
+
+
+def test_a_password_on_live_alone_stops_the_run_before_the_switch(folder):
+    (folder / "passwords").write_text("ann:{PLAIN}open sesame\n")
+    with nginx_project(folder, live=f"auth_basic x; auth_basic_user_file {folder}/passwords;") as blog:
+        assert "[[verify.access]]" in blog.release(expect=6).output and blog.events("switch") == []
+        blog.configure(verify={"access": [{"origin": blog.served.live_url, "basic_auth": "SITE_AUTH"}]})
+        blog.release(env={"SITE_AUTH": "ann:open sesame"})
+
+
+def test_scope_changed_sweeps_a_typo_and_what_its_page_loads_before_and_after_the_switch(folder):
+    log = folder / "asked.log"
+    pages = {f"{number}.html": f"<title>{number}</title><p>Text" for number in range(600)}
+    assets = {f"pictures/{number}.png": b"\x89PNG %d" % number for number in range(8)}
+    style = {"page.css": "".join(f"p{{background:url({name})}}" for name in assets)}
+    logging = f"access_log {log} asked;"
+    with nginx_project(folder, http="log_format asked $uri;", live=logging, preview=logging) as blog:
+        blog.write(pages | assets | style, "dist")
+        blog.configure(verify={"scope": "changed"}, gates={"auto": [1, 2, 3, 4]})
+        blog.cli("run")
+        assert "Scope: every URL, since" in blog.hold(3)
+        log.write_text("")
+        blog.write({"7.html": '<title>7</title><link rel="stylesheet" href="page.css"><p>Typo'}, "dist")
+        blog.cli("run")
+        total = len(pages | assets | style | NEW_SITE)
+        assert f"at the same URL: {total - 210} site files" in blog.hold(3)
+        asked = log.read_text().split()
+        assert (
+            all(asked.count(f"/{name}") >= 2 for name in ("7.html", *style, *assets)) and len(asked) < total
+        )
+        assert blog.json("verify", "--live")["counts"]["site file"] == total

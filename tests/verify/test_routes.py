@@ -12,6 +12,7 @@ from runner.model.release import MARKER_PATH, KeptAsset, Serving, marker_bytes
 from runner.model.rules import REST, HeaderRule, Rule
 from runner.verify.chains import IMPOSSIBLE, ON_FALLBACK
 from runner.verify.files import NOT_MODIFIED, OTHER_BYTES
+from runner.verify.findings import Kind
 from runner.verify.judge import ALIAS_ELSEWHERE, QUERY
 from runner.verify.sweep import replay, sweep, sweep_with
 from tests.support.servers import Nginx, free_port
@@ -134,6 +135,11 @@ def test_case(name):
     world, expected = CASES[name]
     report, _ = judged(**world)
     assert sorted(set(verdicts(report))) == expected
+
+
+def test_a_header_is_looked_for_on_each_page_and_on_an_example():
+    report, _ = judged(**with_header("X-A", "1", ""))
+    assert {one.kind for one in report.failures} == {Kind.PAGE, Kind.HEADER_RULE}
 
 
 def test_a_site_under_a_path_is_asked_there_and_the_rest_of_the_host_on_live():

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
+import trustme
 
 from runner.model.release import MARKER_PATH, Release, marker_bytes
 from runner.verify.exchange import Reply
@@ -13,7 +14,7 @@ from runner.verify.same_answers import compare_with_live
 from runner.verify.sweep import sweep
 from tests.support.servers import Nginx, free_port
 from tests.support.sites import write_files
-from tests.verify.server import http
+from tests.verify.server import http, scripted
 from tests.verify.world import job_of, release_with, settings_of, verdicts
 
 SITE = {
@@ -38,12 +39,12 @@ def beside_live(folder, live="", preview="", files=SITE, rows=()):
         server {{ listen 127.0.0.1:{port + 1}; access_log FOLDER/preview.log asked; {preview} }}"""
     urls = [f"http://127.0.0.1:{port + n}" for n in (1, 0)]
 
-    def compared(base=Release(release.site), foreign=True, lost_urls="person", **settings):  # noqa: B008
-        settings = settings_of(**{"patience": 0, **settings})
+    def compared(base=Release(release.site), foreign=True, **settings):  # noqa: B008
+        settings = settings_of(**{"patience": 0, "lost_urls": "person", **settings})
         job = job_of(release, *urls, settings=settings, base=base, base_is_foreign=foreign, will_compare=True)
         compared.job, compared.report = job, sweep(job)
         assert not compared.report.failures
-        return compare_with_live(job, compared.report, lost_urls)
+        return compare_with_live(job, compared.report)
 
     with Nginx(folder / "nginx", config.replace("FOLDER", str(folder)), port):
         yield compared
@@ -103,6 +104,13 @@ def test_a_password_on_live_alone_stops_the_release(folder, monkeypatch):
         assert verdicts(sweep(replace(compared.job, endpoint=compared.job.live, after_switch=True))) == []
 
 
+def test_an_untrusted_certificate_on_live_alone_stops_the_release(release, server):
+    with scripted(trustme.CA().issue_cert("127.0.0.1")) as live:
+        job = job_of(release, server.url, live.url, will_compare=True)
+        [error] = compare_with_live(job, sweep(job)).blocks
+    assert "`ca_file`" in error.remedy
+
+
 @pytest.mark.parametrize("is_new", [False, True])
 def test_a_password_on_one_folder_of_live_must_be_declared(folder, is_new):
     base = release_with({name: body for name, body in SITE.items() if not (is_new and "admin" in name)})
@@ -128,11 +136,9 @@ def test_live_that_is_down_stops_nothing_but_a_missing_verdict_is_told(release, 
     job = job_of(release, server.url, other.url, base=release, base_is_foreign=True, will_compare=True)
     report = sweep(job)
     other.replies["/b"] = http(429)
-    assert "1 URL could not be compared with live" in compare_with_live(job, report, "warning").warnings[0]
+    assert "1 URL could not be compared with live" in compare_with_live(job, report).warnings[0]
     other.otherwise = http(502)
-    assert compare_with_live(job, report, "warning").evidence == (
-        "Not compared with live, which does not answer",
-    )
+    assert compare_with_live(job, report).evidence == ("Not compared with live, which does not answer",)
 
 
 @pytest.mark.parametrize(

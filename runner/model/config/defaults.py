@@ -38,6 +38,15 @@ FORMAT_2_DEFAULTS = (
     ),
     Default("mappings.build_redirects", True, "A `_redirects` in the build is applied, and not published."),
     Default("mappings.build_headers", True, "A `_headers` in the build is applied, and not published."),
+    Default(
+        "verify.lost_urls", "person", "A URL that works on live and not on the candidate needs a person."
+    ),
+    Default(
+        "inspect.enforce",
+        True,
+        "What the site checks find blocks the release or needs a person, instead of only warning.",
+    ),
+    Default("verify.streams", 4, "A sweep keeps four times as many requests in flight over HTTP/2."),
 )
 
 

@@ -1,6 +1,6 @@
 import re
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -53,6 +53,9 @@ class Access(Section):
 
 
 class VerifyConfig(Section):
+    scope: Literal["all", "changed"] = "all"
+    # What it means that a URL works on live and not on the candidate.
+    lost_urls: Literal["warning", "person", "block"] = "warning"
     keep: list[LocalPath] = Field(default_factory=list)
     concurrency: int = Field(64, ge=1, le=512)
     streams: int = Field(1, ge=1, le=16)  # over HTTP/2, so many times `concurrency` requests are in flight
