@@ -6,7 +6,7 @@ Each release passes on what it kept, so the base alone says what all recent rele
 from fnmatch import fnmatchcase
 
 from runner.model.hashed_names import is_hashed_asset
-from runner.model.release import KeptAsset, Mapping, Release, folders_of
+from runner.model.release import KeptAsset, Mapping, Release, digest, folders_of
 from runner.model.routing import STATIC, Router, Why, page_paths
 from runner.model.rules import group_count
 from runner.model.text import count, size, some
@@ -57,7 +57,9 @@ def evidence_lines(release: Release) -> list[str]:
     lines = []
     if release.kept:
         total = size(sum(asset.size for asset in release.kept.values()))
-        names = some(sorted(release.kept), 5)
+        # The digest makes an approval cover the names that are not shown, and every hash.
+        whole = digest({name: asset.sha256 for name, asset in release.kept.items()})[:12]
+        names = f"{some(sorted(release.kept), 5)} (list {whole})"
         lines.append(f"  {count(len(release.kept), 'old asset')} kept for open tabs, {total}: {names}")
     if release.withdrawn:
         lines.append(f"  old assets withdrawn: {some(release.withdrawn, 10)}")
