@@ -15,6 +15,7 @@ from runner.model.concerns import Concerns
 from runner.model.ledger import Ledger
 from runner.model.plan import Plan
 from runner.model.text import count, listed, one_line
+from runner.phases.kept_assets import with_kept
 from runner.system import console, stopping
 from runner.workspace import Workspace
 
@@ -64,6 +65,7 @@ def plan(
             found = sealing.offline_plan(config, release, release, None)
             against, to_do = "itself: it is live already", {"objects": 0, "rows": 0}
         else:
+            release = with_kept(workspace, release, sealed)
             found = sealing.make_plan(workspace, release, sealed, None, errors, steps=False)
             against, ledger = str(found.base or "nothing"), workspace.ledger.read()
             to_do = _to_do(workspace, found, ledger, errors)
@@ -108,7 +110,12 @@ def _plan_json(plan: Plan) -> dict[str, object]:
     parts = {
         part: {"count": sizes[part], **found._asdict()} for part, found in plan.differences._asdict().items()
     }
-    return {"release": release.id, "base": plan.base and plan.base.id, **parts}
+    return {
+        "release": release.id,
+        "base": plan.base and plan.base.id,
+        **parts,
+        "kept_assets": [*release.kept],
+    }
 
 
 def _findings(errors: list[RunnerError]) -> list[dict[str, object]]:

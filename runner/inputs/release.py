@@ -5,7 +5,7 @@ import os
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -52,6 +52,7 @@ def read_release(config: Config) -> Inputs:
 
     _note_hidden_files(release, notes)
     _note_outdated_media_urls(config, release, notes)
+    release = replace(release, withdrawn=tuple(sorted(set(config.site.withdraw))))
     return Inputs(release, notes.lines(), notes.whole())
 
 

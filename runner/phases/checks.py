@@ -26,7 +26,7 @@ from runner.model.plan import Plan
 from runner.model.spelling import PLACEHOLDER
 from runner.model.text import listed
 from runner.notify.opening import check_notifiers
-from runner.phases import candidate, mappings, promotion, site_checks, steps, upload, wiring
+from runner.phases import candidate, kept_assets, mappings, promotion, site_checks, steps, upload, wiring
 from runner.phases.prepared import Prepared
 from runner.phases.progress import Progress
 from runner.records.checking import check_audit
@@ -164,6 +164,7 @@ def _read_inputs(
     known = len(errors)
     if plan is None and ledger:
         with collect(errors):
+            release = kept_assets.with_kept(workspace, release, sealed)
             plan = sealing.make_plan(workspace, release, sealed, receipt, errors, steps=is_due)
     is_live = live is not None and live.release == release.id
     knows_base = plan is not None and ledger is not None and not is_live
@@ -211,7 +212,7 @@ def _check_release(
     with collect(errors):
         errors += target.check(release)
     with collect(errors):
-        verdict = workspace.guard.scan_release(release)
+        verdict = kept_assets.scan_with_kept(workspace, plan)
         errors += verdict.errors
         notes += verdict.notes
     if release.media:

@@ -1,5 +1,6 @@
 """Old assets that stay served for open tabs: choosing them for a seal, and fetching their bytes."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -7,15 +8,47 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.errors import Refused
+from runner.model import kept_assets
 from runner.model.deployment import Deployment
 from runner.model.plan import Plan
 from runner.model.release import KeptAsset, Release
 from runner.model.text import some
 from runner.phases.deployed_files import deployment_reader
+from runner.system import console
 from runner.workspace import Workspace
 
 if TYPE_CHECKING:
     from runner.guard.findings import Verdict
+
+
+def with_kept(workspace: Workspace, release: Release, previous: Plan | None) -> Release:
+    """`release` with the assets that its seal is to keep. `previous` is the seal that this one replaces."""
+    days, target = workspace.config.site.keep_assets_days, workspace.target
+    same = previous if previous and previous.release.id == release.id else None
+    earlier = workspace.ledger.manifest(release.id) or (same.release if same else release)
+    if not (days or earlier.kept):
+        return release
+    live = target.current()
+    # A release has one deployment, which never changes. So the choice that it was made with stands.
+    if (live and live.release == release.id) or target.find(release.id):
+        return replace(release, kept=earlier.kept)
+    if not (live and days):
+        return release
+    if same and same.base == live and same.release.kept:
+        chosen = same.release.kept  # so that sealing again costs no approval when an asset comes of age
+    else:
+        entry = workspace.ledger.read().entry(live)
+        chosen = kept_assets.choose(
+            release,
+            workspace.contents(live),
+            days=days,
+            base_went_live=entry.live_at if entry else None,
+            now=time.time(),
+        )
+    kept = _fetch(workspace, replace(release, kept=chosen), live)
+    if lacking := sorted(chosen.keys() - kept.keys()):
+        console.warn(f"these old assets cannot be read from live, so they are not kept: {some(lacking)}")
+    return replace(release, kept=kept)
 
 
 def scan_with_kept(workspace: Workspace, plan: Plan) -> "Verdict":

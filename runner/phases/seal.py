@@ -4,6 +4,7 @@ from runner import sealing
 from runner.errors import RunnerError, raise_all
 from runner.inputs.release import read_release
 from runner.model.plan import Plan
+from runner.phases.kept_assets import with_kept
 from runner.phases.reporting import Reporter
 from runner.workspace import Workspace
 
@@ -20,6 +21,7 @@ def seal(workspace: Workspace) -> Plan:
         release = read_release(config).release
         errors: list[RunnerError] = []
         previous = sealing.readable_seal(paths)
+        release = with_kept(workspace, release, previous)
         plan = sealing.make_plan(workspace, release, previous, receipt, errors)
         raise_all(errors)
         plan = ready_for_review(workspace, plan, previous)

@@ -58,6 +58,8 @@ class SiteConfig(Section):
     clean_urls: bool = False
     not_found: SiteFile | None = None
     fallback: SiteFile | None = None
+    keep_assets_days: float = Field(0, ge=0, le=3650)
+    withdraw: list[Annotated[str, Field(min_length=1)]] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _one_answer_for_unknown_paths(self) -> Self:
