@@ -22,6 +22,9 @@ class Default(NamedTuple):
 
 FORMAT_2_DEFAULTS = (
     Default(
+        "site.keep_assets_days", 7, "Dropped assets with hashed names stay served for 7 days, for open tabs."
+    ),
+    Default(
         "mappings.ask_about_changes",
         True,
         "A live redirect may lead elsewhere, as when a page is renamed again, if a person approves.",
