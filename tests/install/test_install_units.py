@@ -8,7 +8,7 @@ import pytest
 from tests.support.project import Project
 from tests.support.servers import REPOSITORY, program
 
-UNITS = [f"release-runner{kind}@blog.service" for kind in ("", "-seal", "-doctor", "-rollback")]
+UNITS = [f"release-runner{kind}@blog.service" for kind in ("", "-seal", "-doctor", "-rollback", "-monitor")]
 SECRET = "hunter2-7c1f09"
 
 
@@ -30,8 +30,10 @@ def analyse(*arguments, units):
 @pytest.mark.parametrize("scope", [[], ["--user"]])
 def test_the_units_are_clean_under_systemd_analyze(tmp_path, scope):
     project, units = project_in(tmp_path / """a "b' %z $c \\d"""), tmp_path / "units"
+    project.configure(paths={"inbox": tmp_path / "in %box"}, monitor={"every": 60})
     project.cli("install-units", *scope, "--dir", units, "--credential", f"TOKEN={project.folder}/token")
-    assert analyse("verify", *scope, *UNITS, units=units) == (0, "")
+    triggers = ["release-runner@blog.path", "release-runner-monitor@blog.timer"]
+    assert analyse("verify", *scope, *UNITS, *triggers, units=units) == (0, "")
     assert analyse("verify", *scope, REPOSITORY / "units/release-runner@.service", units=units) == (0, "")
     assert not any(SECRET in file.read_text() for file in units.rglob("*") if file.is_file())
 
