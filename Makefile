@@ -8,11 +8,12 @@ VENV := .venv/.installed
 NGINX := .tools/nginx/.installed
 SERVERS := .tools/servers/.installed
 PEERS := .tools/peers/.installed
+ACTIONLINT := .tools/actionlint/.installed
 VERCEL := tests/vercel-cli/node_modules/.installed
 GENERATORS := .tools/generators/.installed
 OLD_HOSTS := tests/old-hosts/node_modules/.installed
 EARLIER := .tools/earlier/.installed
-TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(GENERATORS)
+TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(GENERATORS) $(ACTIONLINT)
 
 .PHONY: demo demo-fleet test lint replay soak safeguards bench setup lock
 
@@ -67,6 +68,10 @@ $(NGINX): | $(VENV)
 
 $(SERVERS): | $(VENV)
 	.venv/bin/python scripts/install-programs.py $(@D) 'seaweedfs 4.18.*' 'postgresql 18.*' 'nodejs 22.*' openssh rsync
+	touch $@
+
+$(ACTIONLINT): | $(VENV)
+	.venv/bin/python scripts/install-programs.py $(@D) 'actionlint 1.7.*'
 	touch $@
 
 $(PEERS): | $(VENV)

@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from runner import sealing
-from runner.errors import Declined, Refused, RunnerError, Stopped, Transient
+from runner.errors import Declined, Refused, RunnerError, Stopped, Transient, collect, raise_all
 from runner.inputs.archives.inbox import Inbox, queued_at
 from runner.inputs.archives.layout import with_inputs_from
 from runner.inputs.archives.unpacking import UnpackedArchives
@@ -117,10 +117,13 @@ def _release_from_inbox(own: Workspace, inbox: Inbox, archive: Path, resume_at: 
     from runner.phases import seal as sealer
 
     unpacked = UnpackedArchives(own.paths.evidence)
-    with _announcing(own):
-        inbox.await_whole(archive)
+    inbox.await_whole(archive)
+    errors: list[RunnerError] = []
+    with collect(errors):
         sha256 = unpacked.unpack(archive, own.config, follow_link=False)
         other = _other_unfinished(own, sha256)
+    if errors:
+        other = _unfinished(own)
     if other and (own.ledger.read().pending or not inbox.has_failure()):
         console.say(f"release {other.release.id} is unfinished, so it goes first")
         try:
@@ -130,6 +133,7 @@ def _release_from_inbox(own: Workspace, inbox: Inbox, archive: Path, resume_at: 
                 raise
             console.warn(str(error))
     with _announcing(own):
+        raise_all(errors)
         _require_not_taken_back(own, sha256, archive)
         unpacked.select(sha256)
         if _other_unfinished(own, sha256):  # it has failed, and this archive may be the repair
@@ -146,6 +150,7 @@ def _announcing(own: Workspace) -> Iterator[None]:
     except Stopped:
         raise
     except RunnerError as mistake:
+        UnpackedArchives(own.paths.evidence).remove_unselected()
         _run(own, None, mistake)
         raise
 

@@ -45,7 +45,7 @@ class Inbox:
     def await_whole(self, archive: Path) -> None:
         """scp and cp write in place. Returns when the copy has ended, or has stalled."""
         seen, changed_at = None, time.monotonic()
-        while archive.is_file() and not is_whole(archive):
+        while archive.is_file() and not archive.is_symlink() and not is_whole(archive):
             if seen is None:
                 console.warn(f"{archive} is not whole yet; waiting while it grows")
             if seen != (written := _written_at(archive)):
