@@ -1,0 +1,79 @@
+"""A daily release, from its start to live: one page edited in a real manual, beside the usual script."""
+
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.measuring import Race
+from bench.rows import Inputs, Target
+from runner.model.routing import encode_path
+from tests.support.nginx_site import nginx_site
+from tests.support.project import COMMAND, Project
+from tests.support.servers import program, readable_folder
+from tests.support.sites import write_files
+
+WHOLE, CHANGED, LIMITED = "run", 'run, scope "changed"', "the same at 100 a second"
+_PAGE = "edited.html"
+_LYCHEE = "-n --max-concurrency 64 --host-concurrency 64 --host-request-interval 0"
+# Both servers share one allowance. What goes beyond it waits its turn, as behind a relay.
+_LIMIT = "limit_req_zone $server_addr zone=all:1m rate=100r/s; limit_req zone=all burst=1000;"
+
+
+def daily(inputs: Inputs, race: Race) -> Iterator[Target]:
+    with readable_folder() as folder, nginx_site(folder) as served:
+        site = shutil.copytree(inputs.manual, folder / "site")
+        settings = {
+            "format": 2,
+            "name": "bench",
+            "site": {"dir": site, "live_url": served.live_url},
+            "deploy": served.deploy_table,
+            "gates": {"auto": [1, 2, 3, 4]},
+        }
+        with Project(folder / "project", settings) as project:
+            _edit(site, "first")
+            project.release()  # a person approves the manual's own faults, once
+            shutil.copytree(site, folder / "script-0")
+            for number in race.rounds():
+                for name, scope, http in (
+                    (WHOLE, "all", ""),
+                    (CHANGED, "changed", ""),
+                    (LIMITED, "changed", _LIMIT),
+                ):
+                    served.configure(http=http)  # the run's own reload brings it into force
+                    project.configure(verify={"scope": scope})
+                    text = _edit(site, f"{name} {number}")
+                    race.time(name, [*COMMAND, "run", project.file])
+                    assert project.live(f"/{_PAGE}").body == text
+                    assert ("Scope: what changed" in project.hold(3)) == (scope == "changed")
+                served.configure()
+                subprocess.run(served.nginx.reload, check=True, capture_output=True)
+                _script(
+                    race, site, folder / f"script-{number}", folder / f"script-{number + 1}", served.live_url
+                )
+    yield Target("a whole run's speed over the script's", race.ratio("script", WHOLE), at_least=4)
+    yield Target("its peak, MB", race.megabytes[WHOLE], at_most=300)
+    yield Target('with scope "changed"', race.ratio("script", CHANGED), at_least=10)
+    yield Target("its seconds at 100 requests a second", race.median(LIMITED), at_most=60)
+
+
+def _edit(site: Path, words: str) -> bytes:
+    text = f"<!doctype html><title>Edited</title><p>This is the edit for {words}.".encode()
+    write_files(site, {_PAGE: text})
+    return text
+
+
+def _script(race: Race, site: Path, previous: Path, new: Path, live_url: str) -> None:
+    """Copy what changed, check the links offline, and ask for every URL once."""
+    names = [path.relative_to(site).as_posix() for path in site.rglob("*") if path.is_file()]
+    urls = site.parent / "urls.txt"
+    urls.write_text("".join(f"{live_url}/{encode_path(name)}\n" for name in names))
+    lychee, started = program("lychee"), time.monotonic()
+    race.run("script", [program("rsync"), "-a", "--checksum", f"--link-dest={previous}", f"{site}/", new])
+    offline = subprocess.run([lychee, "--offline", "-n", "--root-dir", new, new], capture_output=True)
+    online, _ = race.run("script", [lychee, *_LYCHEE.split(), urls])
+    race.note("script", time.monotonic() - started)
+    assert offline.returncode in (0, 2) and b"Total" in offline.stdout  # 2: the manual has broken links
+    assert f" {len(names)} OK" in online, online
+    shutil.rmtree(previous)
