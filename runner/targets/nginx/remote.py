@@ -95,16 +95,16 @@ class Remote:
                     f"`{program}` is not in the PATH that ssh gives this account on {self._ssh.host}",
                     "install it there, or give its full path",
                 )
-                for program in self._ssh.script(script).splitlines()
+                for program in self._ssh.read(script).splitlines()
             ]
         return errors
 
     def unwritable(self, folders: Sequence[Path]) -> Path | None:
-        found = self._ssh.script(_UNWRITABLE % shlex.join(map(str, folders)))
+        found = self._ssh.read(_UNWRITABLE % shlex.join(map(str, folders)))
         return Path(found) if found else None
 
     def _look(self, script: str) -> Seen:
-        seen, fields = Seen(), self._ssh.script(_LOOK + script).split("\0")[:-1]
+        seen, fields = Seen(), self._ssh.read(_LOOK + script).split("\0")[:-1]
         for kind, path, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
             if kind == "contents":
                 seen.contents[path] = base64.b64decode(value)

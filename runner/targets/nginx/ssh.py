@@ -17,10 +17,12 @@ from pathlib import Path
 from runner.errors import Refused, Unreachable
 from runner.system import processes
 from runner.system.processes import Finished
+from runner.targets.nginx.session import Session
 
 KEY_CREDENTIAL = "SSH_KEY"
 LONG_SECONDS = 24 * 3600  # for work that grows with the site; the keep-alives notice a lost server
 _SSH_FAILED = 255
+_PASSED_OVER_SECONDS = 30
 _OPTIONS = (
     "BatchMode=yes",
     "StrictHostKeyChecking=yes",
@@ -32,6 +34,7 @@ _OPTIONS = (
 _LONGEST_SOCKET_PATH = 85  # Linux allows 107 bytes, and ssh adds a suffix while it binds
 # The account's own shell, whichever it is, sees only this. The script travels on stdin.
 _READ_SCRIPT = """sh -c 'eval "$(cat)"'"""
+_PREAMBLE = "set -e; export LC_ALL=C; umask 022"
 _BEGUN = "release-runner-output:"  # a login script may print before it
 _REMEDIES = {
     "REMOTE HOST IDENTIFICATION HAS CHANGED": "find out why its host key has changed; if that is in order, "
@@ -46,6 +49,7 @@ class Ssh:
     def __init__(self, host: str, program: Sequence[str], cwd: Path) -> None:
         self.host, self.program, self.cwd = host, program, cwd
         self._last_failure: tuple[Unreachable, float] | None = None
+        self._session: Session | None = None
 
     def shell(self) -> list[str]:
         return [*self._command, self.host, "sh"]
@@ -53,7 +57,7 @@ class Ssh:
     def attempt(self, script: str, *, timeout: float = 120, stoppable: bool = False) -> Finished:
         """Run a script up to its first failing command. It must not exit 255, which is how ssh fails."""
         # In braces, so that no part runs of a script that a lost connection has cut short.
-        whole = f"{{ set -e; export LC_ALL=C; umask 022; printf {_BEGUN}\n{script}\n}}"
+        whole = f"{{ {_PREAMBLE}; printf {_BEGUN}\n{script}\n}}"
         finished = self._run([*self._command, self.host, _READ_SCRIPT], whole, timeout, stoppable)
         _, begun, output = finished.stdout.partition(_BEGUN)
         if not begun:
@@ -72,6 +76,17 @@ class Ssh:
             raise Unreachable(f"server {self.host} gave no answer in time", self._remedy("")) from error
         self.require_success(finished)
         return finished.stdout
+
+    def read(self, script: str) -> str:
+        """As `script`, for one that writes nothing. If the open shell fails, a new call finds out why."""
+        if session := self._session:
+            if (output := session.ask(f"{_PREAMBLE}\n{script}")) is not None:
+                return output
+            self._session = None
+            session.close()
+        output = self.script(script)
+        self._session = Session(self.shell(), self.cwd)
+        return output
 
     def rsync(self, folder: Path, arguments: Sequence[str], names: Sequence[str] = ()) -> Finished:
         """`HOST:.` in the arguments is `folder` on the server. `names` are given on stdin."""
@@ -103,7 +118,7 @@ class Ssh:
         )
         if "timed out" in finished.stderr:
             # A server that is silent would otherwise cost every step of a rollback the whole wait again.
-            self._last_failure = error, time.monotonic() + 30
+            self._last_failure = error, time.monotonic() + _PASSED_OVER_SECONDS
         raise error
 
     def _remedy(self, stderr: str) -> str:
