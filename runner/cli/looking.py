@@ -74,7 +74,10 @@ def plan(
         errors += concerns.blocks
         warnings = evidence.warnings(found.summary(), ledger, concerns)
         if as_json:
-            facts = {"notes": inputs.notes, "warnings": warnings, "to_write": to_do or None}
+            from runner.phases.whole_lists import whole_lists
+
+            lists = whole_lists(config, found, ledger, inputs.whole_notes)
+            facts = {"notes": inputs.notes, "lists": lists, "warnings": warnings, "to_write": to_do or None}
             faults = {"site_checks": checked.verdict.to_json() if checked else []}
             console.print_json({**_plan_json(found), **facts, **faults, "findings": _findings(errors)})
         else:

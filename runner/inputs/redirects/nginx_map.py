@@ -13,6 +13,7 @@ _WORD = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^\s;"'#][^\s;]*+"""
 _ROW = re.compile(rf"({_WORD})\s++({_WORD})\s*+;\s*+")
 _OPENING = re.compile(r"map\s++\S++\s++\$\w++\s*+\{\s*+")
 _NO_ROW = re.compile(r"(?:\}|volatile;|map_hash_\w++\s++\w++;)?\s*+(?:#.*)?")
+_START = re.compile(r"""map\s.*\{|default\s.*;|["']?(?:/|~|https?://)""")
 _VARIABLE = re.compile(r"\$(\d|[A-Za-z_]\w*)|\$\{(\w+)\}")
 _NAMED_GROUP = re.compile(r"\\.|\[(?:\\.|[^]\\])*+\]|\((?:\?P?<(\w+)>|(?!\?))")
 _PLAIN_START = re.compile(r"(?:(?:[\w/-]|\\[./-])(?![*+?{]))*+", re.ASCII)
@@ -20,13 +21,13 @@ _PLAIN_START = re.compile(r"(?:(?:[\w/-]|\\[./-])(?![*+?{]))*+", re.ASCII)
 
 def is_map(lines: list[str]) -> bool:
     """Its first row decides. A CSV row such as `/a, /b;` or `/a; /b;` has its separator in the first word."""
-    first = next((line for line in map(trimmed, lines) if not _NO_ROW.fullmatch(line)), "")
+    first = next((line for line in map(trimmed, lines) if _START.match(line)), "")
     row = _ROW.match(first)
     return bool(
         _OPENING.match(first)
         or (
             row
-            and re.fullmatch(r"""default|["']?(?:/|~|https?://).*(?<![,|])""", row[1])
+            and not row[1].endswith((",", "|"))
             and (_NO_ROW.fullmatch(first, row.end()) or _ROW.match(first, row.end()))
         )
     )
