@@ -15,7 +15,7 @@ from runner.model.deployment import Deployment, Endpoint
 from runner.model.evidence import Destinations
 from runner.model.ledger import Ledger
 from runner.model.plan import Plan
-from runner.model.release import Release
+from runner.model.release import Release, Serving
 from runner.records.audit import AuditLog
 from runner.records.seals import read_seal
 from runner.stores.opening import open_ledger, open_mappings, open_objects
@@ -91,11 +91,11 @@ class Workspace:
         if deployment.release:
             return self.ledger.manifest(deployment.release)
         files = self.target.files(deployment)
-        return None if files is None else Release(site=files)
+        return None if files is None else Release(files, serving=Serving(base=self.config.site.base))
 
     def destinations(self, release: Release, *, offline: bool = False) -> Destinations:
         return Destinations(
-            live_url=self.config.site.live_url,
+            live_url=self.config.site.url,
             target=self.config.deploy.target if offline else self.target.describe(),
             objects=self.objects.describe() if release.media else None,
             mappings=self.mappings.describe() if release.mappings else None,

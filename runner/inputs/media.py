@@ -11,6 +11,7 @@ from runner.inputs.trees import Hashed
 from runner.model.config import Config
 from runner.model.config.stores import MediaConfig
 from runner.model.release import MARKER_PATH, Mapping, MediaObject, Serving, Tree, digest
+from runner.model.routing import is_under
 from runner.model.text import one_line
 
 HASH_IN_KEY = 16
@@ -52,6 +53,11 @@ def site_path_mappings(config: Config, objects: tuple[MediaObject, ...], notes: 
         prefix = Addresses(config.site.live_url, notes, Serving()).source(media.site_path or "/").rstrip("/")
     except BadRule as error:
         raise BadInput(f"{place}: media.site_path: {error.cause}", "write a path such as /assets") from None
+    if not is_under(prefix + "/", config.site.base):
+        raise BadInput(
+            f"{place}: media.site_path is outside {config.site.base}/, where live_url puts the site",
+            f"write it as a path of the host, such as {config.site.base}/assets",
+        )
     if prefix.endswith("*"):
         raise BadInput(f"{place}: media.site_path is a folder, not a pattern", "remove the *")
 
@@ -63,6 +69,6 @@ def site_path_mappings(config: Config, objects: tuple[MediaObject, ...], notes: 
             "rename it",
         )
         for item, row in zip(objects, mappings, strict=True)
-        if row.is_splat or row.source == MARKER_PATH
+        if row.is_splat or row.source == config.site.base + MARKER_PATH
     )
     return mappings

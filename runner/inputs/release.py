@@ -37,7 +37,7 @@ def read_release(config: Config) -> Inputs:
     media: tuple[MediaObject, ...] = ()
     derived: list[Mapping] = []
     site: Tree = {}
-    serving = Serving(aliases=tuple(sorted(set(config.site.aliases))))
+    serving = Serving(base=config.site.base, aliases=tuple(sorted(set(config.site.aliases))))
     with collect(errors):
         site, serving = _read_site(config, serving, notes)
     with collect(errors):

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from runner.model.release import MARKER_PATH
+from runner.model.rule_index import encode_path
+
 
 @dataclass(frozen=True)
 class Deployment:
@@ -23,6 +26,12 @@ class Endpoint:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     # For one server of several: the site's URL. `url` is connected to, with the site's Host and TLS name.
     asked_as: str = ""
+    base: str = ""  # the path that the site lies under, decoded. `url` never has it
+
+    @property
+    def marker_path(self) -> str:
+        """Percent-encoded."""
+        return encode_path(self.base) + MARKER_PATH
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def send_alert(config: Config, channel: str, alert: Alert, blocks: wording.Block
     """False, with a warning, if it surely did not arrive."""
     alert = alert._replace(cause=wording.screen(alert.cause, blocks, _LONGEST_CAUSE))
     reference = config.name + (alert.release and f", release {alert.release[:12]}")
-    text = "\n\n".join(filter(None, [f"{config.site.live_url}\n{alert.headline}", alert.cause, reference]))
+    text = "\n\n".join(filter(None, [f"{config.site.url}\n{alert.headline}", alert.cause, reference]))
     send: Callable[[Config, Alert, str], None] = _to_telegram if channel == "Telegram" else _to_webhook
     try:
         with suppress(Unanswered):  # it may have arrived, and a slow receiver would get it every time
@@ -62,7 +62,7 @@ def _to_webhook(config: Config, alert: Alert, text: str) -> None:
         "stage": alert.stage,
         "name": config.name,
         "release": alert.release,
-        "live_url": config.site.live_url,
+        "live_url": config.site.url,
         "cause": alert.cause,
     }
     response = Poster().post(config.webhook.url or _required(WEBHOOK_URL), body)

@@ -7,6 +7,7 @@ from runner.errors import Refused, RunnerError, Transient, VerificationFailed, c
 from runner.model.concerns import Concerns
 from runner.model.config import Config
 from runner.model.config.own_checks import CheckConfig
+from runner.model.routing import encode_path
 from runner.model.text import one_line
 from runner.system import console, processes
 from runner.system.secrets import mask
@@ -36,7 +37,8 @@ def run_check(
     config: Config, check: CheckConfig, of: Literal["candidate", "live"], url: str, release_id: str
 ) -> None:
     """VerificationFailed says that the site is broken. Any other error, that the check could not tell."""
-    variables = {"CHECK_URL": url, "CHECK_OF": of, "LIVE_URL": config.site.live_url, "RELEASE_ID": release_id}
+    url += encode_path(config.site.base)
+    variables = {"CHECK_URL": url, "CHECK_OF": of, "LIVE_URL": config.site.url, "RELEASE_ID": release_id}
     environment = processes.child_environment() | variables
     try:
         finished = processes.run(check.command, cwd=config.folder, env=environment, timeout=check.timeout)

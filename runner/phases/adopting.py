@@ -6,7 +6,8 @@ from runner.errors import Refused, raise_all
 from runner.model.actions import Copy
 from runner.model.config.verify import VerifyConfig
 from runner.model.deployment import Deployment, Endpoint
-from runner.model.release import Tree
+from runner.model.release import Release, Serving, Tree
+from runner.model.routing import page_paths
 from runner.model.text import some
 from runner.phases.deployed_files import KeepsFilesHere
 from runner.targets.protocol import Adopting
@@ -39,10 +40,11 @@ def _require_changes_served(
     live: Endpoint, old: Tree, new: Tree, folder: Path, settings: VerifyConfig
 ) -> None:
     """nginx may be serving the earlier copy, so a sample will not do: each difference must show on live."""
-    names = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+    names = {name for name in {*old, *new} if old.get(name) != new.get(name)}
     paths = {
-        name: f"/{name}".removesuffix("index.html") if f"/{name}".endswith("/index.html") else f"/{name}"
-        for name in names
+        name: path
+        for path, name in page_paths(Release({**old, **new}, serving=Serving(base=live.base))).items()
+        if name in names
     }
     served = record_responses(live, list(paths.values()), settings)["responses"]
     unserved = [
@@ -52,6 +54,6 @@ def _require_changes_served(
     ]
     if unserved:
         raise Refused(
-            f"{folder} is not what {live.url} serves today: it differs at {some(unserved)}",
+            f"{folder} is not what {live.url} serves today: it differs at {some(sorted(unserved))}",
             "to publish these files, release them with `run`",
         )

@@ -100,7 +100,7 @@ def check_for_the_doctor(workspace: Workspace) -> Prepared | None:
 
 def summarise(workspace: Workspace, prepared: Prepared) -> Checked:
     """What the machine needs, with the body of HOLD-1."""
-    plan, concerns, live_url = prepared.plan, prepared.concerns, workspace.config.site.live_url
+    plan, concerns, live_url = prepared.plan, prepared.concerns, workspace.config.site.url
     if prepared.is_live:
         return Checked(plan.summary(), live_url)
     for warning in (*concerns.needs_person, *concerns.warnings):
@@ -263,7 +263,7 @@ def _check_host(workspace: Workspace, errors: Errors) -> None:
     with collect(errors):
         if workspace.ledger.store.is_locked_by_another():
             raise Refused(
-                f"another runner holds the lock on {config.site.live_url}",
+                f"another runner holds the lock on {config.site.url}",
                 "wait for it or stop it; the lock ends with that runner, and there is nothing to remove",
             )
     with collect(errors):

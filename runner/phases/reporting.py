@@ -31,7 +31,7 @@ _CHAT_LINES, _CHAT_WARNINGS = 14, 8
 class Reporter:
     def __init__(self, config: Config, paths: Locations, audit: AuditLog) -> None:
         self._config, self._paths, self._audit = config, paths, audit
-        self._blank = Notice(config.name, "", "working", config.title or config.name, config.site.live_url)
+        self._blank = Notice(config.name, "", "working", config.title or config.name, config.site.url)
         self._notice = self._blank
         self._notices: dict[str, Notice] = {}  # of the releases whose seal has been seen
         self._status: dict[str, Any] = {"state": "running", "phase": "checks", "hold": None}
@@ -162,7 +162,7 @@ class Reporter:
                 f"someone has changed live by hand, away from {outcome.release or 'the earlier site'}"
             )
         elif outcome.ending == "live":
-            console.say(f"release {outcome.release} is live at {self._config.site.live_url}")
+            console.say(f"release {outcome.release} is live at {self._config.site.url}")
             self.final_state = "live"
             self.notify("published")
         elif outcome.ending == "rolled_back" and outcome.cause == ON_REQUEST:

@@ -28,7 +28,9 @@ def check_base(workspace: Workspace, base: Deployment) -> WayBack:
 def compare_base(workspace: Workspace, release: Release, base: Deployment, candidate: Deployment) -> str:
     target, settings = workspace.target, workspace.config.verify
     paths = sorted(page_paths(workspace.contents(base) or release))
-    recorded = record_responses(workspace.live, ["/", *paths[:: len(paths) // _RECORDED_PATHS + 1]], settings)
+    recorded = record_responses(
+        workspace.live, [workspace.live.base + "/", *paths[:: len(paths) // _RECORDED_PATHS + 1]], settings
+    )
     # An error on live promises nothing, and must not be expected of the base after a rollback.
     recorded["responses"] = {
         path: reply for path, reply in recorded["responses"].items() if reply["status"] < 500

@@ -37,6 +37,6 @@ def _database(config: Config, url: str) -> Database:
 
 
 def _site(config: Config) -> str:
-    """Host and port. A default port is left out, so that a move to HTTPS keeps the site's records."""
+    """Host, port and path. A default port is left out, so that a move to HTTPS keeps the site's records."""
     url = urlsplit(config.site.live_url)
-    return url.netloc.lower().removesuffix(f":{DEFAULT_PORTS[url.scheme]}")
+    return url.netloc.lower().removesuffix(f":{DEFAULT_PORTS[url.scheme]}") + config.site.base

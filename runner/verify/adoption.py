@@ -20,7 +20,7 @@ def require_served(live: Endpoint, files: Tree, folder: Path, settings: VerifyCo
     A file that the server's own rules deny or redirect proves nothing either way, and those rules stay.
     """
     names = [name for name in sorted(files) if _is_plain(name)] or sorted(files)
-    by_path = {_path_of(name): name for name in names[:: len(names) // _SAMPLE + 1]}
+    by_path = {live.base + _path_of(name): name for name in names[:: len(names) // _SAMPLE + 1]}
     responses = record_responses(live, list(by_path), settings)["responses"]
     rewritten = urls.Patterns(settings.rewritten)
     same, other = [], []
@@ -33,7 +33,7 @@ def require_served(live: Endpoint, files: Tree, folder: Path, settings: VerifyCo
     if other or not same:
         sign = f"it lacks or has other bytes at {some(other)}" if other else "it serves none of those files"
         raise Refused(
-            f"{folder} is not what {live.url} serves today: {sign}",
+            f"{folder} is not what {live.url}{live.base} serves today: {sign}",
             "give the folder that nginx's `root` names now, before you replace `root` with the include. "
             "To publish other files, release them with `run`",
         )

@@ -8,7 +8,6 @@ from runner.errors import Refused, RunnerError, Transient
 from runner.model.config.verify import VerifyConfig
 from runner.model.deployment import Endpoint
 from runner.model.formats import newer_format
-from runner.model.release import MARKER_PATH
 from runner.model.routing import encode_path
 from runner.system import console, stopping
 from runner.verify import urls
@@ -44,7 +43,7 @@ def obstacle(endpoint: Endpoint, settings: VerifyConfig) -> RunnerError | None:
 
     A server that has no marker yet is no obstacle. Some answer 403 for a missing file, so that is none.
     """
-    reply = first_reply(endpoint, settings, MARKER_PATH)
+    reply = first_reply(endpoint, settings, endpoint.marker_path)
     symptom = symptom_of(reply)
     if symptom in (Symptom.NONE, Symptom.FORBIDDEN):
         return None
@@ -57,11 +56,11 @@ def _remedy(reply: Reply, endpoint: Endpoint, settings: VerifyConfig) -> str:
     return for_server(symptom, endpoint.url, Keys(settings, [endpoint])) if symptom else ""
 
 
-def first_reply(endpoint: Endpoint, settings: VerifyConfig, target: str = "/") -> Reply:
-    """Ask for one URL, and again briefly if need be, so that one lost packet decides nothing."""
+def first_reply(endpoint: Endpoint, settings: VerifyConfig, target: str = "") -> Reply:
+    """Ask for one URL, or the home page, and again briefly, so that one lost packet decides nothing."""
 
     def ask() -> Conversation[Reply]:
-        url = urls.Site(endpoint.url).absolute(target)
+        url = urls.Site(endpoint.url).absolute(target or encode_path(endpoint.base + "/"))
         for wait in _PROBE_WAITS:
             reply = yield Request(url, MARKER_BYTES, PEEK, patient=False, fresh=True, wait=wait)
             if not reply.unknown and reply.status < 500:
@@ -83,7 +82,7 @@ def await_marker(endpoint: Endpoint, release_id: str | None, settings: VerifyCon
     brief = settings.model_copy(update={"timeout": max(1, min(settings.timeout, int(timeout)))})
     client = Client(brief, [endpoint])
     while True:
-        [dissent] = client.run([_dissent(urls.Site(endpoint.url), release_id)], at_once=1)
+        [dissent] = client.run([_dissent(endpoint, release_id)], at_once=1)
         if dissent is None:
             return True
         waited = time.monotonic() - started
@@ -98,9 +97,10 @@ def await_marker(endpoint: Endpoint, release_id: str | None, settings: VerifyCon
         pause = min(pause * 2, _LONGEST_POLL_SECONDS)
 
 
-def _dissent(site: urls.Site, release_id: str | None) -> Conversation[Reply | None]:
+def _dissent(endpoint: Endpoint, release_id: str | None) -> Conversation[Reply | None]:
     """The first reply that does not name the release, if there is one."""
-    request = Request(site.url + MARKER_PATH, MARKER_BYTES, TEXT, patient=False, fresh=True)
+    url = urls.Site(endpoint.url).url + endpoint.marker_path
+    request = Request(url, MARKER_BYTES, TEXT, patient=False, fresh=True)
     for _ in range(_AGREEING_ANSWERS):
         reply = yield request
         if reply.fault or reply.status >= 500 or release_named_by(reply) != release_id:

@@ -88,7 +88,7 @@ check = ["a"]
         ("\n\n[site]", "\ncutover.patience = inf\n[site]", 2, "finite"),
         ("\n\n[site]", "\nverify.timeout = 99999999\n[site]", 2, "86400"),
         ("\n\n[site]", '\nverify.access = [{ origin = "https://*.a.test:x" }]\n[site]', 2, "a host"),
-        ("https://www.example.org", "https://www.example.org/blog", 5, "must not have a path"),
+        ("https://www.example.org", "https://www.example.org/a/../b", 5, "must have a plain path"),
         ("\n\n[site]", "\nwindow_ends = 2027-03-01T02:00:00\n[site]", 2, "no time zone"),
         ("\n\n[site]", "\nformat = 3\n[site]", 2, "upgrade release-runner"),
         ("\n\n[site]", "\n[steps]\n[site]", 2, "[[steps]]"),

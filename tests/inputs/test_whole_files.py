@@ -7,8 +7,9 @@ import pytest
 
 from runner.guard.guard import Guard
 from runner.inputs.release import read_release
+from runner.model.difference import changed_paths
 from runner.model.routing import Router
-from tests.inputs.projects import assert_refusals, inputs_of, project, refusals
+from tests.inputs.projects import MEDIA, assert_refusals, inputs_of, project, refusals
 
 SITE = {
     f"dist/{name}": name for name in ("app/index.html", "app/m.js", "fr/404.html", "gone.html", "notes.txt")
@@ -210,3 +211,28 @@ def test_the_guard_reads_rules_and_headers_that_are_no_longer_files(tmp_path):
         "the redirect from /*",
         "the redirect from /",
     ]
+
+
+def test_a_site_under_a_path_keeps_to_it(tmp_path):
+    files = {**SITE, "_redirects": "/docs/a /docs/b 301\n/shop /b 301\n/* /docs/app/ 200\n"}
+    toml = """name = "docs"
+        site = {dir = "dist", live_url = "https://example.org/docs/"}
+        mappings = {file = "_redirects"}
+        deploy = {target = "nginx", root = "www", preview_url = "http://127.0.0.1:8081", reload = ["true"]}"""
+    inputs = inputs_of(tmp_path, {**files, "release.toml": toml})
+    expected = [(301, "/docs/b"), (200, "notes.txt"), (200, "app/index.html"), (0, None)]
+    assert answers(inputs, "/docs/a", "/docs/notes.txt", "/docs/x", "/shop") == expected
+    assert "Rules set aside, since they are outside /docs/ (1): /shop (_redirects:2)" in inputs.notes
+
+    assert changed_paths(None, inputs.release)[:3] == [
+        "/docs/.well-known/release-runner.json",
+        "/docs/",
+        "/docs/a",
+    ]
+    outside = {"release.toml": toml + MEDIA + 'site_path = "/assets"', "media/a.png": ""}
+    assert_refusals(refusals(tmp_path, inputs_of, tmp_path, outside), ("release.toml:9", "outside /docs/"))
+
+
+def test_a_title_above_a_map_does_not_turn_it_into_csv(tmp_path):
+    found = refusals(tmp_path, read, tmp_path, {"old.txt": "Old pages\n/a\t/b;\n"})
+    assert_refusals(found, ("old.txt:1", "not a row of an nginx map"))

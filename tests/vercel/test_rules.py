@@ -12,6 +12,7 @@ from runner.errors import RunnerError
 from runner.model.release import File, Mapping, Release, Serving
 from runner.model.routing import Router, Why, encode_path
 from runner.model.rules import GROUP, REST, HeaderRule, Rule
+from runner.targets.vercel.checks import host_faults
 from runner.targets.vercel.layout import lay_out
 from tests.support.old_hosts import ASK
 from tests.support.random_rules import random_release, random_requests
@@ -109,3 +110,13 @@ def test_what_vercel_cannot_express_is_named(release, phrase):
     with pytest.raises(RunnerError) as raised:
         lay_out(release, None)
     assert phrase in str(raised.value)
+
+
+def test_hosts_that_a_deployment_would_miss_or_wipe_are_refused():
+    def causes(domains, **serving):
+        return [error.cause for error in host_faults(domains, "https://example.org", Serving(**serving))]
+
+    assert causes(["example.org", "old.example"], aliases=("old.example",)) == []
+    assert "names old.example" in causes(["example.org"], aliases=("old.example",))[0]
+    assert causes(["docs-origin.example.org"], base="/docs") == []
+    assert "outside /docs/ would be gone" in causes(["example.org"], base="/docs")[0]

@@ -49,7 +49,7 @@ class Arranged(NamedTuple):
 
 def arrange(rules: Rules, release: Release, derived: Sequence[Mapping]) -> Arranged:
     entries, headers = rules.kept()
-    if any(entry.ordered or isinstance(entry.item, Rule) for entry in entries):
+    if release.serving.base or any(entry.ordered or isinstance(entry.item, Rule) for entry in entries):
         entries = _Arranger(list(_in_order(entries)), rules, release).arranged()
     places = {entry.item: entry.place for entry in entries}
     mappings = {item.source: item for item in places if isinstance(item, Mapping)}

@@ -20,12 +20,13 @@ from runner.model.config.cloudflare import CloudflareConfig
 from runner.model.config.defaults import Default, left_unset, with_default
 from runner.model.config.delivery import MonitorConfig, PromotionConfig
 from runner.model.config.deploy import DeploySettings
-from runner.model.config.fields import Command, Host, LocalPath, Name, Origin, Section, SiteFile
+from runner.model.config.fields import Command, Host, LocalPath, Name, Section, SiteFile
 from runner.model.config.gates import GatesConfig
 from runner.model.config.guard import GuardConfig
 from runner.model.config.inspect import InspectConfig
 from runner.model.config.notify import TelegramConfig, WebhookConfig
 from runner.model.config.own_checks import Checks
+from runner.model.config.site_address import SiteAddress
 from runner.model.config.steps import StepConfig
 from runner.model.config.stores import SQLITE, LedgerConfig, MappingsConfig, MediaConfig
 from runner.model.config.verify import VerifyConfig
@@ -49,9 +50,8 @@ def _moment(value: object) -> datetime:
     return moment
 
 
-class SiteConfig(Section):
+class SiteConfig(SiteAddress):
     dir: LocalPath
-    live_url: Origin
     aliases: list[Host] = Field(default_factory=list)
     build: Command | None = None
     build_timeout: float = Field(3600, gt=0)

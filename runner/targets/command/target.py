@@ -112,10 +112,10 @@ class CommandTarget(Target):
             )
         if self._settings.preview:
             retrying(lambda: self._run("preview", DEPLOYMENT_ID=found.id))
-        return Endpoint(found.url)
+        return self.endpoint(found.url)
 
     def endpoint(self, url: str) -> Endpoint:
-        return Endpoint(url.rstrip("/"))
+        return Endpoint(url.rstrip("/"), base=self._config.site.base)
 
     def switch(self, to: Deployment, *, rollback: bool) -> None:
         self._require(to)

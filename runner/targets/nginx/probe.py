@@ -15,7 +15,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from runner.model.deployment import Deployment, Endpoint
-from runner.model.release import MARKER_PATH, marker_bytes
+from runner.model.release import marker_bytes
 from runner.model.spelling import DEFAULT_PORTS
 from runner.targets.nginx.render import NAMES_LIVE as NAMES_LIVE
 from runner.targets.nginx.render import PREVIEW_HEADER, file_of
@@ -100,7 +100,7 @@ def _get_marker(endpoint: Endpoint) -> tuple[http.client.HTTPResponse, bytes] | 
             # Host and the TLS name are the site's, but the connection goes to this one server.
             connection._create_connection = lambda _, *rest: socket.create_connection(address, *rest)  # type: ignore[attr-defined]
             # The query keeps a cache from storing the old answer under the marker's own URL.
-            connection.request("GET", f"{server.path}{MARKER_PATH}?{secrets.token_hex(4)}")
+            connection.request("GET", f"{endpoint.marker_path}?{secrets.token_hex(4)}")
             reply = connection.getresponse()
             return reply, reply.read(1024)
     except (OSError, ValueError, http.client.HTTPException):

@@ -95,7 +95,9 @@ class Releases:
         surroundings = read_surroundings(
             self._connector.read_configuration, [machine.test, machine.reload], self._root, machine.nginx_conf
         )
-        files = render.configuration(self._root / folder, release, inventory, surroundings)
+        files = render.configuration(
+            self._root / folder, release, inventory, surroundings, mount=machine.live.base
+        )
         files |= probe.configuration(self._root, name)
         newest = max((record.number for record in survey.records.values()), default=0)
         record = Record(

@@ -106,9 +106,9 @@ class NginxConfig(TargetSettings):
         return NginxTarget(config)
 
     def machines(self, config: Config) -> list[Machine]:
-        site = config.site.live_url
+        site, base = config.site.live_url, config.site.base
         if self.preview_url:
-            live, preview = Endpoint(site), Endpoint(self.preview_url)
+            live, preview = Endpoint(site, base=base), Endpoint(self.preview_url, base=base)
             return [
                 Machine("", self.root, self.test, self.reload, self.nginx_conf, live, preview, config.folder)
             ]
@@ -119,8 +119,8 @@ class NginxConfig(TargetSettings):
                 server.test or self.test,
                 server.reload or self.reload,
                 server.nginx_conf or self.nginx_conf,
-                Endpoint(server.live_url, asked_as=site),
-                Endpoint(server.preview_url, asked_as=site),
+                Endpoint(server.live_url, asked_as=site, base=base),
+                Endpoint(server.preview_url, asked_as=site, base=base),
                 config.folder,
             )
             for server in self.servers

@@ -153,7 +153,7 @@ class NginxTarget(Target):
         return self._on_all(lambda server: server.preview(deployment))[self._all[0]]
 
     def endpoint(self, url: str) -> Endpoint:
-        return Endpoint(url.rstrip("/"))
+        return Endpoint(url.rstrip("/"), base=self._config.site.base)
 
     def prepare_move(self, source: Deployment | None, to: Deployment) -> None:
         if source and self.servers:

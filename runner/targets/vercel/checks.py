@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from runner.errors import Refused, RunnerError
+from runner.model.release import Serving
 from runner.model.text import count, some
 from runner.system import console
 from runner.system.secrets import credential
@@ -23,6 +24,24 @@ def default_alias_faults(domains: list[str], live_url: str) -> Iterator[RunnerEr
                 f"{name} can move with any production deployment, so no gate could hold it",
                 "add a domain of your own to the project, and use that in `domains` and `live_url`",
             )
+
+
+def host_faults(domains: list[str], live_url: str, serving: Serving) -> Iterator[RunnerError]:
+    if missing := [alias for alias in serving.aliases if alias not in domains]:
+        yield Refused(
+            f"site.aliases names {some(missing)}, which would not move with the release",
+            "add each to the Vercel project and to `domains` under [deploy], or remove it from site.aliases",
+        )
+    if serving.base and serving.prebuilt:
+        yield Refused(
+            f"prebuilt output says for itself where it is served, so it cannot be put under {serving.base}/",
+            "set the base path in the framework, and remove the path from `live_url`",
+        )
+    elif serving.base and (host := urlsplit(live_url).netloc) in domains:
+        yield Refused(
+            f"a Vercel deployment replaces all of {host}, so the paths outside {serving.base}/ would be gone",
+            f"give the project a domain of its own in `domains`, and proxy {serving.base}/ to it",
+        )
 
 
 def project_faults(api: Api, project: Json) -> Iterator[RunnerError]:

@@ -42,6 +42,7 @@ class VercelTarget(Target):
 
     def check(self, release: Release) -> list[RunnerError]:
         errors = list(checks.default_alias_faults(self._config.domains, self._site.live_url))
+        errors += checks.host_faults(self._config.domains, self._site.live_url, release.serving)
         project = None
         with collect(errors):
             self.describe()
@@ -118,11 +119,12 @@ class VercelTarget(Target):
         build = self._api.build(deployment.id)
         if build is None or not build.is_ready or not build.deployment.url:
             raise Mismatch(f"Vercel no longer serves deployment {deployment.id}", "start again")
-        return Endpoint(build.deployment.url, _bypass())
+        return Endpoint(build.deployment.url, _bypass(), base=self._site.base)
 
     def endpoint(self, url: str) -> Endpoint:
         headers = _bypass()
-        return Endpoint(url.rstrip("/"), headers if headers and self._needs_bypass(_origin(url)) else {})
+        needs_bypass = headers and self._needs_bypass(_origin(url))
+        return Endpoint(url.rstrip("/"), headers if needs_bypass else {}, base=self._site.base)
 
     def switch(self, to: Deployment, *, rollback: bool) -> None:
         Switch(self._api, to, rollback=rollback).run()
