@@ -35,7 +35,8 @@ class Guard:
         assert config is not None
         site, label = f"{config.site.dir}/", _label(config.site.dir, config.folder, "site")
         sources = [Source(site, name, label, file.sha256) for name, file in release.site.items()]
-        sources += [Source(f"{kept_dir}/", name, label, asset.sha256) for name, asset in release.kept.items()]
+        kept = release.kept if kept_dir else {}
+        sources += [Source(f"{kept_dir}/", name, label, asset.sha256) for name, asset in kept.items()]
         size = sum(file.size for file in release.site.values())
         if config.media:
             media, label = f"{config.media.dir}/", _label(config.media.dir, config.folder, "media")

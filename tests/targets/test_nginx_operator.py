@@ -21,8 +21,14 @@ APPLE = ".well-known/apple-app-site-association"
 EVERY_PATH = ("/", REST)
 
 
-def ship(host, files, rules=(), headers=(), mappings=(), target=None, **serving):
-    target = target or host.target
+def target_at(host, base, root="www"):
+    return open_target(
+        config_of(host.config.folder, host.live_url + base, {**host.server.deploy_table, "root": root})
+    )
+
+
+def ship(host, files, rules=(), headers=(), mappings=(), root="www", **serving):
+    target = target_at(host, serving.get("base", ""), root)
     release, site_dir = host.build(files, mappings, **serving)
     release = replace(release, rules=tuple(rules), headers=tuple(headers))
     assert target.check(release) == []
@@ -96,7 +102,7 @@ def test_the_operators_headers_survive_beside_the_rules(folder, places, base):
     own = "add_header X-Own 'a; \"b\" $scheme' always;  # }\n"
     with empty_nginx_host(folder, **dict.fromkeys(places, own)) as host:
         headers = [HeaderRule("/*", EVERY_PATH, (("X-Rule", "$scheme"),))]
-        preview = host.target.preview(ship(host, {"index.html": ""}, headers=headers, base=base))
+        preview = target_at(host, base).preview(ship(host, {"index.html": ""}, headers=headers, base=base))
         for url in (host.live_url, preview.url):
             for path in ("/", "/missing"):
                 given = get(url, base + path).headers
@@ -177,14 +183,32 @@ def test_a_site_under_a_path_leaves_the_rest_of_the_host_alone(folder):
         assert get(host.live_url, f"/docs{MARKER_PATH}").body.startswith(b'{"release"')
 
 
+def test_a_folder_under_a_path_is_adopted_unchanged_and_serves_newer_assets_after_a_rollback(folder):
+    rest = write_files(
+        folder / "rest", {"index.html": "rest", "docs/index.html": "old", "docs/a/index.html": "a"}
+    )
+
+    def answers():
+        replies = (
+            get(host.live_url, path) for path in ("/", "/docs", "/docs/", "/docs/a", "/docs/a/", "/docs/x")
+        )
+        return [(r.status, r.body, r.headers["ETag"], r.headers["Location"]) for r in replies]
+
+    with empty_nginx_host(folder, live=f"root {rest};") as host:
+        before, target = answers(), target_at(host, "/docs")
+        target.switch(adopted := target.copy_served(rest / "docs"), rollback=False)
+        assert answers() == before
+        ship(host, {"index.html": "new", "new.html": "", "app-1a2b3c4d.js": "chunk"}, base="/docs")
+        target.switch(adopted, rollback=True)
+        assert answers() == before
+        assert get(host.live_url, "/docs/app-1a2b3c4d.js").body == b"chunk"
+        assert get(host.live_url, "/docs/new.html").status == 404
+
+
 def test_three_releases_share_a_host(folder):
     lines = [include_lines(folder / name) for name in ("docs", "blog")]
     http, live = ("".join(f"{own[n]}\n" for own in lines) for n in (0, 1))
     with empty_nginx_host(folder, http=http, live=live) as host:
-        docs, blog = (
-            open_target(config_of(folder, host.live_url, {**host.server.deploy_table, "root": name}))
-            for name in ("docs", "blog")
-        )
         everything = Rule("/*", EVERY_PATH, "/top", 302, force=False)
         ship(host, {"index.html": "top"}, [everything], fallback="index.html")
         moved = [Mapping("/docs/old", "/docs/", 301)]
@@ -194,11 +218,11 @@ def test_three_releases_share_a_host(folder):
             (),
             (),
             moved,
-            docs,
+            "docs",
             base="/docs",
             not_found="404.html",
         )
-        ship(host, {"index.html": "blog"}, target=blog, base="/blog")
+        ship(host, {"index.html": "blog"}, root="blog", base="/blog")
         expected = {"/": 200, "/docs/": 200, "/blog/": 200, "/x": 302, "/docs/old": 301, "/blog/x": 404}
         assert {path: get(host.live_url, path).status for path in expected} == expected
         bodies = [get(host.live_url, path).body for path in ("/", "/docs/", "/blog/", "/docs/x")]

@@ -131,7 +131,7 @@ def _page_lines(release: Release, inventory: Inventory, scope: Scope) -> _Lines:
 def _adopted_lines(scope: Scope) -> _Lines:
     block = [
         declaring("rr_beside", "rr_top"),
-        *(["absolute_redirect off;", "if ($rr_top) { return 301 $uri$is_args$args; }"] if scope.base else []),
+        *(["if ($rr_top) { return 301 $uri$is_args$args; }"] if scope.base else []),
         f'set $rr_beside ""; set $rr_name {NOWHERE};',
         on_match("$uri", f"(?s)^{re.escape(scope.base)}(?<rr_name>.*)"),
         f"if (-f {quoted(scope.disk + '.beside$rr_name')}) {{ set $rr_beside .beside; }}",
