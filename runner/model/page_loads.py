@@ -174,8 +174,8 @@ def concerns_of(results: Sequence[PageResult], allow: Sequence[BrowserAllowance]
         blocks=tuple(
             VerificationFailed(
                 f"in the browser, on {some(on)}: {text}",
-                "open that page on the preview with the browser's console, and correct the site; "
-                "if this is intended, add a [browser] allow entry with the page's path and a reason",
+                "open that page on the preview with the browser's console. Correct the site, `seal` it and "
+                "start again; or, if this is intended, add a [browser] allow entry with a path and a reason",
             )
             for text, on in blocking.items()
         ),

@@ -51,5 +51,6 @@ def run_check(
         by_hand = ["env", *(f"{name}={value}" for name, value in variables.items()), *check.command]
         raise VerificationFailed(
             f"the check {check.name} failed on {url}: {finished.describe()}",
-            f"correct the site or the check. To try it, run this beside release.toml: {shlex.join(by_hand)}",
+            "correct the check, or correct the site and `seal` it; then start again. "
+            f"To try the check, run this beside release.toml: {shlex.join(by_hand)}",
         )

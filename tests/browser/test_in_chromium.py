@@ -8,6 +8,7 @@ from runner.browser.screenshots import read_screenshots
 from runner.errors import Refused, Transient
 from runner.model.config.browser import BrowserConfig
 from runner.model.deployment import Endpoint
+from runner.model.release import Serving
 from tests.support.servers import free_port
 from tests.support.sites import release_of
 
@@ -151,3 +152,17 @@ def test_a_browser_that_is_missing_or_does_not_start_is_named(folder):
     (folder / "broken").chmod(0o755)
     with pytest.raises(Refused, match=r"does not start:\s+libnss3.so is missing"):
         require_browser_starts(BrowserConfig(chromium="./broken"), folder)
+
+
+def test_one_server_of_a_fleet_is_asked_by_the_sites_name_and_the_rest_of_the_host_stays_live(sites):
+    page = "home <script src=/shared.js></script><iframe src=/docs/folder></iframe>"
+    sites.serve(
+        {"shared.js": ""},
+        {"docs/index.html": page, "docs/folder/index.html": "inside"},
+        on_candidate='if ($host != "site.invalid") { return 421; }',
+    )
+    release = release_of(sites.folder / "candidate/docs", serving=Serving(base="/docs"))
+    server = Endpoint(sites.candidate_url, {"Host": "site.invalid"}, asked_as="http://site.invalid")
+    found = sites.check({"release": release, "candidate": server, "has_base": False}, sample=0)
+    assert (found.warnings, found.evidence) == ((), ("Browser: loaded 1 page: /docs/",))
+    assert "GET /docs/folder/ -" in sites.log("candidate") and sites.log("live") == ["GET /shared.js -"]

@@ -4,6 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from runner.notify.alerts import Alert, send_alert
 from tests.support.servers import free_port, wait_until
 
 
@@ -93,3 +94,10 @@ def test_a_receiver_that_is_down_is_a_warning(site, capsys):
     site.sections = {"webhook": {"url": f"http://127.0.0.1:{free_port()}/secret-path"}}
     site.run("waiting", "switching", "published")
     assert capsys.readouterr().err == "Webhook: no connection (ConnectError); the release goes on\n"
+
+
+def test_an_alert_says_whether_it_arrived_and_passes_the_guard(site, hook):
+    alert = Alert("monitor", "drifted", "Live has drifted", "/DRAFT/ answers 404")
+    hook.statuses.append(503)
+    assert [send_alert(site.config(), "Webhook", alert, site.blocks) for _ in range(2)] == [False, True]
+    assert stages(hook) == ["monitor drifted"] * 2 and "DRAFT" not in json.dumps(hook.bodies)
