@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from functools import partial
 from unittest import mock
@@ -9,6 +10,7 @@ from unittest import mock
 import pytest
 
 from runner.model.release import File
+from runner.model.rules import REST, Rule
 from runner.targets.nginx import inventory, parcel
 from runner.targets.nginx.inventory import Entry, take_inventory
 from tests.support.nginx_site import get
@@ -41,6 +43,21 @@ def test_other_bytes_give_other_validators_and_the_same_bytes_keep_theirs(host):
     host.target.switch(first, rollback=True)
     assert (new_page(), old_page()) == ({200}, {304})
     assert [ask() for ask in unchanged] == [{304}, {304}]
+
+
+def test_a_rule_that_turns_to_a_file_of_the_same_size_and_age_gives_other_validators(host):
+    def ship(version, more):
+        release, site_dir = host.build(VERSIONS | more)
+        release = replace(release, rules=(Rule("/latest/*", ("/latest/", REST), f"/{version}/{{1}}", 200),))
+        host.target.switch(host.target.deploy(release, site_dir), rollback=False)
+
+    ship("v1", {})
+    home, old_page = asking_again(host, "/"), asking_again(host, "/latest/")
+    ship("v2", {})
+    assert (home(), old_page()) == ({304}, {200})
+    new_page = asking_again(host, "/latest/")
+    ship("v2", {"new.html": ""})
+    assert new_page() == {304}
 
 
 def test_a_new_file_is_dated_now_and_an_adopted_one_keeps_its_date(host, folder):

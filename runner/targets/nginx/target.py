@@ -21,6 +21,7 @@ from runner.targets.nginx.adoption import read_served_folder, refuse_root_inside
 from runner.targets.nginx.connector import Connector
 from runner.targets.nginx.inventory import Inventory, tree_of
 from runner.targets.nginx.local import Local
+from runner.targets.nginx.lookalikes import without_lookalikes
 from runner.targets.nginx.parcel import Source
 from runner.targets.nginx.releases import recent, shipment_of
 from runner.targets.nginx.remote import Remote
@@ -134,7 +135,7 @@ class NginxTarget(Target):
         marker = marker_bytes(release.id)
         tree = {**release.site, MARKER_FILE: File(hashlib.sha256(marker).hexdigest(), len(marker))}
         source = Source(site_dir, {MARKER_FILE: marker})
-        return self._write(release.id, release, source.inventory(tree, self._earlier(release.id)), source)
+        return self._write(release.id, release, source.inventory(tree, self._earlier(release)), source)
 
     @explained
     def copy_served(self, folder: Path) -> Deployment:
@@ -180,14 +181,17 @@ class NginxTarget(Target):
             self._on_all(lambda server: server.write(shipment))
         return Deployment(name, name if release else None)
 
-    def _earlier(self, name: str) -> list[Inventory]:
+    def _earlier(self, release: Release) -> list[Inventory]:
         """What a deployment takes its times from: its own inventory if a server has it, then live's."""
         surveys = self._on_all(NginxServer.survey)
-        inventories: dict[str, Inventory | None] = {name: None}
+        found: dict[str, tuple[Release | None, Inventory]] = {}
         for server, survey in surveys.items():
-            for each in (name, *recent(survey)):
-                inventories[each] = inventories.get(each) or server.releases.inventory(survey, each)
-        return list(filter(None, inventories.values()))
+            for name in (release.id, *recent(survey)):
+                if name not in found and (inventory := server.releases.inventory(survey, name)):
+                    found[name] = server.releases.release(name), inventory
+        if own := found.get(release.id):
+            return [own[1]]
+        return without_lookalikes(release, list(found.values()))
 
     def _holders(self, deployment: Deployment) -> dict[NginxServer, Survey]:
         """The others can fetch it from these."""
