@@ -40,7 +40,8 @@ def adopt(
                 "skip it: what the target serves today is the base already",
             )
         base = commanding.adopt(workspace, folder.absolute())
-        console.say(f"Adopted {folder} as {base.id}. {settings_of(workspace.config).after_adoption()}")
+        advice = settings_of(workspace.config).after_adoption(workspace.config.site.base)
+        console.say(f"Adopted {folder} as {base.id}. {advice}")
 
 
 def seal(file: ReleaseFile, archive: FromArchive = None, as_json: AsJson = False) -> None:

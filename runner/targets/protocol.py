@@ -139,8 +139,8 @@ class TargetSettings(DeploySettings):
     def open(self, config: Config) -> Target:
         """Does no I/O."""
 
-    def after_adoption(self) -> str:
-        """What the operator must still do once a folder is adopted."""
+    def after_adoption(self, base: str) -> str:
+        """What the operator must still do once a folder is adopted, for a site under the path `base`."""
         return ""
 
 

@@ -27,11 +27,12 @@ FILE_MODE = 0o644
 FOLDER_MODE = 0o755
 
 
-def include_lines(root: Path) -> list[str]:
-    """What the operator adds to nginx's configuration, once."""
+def include_lines(root: Path, base: str = "") -> list[str]:
+    """What the operator adds to nginx's configuration, once. `base` is the path that the site lies under."""
+    place = f"to serve {base}/; keep `root`" if base else "in place of `root`"
     return [
         f"{include(root / 'http', '*.conf')}  # in the http block",
-        f"{include(root / 'live', '*.conf')}  # in the live server block, in place of `root`",
+        f"{include(root / 'live', '*.conf')}  # in the live server block, {place}",
         f"{include(root / 'preview', '*.conf')}  # in the preview server block",
     ]
 

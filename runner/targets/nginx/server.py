@@ -76,6 +76,7 @@ class NginxServer:
             machine.live.url,
             machine.preview.url,
             machine.nginx_conf,
+            machine.live.base,
         )
         if not self.name:
             return wiring

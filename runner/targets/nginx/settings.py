@@ -163,9 +163,9 @@ class NginxConfig(TargetSettings):
     def ledger_folder(self) -> Path | None:
         return None if self.servers else self.root
 
-    def after_adoption(self) -> str:
+    def after_adoption(self, base: str) -> str:
         from runner.targets.nginx.layout import include_lines
 
         roots = dict.fromkeys(server.root or self.root for server in self.servers) or [self.root]
-        lines = (f"  {line}" for root in roots for line in include_lines(root))
+        lines = (f"  {line}" for root in roots for line in include_lines(root, base))
         return "\n".join(["If nginx lacks these lines, add them and reload it:", *lines])

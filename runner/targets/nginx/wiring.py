@@ -34,6 +34,7 @@ def read_wiring(
     live_url: str,
     preview_url: str,
     nginx_conf: Path | None = None,
+    base: str = "",
 ) -> Wiring:
     patterns: list[str] = []
 
@@ -41,7 +42,7 @@ def read_wiring(
         patterns.append(pattern)
         return read(pattern)
 
-    lines, port = include_lines(root), _port_of(preview_url)
+    lines, port = include_lines(root, base), _port_of(preview_url)
     remedy = (
         f"correct preview_url; or give nginx a server block that listens on port {port} and has "
         f"`{lines[2].partition('  #')[0]}`, and start or reload nginx"
