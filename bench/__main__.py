@@ -4,13 +4,13 @@ import argparse
 import os
 from pathlib import Path
 
-from bench import daily, deploying, fleet, hashing, inspecting, sweeping, uploading
+from bench import comparing, daily, deploying, fleet, hashing, inspecting, sweeping, uploading
 from bench.measuring import Race
 from bench.rows import Inputs
 from tests.support.servers import S3_ENVIRONMENT, readable_folder
 
 RUST_MANUAL = Path("/usr/share/doc/rust-doc/html")
-ROWS_WITH_A_MANUAL = {"daily", "inspect"}
+ROWS_WITH_A_MANUAL = {"daily", "diff", "inspect"}
 ROWS = {
     "verify": sweeping.verify,
     "verify-tls": sweeping.verify_tls,
@@ -20,6 +20,7 @@ ROWS = {
     "deploy": deploying.deploy,
     "fleet": fleet.fleet,
     "inspect": inspecting.inspect,
+    "diff": comparing.diff,
     "daily": daily.daily,
     "verify-large": sweeping.verify_large,
 }

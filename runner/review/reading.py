@@ -16,6 +16,7 @@ R = TypeVar("R")
 
 _JOBS_AT_ONCE = 4000
 _DOWNLOADED_AT_ONCE = 32_000_000
+_LARGE_FILE = 4_000_000  # parsing takes over ten times a page's size, so these are done one at a time
 _GIVE_UP_AFTER = 50
 
 
@@ -88,8 +89,11 @@ class _Round(NamedTuple, Generic[R]):
     read: Callable[[Copy], bytes | None]
 
     def results(self, jobs: Sequence[Job]) -> dict[Job, R | _Skipped]:
-        batches = map_batches(partial(self._batch, jobs), range(len(jobs)), label="compare")
-        return dict(zip(jobs, (result for batch in batches for result in batch), strict=True))
+        is_large = [any(copy.version.size(copy.name) > _LARGE_FILE for copy in job) for job in jobs]
+        small = [number for number in range(len(jobs)) if not is_large[number]]
+        batches = map_batches(partial(self._batch, jobs), small, label="compare")
+        done = dict(zip(small, (result for batch in batches for result in batch), strict=True))
+        return {job: done[n] if n in done else self._batch(jobs, [n])[0] for n, job in enumerate(jobs)}
 
     def _batch(self, jobs: Sequence[Job], numbers: list[int]) -> list[R | _Skipped]:
         skipped: dict[int, _Skipped] = {}
