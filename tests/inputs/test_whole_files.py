@@ -186,6 +186,8 @@ def test_nginx_maps(tmp_path, text):
         ("/((?:a+)+)b", "nested"),
         ("/:p(.*a)*", "separator"),
         ("/(.*)a(.*)b(.*)c(.*)d", "limit"),
+        ("/b" + "{a}?" * 40, "limit"),
+        (f"/({'a?' * 40}{'a' * 40})", "limit"),
         ("/(\\bx)", "read differently"),
         ("/((?<=a)b)", "read differently"),
         ("/*", "not a pattern that Vercel accepts"),

@@ -62,7 +62,9 @@ class Site:
     def __init__(self, stage, media_url, objects):
         self.stage, self.media_url, self.objects = stage, media_url, objects
 
-    def deploy(self, pages, redirects=REDIRECTS, site="", media=None, keys="path"):
+    def deploy(
+        self, pages, redirects=REDIRECTS, site="", media=None, keys="path", mappings='file = "mappings.csv"'
+    ):
         folder, vercel = self.stage.folder, self.stage.vercel
         toml = f"""name = "site"
             [site]
@@ -70,7 +72,7 @@ class Site:
             live_url = "{vercel.live_url}"
             {site}
             [mappings]
-            file = "mappings.csv"
+            {mappings}
             [verify]
             max_rate = 0
             concurrency = 8
@@ -266,3 +268,22 @@ def test_a_challenge_is_no_verdict(site):
 
     site.require_clean_sweep()
     assert site.stage.quirks.challenges == 0
+
+
+def test_the_rules_and_headers_of_another_host(site):
+    redirects = """
+        /old                /about
+        /:lang/start        /docs/?lang=:lang   302
+        /shop id=:id        /docs/guide#:id
+        /retired/*          /404.html           410
+        /docs/*             /app                200
+    """
+    pages = {**PAGES, "_redirects": redirects, "_headers": "/docs/*\n  X-A: 1", "ne\u0301e.html": "accents"}
+    settings = "like_old_host = true\nbuild_redirects = true\nbuild_headers = true"
+    site.deploy(pages, site='clean_urls = true\nfallback = "app.html"', mappings=settings)
+    site.require_clean_sweep()
+    assert len(site.release.rules) == 4
+    assert site.output.router.route("/docs/guide.html", "", site.output.page)[1:] == (
+        {"X-A": "1"},
+        (b"<p>docs/guide.html", "text/html; charset=utf-8"),
+    )

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby, product
+from itertools import groupby, islice, product
 from typing import NamedTuple
 
 from runner.inputs.notes import brief
@@ -30,6 +30,7 @@ from runner.model.rule_index import RuleIndex, groups_of
 from runner.model.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, Pattern, Rule, is_exact
 
 _HIDDEN = "an earlier rule always matches first"
+_MOST_PATHS = 300
 _ANY = "\uffff"  # text that no rule names
 _DEEP = "/".join(_ANY * 12)
 # For each of these expressions, texts that stand for all that it matches.
@@ -103,9 +104,9 @@ def _rule_of(entry: Entry) -> Rule:
 
 
 def _paths(pattern: Pattern) -> list[str]:
-    """Paths that stand for all that the pattern matches, and perhaps for more."""
+    """Paths that stand for all that the pattern matches, and perhaps for more. At most _MOST_PATHS."""
     choices = (_STANDS_FOR.get(p, _STANDS_FOR[REST]) if n % 2 else (p,) for n, p in enumerate(pattern))
-    return ["".join(parts) for parts in product(*choices)]
+    return ["".join(parts) for parts in islice(product(*choices), _MOST_PATHS)]
 
 
 def _start(pattern: Pattern) -> str:
@@ -119,7 +120,8 @@ def _covers(earlier: Rule, rule: Rule) -> bool:
         return earlier.host in ("", rule.host) and set(earlier.query) <= set(rule.query)
     if not is_exact(rule.pattern) and not all(part in _STANDS_FOR for part in earlier.pattern[1::2]):
         return False
-    return all(groups_of(earlier, request) is not None for request in _requests(rule))
+    requests = _requests(rule)
+    return len(requests) < _MOST_PATHS and all(groups_of(earlier, one) is not None for one in requests)
 
 
 def _requests(rule: Rule) -> list[Request]:

@@ -2,7 +2,7 @@
 
 import re
 
-from runner.inputs.redirects.addresses import BadRule, CannotHonour, decoded, trimmed
+from runner.inputs.redirects.addresses import MAX_SOURCE_BYTES, BadRule, CannotHonour, decoded, trimmed
 from runner.inputs.redirects.patterns import PatternBuilder, checked
 from runner.inputs.redirects.rules import Rules
 from runner.model.rules import Rule
@@ -89,6 +89,8 @@ def _add(source: str, target: str, rules: Rules) -> None:
 
 
 def _expression(source: str) -> PatternBuilder:
+    if len(source) > MAX_SOURCE_BYTES:
+        raise BadRule(f"the source is over the limit of {MAX_SOURCE_BYTES:,} bytes", "shorten it")
     if source.startswith("~*"):
         raise CannotHonour("a pattern that ignores letter case cannot be honoured", "write ~ in place of ~*")
     if "\\?" in source:

@@ -10,6 +10,7 @@ from runner.model.rules import MOST_GROUPS, Pattern, spellings
 # Each multiplies the ways in which a server tries a path that does not match.
 MOST_SPLATS = 3
 _MOST_REPEATS = 8
+_MOST_CHOICES = 16  # optional parts and groups, each of which can double those ways
 _SPLAT = re.compile(r"(?<!\\)\.[*+]|\(\?:/[^()]*\)\*|\(\?:/\(\?:")
 _ESCAPE = r"\\[dDwWsS]|\\[!-/:-@\[-`{-~]"
 _TOKEN = re.compile(
@@ -54,6 +55,10 @@ class PatternBuilder:
                 f"the source is over the limit of {MOST_GROUPS} placeholders, {MOST_SPLATS} of them splats",
                 "split the rule",
             )
+        if len(self._parts) // 2 > _MOST_CHOICES:
+            raise CannotHonour(
+                f"the source is over the limit of {_MOST_CHOICES} variable parts", "split the rule"
+            )
         return tuple(self._parts if self._parts[-1] or len(self._parts) == 1 else self._parts[:-1])
 
 
@@ -61,7 +66,7 @@ def checked(expression: str) -> str:
     """Refuses what Python, PCRE and JavaScript read differently, and what can take them hours to match."""
     # For each open group: whether it only looks ahead, and whether it has more than one way to match.
     looks, varies = [False], [False]
-    at, repeats, closed_varies = 0, 0, False
+    at, repeats, choices, closed_varies = 0, 0, 0, False
     while at < len(expression):
         token = _TOKEN.match(expression, at)
         if not token or not token[0].isascii() or not token[0].isprintable():
@@ -72,6 +77,9 @@ def checked(expression: str) -> str:
             repeats += 1
             if closed_varies or repeats > _MOST_REPEATS:
                 raise _refusal(expression, "has nested or very many repeats, which a visitor could keep busy")
+        choices += bool(token["open"]) or token[0][0] == "?"
+        if choices > _MOST_CHOICES:
+            raise _refusal(expression, f"is over the limit of {_MOST_CHOICES} groups and optional parts")
         closed_varies = False
         if token["open"]:
             looks.append(token[0] in ("(?=", "(?!"))

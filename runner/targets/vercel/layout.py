@@ -5,6 +5,7 @@ one goes through the routes after {"handle": "filesystem"}. Rules that yield to 
 """
 
 import re
+from itertools import chain
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -106,7 +107,7 @@ class _Site:
         rules = self._release.rules
         mappings = [as_rule(row) for row in self.mappings] if rules and rules[0].early else []
         for at, rule in enumerate(rules):
-            below = (*rules[at + 1 :], *(mappings if rule.early else ()))
+            below = chain(rules[at + 1 :], mappings if rule.early else ())
             if rule.force:
                 (early if rule.early else late).extend(self._routes(rule))
             elif any(other.force and rule_routes.may_overlap(rule.pattern, other.pattern) for other in below):
