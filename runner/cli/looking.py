@@ -35,9 +35,13 @@ def doctor(file: ReleaseFile, as_json: AsJson = False) -> None:
             lines = (
                 [f"Note: {note}" for note in prepared.notes] if prepared else ["The site is not built yet."]
             )
+            if prepared:
+                found = (*prepared.concerns.needs_person, *prepared.concerns.warnings)
+                lines[:0] = [f"WARNING: {one_line(warning)}" for warning in found]
             if changes := workspace.config.format_2_would_change():
                 lines.append(f"With `format = 2` at the top of {file}:{listed(changes)}")
-            console.say("\n".join([*lines, f"Every {'' if prepared else 'other '}check passes."]))
+            is_all = prepared and not (prepared.concerns.needs_person or prepared.concerns.warnings)
+            console.say("\n".join([*lines, f"Every {'' if is_all else 'other '}check passes."]))
     if as_json:
         console.print_json({"ok": not errors, "findings": _findings(errors)})
     raise_all(errors)
