@@ -8,9 +8,10 @@ import trustme
 from runner.model.config.verify import VerifyConfig
 from runner.targets.nginx.layout import include_lines
 from runner.targets.nginx.operator_config import read_local
+from runner.targets.nginx.target import NginxTarget
 from runner.targets.nginx.wiring import read_wiring
 from runner.verify.wiring import try_servers
-from tests.support.nginx_site import nginx_site
+from tests.support.nginx_site import config_of, nginx_site
 from tests.support.servers import free_port, is_listening, wait_until
 
 
@@ -43,6 +44,14 @@ def test_an_include_may_be_spelled_in_other_ways(served):
     block = block.replace(f"{served.root}/live", f"{served.folder}/link/live")
     served.nginx.configure(block.replace(f"{served.root}/preview", "../www/preview"))
     assert findings(served) == []
+
+
+def test_a_main_file_with_a_relative_name_is_read_where_the_commands_run(served):
+    deploy = {**served.deploy_table, "test": None, "reload": ["nginx", "-c", "nginx.conf", "-s", "reload"]}
+    target = NginxTarget(config_of(served.nginx.folder, served.live_url, deploy))
+    served.configure(http="include mime.types;", serving=served.folder)
+    (wiring,) = target.wiring()
+    assert include_lines(served.root)[1] in str(wiring.errors[0])
 
 
 def test_a_configuration_that_cannot_be_found_refuses_nothing(served):

@@ -53,7 +53,8 @@ class Local:
         return seen
 
     def read_configuration(self, pattern: str) -> list[str]:
-        return read_local(pattern)
+        # A relative `-c` starts where the commands run.
+        return read_local(os.path.join(glob.escape(str(self._cwd)), pattern))
 
     def apply(self, steps: Sequence[Step]) -> None:
         for step in steps:

@@ -93,7 +93,10 @@ def _included_by_another_path(patterns: list[str], root: Path) -> set[str]:
     return {
         folder.name
         for folder in folders
-        if root.match(str(folder.parent)) or os.path.realpath(folder.parent) == os.path.realpath(root)
+        # Where a pattern is still relative, so is the main file, and it cannot be told where it leads.
+        if not folder.is_absolute()
+        or root.match(str(folder.parent))
+        or os.path.realpath(folder.parent) == os.path.realpath(root)
     }
 
 
