@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from runner.model.deployment import Deployment
 from runner.phases.site_checks import loaded_by
+from runner.phases.sweeps import observations_folder
 from runner.verify.job import Scope, Sweep
 from runner.verify.scope import why_whole
 from runner.workspace import Workspace
@@ -11,7 +12,8 @@ from runner.workspace import Workspace
 
 def beside_base(workspace: Workspace, job: Sweep, base: Deployment | None) -> Sweep:
     served, is_foreign = workspace.contents(base), not (base and base.release)
-    job = replace(job, base=served, base_is_foreign=is_foreign, will_compare=True)
+    differences = observations_folder(workspace.paths) / "differences.tsv"
+    job = replace(job, base=served, base_is_foreign=is_foreign, will_compare=True, differences=differences)
     if job.settings.scope == "all":
         return job
     if served is None or is_foreign or why_whole(served, job.release):

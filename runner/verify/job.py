@@ -1,14 +1,14 @@
 """What a sweep is asked to do."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from runner.model.config.verify import VerifyConfig
 from runner.model.deployment import Behaviour, Endpoint
-from runner.model.release import Release, Serving
+from runner.model.release import Release
 from runner.verify.compared_urls import ComparedUrls
 from runner.verify.promises import Promises
 from runner.verify.urls import Site
@@ -44,6 +44,7 @@ class Sweep:
     seed: int | None = None
     media: bool = True
     will_compare: bool = False  # keep in the report what `compare_with_live` would otherwise ask again
+    differences: Path | None = None  # where that comparison lists all that it finds
     observations: Path | None = None  # where to keep every reply, for a replay
 
     @cached_property
@@ -52,8 +53,6 @@ class Sweep:
 
     @cached_property
     def base_promises(self) -> Promises | None:
-        if self.base and self.base_is_foreign:  # its files lie where the release's will
-            return Promises(replace(self.base, serving=Serving(base=self.release.serving.base)))
         return Promises(self.base) if self.base else None
 
     @property

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ from runner.model.concerns import Concerns
 from runner.model.release import digest
 from runner.model.routing import Why
 from runner.model.text import count, one_line, some
+from runner.system import console
+from runner.system.files import write_atomic
+from runner.system.secrets import mask
 from runner.verify import urls
 from runner.verify.chains import ELSEWHERE, PEEK_BYTES, Chains, location_of, usable
 from runner.verify.client import Client
@@ -83,11 +87,29 @@ class _Comparison:
                     self._report.findings.append(Finding(Outcome.ALLOWED, Kind.COMPARED, target, url, what))
                 else:
                     found[weight][what].append(target)
+        self._list_in_full(found)
         files, pages = self._job.compared.files, len(self._job.promises.pages)
         extent = "every file" if files == pages else f"{files:,} of {count(pages, 'file')}"
         evidence = [f"Compared with live: {count(total, 'URL')}, for {extent}"]
         evidence += _lines("Other answers than live's, not blocking", found[_Weight.OTHER])
         return Concerns(tuple(self._blocks(found)), evidence=tuple(evidence)) + self._losses(found)
+
+    def _list_in_full(self, found: dict[_Weight, dict[str, list[str]]]) -> None:
+        """The evidence has room for a few examples only."""
+        if (path := self._job.differences) is None:
+            return
+        rows = sorted(
+            f"{weight.value}\t{target}\t{one_line(what)}\n"
+            for weight, groups in found.items()
+            for what, targets in groups.items()
+            for target in targets
+        )
+        with suppress(OSError):
+            if rows:
+                write_atomic(path, mask("".join(rows)).encode())
+                console.say(f"compared with live: {count(len(rows), 'difference')}, listed in {path}")
+            else:
+                path.unlink(missing_ok=True)
 
     def _compare(self, one: Compared) -> Conversation[tuple[str, list[_Difference]]]:
         try:

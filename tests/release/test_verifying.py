@@ -43,6 +43,7 @@ def test_a_url_that_only_the_old_server_gave_makes_an_unattended_release_wait(fo
         runner = blog.start()
         assert runner.next_hold()["number"] == 3
         assert "WARNING: 1 URL on live will stop working" in blog.hold(3) and "/guide (" in blog.hold(3)
+        assert "lost\t/guide\tnow answers 404\n" in (blog.evidence / "sweeps/differences.tsv").read_text()
         runner.kill()
         blog.configure(site={"clean_urls": True})
         blog.cli("seal")
