@@ -1,7 +1,6 @@
 """The file checks of a release: what it makes worse than the base."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from runner.inspection.addresses import address_of, is_loopback
@@ -32,13 +31,17 @@ class Inspection:
     has_base: bool
     unread_in_base: int
     files: Files
+    # With `trace_loads`: what the changed pages load, as keys of `release.site` and URLs of media.
+    loaded: frozenset[str] = frozenset()
 
     @property
     def questions(self) -> set[Question]:
         return {finding.question for finding in self.findings if finding.question}
 
 
-def inspect(build: Build, base: Build | None, hosts: Hosts, cache: Cache) -> Inspection:
+def inspect(
+    build: Build, base: Build | None, hosts: Hosts, cache: Cache, *, trace_loads: bool = False
+) -> Inspection:
     new, old = read_sites(build, base, cache)
     if new.unread:
         raise changed_since_seal(min(new.unread))
@@ -52,6 +55,10 @@ def inspect(build: Build, base: Build | None, hosts: Hosts, cache: Cache) -> Ins
     findings += [*noindex.findings(), *fragments.findings()]
     if old:
         findings += [*gone_pages(sites, old), *most_dropped(sites, old)]
+    loaded: set[str] = set()
+    if old and trace_loads:
+        changed = [name for name in new.pages if old.release.site.get(name) != new.release.site[name]]
+        loaded = new.loaded_by(changed, hosts)
     return Inspection(
         findings=sorted(findings, key=lambda finding: (finding.subject, finding.cause)),
         inherited=references.inherited,
@@ -61,6 +68,7 @@ def inspect(build: Build, base: Build | None, hosts: Hosts, cache: Cache) -> Ins
         has_base=old is not None,
         unread_in_base=len(old.unread) if old else 0,
         files=build.files,
+        loaded=frozenset(loaded),
     )
 
 
@@ -76,8 +84,3 @@ def _with_public_url(hosts: Hosts, site: Site) -> Hosts:
         if address.origin and not is_loopback(address.origin) and site.answer(address).why is Why.FILE:
             return hosts.also_at(address.origin)
     return hosts
-
-
-def files_loaded_by(build: Build, pages: Iterable[str], hosts: Hosts, cache: Cache) -> set[str]:
-    """What these pages load, also through other files: keys of `release.site`, and URLs of media."""
-    return read_sites(build, None, cache)[0].loaded_by(pages, hosts)

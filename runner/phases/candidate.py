@@ -100,7 +100,7 @@ def sweep_candidate(
     """Raises unless every check passes."""
     plan, first = prepared.plan, previews[0]
     reporter.previewing(first.url)
-    job = beside_base(workspace, sweeps.sweep_of(workspace, plan.release, first, prepared.keep), plan.base)
+    job = beside_base(workspace, sweeps.sweep_of(workspace, plan.release, first, prepared.keep), prepared)
     with progress.doing("verify"):
         if terms := relied_on_sweep(workspace.ledger, progress, candidate):
             for endpoint in previews:
@@ -110,7 +110,7 @@ def sweep_candidate(
             for endpoint in previews[1:]:
                 _sweep(workspace, reporter, "candidate", replace(job, endpoint=endpoint, media=False))
             report = _sweep(workspace, reporter, "candidate", job)
-            inspected = compare_with_live(job, report) + _inspect(workspace, prepared, job, report)
+            inspected = compare_with_live(report) + _inspect(workspace, prepared, job, report)
             found = Concerns(evidence=tuple(report.evidence())) + inspected
             raise_all(found.blocks)
             terms = {

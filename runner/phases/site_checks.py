@@ -1,7 +1,6 @@
 """The site checks: a release's files against the base's at startup, then what only the candidate knows."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,7 +8,7 @@ from runner.contents.reader import Folder, Reader
 from runner.errors import Transient, VerificationFailed
 from runner.inspection.cache import Cache
 from runner.inspection.findings import Question
-from runner.inspection.inspection import Inspection, files_loaded_by, inspect
+from runner.inspection.inspection import Inspection, inspect
 from runner.inspection.questions import ask
 from runner.inspection.site import Build, Hosts
 from runner.inspection.verdict import Verdict
@@ -75,17 +74,11 @@ def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, pr
     return replace(settled, blocks=blocks, evidence=lines, taken_back=checks.verdict.provisional_lines())
 
 
-def loaded_by(workspace: Workspace, release: Release, pages: Iterable[str]) -> set[str]:
-    """What these pages load, also through stylesheets and modules: keys of `site`, and URLs of media."""
-    release = _without_kept(release)
-    build = Build(release, input_reader(workspace, release))
-    return files_loaded_by(build, pages, Hosts.of(workspace.config), _cache(workspace, writable=False))
-
-
 def _inspect(workspace: Workspace, release: Release, base: Build | None, *, may_keep: bool) -> Inspection:
     build = Build(release, input_reader(workspace, release))
     is_a_run = workspace.lock.holder() == os.getpid()  # `doctor` takes no lock, and writes nothing
-    return inspect(build, base, Hosts.of(workspace.config), _cache(workspace, writable=may_keep and is_a_run))
+    config, cache = workspace.config, _cache(workspace, writable=may_keep and is_a_run)
+    return inspect(build, base, Hosts.of(config), cache, trace_loads=config.verify.scope == "changed")
 
 
 def _early(workspace: Workspace, inspection: Inspection, answered: set[Question]) -> SiteChecks:

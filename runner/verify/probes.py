@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from runner.errors import Refused, RunnerError, Transient
+from runner.errors import Transient
 from runner.model.config.verify import VerifyConfig
 from runner.model.deployment import Endpoint
 from runner.model.formats import newer_format
@@ -36,19 +36,6 @@ def is_answering(endpoint: Endpoint, settings: VerifyConfig) -> bool:
     """Whether the server is up now. Any reply but 502, 503 and 504 counts, a 404 or a challenge too."""
     reply = first_reply(endpoint, settings)
     return bool(reply.status) and symptom_of(reply) is not Symptom.DOWN
-
-
-def obstacle(endpoint: Endpoint, settings: VerifyConfig) -> RunnerError | None:
-    """Why no sweep of this server could pass, as far as one request for the marker shows.
-
-    A server that has no marker yet is no obstacle. Some answer 403 for a missing file, so that is none.
-    """
-    reply = first_reply(endpoint, settings, endpoint.marker_path)
-    symptom = symptom_of(reply)
-    if symptom in (Symptom.NONE, Symptom.FORBIDDEN):
-        return None
-    cause = f"{endpoint.url} {reply.fault or f'answers {reply.status}'}"
-    return (Refused if symptom in LOCKED_OUT else Transient)(cause, _remedy(reply, endpoint, settings))
 
 
 def _remedy(reply: Reply, endpoint: Endpoint, settings: VerifyConfig) -> str:

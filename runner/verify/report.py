@@ -10,6 +10,7 @@ from runner.model.release import digest
 from runner.model.text import count, one_line, some
 from runner.verify.access import Keys
 from runner.verify.findings import Finding, Kind, Outcome
+from runner.verify.job import Sweep
 from runner.verify.profiles import Seen
 from runner.verify.remedies import remedy_for
 from runner.verify.urls import Patterns
@@ -34,6 +35,7 @@ class Report:
     ended_early: bool = False
     scope: list[str] = field(default_factory=list)  # lines that say what `scope = "changed"` left out
     seen: dict[str, Seen] = field(default_factory=dict)  # by target, for the comparison with live
+    job: Sweep | None = None  # what was swept, with the tables that it has built
     may_allow: bool = True  # whether a new `allow` entry would count when the sweep is run again
 
     @property

@@ -50,8 +50,10 @@ class _Difference(NamedTuple):
     what: str  # names no URL
 
 
-def compare_with_live(job: Sweep, report: Report) -> Concerns:
-    """`report` is the passed sweep of `job`. It gains the URLs that an `allow` entry excuses here."""
+def compare_with_live(report: Report) -> Concerns:
+    """`report` is the candidate's passed sweep. It gains the URLs that an `allow` entry excuses here."""
+    job = report.job
+    assert job
     marker = first_reply(job.live, job.settings, job.promises.marker + _UNCACHED)
     symptom = symptom_of(marker)
     trouble = marker.fault or f"answers {marker.status}"

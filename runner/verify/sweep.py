@@ -114,7 +114,10 @@ class _Run:
         self._triage = Triage(job)
         self._rewritten = urls.Patterns(job.settings.rewritten)
         self._report = Report(
-            job.settings, Keys(job.settings, [job.live, job.endpoint]), may_allow=not job.after_switch
+            job.settings,
+            Keys(job.settings, [job.live, job.endpoint]),
+            job=job,
+            may_allow=not job.after_switch,
         )
         self._stale: dict[Check, Finding] = {}
         self._followed: set[Mapping | Rule] = set()  # patterns that led to a real page

@@ -3,7 +3,7 @@
 import pytest
 
 from runner.inspection.cache import Cache
-from runner.inspection.inspection import files_loaded_by, inspect
+from runner.inspection.inspection import inspect
 from runner.inspection.site import Hosts
 from runner.model.release import Mapping, MediaObject, Serving
 from runner.model.rules import Rule
@@ -258,5 +258,7 @@ def test_what_a_page_loads():
     urls = [f"https://m.example/{number}.png" for number in (1, 2, 3)]
     media = tuple(MediaObject("", "", url, "", "", 0) for url in urls)
     site = build(files, media=media, mappings=(Mapping("/m/1.png", urls[0], 308),))
-    loaded = files_loaded_by(site, ["index.html"], HOSTS, Cache(None))
+    loaded = inspect(
+        site, build(files | {"index.html": "before"}), HOSTS, Cache(None), trace_loads=True
+    ).loaded
     assert loaded == {"s/a.css", "s/b.css", "x.png", *urls[:2]}

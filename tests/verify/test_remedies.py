@@ -9,12 +9,11 @@ from contextlib import contextmanager
 import pytest
 import trustme
 
-from runner.errors import Refused, Transient
 from runner.model.deployment import Endpoint
 from runner.model.release import MARKER_PATH, Serving, marker_bytes
 from runner.targets.nginx.target import NginxTarget
 from runner.verify.exchange import Reply
-from runner.verify.probes import await_marker, compare_responses, obstacle, record_responses
+from runner.verify.probes import await_marker, compare_responses, record_responses
 from runner.verify.sweep import sweep
 from tests.support.nginx_site import nginx_site
 from tests.support.servers import free_port, program
@@ -53,12 +52,9 @@ def test_an_untrusted_certificate_is_found_at_once_and_ca_file_mends_it(release,
         server.serve(release, FILES)
         assert not await_marker(Endpoint(server.url), release.id, settings_of(), timeout=86_400)
         report = sweep(job_of(release, server.url, server.url))
-        error = obstacle(Endpoint(server.url), settings_of())
         assert "`ca_file`" in report.remedy() and "allow" not in report.remedy() and report.checked == 1
-        assert isinstance(error, Refused) and error.remedy == report.remedy()
         settings = trusting(authority, tmp_path)
         assert verdicts(sweep(job_of(release, server.url, server.url, settings=settings))) == []
-        assert obstacle(Endpoint(server.url), settings) is None
 
 
 @pytest.mark.parametrize(
@@ -171,7 +167,6 @@ def test_allow_is_not_advised_where_it_would_not_count(world):
 def test_only_throttling_is_blamed_on_throttling(release, other):
     nowhere = f"http://127.0.0.1:{free_port()}"
     assert f"{nowhere} is down" in sweep(job_of(release, nowhere, nowhere)).remedy()
-    assert isinstance(obstacle(Endpoint(nowhere), settings_of()), Transient)
     other.otherwise = http(429)
     assert "lower `concurrency`" in sweep(job_of(release, other.url, other.url)).remedy()
 

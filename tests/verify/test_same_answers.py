@@ -44,7 +44,7 @@ def beside_live(folder, live="", preview="", files=SITE, rows=()):
         job = job_of(release, *urls, settings=settings, base=base, base_is_foreign=foreign, will_compare=True)
         compared.job, compared.report = job, sweep(job)
         assert not compared.report.failures
-        return compare_with_live(job, compared.report)
+        return compare_with_live(compared.report)
 
     with Nginx(folder / "nginx", config.replace("FOLDER", str(folder)), port):
         yield compared
@@ -107,7 +107,7 @@ def test_a_password_on_live_alone_stops_the_release(folder, monkeypatch):
 def test_an_untrusted_certificate_on_live_alone_stops_the_release(release, server):
     with scripted(trustme.CA().issue_cert("127.0.0.1")) as live:
         job = job_of(release, server.url, live.url, will_compare=True)
-        [error] = compare_with_live(job, sweep(job)).blocks
+        [error] = compare_with_live(sweep(job)).blocks
     assert "`ca_file`" in error.remedy
 
 
@@ -136,9 +136,9 @@ def test_live_that_is_down_stops_nothing_but_a_missing_verdict_is_told(release, 
     job = job_of(release, server.url, other.url, base=release, base_is_foreign=True, will_compare=True)
     report = sweep(job)
     other.replies["/b"] = http(429)
-    assert "1 URL could not be compared with live" in compare_with_live(job, report).warnings[0]
+    assert "1 URL could not be compared with live" in compare_with_live(report).warnings[0]
     other.otherwise = http(502)
-    assert compare_with_live(job, report).evidence == ("Not compared with live, which does not answer",)
+    assert compare_with_live(report).evidence == ("Not compared with live, which does not answer",)
 
 
 @pytest.mark.parametrize(
