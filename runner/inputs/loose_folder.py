@@ -26,7 +26,8 @@ def config_for_folder(folder: Path, url: str | None, given: Config | None) -> Co
         cause = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise BadInput(f"--url {cause}", "give the address at which visitors find the site") from None
     if given:
-        own = {"dir": named.dir, **(named.model_dump(exclude_unset=True) if url else {})}
-        return given.model_copy(update={"site": given.site.model_copy(update=own)})
+        others = {key: value for key, value in given.site if key not in site}
+        moved = (named if url else given.site).model_copy(update={**others, "dir": named.dir})
+        return given.model_copy(update={"site": moved})
     settings = {"format": NEWEST_FORMAT, "name": "site", "site": site}
     return Config.model_validate({**settings, "deploy": {"target": "none"}}, context={"file": _NOWHERE})

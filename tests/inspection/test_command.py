@@ -72,6 +72,8 @@ def test_redirects_and_excuses_come_from_the_folder_or_the_release_file(tmp_path
     write_files(tmp_path, {"release.toml": rules})
     output = inspect(new, "--base", old, "--rules", tmp_path / "release.toml").stdout
     assert "It comes later" in output
+    done = inspect(new, "--rules", tmp_path / "release.toml", "--url", f"{URL}/docs")
+    assert "the image /docs/x.png" in done.stdout
 
 
 def test_a_name_beyond_ascii_is_read_in_any_locale(tmp_path, monkeypatch):
