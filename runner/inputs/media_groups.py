@@ -14,7 +14,7 @@ from runner.model.release import Tree
 from runner.system.files import read_sealed
 
 # The patterns may match too much: only what names another media file counts.
-_PLAYLIST = r'(?m)^\ufeff?+[ \t]*+([^#\r\n]++)|URI="([^"\n]++)"'
+_PLAYLIST = r'(?<![^\r\n])\ufeff?+[ \t]*+([^#\r\n]++)|URI="([^"\n]++)"'
 _STYLE = r"""(?i:url\(|@import(?!\s*+url))\s*+(?:"([^"\n]++)"|'([^'\n]++)'|([^\s"'()]++))"""
 _ATTRIBUTE = r"""(?i:\b(?:src|href|poster|data))\s*+=\s*+(?:"([^"\n]++)"|'([^'\n]++)'|([^\s"'<>]++))"""
 _WORD = r"([^\s<>]++)"

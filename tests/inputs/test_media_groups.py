@@ -12,7 +12,7 @@ PLAYLIST = (
 # A file, its text, and the URLs in it.
 CASES = [
     ("v/720/list.m3u8", PLAYLIST, ["init.mp4", "part 1.ts", "../../v/720/2.ts"]),
-    ("v/all.M3U8", "720/list.m3u8\n", ["720/list.m3u8"]),
+    ("v/all.M3U8", "#EXTM3U\r720/list.m3u8\r", ["720/list.m3u8"]),
     ("d/film.mpd", '<SegmentTemplate media="$Id$/$Number$.m4s"/>', ["a/1.m4s", "a/2.m4s"]),
     (
         "f/a.css",
