@@ -93,12 +93,19 @@ class Executor:
     @contextmanager
     def _interruptions(self, facts: Facts, action: actions.Action[Any]) -> Iterator[None]:
         """While live moves, STOP is too late and a signal has to wait. Otherwise either ends the action."""
-        is_brief = isinstance(action, actions.Lock | actions.Note | actions.Prune | actions.ReadSeal)
+        is_brief = isinstance(action, actions.Lock | actions.Note | actions.Prune | actions.ReadSeal) or (
+            isinstance(action, actions.Watch) and action.until is None
+        )
         if facts.ledger.pending or is_brief or not isinstance(self._goal, Ship):
             with stopping.finishing_first(0 if isinstance(action, actions.Hold) else _GRACE_SECONDS):
                 yield
         else:
-            with stopping.watching(partial(stop_request, self._workspace.paths.stop_file)):
+            # Any grace at all keeps a closed terminal from ending the watch.
+            grace = stopping.POLL_SECONDS if facts.ledger.watch_ends else 0
+            with (
+                stopping.finishing_first(grace),
+                stopping.watching(partial(stop_request, self._workspace.paths.stop_file)),
+            ):
                 stopping.safe_point()
                 yield
 
@@ -128,6 +135,8 @@ class Executor:
                 return self._live.sweep_at_rest(action.live, facts.ledger)
             case actions.Watch():
                 self._ledger.unlock()
+                if not facts.ledger.pending:  # the next release may begin, in any folder
+                    workspace.ledger.store.close()
                 return self._live.watch(action)
             case actions.Prune():
                 moves.prune(workspace.target, workspace.ledger, action)
@@ -158,6 +167,7 @@ class Executor:
             case actions.CheckFootprint():
                 candidate.require_footprint(workspace.target, plan, workspace.paths.command)
             case actions.Write():
+                self._ledger.unlock()
                 return writes.write(workspace, reporter, progress, plan, facts.ledger, action.approved_steps)
             case actions.Find():
                 workspace.ledger.store.lock_preview()

@@ -95,7 +95,7 @@ def _config_for_a_start(file: Path) -> tuple[Config, RunnerError | None]:
             suppress(RunnerError),
             opened(file, partial(load_config_for_rollback, warn=lambda _: None)) as workspace,
         ):
-            if workspace.ledger.read().pending:
+            if (ledger := workspace.ledger.read()).pending or ledger.watch_ends:
                 return workspace.config, mistake
         raise
 

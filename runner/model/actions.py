@@ -91,7 +91,7 @@ class WayBack(NamedTuple):
 class Verdict(NamedTuple):
     """Of a sweep of live. `down` is a lasting 503 or a refused connection, and `unknown` any other doubt."""
 
-    outcome: Literal["passed", "failed", "down", "unknown"]
+    outcome: Literal["passed", "failed", "down", "unknown", "handed over"]
     cause: str = ""
     remedy: str = ""
     serves_marker: bool = True
@@ -145,6 +145,7 @@ class Note(Action[None]):
     ledger: Ledger
     outcomes: tuple[Outcome, ...] = ()
     voids_gate: int | None = None
+    warning: str = ""
     may_fail: bool = False  # go on with the ledger in memory, since live has to be checked or taken back
     then: RunnerError | None = None  # ends the command
 
@@ -306,7 +307,7 @@ class Watch(Action[Verdict]):
 
     move: Move
     server: str | None
-    until: float
+    until: float | None  # None: look once
 
 
 @dataclass(frozen=True)

@@ -198,7 +198,9 @@ class Ledger:
 
     def moved_by_hand(self, live: Deployment | None, now: float) -> Self:
         ledger = self.at_rest()
-        if self.live and self.live != live:
+        # A ledger that is behind has missed the runner's own moves, and blames nobody for them.
+        was_missed = live and self.endings(live)[-1:] == ("unknown",) and not self.has_been_live(live)
+        if self.live and self.live != live and not was_missed:
             is_revert = live is not None and self.has_been_live(live)
             ledger = ledger.ended(self.live, "rolled_back" if is_revert else "replaced", now)
         if self.pending and self.pending.kind == "switch" and self.pending.to != self.live:
@@ -222,7 +224,7 @@ class Ledger:
         move, arrived, ledger = self.pending, tuple(sorted({*self.arrived, *servers})), self
         assert move is not None
         if not self.arrived:
-            if move.kind == "rollback" and move.source:
+            if move.kind == "rollback" and move.source and move.source != move.to:
                 ledger = ledger.ended(move.source, "rolled_back", now)
             ledger = ledger.with_live(move.to, now).in_state(move.to, "arrived", now)
             ledger = replace(ledger, switches=self.switches + (move.kind == "switch"))

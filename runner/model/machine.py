@@ -56,7 +56,10 @@ def decide(facts: Facts) -> Action[Any]:
     action: Action[Any]
     try:
         if facts.witness and facts.ledger.is_behind(facts.witness):  # invariant 4
-            _note(facts, facts.ledger.caught_up(facts.witness, facts.now))
+            warning = (
+                f"the ledger was lost or restored; to get its history back: {facts.command('rebuild-ledger')}"
+            )
+            _note(facts, facts.ledger.caught_up(facts.witness, facts.now), warning=warning)
         match facts.goal:
             case Ship():
                 action = _ship(facts, facts.goal)
@@ -83,6 +86,7 @@ def _note(
     *outcomes: Outcome,
     keeps_approvals: bool = False,
     voids_gate: int | None = None,
+    warning: str = "",
     then: RunnerError | None = None,
 ) -> NoReturn:
     """Unless it `keeps_approvals`, a note draws a new approval code, which voids each GO-4 (invariant 4)."""
@@ -91,7 +95,7 @@ def _note(
         for one in (facts.ledger, ledger)
     )
     stamped = ledger.stamped(facts.random, keeps_approvals=keeps_approvals)
-    raise _Decided(actions.Note(stamped, outcomes, voids_gate, may_fail=is_going_back, then=then))
+    raise _Decided(actions.Note(stamped, outcomes, voids_gate, warning, may_fail=is_going_back, then=then))
 
 
 # `run`
@@ -101,14 +105,16 @@ def _ship(facts: Facts, goal: Ship) -> Done:
     ledger = facts.ledger
     if ledger.pending:  # whatever STOP, the gates or the inputs say
         _carry_out(facts, ledger.pending)
-    if goal.only_settle:
-        return Done()
     with suppress(RunnerError):  # if live cannot be read, the checks report that with all else
         _notice_move_by_hand(facts)
         _mend_servers(facts)
+    has_settled = facts.has_done(actions.SweepLive)
+    if ledger.watch_ends and ledger.last and not has_settled:  # nobody has looked since its runner ended
+        _roll_back_if_failed(facts, ledger.last, _need(facts, actions.Watch(ledger.last, None, None)))
+    if goal.only_settle:
+        return Done()
     if facts.stop and not facts.has_done(actions.Check):
         _stop(facts)
-    has_settled = facts.has_done(actions.SweepLive)
     if has_settled and ledger.last and ledger.last.kind == "switch" and not ledger.broken:
         _need(facts, actions.Prune(*rollback.worth_keeping(ledger)))
     checked = _need(facts, actions.Check(may_build=not has_settled))
@@ -303,7 +309,12 @@ def _stay_live(facts: Facts, checked: Checked, live: Deployment) -> Done:
         known = known.described(checked.seal.release, checked.seal.title, checked.seal.commit)
         _note(facts, known.begun(move, facts.now).arrived_at(facts.servers, facts.now))
     if ledger.watch_ends and last:
-        _judge(facts, last, _need(facts, actions.Watch(last, None, ledger.watch_ends)))
+        verdict = _need(facts, actions.Watch(last, None, ledger.watch_ends))
+        if verdict.outcome == "handed over":
+            return Done(
+                f"release {checked.seal.release} is live; another command has taken over from the watch"
+            )
+        _judge(facts, last, verdict)
         _note(facts, ledger.at_rest())
     is_news = facts.has_done(actions.SweepLive)
     return Done("" if is_news else f"release {checked.seal.release} is already live at {checked.live_url}")
@@ -325,7 +336,7 @@ def _roll_back(facts: Facts, goal: RollBack) -> Done:
     if facts.has_done(actions.Switch):  # where to go was chosen before that
         if pending:
             _carry_out(facts, pending)
-        return Done(f"rolled back: {ledger.live} is live again")
+        return Done(f"rolled back: {ledger.live} is live again{rollback.passed_over(ledger, goal.wanted)}")
     if pending:
         _give_way_to_a_move_by_hand(facts, pending)
     live = None
@@ -338,6 +349,8 @@ def _roll_back(facts: Facts, goal: RollBack) -> Done:
     situation = rollback.Situation(ledger, seal, live, choices, facts.command)
     to = rollback.choose(situation, goal.wanted)
     if isinstance(to, Done):
+        if ledger.broken and live:
+            _see_if_mended(facts, live)
         return to
     if pending and pending.kind == "rollback" and pending.to == to:
         _carry_out(facts, pending)
@@ -345,7 +358,8 @@ def _roll_back(facts: Facts, goal: RollBack) -> Done:
         if not (goal.with_approval and situation.is_unknown(to)):
             raise situation.not_recorded(to)
         if found := _rejection(facts):
-            raise Declined(f"the rollback was rejected by {found[1].by}", "nothing was changed")
+            declined = Declined(f"the rollback was rejected by {found[1].by}", "nothing was changed")
+            _note(facts, ledger, voids_gate=found[0].gate, then=declined)
         if not ledger.identity:  # the HOLD names an approval code
             _note(facts, ledger.with_live(live, None))
         gate = _terms(facts).rules.strictest_gate()
@@ -396,7 +410,8 @@ def _carry_out(facts: Facts, move: Move) -> NoReturn:
             _fail(facts, move, f"server {name} was lost: {error.cause}")
         if not ledger.arrived:
             _require_still_allowed(facts, move)
-        if others and not ledger.first_server_passed:
+        goes_first = bool(others and move.source)  # with no base, no visitor is spared by that
+        if goes_first and not ledger.first_server_passed:
             _switch(facts, move, (first,))
             _judge(facts, move, _need(facts, actions.SweepLive(move, first)))
             if facts.settings.watch and not ledger.watch_ends:
@@ -404,7 +419,7 @@ def _carry_out(facts: Facts, move: Move) -> NoReturn:
             if ledger.watch_ends:
                 _judge(facts, move, _need(facts, actions.Watch(move, first, ledger.watch_ends)))
             _note(facts, replace(ledger, first_server_passed=True, watch_ends=None))
-        _switch(facts, move, tuple(others) or (first,))
+        _switch(facts, move, tuple(others) if goes_first else (first, *others))
     _judge(facts, move, verdict := _need(facts, actions.SweepLive(move)))
     watch_ends = facts.now + facts.settings.watch if facts.settings.watch else None
     settled = ledger.passed(move.to, facts.now).settled().forgiving(verdict.forgiven)
@@ -451,18 +466,27 @@ def _switch(facts: Facts, move: Move, servers: tuple[str, ...]) -> None:
         if missed := set(errors) - set(ledger.astray):
             _note(facts, replace(ledger, astray=tuple(sorted({*ledger.astray, *missed}))))
     elif not (isinstance(error, Refused) and set(errors) <= set(ledger.arrived)):
+        if move.kind == "switch" and set(facts.servers) <= set(ledger.arrived):  # invariant 6
+            _roll_back_if_failed(facts, move, _need(facts, actions.SweepLive(move)))
         raise rollback.failed(move, ledger, error, facts.command) if move.kind == "rollback" else error
 
 
 def _judge(facts: Facts, move: Move, verdict: Verdict) -> None:
     """Returns only if the release passed."""
+    _roll_back_if_failed(facts, move, verdict)
+    if verdict.outcome == "passed":
+        return
+    cause = f"live was switched to {move.to}, but could not be verified: {verdict.cause}"
+    remedy = verdict.remedy or "start again"
+    if move.source is None and facts.ledger.pending:  # left pending, it would bar the release of a fix
+        unproved = replace(facts.ledger.settled(), broken=f"it could not be verified: {verdict.cause}")
+        _note(facts, unproved, then=Transient(cause, f"{remedy}; or release a fix"))
+    raise Transient(cause, f"{remedy}; or go back: {facts.command('rollback')}")
+
+
+def _roll_back_if_failed(facts: Facts, move: Move, verdict: Verdict) -> None:
     if verdict.outcome == "failed" or (verdict.outcome == "down" and move.rolls_back_when_down):
         _fail(facts, move, f"live failed its sweep: {verdict.cause}", verdict.remedy)
-    if verdict.outcome != "passed":
-        raise Transient(
-            f"live was switched to {move.to}, but could not be verified: {verdict.cause}",
-            f"{verdict.remedy or 'start again'}; or go back: {facts.command('rollback')}",
-        )
 
 
 def _fail(facts: Facts, move: Move, cause: str, remedy: str = "") -> NoReturn:
@@ -494,19 +518,17 @@ def _settle_rollback(facts: Facts, move: Move, verdict: Verdict) -> NoReturn:
         ledger = ledger.failed(move.to, verdict.cause, facts.now)
         error = VerificationFailed(f"{move.to} is live again, but failed its sweep: {verdict.cause}", further)
     else:
-        unproved = Transient(
-            f"live was switched back to {move.to}, but could not be verified: {verdict.cause}"
-        )
-        if not verdict.serves_marker:
-            raise unproved
-        ledger, error = replace(ledger, broken=""), unproved
+        # It is settled all the same: left pending, it would bar the release of a fix.
+        doubt = f"could not be verified: {verdict.cause}"
+        ledger = replace(ledger, broken="" if verdict.serves_marker else f"it {doubt}")
+        error = Transient(f"live was switched back to {move.to}, but {doubt}", f"try again; or {further}")
     if move.failure:
         result = error.cause if error else f"{move.to} is live again"
         error = RolledBack(
             f"rolled back, since {move.failure}; {result}",
             "correct the inputs or the server, and start again",
         )
-    gone = _outcome(move.source, "rolled_back", move.failure or actions.ON_REQUEST)
+    gone = _outcome(move.source, "rolled_back", move.failure or actions.ON_REQUEST) * (move.source != move.to)
     _note(facts, ledger.settled(), *gone, then=error)
 
 
@@ -544,7 +566,8 @@ def _notice_move_by_hand(facts: Facts) -> None:
     ledger, live = facts.ledger, facts.live()
     if ledger.live and live != ledger.live:
         moved = ledger.moved_by_hand(live, facts.now)
-        _note(facts, moved, *_outcome(ledger.live, moved.endings(ledger.live)[-1], actions.BY_HAND))
+        ending = moved.endings(ledger.live)[len(ledger.endings(ledger.live)) :]
+        _note(facts, moved, *(_outcome(ledger.live, ending[0], actions.BY_HAND) if ending else ()))
 
 
 def _mend_servers(facts: Facts) -> None:

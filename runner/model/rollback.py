@@ -8,7 +8,7 @@ from runner.model.actions import Choice, Done, Sealed
 from runner.model.deployment import Deployment
 from runner.model.facts import PREVIOUS, CommandLine
 from runner.model.ledger import Entry, Ledger, Move
-from runner.model.text import one_line
+from runner.model.text import one_line, some
 
 _SHOWN_CHOICES = 20
 
@@ -97,6 +97,12 @@ class Situation:
         return Done("\n".join(lines))
 
     @property
+    def has_gaps(self) -> bool:
+        """Whether the target holds a release whose ending the ledger has missed."""
+        others = (one for one, *_ in self.choices if one != self.live)
+        return any(self.ledger.endings(one)[-1:] == ("unknown",) for one in others)
+
+    @property
     def has_just_rolled_back(self) -> bool:
         last = self.ledger.last
         if self.ledger.pending or last is None or last.to != self.live:
@@ -128,7 +134,15 @@ def choose(situation: Situation, wanted: str | None) -> Deployment | Done:
     elif wanted == PREVIOUS:
         if situation.has_just_rolled_back:
             return situation.unchanged(" after a rollback")
-        if (to := situation.previous()) is None:
+        to = situation.previous()
+        if to != ledger.came_from(pending.to if pending else live) and situation.has_gaps:
+            offers = situation.offers()
+            raise Refused(
+                "the ledger was lost or restored, so it cannot tell which release came before",
+                f"rebuild it, and try again: {situation.command('rebuild-ledger')}"
+                + (f"\n  Or name where to go:{offers}" if offers else ""),
+            )
+        if to is None:
             raise situation.refusal(f"the ledger knows of no good release before {live or 'this one'}")
     elif pending:
         to = pending.source
@@ -149,6 +163,14 @@ def date_of(choice: Choice, entry: Entry | None) -> str:
     """When it last went live or, if it never did, when it was last worked on."""
     when = entry and (entry.live_at if entry.arrival else entry.changed_at)
     return datetime.fromtimestamp(when, UTC).strftime("%Y-%m-%d %H:%M UTC") if when else choice.date
+
+
+def passed_over(ledger: Ledger, wanted: str | None) -> str:
+    """After a rollback to PREVIOUS: the releases in between, which were not good ways back."""
+    earlier = ledger.newest_first()[2:] if wanted == PREVIOUS else []
+    since = max((entry.left_at or 0 for entry in earlier if entry.is_good_way_back), default=0)
+    names = [entry.key for entry in earlier if not entry.is_good_way_back and (entry.left_at or 0) > since]
+    return f"\nNot chosen, since they once failed or were rolled back: {some(names)}" if names else ""
 
 
 def may_return_unasked(ledger: Ledger, deployment: Deployment | None) -> bool:

@@ -121,10 +121,17 @@ def summarise(workspace: Workspace, prepared: Prepared) -> Checked:
 
 def _unmended(ledger: Ledger, command: CommandLine) -> Iterator[RunnerError]:
     if ledger.broken:
+        has_just_rolled_back = (
+            ledger.last is not None and ledger.last.kind == "rollback" and ledger.last.to == ledger.live
+        )
+        back = (
+            f"choose from {command('releases')} and go there with {command('rollback', '--to', 'ID')}"
+            if has_just_rolled_back
+            else f"go back with {command('rollback', '--to', 'previous')}"
+        )
         yield VerificationFailed(
             f"live is broken: {ledger.broken}",
-            f"go back with {command('rollback', '--to', 'previous')}; or correct the inputs or the server, "
-            f"and {command('run')}",
+            f"{back}; or correct the inputs or the server, and {command('run')}",
         )
     for name in ledger.astray:
         yield Mismatch(

@@ -21,7 +21,7 @@ from runner.model.gate import Approval, Rejection, Rules, warnings_in
 from runner.notify.opening import BOT_TOKEN
 from runner.phases.reporting import Reporter
 from runner.system import console, stopping
-from runner.system.locks import DisplacedByRollback
+from runner.system.locks import Displaced
 from runner.system.secrets import credential
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class Holds:
             try:
                 given = self._count(gate, terms, given, action.began_with_tap)
             except Stopped as stop:
-                by_rollback = isinstance(stop, DisplacedByRollback)
+                by_rollback = isinstance(stop, Displaced)
                 if not (by_rollback or self._paths.stop_file.exists()):
                     raise
                 given = Rejection("rollback" if by_rollback else "STOP", stop=stop)

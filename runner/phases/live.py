@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from runner import sealing
 from runner.errors import RunnerError, Transient, collect
@@ -15,6 +16,7 @@ from runner.phases import sweeps, trials
 from runner.phases.purge import try_to_purge
 from runner.phases.reporting import Reporter
 from runner.system import console, stopping, systemd
+from runner.system.locks import Displaced
 from runner.verify.job import Sweep
 from runner.verify.probes import await_marker, compare_responses
 from runner.verify.report import Report
@@ -35,37 +37,47 @@ class LiveChecks:
         self._reporter.about_move(move)
         if server is None and self._config.cloudflare:
             try_to_purge(self._workspace, self._reporter, move)
-        return _come_what_may(move, lambda: self._sweep(move, server, ledger))
+        return _come_what_may(move.kind == "switch", lambda: self._sweep(move, server, ledger))
 
     def sweep_at_rest(self, live: Deployment, ledger: Ledger) -> Verdict:
         console.say(f"live is on record as broken, so it is checked again: {ledger.broken}")
         move = Move("check", None, live)
-        return _come_what_may(move, lambda: self._sweep(move, None, ledger))
+        return _come_what_may(False, lambda: self._sweep(move, None, ledger))
 
     def watch(self, action: Watch) -> Verdict:
-        """The last round comes after `until`, so a start that follows a long gap still looks once."""
-        move, endpoint, left = action.move, self._endpoint(action.server), max(action.until - time.time(), 0)
-        self._reporter.phase("cutover" if action.server else "watch")
-        systemd.ready()
-        console.say(f"watching {action.server or endpoint.url} for {left:.0f} s")
+        """The verdict of the last round, which follows `until`, or of one that calls for a rollback."""
+        move, endpoint, until = action.move, self._endpoint(action.server), action.until or 0
+        self._reporter.about_release(move.to.release)
+        if until:
+            self._reporter.phase("cutover" if action.server else "watch")
+            systemd.ready()
+            console.say(f"watching {action.server or endpoint.url} for {max(until - time.time(), 0):.0f} s")
         least, most = _WATCH_PAUSE_SECONDS
         pause = min(max(self._config.cutover.watch / _WATCH_ROUNDS, least), most)
-        job = self._job(move, endpoint)
-        for number in itertools.count(int(time.time() / pause)):
-            stopping.sleep(min(pause, max(action.until - time.time(), 0)))
-            is_last = time.time() >= action.until
-            if self._workspace.ledger.read().watch_ends != action.until:
-                break  # another runner has cut the watch short
-            verdict = self._watch_once(job and replace(job, sample=_WATCH_SAMPLE_URLS, seed=number), endpoint)
-            if verdict.outcome == "failed" or (verdict.outcome == "down" and move.rolls_back_when_down):
-                return verdict
-            if is_last:
-                break
-        return Verdict("passed")
+        job, verdict = self._job(move, endpoint), Verdict("passed")
+        try:
+            for number in itertools.count(int(time.time() / pause)):
+                stopping.sleep(min(pause, max(until - time.time(), 0)))
+                is_last = time.time() >= until
+                if until and self._workspace.ledger.read().watch_ends != until:
+                    return Verdict("passed")  # another runner has cut the watch short
+                sample = job and replace(job, sample=_WATCH_SAMPLE_URLS, seed=number)
+                verdict = _come_what_may(False, partial(self._watch_once, sample, endpoint))
+                if (
+                    is_last
+                    or verdict.outcome == "failed"
+                    or (verdict.outcome == "down" and move.rolls_back_when_down)
+                ):
+                    break
+        except Displaced:
+            if action.server or not until:
+                raise
+            return Verdict("handed over")
+        return verdict
 
     def _watch_once(self, job: Sweep | None, endpoint: Endpoint) -> Verdict:
         if job is None:
-            return Verdict("unknown")
+            return Verdict("unknown", "the list of its files is lost")
         report = sweep(job)
         if report.failures or report.unknown:
             sweeps.publish(self._reporter, "watch", report)
@@ -149,11 +161,11 @@ def _verdict(report: Report) -> Verdict:
     return Verdict("failed" if report.failures else "down" if report.down else "unknown", cause, remedy)
 
 
-def _come_what_may(move: Move, check: Callable[[], Verdict]) -> Verdict:
+def _come_what_may(is_own_switch: bool, check: Callable[[], Verdict]) -> Verdict:
     """A release that the runner switched to and cannot check, for a reason that will not pass, goes back."""
     errors: list[RunnerError] = []
     with collect(errors):
         return check()
-    is_lasting = move.kind == "switch" and not isinstance(errors[0], Transient)
+    is_lasting = is_own_switch and not isinstance(errors[0], Transient)
     cause = f"it could not be checked: {errors[0].cause}"
     return Verdict("failed" if is_lasting else "unknown", cause, errors[0].remedy)

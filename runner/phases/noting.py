@@ -67,6 +67,8 @@ class LedgerSession:
             GateFiles(self._paths.state, note.voids_gate).void()
         for outcome in note.outcomes:
             self._reporter.announce(outcome)
+        if note.warning:
+            console.warn(f"WARNING: {note.warning}")
         if note.then:
             raise note.then
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from runner.errors import Mismatch, Refused, RunnerError
+from runner.model import rollback
 from runner.model.deployment import Deployment
 from runner.model.ledger import Ledger, Move
 from runner.records import chain
@@ -24,13 +25,15 @@ _ENDINGS = ("live", "failed", "rolled_back", "replaced", "rejected", "cancelled"
 def rebuild_ledger(workspace: Workspace) -> Ledger:
     paths, documents = workspace.paths, workspace.ledger
     documents.store.lock()
+    folders, old = (paths.evidence, paths.state), Ledger()
     with suppress(Mismatch):
-        if any(
-            entry.arrival and entry.endings
-            for entry in documents.read().entries
-            if "unknown" not in entry.endings
-        ):
-            raise Refused("the ledger is whole, so there is nothing to rebuild", paths.command("doctor"))
+        old = documents.read()
+    witness = read_witness(folders, old)
+    has_gaps = old.is_behind(witness) or any("unknown" in entry.endings for entry in old.entries)
+    if old.changes and not has_gaps:
+        raise Refused("the ledger is whole, so there is nothing to rebuild", paths.command("doctor"))
+    if old.pending and not old.is_behind(witness):
+        raise rollback.unfinished(old.pending, paths.command)
     live, now = workspace.target.current(), time.time()
     held = list(dict.fromkeys([*workspace.target.deployments(), *filter(None, [live])]))
     events = list(workspace.audit.events())
@@ -44,8 +47,10 @@ def rebuild_ledger(workspace: Workspace) -> Ledger:
     for one in held:
         if one.release and one != live and not ledger.endings(one):
             ledger = ledger.ended(one, "unknown", now)
-    folders = (paths.evidence, paths.state)
-    if witness := read_witness(folders, ledger):
+    for entry in old.entries:  # what other hosts have noted
+        for ending in sorted(set(entry.setbacks) - {"unknown", *ledger.endings(entry.key)}):
+            ledger = ledger.ended(entry.key, ending, now)
+    if witness and not events:
         ledger = ledger.caught_up(witness, now)
     ledger = ledger.stamped(secrets.token_hex(8), keeps_approvals=False)
     _restore_manifests(workspace, events, {one.release for one in held})

@@ -29,7 +29,7 @@ _QUIET_SECONDS = 2
 _EXIT_SECONDS = 10
 
 
-class DisplacedByRollback(Stopped):
+class Displaced(Stopped):
     pass
 
 
@@ -80,7 +80,7 @@ class ReleaseLock:
     def displacement(self) -> Stopped | None:
         with opened_folder(self._folder) as descriptor:
             if _marked_by(descriptor, self._displacers):
-                return DisplacedByRollback("stopped to make way for a rollback")
+                return Displaced("stopped to make way for a rollback")
         return None
 
     def _take(self, descriptor: int) -> int | None:

@@ -185,6 +185,8 @@ def _give(world, index, line):
     verb, *words = line.split()
     if verb in ("run", "seal") and words:
         world = world.with_host(index, inputs=next(one for one in RELEASES if one.id == words[0]))
+    if verb == "rebuild-ledger":  # it moves nothing, and is no part of the machine
+        return world.with_host(index, said="start again")
     if verb == "seal":
         try:
             return model.seal(world, index).with_host(index, said="start again")

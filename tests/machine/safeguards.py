@@ -30,9 +30,7 @@ SAFEGUARDS = {
         "facts.py", "if action.outlasts_a_wait and not", "if not", "rules", 1
     ),
     "live is the base": _in_machine("    if live != base:\n", "    if False:\n", "overtaken", 1),
-    "the first server goes first": _in_machine(
-        "if others and not ledger.first_server_passed", "if False", "fleet", 1
-    ),
+    "the first server goes first": _in_machine("bool(others and move.source)", "False", "fleet", 1),
     "only what has been live": _in_machine("if not situation.has_been_live(to)", "if False", "drafts", 2),
     "adopt changes nothing": _in_machine("site=not (live or ledger.live)", "site=True", "three releases", 3),
     "HOLD-4 names the code": Safeguard("evidence.py", "code {ledger.approval_code}", "", "restored twice", 4),
@@ -61,7 +59,7 @@ SAFEGUARDS = {
         "if facts.stop or not is_approved", "if not is_approved", "by hand", 4
     ),
     "a setback needs a person": Safeguard("ledger.py", 'if ending != "live")', "if False)", "by hand", 7),
-    "a broken base is no way back": _in_machine("if ledger.broken and seal.base", "if False", "kills", 9),
+    "a broken base is no way back": _in_machine("if facts.ledger.broken else", "if False else", "kills", 9),
     "a failure stays on record": Safeguard(
         "ledger.py", "replace(ledger, broken=cause)", "ledger", "kills", 9
     ),
@@ -70,6 +68,6 @@ SAFEGUARDS = {
         "if live and behind and not facts.stop", "if False", "fleet", 10
     ),
     "pruning keeps a good release": Safeguard(
-        "rollback.py", "if entry.is_good_way_back", "if True", "three releases", 10
+        "rollback.py", "if entry.is_good_way_back\n", "if True\n", "three releases", 10
     ),
 }

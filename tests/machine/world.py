@@ -330,10 +330,9 @@ def _verdict(world, deployment, server=None):
 
 def _watch(world, index, action, fault):
     world = _unlocked(world, index)
-    if world.hosts[index].runner.waits_at != action:
+    if action.until and world.hosts[index].runner.waits_at != action:
         return world.with_runner(index, waits_at=action), STILL_WAITING
-    world, verdict = _verdict(world, action.move.to, action.server)
-    return world, verdict if verdict.outcome == "failed" else Verdict("passed")
+    return _verdict(world, action.move.to, action.server)
 
 
 def _prune(world, index, action, fault):

@@ -30,8 +30,8 @@ def failing_on_live(folder):
 
 
 @contextmanager
-def command_project(folder):
-    with command_server(folder) as host:
+def command_project(folder, live=""):
+    with command_server(folder, live) as host:
         settings = {
             "name": "site",
             "site": {"dir": "dist", "live_url": host.live_url},

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.release.sites import NEW_HOME, OLD_HOME, failing_on_live, unknown_on_live
+from tests.release.sites import NEW_HOME, OLD_HOME, command_project, failing_on_live, unknown_on_live
 from tests.support.project import COMMAND, Project, nginx_project
 from tests.targets.test_nginx_faults import fill, small_disk
 
@@ -184,9 +184,11 @@ def test_a_person_can_approve_a_way_back_that_nothing_records(blog):
     for lost in (blog.served.root / "records", blog.state, blog.evidence):
         shutil.rmtree(lost)
     assert f"--to {first} --with-approval" in blog.cli("rollback", "--to", first, expect=3).stderr
-    runner = blog.start(
-        command=["sh", "-c", f'exec "$0" rollback "$2" --to {first} --with-approval', *COMMAND]
-    )
+    asking = ["sh", "-c", f'exec "$0" rollback "$2" --to {first} --with-approval', *COMMAND]
+    runner = blog.start(command=asking)
+    blog.cli("reject", "--sha", runner.reach(4))
+    runner.ended(5)
+    runner = blog.start(command=asking)
     assert runner.finish().approved == [4] and blog.live_release() == first
 
 
@@ -209,3 +211,43 @@ def test_a_rollback_works_and_is_noted_with_the_servers_disk_full(folder):
             project.live().body == OLD_HOME
             and project.json("releases")["releases"][0]["outcome"] == "rolled_back"
         )
+
+
+@pytest.mark.parametrize("is_restored", [True, False])
+def test_previous_does_not_guess_from_a_ledger_that_is_behind(blog, is_restored):
+    blog.configure(gates=UNATTENDED)
+    ship(blog, "First")
+    ledger = blog.served.root / "records/site"
+    backup = ledger.read_bytes()
+    second, third = ship(blog, "Second"), ship(blog, "Third")
+    ledger.write_bytes(backup) if is_restored else ledger.unlink()
+    said = blog.cli("rollback", "--to", "previous", expect=3).stderr
+    assert "rebuild-ledger" in said and "by hand" not in said and blog.live_release() == third
+    blog.cli("rebuild-ledger")
+    blog.cli("rollback", "--to", "previous")
+    assert blog.live_release() == second
+
+
+@pytest.mark.parametrize("adopted", [False, True], ids=["no base", "a base that is down"])
+def test_a_site_that_cannot_be_verified_can_still_be_given_a_fix(folder, adopted):
+    traps = "if (-f $document_root/bad) { return 503; } location = /worse { return 410; }"
+    with nginx_project(folder, adopted=False, live=traps) as project:
+        project.configure(gates={"auto": [1, 2, 3]}, verify={"patience": 0}, cutover={"patience": 0.1})
+        project.write({"bad": ""}, "dist")
+        project.release(expect=75)
+        (project.folder / "dist/bad").unlink()
+        if adopted:
+            project.write({"worse": ""}, "dist")
+            project.release(expect=8)
+            (project.folder / "dist/worse").unlink()
+        assert "could not be verified" in project.json("status")["broken"]
+        project.release()
+        assert project.live().body == NEW_HOME and project.json("status")["broken"] is None
+
+
+def test_a_switch_command_that_works_and_then_fails_leaves_no_broken_release_live(folder):
+    with command_project(folder, live="location = /a.css { return 410; }") as project:
+        switch = ["sh", "-c", './host.sh switch && test "$ROLLBACK" = 1']
+        project.configure(gates={"auto": [1, 2, 3]}, deploy={"switch": switch})
+        project.release(expect=8)
+        assert project.live_release() is None
