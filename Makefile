@@ -3,6 +3,8 @@ PYTHON ?= python3
 TOOLS := $(CURDIR)/.tools
 UV := $(TOOLS)/uv/bin/uv
 export PATH := $(CURDIR)/.venv/bin:$(TOOLS)/nginx/bin:$(TOOLS)/servers/bin:$(TOOLS)/peers/bin:$(PATH)
+# The tests start the runner thousands of times, and each start would compile its source anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 VENV := .venv/.installed
 NGINX := .tools/nginx/.installed
@@ -36,7 +38,7 @@ replay: $(TESTING)
 	pytest -v tests/replay
 
 soak: $(TESTING)
-	pytest tests/crash --soak --timeout 0 -n 2 --dist worksteal $(ARGS)
+	pytest tests/machine tests/crash --soak --timeout 0 -n 2 --dist worksteal $(ARGS)
 
 safeguards: $(TESTING)
 	python -m tests.crash.safeguards $(ARGS)

@@ -23,6 +23,7 @@ from runner.phases.holds import Holds, read_terms
 from runner.phases.noting import LedgerSession
 from runner.phases.progress import Progress
 from runner.phases.reporting import Reporter
+from runner.records.retention import expire_bulky_files
 from runner.system import console, stopping, systemd
 from runner.workspace import Workspace
 
@@ -140,6 +141,9 @@ class Executor:
                 return self._live.watch(action)
             case actions.Prune():
                 moves.prune(workspace.target, workspace.ledger, action)
+                if keep := workspace.config.audit.keep_releases:
+                    with suppress(OSError):  # the next release tries again
+                        expire_bulky_files(workspace.audit, keep)
             case actions.ListChoices():
                 self._mend_if_free()
                 return moves.list_choices(workspace.target, workspace.ledger, workspace.audit, facts.ledger)

@@ -76,6 +76,10 @@ class CutoverConfig(Section):
     roll_back_when_down: bool = False
 
 
+class AuditConfig(Section):
+    keep_releases: int = Field(0, ge=0)  # whose bulky files are kept; 0 is all
+
+
 class PathsConfig(Section):
     state: LocalPath | None = None
     evidence: LocalPath | None = None
@@ -106,6 +110,7 @@ class Config(Section):
     inspect: InspectConfig = Field(default_factory=InspectConfig)
     telegram: TelegramConfig | None = None
     webhook: WebhookConfig | None = None
+    audit: AuditConfig = Field(default_factory=AuditConfig)
     paths: PathsConfig = Field(default_factory=PathsConfig)
     _file: Path = PrivateAttr()
     _given: Path = PrivateAttr()
