@@ -1,6 +1,9 @@
 """A site's ledger, and the documents beside it that any host needs to finish or undo a release."""
 
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from runner.errors import Mismatch
@@ -21,6 +24,8 @@ class SiteLedger:
     def __init__(self, store: LedgerStore, rebuild_command: str) -> None:
         self.store = store
         self._remedy = f"rebuild it from the target, which opens no gate: {rebuild_command}"
+        # By the stored bytes. A run asks for the base's and its own many times.
+        self._parsed_manifest = lru_cache(maxsize=2)(_manifest_in)
 
     def read(self) -> Ledger:
         return self._parsed(self.store.read(_LEDGER))
@@ -43,14 +48,8 @@ class SiteLedger:
 
     def manifest(self, release_id: str) -> Release | None:
         """What the release ships. None if that was never stored, or is damaged."""
-        if (document := self._read(f"manifest-{release_id}")) is None:
-            return None
-        try:
-            with reading(f"the ledger's manifest of {release_id}", ""):
-                return Release.from_json(document["content"])
-        except Mismatch as error:
-            console.warn(error.cause)
-            return None
+        key = f"manifest-{release_id}"
+        return self._parsed_manifest(key, self.store.read(key))
 
     def keep_manifest(self, release: Release) -> None:
         """`has_states` tells it from one that was stored beside version 1 of the ledger."""
@@ -89,22 +88,38 @@ class SiteLedger:
             return ledger_formats.from_json(parse_versioned(data, ledger_formats.FORMAT, place, self._remedy))
 
     def _read(self, key: str) -> dict[str, Any] | None:
-        """A damaged document counts as absent: each can be written again, or done without."""
-        if (data := self.store.read(key)) is None:
-            return None
-        place = f"the ledger's document {key}"
-        try:
-            with reading(place, ""):
-                document = parse_versioned(zlib.decompress(data), FORMAT, place, "")
-                return {**document, "content": dict(document["content"])}
-        except Mismatch as error:
-            console.warn(f"{error.cause}. The runner goes on without it.")
-            return None
+        return _document_in(key, self.store.read(key))
 
     def _keep(self, key: str, content: object, **more: object) -> None:
         data = zlib.compress(canonical({"format": FORMAT, "content": content, **more}), level=1)
         if self.store.read(key) != data:
             self.store.write(key, data)
+
+
+def _document_in(key: str, data: bytes | None) -> dict[str, Any] | None:
+    """A damaged document counts as absent: each can be written again, or done without."""
+    place = f"the ledger's document {key}"
+    with _doing_without(place):
+        if data is not None:
+            document = parse_versioned(zlib.decompress(data), FORMAT, place, "")
+            return {**document, "content": dict(document["content"])}
+    return None
+
+
+def _manifest_in(key: str, data: bytes | None) -> Release | None:
+    with _doing_without(f"the ledger's document {key}"):
+        if document := _document_in(key, data):
+            return Release.from_json(document["content"])
+    return None
+
+
+@contextmanager
+def _doing_without(place: str) -> Iterator[None]:
+    try:
+        with reading(place, ""):
+            yield
+    except Mismatch as error:
+        console.warn(f"{error.cause}. The runner goes on without it.")
 
 
 def _responses_key(base: Deployment) -> str:

@@ -50,6 +50,11 @@ FORMAT_2_DEFAULTS = (
         "What the site checks find blocks the release or needs a person, instead of only warning.",
     ),
     Default("verify.streams", 4, "A sweep keeps four times as many requests in flight over HTTP/2."),
+    Default(
+        "audit.keep_releases",
+        30,
+        "The seals and sweep results of older releases are deleted. Every event, HOLD and GO stays.",
+    ),
 )
 
 
