@@ -15,6 +15,7 @@ from runner.model.release import Mapping
 from runner.targets.nginx import probe
 from runner.verify.adoption import require_served
 from tests.support.nginx_site import get
+from tests.support.project import nginx_project
 from tests.support.sites import write_files
 from tests.targets.hosts import empty_nginx_host
 
@@ -206,3 +207,15 @@ def test_only_the_folder_that_is_served_today_passes_for_adoption(folder):
                 check(write_files(folder / name, {**files, **change}))
         with pytest.raises(Refused, match="serves none of those files"):
             check(write_files(folder / "denied", {"own/x.css": "x"}))
+
+
+def test_doctor_names_emptied_files_and_run_mends_them_with_nothing_to_release(folder):
+    with nginx_project(folder, adopted=False) as project:
+        project.configure(gates={"auto": [1, 2, 3, 4]})
+        project.cli("run")
+        root = project.served.root
+        for path in [*root.glob("http/*"), *root.glob("releases/*/tables.conf")]:
+            path.write_bytes(b"")
+        assert "`release-runner run` and `rollback` write it again" in project.cli("doctor", expect=3).stderr
+        assert "already live" in project.cli("run").stdout
+        subprocess.run(project.served.nginx.test, check=True, capture_output=True)
