@@ -33,7 +33,12 @@ OVERSIZED = {
     "source": ("m.csv", lambda: f"/{'a' * 60_000}!,/b", "m.csv:1: the source is over the limit"),
     "target": ("m.csv", lambda: f"/a,{'a.' * 30_000}!", "m.csv:1: the encoded target is over the limit"),
     "open quote": ("m.csv", lambda: '/a,"/b\n' + "/c,/d\n" * 500_000, "m.csv:1: a quote opens here"),
-    "errors": ("_redirects", lambda: "/a /b 200\n" * 500_000, "stopped reading after 1,000 errors"),
+    "errors": ("_redirects", lambda: "/a /b 403\n" * 500_000, "stopped reading after 1,000 errors"),
+    "one source": (
+        "_redirects",
+        lambda: "/a /b 200\n" * 20_000 + "/c /c\n",
+        "_redirects:20001: a redirect loop",
+    ),
     "doubling splat": ("m.csv", lambda: "/*,/" + ":splat" * 600, "m.csv:1: a redirect loop"),
     "JSON nesting": ("vercel.json", lambda: "[" * 1_000_000, "vercel.json:1: nested over the limit"),
     "TOML nesting": ("release.toml", lambda: "a = " + "[" * 50_000, "release.toml:1: nested over the limit"),

@@ -51,7 +51,7 @@ class Arranged(NamedTuple):
 def arrange(rules: Rules, release: Release, derived: Sequence[Mapping]) -> Arranged:
     entries, headers = rules.kept()
     if release.serving.base or any(entry.ordered or isinstance(entry.item, Rule) for entry in entries):
-        entries = _Arranger(list(_in_order(entries)), rules, release).arranged()
+        entries = _Arranger(_without_repeats(_in_order(entries), rules), rules, release).arranged()
     places = {entry.item: entry.place for entry in entries}
     mappings = {item.source: item for item in places if isinstance(item, Mapping)}
     for new in derived:
@@ -90,6 +90,23 @@ def _aliases_first(entries: Iterable[Entry]) -> Iterator[Entry]:
     """A rule that names the live host applies to every host, so its neighbours for aliases go above it."""
     for names_host, run in groupby(entries, key=lambda entry: "://" in entry.place.source[:8]):
         yield from sorted(run, key=lambda entry: names_host and not _rule_of(entry).host)
+
+
+def _without_repeats(entries: Iterable[Entry], rules: Rules) -> list[Entry]:
+    """The first rule of each source. Thousands that share one would each be compared with all the others."""
+    firsts: dict[object, Entry] = {}
+    for entry in entries:
+        rule = _rule_of(entry)
+        first = firsts.setdefault((rule.pattern, rule.host, rule.query), entry)
+        if first is not entry:
+            taken = _rule_of(first)
+            if (
+                rule.status != taken.status
+                or not same_address(rule.target, taken.target)
+                or rule.force > taken.force
+            ):
+                rules.put_aside(entry.place, _HIDDEN)
+    return list(firsts.values())
 
 
 def _rule_of(entry: Entry) -> Rule:
