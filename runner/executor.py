@@ -221,7 +221,7 @@ class Executor:
             reporter.final_state = "live"
         reporter.running()
         systemd.ready()
-        return checks.summarise(workspace, prepared)
+        return checks.summarise(prepared, workspace.config.site.url, workspace.destinations)
 
     def _mend_if_free(self) -> None:
         """Let the target write again what a power cut has emptied. Whoever holds the lock has done so."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from runner.cli.common import AsJson, ReleaseFile
 from runner.errors import BadInput, Refused, RunnerError, VerificationFailed, raise_all
+from runner.inputs.locations import Locations
 from runner.inputs.url_lists import read_keep
 from runner.model.config.fields import Origin
 from runner.model.deployment import Deployment, Endpoint
@@ -21,6 +23,7 @@ from runner.phases.verifying_live import sweep_what_is_live
 from runner.system import console, stopping
 from runner.system.files import write_atomic
 from runner.system.secrets import mask
+from runner.targets.protocol import Target
 from runner.verify import sweep as sweeper
 from runner.verify.access import check_settings
 from runner.verify.findings import Finding, Kind
@@ -60,7 +63,7 @@ def _verify_live(workspace: Workspace, as_json: bool) -> None:
     live, url, report = sweep_what_is_live(workspace)
     if not as_json:
         console.say(f"Live: {live}")
-    _show(report, live.release, workspace, as_json)
+    _show(report, live.release, workspace.paths, as_json)
     command = workspace.paths.command
     correct = (
         f"put back what was changed on the server, release a fix with {command('run')},"
@@ -78,19 +81,23 @@ def _verify_seal(workspace: Workspace, url: str | None, *, replay: bool, as_json
     del plan  # its lists of changes may be as large as the release
     if replay:
         job = sweeps.sweep_of(workspace, release, Endpoint(config.site.live_url), keep)
-        report = sweeper.replay(_with_base(job, workspace, base), _newest(folder, workspace))
+        report = sweeper.replay(_with_base(job, workspace.contents, base), _newest(folder, workspace.paths))
     else:
         raise_all(check_settings(config.verify))
-        endpoint = workspace.target.endpoint(url) if url else _where_it_answers(workspace, release)
+        endpoint = (
+            workspace.target.endpoint(url)
+            if url
+            else _where_it_answers(workspace.live, workspace.target, release)
+        )
         job = sweeps.sweep_of(workspace, release, endpoint, keep)
         if job.is_of_live:  # there is no other site to compare with
             job = replace(job, excused=workspace.ledger.approved_sweep(release.id)["excused"])
         else:
-            job = _with_base(job, workspace, base)
+            job = _with_base(job, workspace.contents, base)
         # An account that may only watch can still sweep.
         may_keep = os.access(folder if folder.exists() else folder.parent, os.W_OK)
         report = sweeper.sweep(replace(job, observations=folder / "verify" if may_keep else None))
-    _show(report, release.id, workspace, as_json)
+    _show(report, release.id, workspace.paths, as_json)
     what = "the recorded sweep" if replay else job.endpoint.url
     if not replay and job.is_of_live and any(_is_about_the_marker(one) for one in report.failures):
         raise VerificationFailed(
@@ -104,10 +111,12 @@ def _is_about_the_marker(finding: Finding) -> bool:
     return finding.kind is Kind.MARKER and not finding.symptom
 
 
-def _with_base(job: Sweep, workspace: Workspace, base: Deployment | None) -> Sweep:
+def _with_base(
+    job: Sweep, contents: Callable[[Deployment | None], Release | None], base: Deployment | None
+) -> Sweep:
     """A sweep can do without the base, and a replay must work with the target out of reach."""
     with suppress(RunnerError):
-        return replace(job, base=workspace.contents(base))
+        return replace(job, base=contents(base))
     return job
 
 
@@ -117,27 +126,27 @@ def _origin(typed: str) -> str | None:
     return None
 
 
-def _where_it_answers(workspace: Workspace, release: Release) -> Endpoint:
-    candidate = workspace.target.find(release.id)
-    if candidate and candidate.url and candidate != workspace.target.current():
-        return workspace.target.endpoint(candidate.url)
-    return workspace.live
+def _where_it_answers(live: Endpoint, target: Target, release: Release) -> Endpoint:
+    candidate = target.find(release.id)
+    if candidate and candidate.url and candidate != target.current():
+        return target.endpoint(candidate.url)
+    return live
 
 
-def _newest(folder: Path, workspace: Workspace) -> Path:
+def _newest(folder: Path, paths: Locations) -> Path:
     kept = [path for name in ("candidate", "sample", "live", "verify") if (path := folder / name).is_file()]
     if not kept:
-        raise Refused(f"{folder} holds no sweep to replay", workspace.paths.command("verify"))
+        raise Refused(f"{folder} holds no sweep to replay", paths.command("verify"))
     return max(kept, key=lambda path: path.stat().st_mtime_ns)
 
 
-def _show(report: Report, release_id: str | None, workspace: Workspace, as_json: bool) -> None:
+def _show(report: Report, release_id: str | None, paths: Locations, as_json: bool) -> None:
     if as_json:
         console.print_json({**report.to_json(), "release": release_id})
         return
     console.say("\n".join([*report.evidence(), *report.explain()]))
     if report.failures or report.unknown:
-        full_list = sweeps.observations_folder(workspace.paths) / "verify.json"
+        full_list = sweeps.observations_folder(paths) / "verify.json"
         with suppress(OSError):
             write_atomic(full_list, mask(json.dumps(report.to_json(), indent=1)).encode())
             console.say(f"Full list: {full_list}")

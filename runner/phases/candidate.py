@@ -100,7 +100,8 @@ def sweep_candidate(
     """Raises unless every check passes."""
     plan, first = prepared.plan, previews[0]
     reporter.previewing(first.url)
-    job = beside_base(workspace, sweeps.sweep_of(workspace, plan.release, first, prepared.keep), prepared)
+    job = sweeps.sweep_of(workspace, plan.release, first, prepared.keep)
+    job = beside_base(job, prepared, workspace.contents(plan.base), workspace.paths)
     with progress.doing("verify"):
         if terms := relied_on_sweep(workspace.ledger, progress, candidate):
             for endpoint in previews:
@@ -133,7 +134,7 @@ def _inspect(workspace: Workspace, prepared: Prepared, job: Sweep, report: Repor
     """Whether the site works, now that the sweep has shown the candidate to serve the sealed bytes."""
     assert prepared.site_checks
     found = site_checks.ask_candidate(workspace, prepared.site_checks, prepared.plan.release, job.endpoint)
-    return found + trials.try_candidate(workspace, prepared.plan, job)
+    return found + trials.try_candidate(workspace.config, workspace.paths, prepared.plan, job)
 
 
 def _sweep(workspace: Workspace, reporter: Reporter, of: str, job: Sweep) -> Report:

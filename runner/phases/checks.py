@@ -1,6 +1,6 @@
 """The startup checks: everything that could stop the release, found at once and before any write."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from time import time
 from typing import NamedTuple
@@ -19,10 +19,12 @@ from runner.model.concerns import Concerns
 from runner.model.config import Config
 from runner.model.deployment import Deployment
 from runner.model.difference import name_edits
+from runner.model.evidence import Destinations
 from runner.model.facts import CommandLine
 from runner.model.ledger import Ledger
 from runner.model.machine import require_base_is_live
 from runner.model.plan import Plan
+from runner.model.release import Release
 from runner.model.spelling import PLACEHOLDER
 from runner.model.text import listed
 from runner.notify.opening import check_notifiers
@@ -72,7 +74,7 @@ def check_for_a_start(workspace: Workspace, progress: Progress, *, may_build: bo
         return draft.prepared
     prepared = _check(workspace, progress, observed, draft, errors)
     assert prepared is not None
-    promotion.remember_promotion(workspace, prepared.plan)
+    promotion.remember_promotion(workspace.config, workspace.paths, prepared.plan)
     if prepared.needs_seal or prepared.plan.comparison is None:  # the second: a seal of an older version
         from runner.phases.reviews import ready_for_review
 
@@ -98,15 +100,15 @@ def check_for_the_doctor(workspace: Workspace) -> Prepared | None:
     return _check(workspace, Progress(workspace.paths.state), observed, draft, errors)
 
 
-def summarise(workspace: Workspace, prepared: Prepared) -> Checked:
+def summarise(prepared: Prepared, live_url: str, destinations: Callable[[Release], Destinations]) -> Checked:
     """What the machine needs, with the body of HOLD-1."""
-    plan, concerns, live_url = prepared.plan, prepared.concerns, workspace.config.site.url
+    plan, concerns = prepared.plan, prepared.concerns
     if prepared.is_live:
         return Checked(plan.summary(), live_url)
     for warning in (*concerns.needs_person, *concerns.warnings):
         console.warn(f"WARNING: {warning}")
     body = (
-        *evidence.the_plan(plan, workspace.destinations(plan.release), prepared.notes),
+        *evidence.the_plan(plan, destinations(plan.release), prepared.notes),
         *concerns.evidence,
     )
     return Checked(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from runner.contents.reader import Folder, Reader
+from runner.model.config import Config
 from runner.model.deployment import Deployment
 from runner.model.file_reader import Files
 from runner.model.release import Release
@@ -18,8 +19,8 @@ class KeepsFilesHere(Protocol):
     def site_folder(self, deployment: Deployment) -> Path | None: ...
 
 
-def input_reader(workspace: Workspace, inputs: Release) -> Files:
-    return Reader(inputs.site, [Folder(workspace.config.site.dir, inputs.site)])
+def input_reader(config: Config, inputs: Release) -> Files:
+    return Reader(inputs.site, [Folder(config.site.dir, inputs.site)])
 
 
 def deployment_reader(

@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from runner.contents.kept import KeptFiles
 from runner.errors import Refused
+from runner.inputs.locations import Locations
 from runner.model import kept_assets
 from runner.model.deployment import Deployment
 from runner.model.plan import Plan
@@ -58,14 +60,14 @@ def scan_with_kept(workspace: Workspace, plan: Plan) -> "Verdict":
         return workspace.guard.scan_release(release)
     kept = _fetch(workspace, release, plan.base) if plan.base else {}
     if kept != release.kept and not workspace.target.find(release.id):
-        _require_bytes(workspace, release)
+        _require_bytes(workspace.kept_files, workspace.paths, release)
     return workspace.guard.scan_release(replace(release, kept=kept), workspace.kept_files.folder)
 
 
 @contextmanager
 def folder_to_deploy(workspace: Workspace, release: Release) -> Iterator[Path]:
     """Holds the files of `release.as_served()`. It fetches nothing, so that nothing unscanned can ship."""
-    _require_bytes(workspace, release)
+    _require_bytes(workspace.kept_files, workspace.paths, release)
     with workspace.kept_files.joined_with(workspace.config.site.dir, release.kept) as folder:
         yield folder
 
@@ -78,9 +80,9 @@ def _fetch(workspace: Workspace, release: Release, base: Deployment) -> dict[str
     return files.held(release.kept)
 
 
-def _require_bytes(workspace: Workspace, release: Release) -> None:
-    if lacking := sorted(release.kept.keys() - workspace.kept_files.held(release.kept).keys()):
+def _require_bytes(kept_files: KeptFiles, paths: Locations, release: Release) -> None:
+    if lacking := sorted(release.kept.keys() - kept_files.held(release.kept).keys()):
         raise Refused(
             f"the seal keeps old assets for open tabs, and live no longer gives their bytes: {some(lacking)}",
-            f"start again once live serves them, or release without them: {workspace.paths.command('seal')}",
+            f"start again once live serves them, or release without them: {paths.command('seal')}",
         )

@@ -5,13 +5,16 @@ from contextlib import suppress
 
 from runner.errors import RunnerError, VerificationFailed, collect, raise_all
 from runner.gates.files import GateFiles
+from runner.inputs.locations import Locations
 from runner.model.monitoring import MonitorState, Observation, OpenGate, headline, metrics_text
 from runner.notify.alerts import Alert, channels, send_alert
 from runner.phases import sweeps
 from runner.phases.verifying_live import sweep_what_is_live
 from runner.records.status import read_status
+from runner.stores.site_ledger import SiteLedger
 from runner.system import console
 from runner.system.files import write_atomic
+from runner.system.locks import ReleaseLock
 from runner.workspace import Workspace
 
 _FILE = "monitor.json"
@@ -39,7 +42,7 @@ def monitor_once(workspace: Workspace) -> None:
         write_atomic(file, state.model_dump_json().encode())
     if config.monitor and config.monitor.metrics:
         with collect(errors):
-            text = metrics_text(config.name, state.last, _open_gate(workspace))
+            text = metrics_text(config.name, state.last, _open_gate(workspace.lock, workspace.paths))
             write_atomic(config.monitor.metrics, text.encode(), mode=0o644)
     raise_all(errors)
 
@@ -60,7 +63,7 @@ def _observe(workspace: Workspace, errors: list[RunnerError]) -> Observation | N
         facts |= {"checked": report.checked, "failed": len(report.failures), "unknown": len(report.unknown)}
         console.say("\n".join([f"sweep of live: {sweeps.summary(report)}", *report.explain()]))
         sweeps.require_passed(report, url, "put the server right, or release again")
-    if errors and _is_a_runner_moving_live(workspace):
+    if errors and _is_a_runner_moving_live(workspace.ledger, workspace.lock):
         console.say("a runner is moving live, so this round gives no verdict")
         errors.clear()
         return None
@@ -70,17 +73,17 @@ def _observe(workspace: Workspace, errors: list[RunnerError]) -> Observation | N
     return Observation.model_validate({"health": health, "cause": cause, **timing, **facts})
 
 
-def _is_a_runner_moving_live(workspace: Workspace) -> bool:
+def _is_a_runner_moving_live(documents: SiteLedger, lock: ReleaseLock) -> bool:
     """A switch that a dead runner left unfinished is worth a message, so the ledger alone is not enough."""
     with suppress(RunnerError, OSError):
-        is_at_work = workspace.lock.holder() or workspace.ledger.store.is_locked_by_another()
-        return bool(is_at_work and workspace.ledger.read().pending)
+        is_at_work = lock.holder() or documents.store.is_locked_by_another()
+        return bool(is_at_work and documents.read().pending)
     return False
 
 
-def _open_gate(workspace: Workspace) -> OpenGate | None:
-    state = workspace.paths.state
-    if hold := read_status(state, workspace.lock.holder())["hold"]:
+def _open_gate(lock: ReleaseLock, paths: Locations) -> OpenGate | None:
+    state = paths.state
+    if hold := read_status(state, lock.holder())["hold"]:
         with suppress(OSError):  # a HOLD is not written again while its evidence is the same
             return OpenGate(
                 hold["number"], time.time() - GateFiles(state, hold["number"]).hold.stat().st_mtime

@@ -1,6 +1,8 @@
 """`[promotion]`: production takes only site files that are live on staging."""
 
+from runner.inputs.locations import Locations
 from runner.model.concerns import Concerns
+from runner.model.config import Config
 from runner.model.plan import Plan
 from runner.model.release import canonical
 from runner.system.files import read_if_present, write_atomic
@@ -24,10 +26,10 @@ def check_promotion(workspace: Workspace, plan: Plan) -> Concerns:
     return Concerns(evidence=(f"Promotion: every site file was read from {url}, with the same bytes",))
 
 
-def remember_promotion(workspace: Workspace, plan: Plan) -> None:
+def remember_promotion(config: Config, paths: Locations, plan: Plan) -> None:
     """Call once the startup checks have passed. Staging may then move on while this release waits."""
-    if promotion := workspace.config.promotion:
-        write_atomic(workspace.paths.evidence / _FILE, _record(promotion.staging_url, plan))
+    if promotion := config.promotion:
+        write_atomic(paths.evidence / _FILE, _record(promotion.staging_url, plan))
 
 
 def _record(url: str, plan: Plan) -> bytes:

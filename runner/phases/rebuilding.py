@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from runner.errors import Mismatch, Refused, RunnerError
+from runner.inputs.locations import Locations
 from runner.model import rollback
 from runner.model.deployment import Deployment
 from runner.model.ledger import Ledger, Move
@@ -16,6 +17,7 @@ from runner.records.chain import Event
 from runner.records.checking import check_audit
 from runner.records.seals import read_seal
 from runner.records.witness import read_witness, write_witness
+from runner.stores.site_ledger import SiteLedger
 from runner.system import console
 from runner.workspace import Workspace
 
@@ -53,7 +55,7 @@ def rebuild_ledger(workspace: Workspace) -> Ledger:
     if witness and not events:
         ledger = ledger.caught_up(witness, now)
     ledger = ledger.stamped(secrets.token_hex(8), keeps_approvals=False)
-    _restore_manifests(workspace, events, {one.release for one in held})
+    _restore_manifests(workspace.ledger, workspace.paths, events, {one.release for one in held})
     documents.replace_damaged(ledger)
     write_witness(folders, ledger.witness())
     workspace.audit.append("write", "", what="ledger", summary=f"rebuilt, with {live or 'nothing'} live")
@@ -79,7 +81,9 @@ def _replayed(events: Iterable[Event], held: list[Deployment]) -> Ledger:
     return ledger
 
 
-def _restore_manifests(workspace: Workspace, events: Iterable[Event], releases: set[str | None]) -> None:
+def _restore_manifests(
+    documents: SiteLedger, paths: Locations, events: Iterable[Event], releases: set[str | None]
+) -> None:
     """Each seal that the audit log keeps lists what its release ships."""
     seals = {
         event["release"]: event
@@ -88,7 +92,7 @@ def _restore_manifests(workspace: Workspace, events: Iterable[Event], releases: 
     }
     for release, event in seals.items():
         with suppress(RunnerError, KeyError):
-            if workspace.ledger.manifest(release) is None and (
-                seal := read_seal(chain.kept_paths(workspace.paths.evidence, event)["plan.json"], "")
+            if documents.manifest(release) is None and (
+                seal := read_seal(chain.kept_paths(paths.evidence, event)["plan.json"], "")
             ):
-                workspace.ledger.keep_manifest(seal.release)
+                documents.keep_manifest(seal.release)

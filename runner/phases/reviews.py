@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from runner.browser.screenshots import read_screenshots
 from runner.contents.reader import Folder, Reader
+from runner.guard.guard import Guard
 from runner.inputs.commits import with_commits_since
 from runner.model.commits import Receipt, commit_lines
 from runner.model.comparison import WITHHELD, Comparison
@@ -32,7 +33,7 @@ def compare_with(workspace: Workspace, base: Deployment | None, release: Release
         served,
         read_served,
         release,
-        input_reader(workspace, release),
+        input_reader(workspace.config, release),
         live_url=workspace.config.site.live_url,
         blocks=workspace.guard.blocks,
     )
@@ -65,7 +66,7 @@ def ready_for_review(workspace: Workspace, plan: Plan, previous: Plan | None) ->
     else:
         entry = plan.base and workspace.ledger.read().entry(plan.base)
         receipt = _screened(
-            with_commits_since(receipt, entry.commit if entry else "", config.folder), workspace
+            with_commits_since(receipt, entry.commit if entry else "", config.folder), workspace.guard
         )
     comparison = comparison or compare_with(workspace, plan.base, plan.release)
     title = config.title or comparison.title.replace(WITHHELD, "") or receipt.subject or config.name
@@ -80,10 +81,8 @@ def _is_same_attempt(one: Plan, other: Plan) -> bool:
     )
 
 
-def _screened(receipt: Receipt, workspace: Workspace) -> Receipt:
-    subject, *since = (
-        WITHHELD if workspace.guard.blocks(text) else text for text in (receipt.subject, *receipt.since)
-    )
+def _screened(receipt: Receipt, guard: Guard) -> Receipt:
+    subject, *since = (WITHHELD if guard.blocks(text) else text for text in (receipt.subject, *receipt.since))
     return receipt._replace(subject=subject, since=tuple(since))
 
 
@@ -132,7 +131,7 @@ class ReviewFiles:
         served, read_served = _served(workspace, self._plan.base, release)
         old, read_new, blocks = (
             served or Release(site={}),
-            input_reader(workspace, release),
+            input_reader(workspace.config, release),
             workspace.guard.blocks,
         )
         pairs = changed_images(differences.site, old.site, read_served, release.site, read_new, blocks)

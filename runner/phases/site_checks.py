@@ -6,6 +6,7 @@ from functools import partial
 
 from runner.contents.reader import Folder, Reader
 from runner.errors import Transient, VerificationFailed
+from runner.inputs.locations import Locations
 from runner.inspection.cache import Cache
 from runner.inspection.findings import Question
 from runner.inspection.inspection import Inspection, inspect
@@ -13,11 +14,13 @@ from runner.inspection.questions import ask
 from runner.inspection.site import Build, Hosts
 from runner.inspection.verdict import Verdict
 from runner.model.concerns import Concerns
+from runner.model.config import Config
 from runner.model.deployment import Deployment, Endpoint
 from runner.model.release import Release
 from runner.model.spot_checks import SpotChecker
 from runner.model.text import count, one_line
 from runner.phases.deployed_files import deployment_reader, input_reader
+from runner.targets.protocol import Target
 from runner.workspace import Workspace
 
 
@@ -41,14 +44,18 @@ def check_files(
     for_live = {question for question in inspection.questions if question.live_knows}
     answered = set[Question]()
     if base and for_live:  # a live site that is down answers none of them, and holds nothing up
-        answered, _ = ask(_server(workspace, workspace.live, patient=False), for_live, release.serving.base)
-    return _early(workspace, inspection, answered)
+        answered, _ = ask(
+            _server(workspace.config, workspace.target, workspace.live, patient=False),
+            for_live,
+            release.serving.base,
+        )
+    return _early(workspace.config, inspection, answered)
 
 
 def check_files_offline(workspace: Workspace, release: Release, sealed: Release | None) -> SiteChecks:
     inputs = [Folder(workspace.config.site.dir, release.site)]
     older = Build(_without_kept(sealed), Reader(sealed.site, inputs)) if sealed else None
-    return _early(workspace, _inspect(workspace, _without_kept(release), older, may_keep=False), set())
+    return _early(workspace.config, _inspect(workspace, _without_kept(release), older, may_keep=False), set())
 
 
 def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, preview: Endpoint) -> Concerns:
@@ -56,7 +63,9 @@ def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, pr
     settings, inspection = workspace.config.inspect, checks.inspection
     waiting = [one.finding for one in checks.verdict.judged if one.awaits_candidate]
     questions = {finding.question for finding in waiting if finding.question}
-    answered, unknown = ask(_server(workspace, preview, patient=True), questions, release.serving.base)
+    answered, unknown = ask(
+        _server(workspace.config, workspace.target, preview, patient=True), questions, release.serving.base
+    )
     if unknown:
         path, outcome = min(unknown.items())
         raise Transient(
@@ -75,21 +84,19 @@ def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, pr
 
 
 def _inspect(workspace: Workspace, release: Release, base: Build | None, *, may_keep: bool) -> Inspection:
-    build = Build(release, input_reader(workspace, release))
+    build = Build(release, input_reader(workspace.config, release))
     is_a_run = workspace.lock.holder() == os.getpid()  # `doctor` takes no lock, and writes nothing
-    config, cache = workspace.config, _cache(workspace, writable=may_keep and is_a_run)
+    config, cache = workspace.config, _cache(workspace.paths, writable=may_keep and is_a_run)
     return inspect(build, base, Hosts.of(config), cache, trace_loads=config.verify.scope == "changed")
 
 
-def _early(workspace: Workspace, inspection: Inspection, answered: set[Question]) -> SiteChecks:
-    return SiteChecks(
-        inspection, answered, Verdict(inspection, workspace.config.inspect, answered, is_final=False)
-    )
+def _early(config: Config, inspection: Inspection, answered: set[Question]) -> SiteChecks:
+    return SiteChecks(inspection, answered, Verdict(inspection, config.inspect, answered, is_final=False))
 
 
-def _cache(workspace: Workspace, *, writable: bool) -> Cache:
+def _cache(paths: Locations, *, writable: bool) -> Cache:
     """With the evidence, since reviewers and agents can write to the state folder."""
-    return Cache(workspace.paths.evidence / "parsed", writable=writable)
+    return Cache(paths.evidence / "parsed", writable=writable)
 
 
 def _without_kept(release: Release) -> Release:
@@ -101,12 +108,11 @@ def _without_kept(release: Release) -> Release:
     )
 
 
-def _server(workspace: Workspace, endpoint: Endpoint, *, patient: bool) -> SpotChecker:
+def _server(config: Config, target: Target, endpoint: Endpoint, *, patient: bool) -> SpotChecker:
     from runner.verify.client import Client
     from runner.verify.spot_checks import spot_check
     from runner.verify.urls import Site
 
-    config = workspace.config
-    client = Client(config.verify, [endpoint], site_rate=workspace.target.behaviour.max_rate)
+    client = Client(config.verify, [endpoint], site_rate=target.behaviour.max_rate)
     site = Site(endpoint.url, config.site.live_url, *config.deploy.aliases())
     return partial(spot_check, client, site, patient=patient)

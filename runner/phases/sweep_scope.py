@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 
+from runner.inputs.locations import Locations
+from runner.model.release import Release
 from runner.phases.prepared import Prepared
 from runner.phases.sweeps import observations_folder
 from runner.verify.job import Scope, Sweep
-from runner.workspace import Workspace
 
 
-def beside_base(workspace: Workspace, job: Sweep, prepared: Prepared) -> Sweep:
+def beside_base(job: Sweep, prepared: Prepared, served: Release | None, paths: Locations) -> Sweep:
     assert prepared.site_checks
     base = prepared.plan.base
-    served, scope = workspace.contents(base), None
+    scope = None
     if job.settings.scope == "changed":
         # With no ID of a base to match, the sweep is whole, and says why.
         scope = Scope((base and base.release) or "", sorted(prepared.site_checks.inspection.loaded))
@@ -21,5 +22,5 @@ def beside_base(workspace: Workspace, job: Sweep, prepared: Prepared) -> Sweep:
         base_is_foreign=not (base and base.release),
         scope=scope,
         will_compare=True,
-        differences=observations_folder(workspace.paths) / "differences.tsv",
+        differences=observations_folder(paths) / "differences.tsv",
     )

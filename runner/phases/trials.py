@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from runner.errors import Refused, Transient, VerificationFailed
+from runner.inputs.locations import Locations
 from runner.model.concerns import Concerns
 from runner.model.config import Config
 from runner.model.config.own_checks import CheckConfig
@@ -14,11 +15,9 @@ from runner.verify.access import Keys
 from runner.verify.job import Sweep
 from runner.verify.triage import CONFIRM_AFTER_SECONDS
 from runner.verify.urls import origin_of
-from runner.workspace import Workspace
 
 
-def try_candidate(workspace: Workspace, plan: Plan, job: Sweep) -> Concerns:
-    config = workspace.config
+def try_candidate(config: Config, paths: Locations, plan: Plan, job: Sweep) -> Concerns:
     found = running.check_candidate(config, job.endpoint.url, plan.release.id)
     if config.browser is None:
         return found
@@ -33,7 +32,7 @@ def try_candidate(workspace: Workspace, plan: Plan, job: Sweep) -> Concerns:
         BrowserJob(
             settings=config.browser,
             folder=config.folder,
-            state=workspace.paths.state,
+            state=paths.state,
             release=plan.release,
             base=job.base,
             has_base=plan.base is not None,
