@@ -24,6 +24,7 @@ def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | N
     manager = found.pop("manager")
     is_known = manager in ("systemctl", "systemctl --user")  # others can write that file, and `next` gets run
     found["next"] = _next_command(paths._replace(manager=manager if is_known else None), found)
+    del found["sweep_failed"]
     health = read_health(paths)
     found.update(live=health.live, broken=health.broken or None, servers_astray=list(health.astray))
     if health.broken and found["state"] not in ("running", "holding"):
@@ -89,5 +90,8 @@ def _next_command(paths: Locations, found: dict[str, Any]) -> str:
         return paths.command("status", "--wait")
     if os.path.lexists(paths.stop_file):
         return f"rm {shlex.quote(str(paths.stop_file))} && {start}"
+    if found["exit_code"] == 6 and found["sweep_failed"] is False:
+        # `verify` only sweeps, so it would pass. What is checked on the candidate, only a run repeats.
+        return paths.command("doctor") if found["phase"] == "checks" else start
     by_exit_code = {2: "doctor", 3: "doctor", 4: "doctor", 6: "verify", 7: "doctor"}
     return paths.command(by_exit_code[found["exit_code"]]) if found["exit_code"] in by_exit_code else start

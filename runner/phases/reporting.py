@@ -35,7 +35,7 @@ class Reporter:
         self._notice = self._blank
         self._notices: dict[str, Notice] = {}  # of the releases whose seal has been seen
         self._status: dict[str, Any] = {"state": "running", "phase": "checks", "hold": None}
-        self._status["manager"] = paths.manager
+        self._status.update(manager=paths.manager, sweep_failed=False)
         self._notifiers: list[Notifier] = []
         self._head, self._last_phase = "", ("", "")
         # What `status` says after a clean exit.
@@ -168,6 +168,9 @@ class Reporter:
         elif outcome.ending == "rolled_back" and outcome.cause == ON_REQUEST:
             self.final_state = "rolled_back"
             self.notify("rolled_back", cause=outcome.cause)
+
+    def swept(self, *, failed: bool) -> None:
+        self._status["sweep_failed"] = failed
 
     def previewing(self, url: str) -> None:
         self._notice = replace(self._notice, preview_url=url)

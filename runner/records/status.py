@@ -17,6 +17,7 @@ _TYPES = {
     "cause": str,
     "exit_code": int,
     "needs_signature": bool,
+    "sweep_failed": bool,
     "signers": dict,  # the public keys that the open gate takes, by name
     **dict.fromkeys(("audit_head", "manager"), str),
 }

@@ -37,6 +37,7 @@ def test_own_checks_block_on_the_candidate_and_stand_in_hold_3(blog):
     said = blog.release(expect=6).output
     assert "the check basket failed" in said and "| no basket button" in said
     assert blog.live_release() is None
+    assert blog.json("status")["next"].startswith("release-runner run ")
 
     blog.configure(checks=passing)
     blog.start().reach(3)
@@ -68,3 +69,15 @@ def test_production_takes_only_what_staging_serves_and_staging_may_then_move_on(
         assert blog.sealed_release() != staging.live_release()
         runner.kill()
     assert blog.start().reach(1) == before
+
+
+def test_status_suggests_the_command_that_shows_the_failure_again(blog):
+    blog.configure(format=2, gates=UNATTENDED)
+    blog.write({"about/index.html": ""}, "dist")
+    blog.cli("run", expect=6)
+    assert "1 empty page" in blog.cli(blog.json("status")["next"].split()[1], expect=6).stderr
+
+    blog.write(NEW_SITE, "dist")
+    blog.served.configure(preview="location = /a.css { return 404; }")
+    blog.cli("run", expect=6)
+    assert blog.json("status")["next"].startswith("release-runner verify ")
