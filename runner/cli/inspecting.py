@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runner.cli.common import AsJson
-from runner.errors import raise_all
+from runner.errors import VerificationFailed, raise_all
 from runner.system import console, stopping
 
 if TYPE_CHECKING:
@@ -57,7 +57,8 @@ def inspect(
             *(f"WARNING: {line}" for line in concerns.warnings),
         ]
         console.say("\n".join([*lines, *concerns.evidence]))
-    raise_all(concerns.blocks)
+    where = "" if rules else ". Then name that file with --rules"
+    raise_all(VerificationFailed(error.cause, error.remedy + where) for error in concerns.blocks)
 
 
 def _build(config: "Config") -> "Build":

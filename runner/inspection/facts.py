@@ -50,6 +50,8 @@ class Facts(NamedTuple):
     ids: str = ""  # a line each, since a page may have thousands and they are seldom needed
     fragments: dict[str, str] | None = None  # by target, a line each; "" for the page's own dead ones
     robots: str = ""  # the text of robots.txt
+    # Only of a page that shows nothing by itself: each script's target, or an inline one's digest.
+    scripts: list[str] | None = None
 
 
 class Collector:

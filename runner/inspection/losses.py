@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from runner.inspection.addresses import Address, address_of
 from runner.inspection.comparison import Comparison, Versions
-from runner.inspection.facts import Content, Role
+from runner.inspection.facts import Content, Facts, Role
 from runner.inspection.findings import Finding
 from runner.inspection.parsing.files import is_page
 from runner.inspection.questions import is_catch_all, question_about
-from runner.inspection.site import Site
+from runner.inspection.site import Hosts, Site
 from runner.model.hashed_names import is_hashed_asset
 from runner.model.routing import Why
 
@@ -22,9 +22,23 @@ _EMPTIED = {
 
 
 def emptied(sites: Comparison, page: Versions) -> Iterator[Finding]:
-    if page.before and (cause := _EMPTIED.get((Content(page.before.content), Content(page.now.content)))):
+    if not page.before:
+        return
+    cause = _EMPTIED.get((Content(page.before.content), Content(page.now.content)))
+    if not cause and _has_lost_its_app(page.before, page.now, sites.hosts):
+        cause = "it loaded an app, and now has no script of the site and shows nothing"
+    if cause:
         words = "<main" if page.now.content == Content.FRAME else "<body"
         yield Finding("empty_page", sites.new.pages[page.name], cause, {page.name: words})
+
+
+def _has_lost_its_app(before: Facts, now: Facts, hosts: Hosts) -> bool:
+    """A script that stays, such as one for analytics, draws no app. A new one may."""
+    if now.content not in (Content.SHELL, Content.EMPTY):
+        return False
+    had, has = set(before.scripts or ()), set(now.scripts or ())
+    own = {one for one in had if "/" in one and hosts.is_own(address_of(one).origin)}
+    return bool(own) and has <= had - own
 
 
 def gone_pages(sites: Comparison, old: Site) -> Iterator[Finding]:

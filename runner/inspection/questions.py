@@ -49,6 +49,8 @@ def ask(
 def _answers(outcome: Outcome, question: Question, for_anything: Outcome) -> bool:
     if outcome.status == 410:
         return question.wants == "anything"
+    if outcome.status >= 500:
+        return False
     # nginx gives 403 for a folder that has no index.
     if outcome.status in (0, 404) or (outcome.status == 403 and question.is_folder):
         return False

@@ -56,6 +56,11 @@ class Faults:
             for role, spellings in facts.references.items():
                 self._count(role, dict.fromkeys(spellings, 1))
 
+    @cached_property
+    def bundles(self) -> set[str]:
+        """The served assets with hashed names, each without its hash."""
+        return {without_hash(path) for path in self._site.paths.values() if is_hashed_asset(path)}
+
     def _count(self, role: str, files_by_target: dict[str, int]) -> None:
         for target in files_by_target.keys() - self._served if role != Role.REMAPPED else ():
             for fault in self._faults_of(role, target):
@@ -137,6 +142,10 @@ class ReferenceCheck:
         now, before = self._new.uses[fault], self._old.uses[fault]
         if fault.kind in _MISSING and any(self._was_a_file(use.target) for use in now if use not in before):
             return True
+        # A forgotten page that names an old build's bundle is no excuse for losing today's.
+        is_renamed = fault.kind in _MISSING and now.keys() - before.keys() and fault.key in self._old.bundles
+        if is_renamed and (fault.key not in self._new.bundles or now.total() > before.total()):
+            return True
         # A fault of one forgotten page that has got into the template.
         has_spread = now.total() >= _PAGES_OF_A_PATTERN * before.total()
         return has_spread and 2 * now.total() > len(self._sites.new.pages) >= 2 * before.total()
@@ -146,6 +155,8 @@ class ReferenceCheck:
 
     def _finding(self, fault: Fault, all_places: dict[Use, Places]) -> Finding | None:
         sites, uses = self._sites, sorted(self._new.uses[fault])
+        if fault.kind in _MISSING and self._old and fault.key in self._old.bundles:
+            uses = [use for use in uses if use not in self._old.uses.get(fault, ())] or uses
         (role, target), address = uses[0], address_of(uses[0].target)
         places = {name: written for use in reversed(uses) for name, written in all_places[use].items()}
         was_there = fault.kind in _MISSING and any(self._was_a_file(use.target) for use in uses)

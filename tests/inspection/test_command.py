@@ -58,7 +58,7 @@ def test_redirects_and_excuses_come_from_the_folder_or_the_release_file(tmp_path
     old = write_files(tmp_path / "old", {"index.html": "Home", "a.html": "A"})
     new = write_files(tmp_path / "new", {"index.html": "<img src=x.png>", "_redirects": "/a.html / 301"})
     done = inspect(new, "--base", old, expect=6)
-    assert "WARNING" not in done.stdout
+    assert "WARNING" not in done.stdout and "name that file with --rules" in done.stderr
     rules = f"""
         format = 2
         name = "site"

@@ -79,6 +79,26 @@ def test_an_app_that_has_lost_its_script():
     ]
 
 
+@pytest.mark.parametrize("mount", ["app", "my-shop"])
+@pytest.mark.parametrize(
+    ("instead", "is_empty"),
+    [
+        ("", True),
+        ('<script src="/b.js"></script>', False),
+        ('<script src="https://cdn.example/a.js"></script>', False),
+        ("<script>draw()</script>", False),
+    ],
+)
+def test_an_app_that_has_lost_its_script_and_kept_its_analytics(mount, instead, is_empty):
+    def app(script):
+        analytics = '<script src="https://counter.example/c.js"></script><script>count()</script>'
+        return {"index.html": page(f'<div id="{mount}"></div>', analytics + script), "a.js": "", "b.js": ""}
+
+    old = app('<script type="module" src="/a.js"></script>')
+    assert found(app(instead), old) == ["block empty_page /"] * is_empty
+    assert found({**old, "index.html": ""}, old) == ["block empty_page /"]
+
+
 def test_a_page_that_is_gone_needs_a_redirect_or_a_410():
     assert found(without("a"), SITE) == ["person gone_page /a/"]
     assert found(build(without("a"), serving=Serving(fallback="index.html")), SITE) == [

@@ -262,3 +262,18 @@ def test_what_a_page_loads():
         site, build(files | {"index.html": "before"}), HOSTS, Cache(None), trace_loads=True
     ).loaded
     assert loaded == {"s/a.css", "s/b.css", "x.png", *urls[:2]}
+
+
+def test_a_forgotten_page_with_an_old_bundle_hides_no_loss_of_the_new_one():
+    def app(its_hash, *, has_bundle=True):
+        bundle = f"assets/index-{its_hash}.js"
+        return {
+            "index.html": page(head=f'<script src="/{bundle}"></script>'),
+            "forgotten.html": page(head='<script src="/assets/index-AX3kq9_a.js"></script>'),
+            **({bundle: ""} if has_bundle else {}),
+        }
+
+    assert found(app("CX3kq9_a"), app("BX3kq9_a")) == []
+    assert found(app("CX3kq9_a", has_bundle=False), app("BX3kq9_a")) == [
+        "block missing_asset /assets/index-CX3kq9_a.js"
+    ]

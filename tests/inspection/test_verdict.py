@@ -140,6 +140,7 @@ PAGE_FOR_ANYTHING = Outcome(200, "text/html", "ab")
         (Outcome(401), Outcome(401), set()),
         (Outcome(410), Outcome(404), {"anything"}),
         (Outcome(404), Outcome(404), set()),
+        (Outcome(500), Outcome(404), set()),
         (Outcome(0), Outcome(404), set()),
     ],
 )

@@ -1,5 +1,6 @@
 """What a page loads and links to, whether it has content, and what it tells crawlers."""
 
+import hashlib
 import json
 import re
 from collections import defaultdict
@@ -38,6 +39,7 @@ class _Page:
         self._hrefs: dict[str | None, None] = {}
         self._content: Content | None = None
         self._title = ""
+        self._scripts: list[str] = []
 
     def read(self, tree: LexborHTMLParser) -> None:
         nodes = tree.css(_OTHER_THAN_LINKS)
@@ -63,6 +65,9 @@ class _Page:
         self._hrefs |= dict.fromkeys([node.attrs.get("href") for node in tree.tags("a")])
         if self._content is None:
             self._content = self._content_of(tree)
+            if self._content in (Content.SHELL, Content.EMPTY):
+                scripts = (node for node, one in zip(nodes, elements, strict=True) if one.is_script)
+                self._scripts = list(map(self._script_name, scripts))
             titles = tree.head.css("title") if tree.head else []
             self._title = " ".join(titles[0].text()[:300].split()) if titles else ""
         elif self._content != Content.FORWARD:
@@ -88,7 +93,12 @@ class _Page:
             title=self._title,
             ids="\n".join(sorted(ids)),
             fragments={target: "\n".join(names) for target, names in fragments.items()},
+            scripts=self._scripts,
         )
+
+    def _script_name(self, node: LexborNode) -> str:
+        source = (node.attrs.get("src") or "").partition("#")[0]
+        return resolve(self._found.folder, source) or hashlib.sha256(node.text().encode()).hexdigest()
 
     def _import_map(self, text: str) -> None:
         with suppress(ValueError, RecursionError, AttributeError):
