@@ -1,5 +1,6 @@
 """`run`, `rollback` and `adopt`: each takes this host's lock, and hands the machine a goal."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -21,14 +22,20 @@ from runner.system.secrets import credential
 from runner.workspace import Workspace
 
 
-def run(workspace: Workspace, resume_at: str | None, *, mistake: RunnerError | None = None) -> None:
+def run(
+    workspace: Workspace,
+    resume_at: str | None,
+    *,
+    mistake: RunnerError | None = None,
+    next_waits: Callable[[], bool] | None = None,
+) -> None:
     """The caller holds the lock. With a `mistake` in release.toml, it only settles an unfinished move."""
     reporter = Reporter(workspace.config, workspace.paths, workspace.audit)
     resume_at = None if mistake else starting.take_resume_at(workspace.paths, resume_at)
     with reporter.session("run", partial(_notifiers, workspace), resume_at=resume_at):
         starting.bound_restarts(workspace.audit, workspace.paths.command)
         _name_unfinished_release(workspace, reporter)
-        Executor(workspace, reporter, Ship(only_settle=mistake is not None), resume_at).run()
+        Executor(workspace, reporter, Ship(only_settle=mistake is not None), resume_at, next_waits).run()
         if mistake:
             raise mistake
 

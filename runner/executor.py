@@ -7,7 +7,7 @@ action for as long as `learn` allows.
 
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -39,8 +39,15 @@ class Executor:
     """One command. The caller holds the release's lock on this host, and has begun the reporter's session."""
 
     def __init__(
-        self, workspace: Workspace, reporter: Reporter, goal: Goal, resume_at: str | None = None
+        self,
+        workspace: Workspace,
+        reporter: Reporter,
+        goal: Goal,
+        resume_at: str | None = None,
+        next_waits: Callable[[], bool] | None = None,
     ) -> None:
+        """`next_waits` says whether another release is ready to cut the watch short."""
+        self._next_waits = next_waits
         self._workspace, self._reporter, self._goal = workspace, reporter, goal
         self._ledger = LedgerSession(workspace.ledger, workspace.paths, reporter)
         self._holds = Holds(workspace.config, workspace.paths, reporter, self._ledger.unlock)
@@ -138,7 +145,7 @@ class Executor:
                 self._ledger.unlock()
                 if not facts.ledger.pending:  # the next release may begin, in any folder
                     workspace.ledger.store.close()
-                return self._live.watch(action)
+                return self._live.watch(action, self._next_waits)
             case actions.Prune():
                 moves.prune(workspace.target, workspace.ledger, action)
                 if keep := workspace.config.audit.keep_releases:

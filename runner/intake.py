@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from runner import sealing
@@ -31,9 +32,9 @@ def seal(own: Workspace, archive: Path | None) -> Plan:
     unpacked = UnpackedArchives(own.paths.evidence)
     if archive:
         own.settled_ledger()
-        unpacked.select(unpacked.unpack(archive, own.config))
+        _select_by_hand(own, unpacked.unpack(archive, own.config))
     elif _has_folders(own):
-        unpacked.select(None)
+        _select_by_hand(own, None)
     if own.config.paths.inbox:
         Inbox(own.config.paths.inbox).forget_failure()
     with _with_archive(own) as workspace:
@@ -87,10 +88,17 @@ def _release_archive(own: Workspace, archive: Path, resume_at: str | None, inbox
         if own.ledger.read().pending:
             _run(own, None, mistake)
         raise
-    unpacked.select(sha256)
+    _select_by_hand(own, sha256)
     if inbox:
         inbox.forget_failure()
     _run(own, resume_at)
+
+
+def _select_by_hand(own: Workspace, sha256: str | None) -> None:
+    unpacked = UnpackedArchives(own.paths.evidence)
+    if own.config.paths.inbox and (before := unpacked.selected_sha256()) != sha256:
+        Inbox(own.config.paths.inbox).drop_begun(before)
+    unpacked.select(sha256)
 
 
 def _empty_inbox(own: Workspace, inbox: Inbox, resume_at: str | None) -> None:
@@ -139,7 +147,7 @@ def _release_from_inbox(own: Workspace, inbox: Inbox, archive: Path, resume_at: 
         if _other_unfinished(own, sha256):  # it has failed, and this archive may be the repair
             with _with_archive(own) as workspace:
                 sealer.seal(workspace)
-    _run(own, resume_at)
+    _run(own, resume_at, queued=archive)
 
 
 @contextmanager
@@ -155,11 +163,16 @@ def _announcing(own: Workspace) -> Iterator[None]:
         raise
 
 
-def _run(own: Workspace, resume_at: str | None, mistake: RunnerError | None = None) -> None:
+def _run(
+    own: Workspace, resume_at: str | None, mistake: RunnerError | None = None, *, queued: Path | None = None
+) -> None:
+    """`queued` is the inbox's archive that this releases. Any other there cuts the watch short."""
     from runner import commanding
 
+    folder = own.config.paths.inbox
+    next_waits = partial(Inbox(folder).has_release, own.config, besides=queued) if folder else None
     with _with_archive(own) as workspace:
-        commanding.run(workspace, resume_at, mistake=mistake)
+        commanding.run(workspace, resume_at, mistake=mistake, next_waits=next_waits)
 
 
 def _may_resume(error: RunnerError) -> bool:

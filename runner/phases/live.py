@@ -44,7 +44,7 @@ class LiveChecks:
         move = Move("check", None, live)
         return _come_what_may(False, lambda: self._sweep(move, None, ledger))
 
-    def watch(self, action: Watch) -> Verdict:
+    def watch(self, action: Watch, next_waits: Callable[[], bool] | None) -> Verdict:
         """The verdict of the last round, which follows `until`, or of one that calls for a rollback."""
         move, endpoint, until = action.move, self._endpoint(action.server), action.until or 0
         self._reporter.about_release(move.to.release)
@@ -55,9 +55,15 @@ class LiveChecks:
         least, most = _WATCH_PAUSE_SECONDS
         pause = min(max(self._config.cutover.watch / _WATCH_ROUNDS, least), most)
         job, verdict = self._job(move, endpoint), Verdict("passed")
+
+        def next_release() -> Displaced | None:
+            makes_way = until and not action.server and next_waits and next_waits()
+            return Displaced("stopped to make way for the next release") if makes_way else None
+
         try:
             for number in itertools.count(int(time.time() / pause)):
-                stopping.sleep(min(pause, max(until - time.time(), 0)))
+                with stopping.watching(next_release):
+                    stopping.sleep(min(pause, max(until - time.time(), 0)))
                 is_last = time.time() >= until
                 if until and self._workspace.ledger.read().watch_ends != until:
                     return Verdict("passed")  # another runner has cut the watch short

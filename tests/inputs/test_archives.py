@@ -173,3 +173,10 @@ def test_the_inbox_waits_for_a_copy_in_progress_but_not_for_a_stalled_one(tmp_pa
         threading.Timer(0.2, copy.write, [data[60:]]).start()
         inbox.await_whole(archive)
         assert is_whole(archive)
+
+
+def test_a_copy_that_has_got_just_past_a_zip_file_among_the_media_is_not_whole(tmp_path):
+    inner = zipped(tmp_path / "inner").read_bytes()
+    data = zipped(tmp_path / "whole", ("media/download.zip", inner), ("site/z.html", "z")).read_bytes()
+    (tmp_path / "part").write_bytes(data[: data.index(inner) + len(inner) + 10])
+    assert is_whole(tmp_path / "whole") and not is_whole(tmp_path / "part")

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.project import OLD_SITE, Project
-from tests.support.servers import REPOSITORY
+from tests.support.servers import REPOSITORY, wait_until
 from tests.support.systemd import documented
 
 ACTIONLINT = REPOSITORY / ".tools/actionlint/bin/actionlint"
@@ -91,10 +91,38 @@ def test_an_archive_that_was_rolled_back_does_not_go_out_again_by_itself(blog, c
     ci.pack("regretted", folder / "inbox/site.zip")
     runner = blog.start()
     runner.says("watching")
+    runner.kill()
     blog.cli("rollback")
-    runner.ended(5)
     assert "was rolled back after" in blog.start().ended(5).output
     assert blog.live().body.decode() == OLD_SITE["index.html"] and not list((folder / "inbox").iterdir())
+
+
+def test_an_archive_cuts_the_watch_short_and_a_stray_file_does_not(blog, ci, folder):
+    (inbox := folder / "inbox").mkdir()
+    blog.configure(paths={"inbox": inbox}, cutover={"watch": 300}, gates={"auto": [1, 2, 3, 4]})
+    ci.pack("first", inbox / "site.zip")
+    runner = blog.start()
+    runner.says("watching")
+    (inbox / "stray.zip").symlink_to(blog.file)
+    wait_until(lambda: list(inbox.glob("*stray.zip.waiting")), "the runner to see the stray file")
+    ci.pack("second", folder / "second.zip")
+    assert not blog.events("end")
+    (folder / "second.zip").rename(inbox / "site.zip")
+    runner.says("watching", times=2)
+    assert blog.live().body == b"second" and len(list(inbox.iterdir())) == 2  # with stray.zip.failed
+
+
+def test_an_archive_that_was_replaced_by_hand_does_not_go_out_over_its_replacement(blog, ci, folder):
+    (inbox := folder / "inbox").mkdir()
+    blog.configure(paths={"inbox": inbox})
+    ci.pack("flawed", inbox / "site.zip")
+    ci.pack("fixed", folder / "fixed.zip")
+    runner = blog.start()
+    runner.reach(3)
+    runner.kill()
+    blog.cli("seal", "--from", folder / "fixed.zip")
+    blog.release()
+    assert blog.live().body == b"fixed" and not list(inbox.iterdir())
 
 
 def test_the_documented_workflow_passes_actionlint():

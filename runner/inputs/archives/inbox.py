@@ -8,7 +8,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from runner.inputs.archives.unpacking import is_whole
+from runner.inputs.archives.unpacking import has_sha256, is_acceptable, is_whole
+from runner.model.config import Config
 from runner.system import console, stopping
 
 ARRIVALS = "*.zip"
@@ -20,6 +21,7 @@ _POLL_SECONDS = 0.5
 class Inbox:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._verdicts: dict[tuple[Path, float, int], bool] = {}
 
     def take_arrivals(self) -> None:
         """Queue them behind those that wait already. A copy in progress goes on under the new name."""
@@ -41,6 +43,29 @@ class Inbox:
             for failed in self._folder.glob(f"*{_FAILED}"):
                 failed.rename(failed.with_name(f"{time.time_ns()}-{failed.stem.partition('-')[2]}{_WAITING}"))
         return next(iter(self.waiting()), None)
+
+    def has_release(self, config: Config, *, besides: Path | None) -> bool:
+        """Whether an archive waits that can be released: not a stray file, nor a copy in progress."""
+        with suppress(OSError):  # `next_archive` reports that
+            self.take_arrivals()
+        return any(self._is_acceptable(one, config) for one in self.waiting() if one != besides)
+
+    def _is_acceptable(self, archive: Path, config: Config) -> bool:
+        """Asked many times a second, so each state of a file is read once."""
+        try:
+            found = archive.lstat()
+        except OSError:
+            return False
+        if (state := (archive, found.st_ctime, found.st_size)) not in self._verdicts:
+            self._verdicts[state] = is_acceptable(archive, config)
+        return self._verdicts[state]
+
+    def drop_begun(self, sha256: str | None) -> None:
+        """A stopped runner leaves its archive first in the queue, where it would undo its replacement."""
+        for archive in self.waiting()[:1]:
+            if sha256 and has_sha256(archive, sha256):
+                archive.unlink(missing_ok=True)
+                console.warn(f"inbox: {archive.name} is replaced by these inputs, so it is dropped")
 
     def await_whole(self, archive: Path) -> None:
         """scp and cp write in place. Returns when the copy has ended, or has stalled."""

@@ -8,12 +8,12 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from runner.errors import BadInput, Mismatch, Refused
+from runner.errors import BadInput, Mismatch, Refused, RunnerError
 from runner.inputs.archives import layout
 from runner.inputs.archives.layout import Description
 from runner.inputs.archives.packing import require_within_limits
@@ -47,6 +47,9 @@ class UnpackedArchives:
         link = self._folder / _SELECTED
         return link if os.path.isdir(link) else None
 
+    def selected_sha256(self) -> str | None:
+        return os.readlink(link) if (link := self.selected()) else None
+
     def receipt(self, config: Config) -> Receipt | None:
         """None unless these settings take their inputs from the selected archive."""
         folder = self.selected()
@@ -72,8 +75,7 @@ class UnpackedArchives:
         """Returns the archive's SHA-256."""
         with _opened(path, follow_link) as (file, archive):
             entries = _checked_entries(path, archive, config)
-            file.seek(0)
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+            sha256 = _sha256_of(file)
             if self.folder_of(sha256) is None:
                 self._extract(archive, entries, self._folder / sha256)
         return sha256
@@ -110,10 +112,29 @@ class UnpackedArchives:
 def is_whole(path: Path) -> bool:
     """A ZIP file ends with its table of contents, so one that is still being copied has none."""
     try:
-        with _opened(path, follow_link=False):
-            return True
+        with _opened(path, follow_link=False) as (_, archive):
+            # A copy that has got just past a ZIP file among the media ends with that file's table.
+            return any(entry.header_offset == 0 for entry in archive.infolist())
     except BadInput:
         return False
+
+
+def is_acceptable(path: Path, config: Config) -> bool:
+    """As far as its table of contents shows."""
+    with suppress(RunnerError, OSError), _opened(path, follow_link=False) as (_, archive):
+        return bool(_checked_entries(path, archive, config))
+    return False
+
+
+def has_sha256(path: Path, sha256: str) -> bool:
+    with suppress(BadInput), _opened(path, follow_link=False) as (file, _):
+        return _sha256_of(file) == sha256
+    return False
+
+
+def _sha256_of(file: io.BufferedReader) -> str:
+    file.seek(0)
+    return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class _BoundedReader(io.BufferedReader):
