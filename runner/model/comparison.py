@@ -10,6 +10,7 @@ INLINE_SCRIPT, ROBOTS_FILE, HEADER_RULE = "inline script", "robots.txt", "header
 TEXT, TITLE, DESCRIPTION, CANONICAL, ROBOTS_TAG = "text", "title", "description", "canonical", "robots tag"
 LINK, IMAGE, SCRIPT, STYLESHEET, DATA = "link", "image", "script", "stylesheet", "embedded data"
 REDIRECT, SETTING, CODE, BUNDLE = "redirect", "setting", "code", "renamed bundle"
+PLAYED, FIELD, HIDDEN, LINK_PREVIEW = "video or audio", "form field", "hidden element", "link preview"
 
 # These run code, send visitors or their data elsewhere, or hide the site. No summary may leave one out.
 CRITICAL = (

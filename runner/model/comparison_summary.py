@@ -16,6 +16,9 @@ _HOST = re.compile(
     r"(?:[/\\]{2}|\b(?:https?|wss?):)[/\\]*+(?:[^\s/\\@\"'<>]{0,200}@)?([\w-]++(?:[.:][\w-]++)*+)",
     re.IGNORECASE,
 )
+_GENERATED = re.compile(
+    r"(?:^|/)(?:index|feed|rss|atom|sitemap[\w-]*|search[\w-]*)\.(?:xml|json|js)(?:\.gz)?$"
+)
 _RULES = (kinds.PAGE_HEADER, kinds.ROBOTS_FILE, kinds.HEADER_RULE)
 _SITE_WIDE, _CODE = (kinds.REDIRECT, kinds.SETTING), (kinds.CODE, kinds.DATA)
 _READ_FIRST = (kinds.ROBOTS_TAG, kinds.TEXT, kinds.TITLE, kinds.CANONICAL)
@@ -199,11 +202,16 @@ def _old_path(move: Move) -> str:
     return f"the old path gives {shown(move.old_answers, 200) or '404, with no redirect'}"
 
 
+def _generated_last(names: list[str]) -> list[str]:
+    """Feeds, sitemaps and search indexes change with every edit, and would fill the few places in a line."""
+    return sorted(names, key=lambda name: bool(_GENERATED.search(name)))
+
+
 def _files(found: Comparison) -> list[str]:
     lines = []
     for heading, nouns in {"Other files": ("files", "bundles"), "Media": ("media",)}.items():
         lists = [
-            f"{len(names):,} {name.split()[0].lower()} ({some_paths(names)})"
+            f"{len(names):,} {name.split()[0].lower()} ({some_paths(_generated_last(names))})"
             for name, names in found.files.items()
             if name.endswith(nouns)
         ]

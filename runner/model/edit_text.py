@@ -57,7 +57,7 @@ def some_paths(paths: tuple[str, ...] | list[str], most: int = 3) -> str:
 def label(edit: Edit) -> str:
     """Such as "New third-party script". Words added to a text or a script change it."""
     is_whole = edit.kind != "text" and not (
-        edit.kind in ("inline script", "code", "title") and edit.before + edit.after
+        edit.kind in ("inline script", "code", "title", "link preview") and edit.before + edit.after
     )
     if is_whole and not edit.removed:
         return f"New {edit.kind}"

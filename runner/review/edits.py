@@ -20,7 +20,10 @@ _FEW_PIECES = 4
 _BRIDGED_TOKENS = 3  # two edits with only a space, a word and a space between them read better as one
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese
 _TOKEN = re.compile(rf"[^\W{_UNSPACED}]+|.", re.DOTALL)
-_BY_WORDS = (kinds.TEXT, kinds.TITLE, kinds.DESCRIPTION, kinds.INLINE_SCRIPT, kinds.DATA, kinds.CODE)
+_BY_WORDS = (
+    *(kinds.TEXT, kinds.TITLE, kinds.DESCRIPTION, kinds.LINK_PREVIEW),
+    *(kinds.INLINE_SCRIPT, kinds.DATA, kinds.CODE),
+)
 
 
 class Span(NamedTuple):

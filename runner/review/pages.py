@@ -15,7 +15,13 @@ from runner.model import comparison as kinds
 # Each kind's values, in the page's order. Text comes in the pieces that tags divide it into.
 Parts = dict[str, list[str]]
 
-_ELEMENTS = "script, link, meta, img, form, [formaction], iframe, embed, object, base, template, area"
+_ELEMENTS = (
+    "script, link, meta, img, form, [formaction], iframe, embed, object, base, template, area,"
+    "style, video, audio, source, track, input, textarea, button[value], option[value]"
+)
+_MAY_BE_HIDDEN = '[hidden], [style*="none" i], [style*="hidden" i]'
+_HIDING_STYLE = re.compile(r"display\s*+:\s*+none|visibility\s*+:\s*+hidden", re.IGNORECASE)
+_LINK_PREVIEW = re.compile(r"(?:og|twitter):(?:title|description|image)")
 _HANDLER = re.compile(rb"on[a-z]{3,40}+(?=\s*+=)")
 _MOST_HANDLER_NAMES = 200
 _CODE_TYPES = ("", "module", "text/javascript", "application/javascript")
@@ -60,7 +66,8 @@ class Site:
         if not self.owns(address):
             return address
         if origin := self._origin.match(address):
-            return address[origin.end() :] or "/"
+            path = address[origin.end() :] or "/"
+            return address if _NAMES_A_HOST.match(path) else path  # //x alone would name the host x
         try:
             return urljoin(page, address)
         except ValueError:
@@ -105,11 +112,11 @@ def joined(pieces: Sequence[str]) -> str:
 
 def spelled(kind: str, value: str, site: Site, page: str) -> str:
     """A value as it is compared and shown. That costs time, so it is done only for those that differ."""
-    if kind in (kinds.LINK, kinds.SCRIPT, kinds.STYLESHEET, kinds.FORM) and value != _OWN_PAGE:
+    if kind in (kinds.LINK, kinds.SCRIPT, kinds.STYLESHEET, kinds.FORM, kinds.PLAYED) and value != _OWN_PAGE:
         return site.resolve(value, page)
     if kind == kinds.IMAGE:
         source, _, description = value.partition("\0")
-        return joined([site.resolve(source, page), description and f"({description})"])
+        return joined([source and site.resolve(source, page), description and f"({description})"])
     if kind in (kinds.INLINE_SCRIPT, kinds.CODE):
         # A line break ends a comment, so it is no mere space in a script.
         return " ↵ ".join(" ".join(line.split()) for line in value.splitlines() if line.strip())
@@ -137,6 +144,7 @@ def _parts(tree: LexborHTMLParser, site: Site) -> Parts:
             parts[kind].append(value)
     parts[kinds.LINK] += [node.attrs["href"] or "" for node in tree.css('a[href]:not([href^="#"])')]
     parts[kinds.INLINE_SCRIPT] += _handlers(tree)
+    parts[kinds.HIDDEN] += _hidden_elements(tree)
     parts[kinds.TITLE] = [node.text() for node in tree.css("head > title")]
     tree.strip_tags(["script", "style"])
     parts[kinds.TEXT] = _pieces(tree.body)
@@ -156,8 +164,12 @@ def _element(node: LexborNode, site: Site) -> Iterator[tuple[str, str]]:
         yield from _meta(attributes)
     elif tag == "script":
         yield from _script(node, attributes, site)
-    elif tag == "img":
-        yield kinds.IMAGE, f"{attributes['src'] or attributes['srcset']}\0{attributes['alt']}"
+    elif tag == "style":
+        yield kinds.CODE, node.text()
+    elif tag in ("img", "video", "audio", "source", "track"):
+        yield from _media(tag, attributes)
+    elif tag in ("input", "textarea", "button", "option"):
+        yield from _field(tag, attributes)
     elif tag == "area":
         yield kinds.LINK, attributes["href"]
     elif tag == "base" and attributes["href"]:
@@ -177,6 +189,27 @@ def _element(node: LexborNode, site: Site) -> Iterator[tuple[str, str]]:
         yield kinds.FORM, attributes["formaction"]
 
 
+def _media(tag: str, attributes: dict[str, str]) -> Iterator[tuple[str, str]]:
+    if tag == "img":
+        yield kinds.IMAGE, f"{attributes['src']}\0{attributes['alt']}"
+    elif attributes["src"]:
+        yield kinds.PLAYED, attributes["src"]
+    yield from ((kinds.IMAGE, attributes[name]) for name in ("srcset", "poster") if attributes[name])
+
+
+def _field(tag: str, attributes: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """What a form sends without being typed, such as a price or an account, and its prompts."""
+    value, prompt = attributes["value"], attributes["placeholder"]
+    if value or prompt:
+        yield kinds.FIELD, f"{attributes['name'] or tag}{value and f' = {value}'}{prompt and f' ({prompt})'}"
+
+
+def _hidden_elements(tree: LexborHTMLParser) -> Iterator[str]:
+    for node in dict.fromkeys(tree.css(_MAY_BE_HIDDEN)):
+        if "hidden" in node.attrs or _HIDING_STYLE.search(node.attrs.get("style") or ""):
+            yield "#".join(filter(None, (node.tag, node.id)))
+
+
 def _link(attributes: dict[str, str], site: Site) -> Iterator[tuple[str, str]]:
     relations, address = attributes["rel"].lower().split(), _tidy(attributes["href"])
     if "canonical" in relations:
@@ -191,6 +224,8 @@ def _meta(attributes: dict[str, str]) -> Iterator[tuple[str, str]]:
     header, content = attributes["http-equiv"].strip().lower(), attributes["content"]
     if kind := _NAMED_META.get(attributes["name"].strip().lower()):
         yield kind, content
+    elif _LINK_PREVIEW.fullmatch(attributes["property"] or attributes["name"]):
+        yield kinds.LINK_PREVIEW, content
     if header == "refresh":
         yield kinds.FORWARDING, content
     elif header and header not in ("content-type", "x-ua-compatible"):

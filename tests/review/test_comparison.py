@@ -77,6 +77,38 @@ def test_a_page_is_read_in_the_encoding_that_it_declares(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("old", "new", "line"),
+    [
+        ("<input name=iban value=DE11>", "<input name=iban value=XX99>", "[-iban = DE11-]{+iban = XX99+}"),
+        ("<select><option value=5>Five", "<select><option value=50>Five", "[-option = 5-]{+option = 50+}"),
+        ("", "<input placeholder=Password>", "New form field on /a/: {+input (Password)+}"),
+        ("<video src=a.mp4>", "<video src=b.mp4>", "video or audio on /a/: [-/a/a.mp4-]{+/a/b.mp4+}"),
+        ("<audio>", "<audio><source src=//cdn.example/b.mp3>", "{+//cdn.example/b.mp3+}"),
+        ("<video>", "<video poster=/b.png>", "New image on /a/: {+/b.png+}"),
+        ("<img src=/a.png>", "<img src=/a.png srcset='/b.png 1x'>", "New image on /a/: {+/b.png 1x+}"),
+        ("<picture>", "<picture><source srcset=/b.webp>", "New image on /a/: {+/b.webp+}"),
+        ("", "<style>main{display:none}</style>", "New code in /a/: {+main{display:none}+}"),
+        ("<div id=terms>Terms", "<div id=terms hidden>Terms", "New hidden element on /a/: {+div#terms+}"),
+        ("<p style='DISPLAY: none'>Sale", "<p>Sale", "Removed hidden element on /a/: [-p-]"),
+        ("", "<meta property=og:image content=/b.png>", "New link preview on /a/: {+/b.png+}"),
+    ],
+)
+def test_a_change_outside_the_text_does_not_hide_behind_a_typo_on_the_same_page(tmp_path, old, new, line):
+    assert line in told(one_page(tmp_path, "<p>baots</p>" + old, "<p>boats</p>" + new))
+
+
+def test_feeds_and_sitemaps_do_not_crowd_out_a_changed_document(tmp_path):
+    names = ("index.xml", "posts/index.xml", "search/search_index.json", "sitemap.xml.gz", "terms.pdf")
+    found = compare_files(tmp_path, dict.fromkeys(names, "old"), dict.fromkeys(names, "new"))
+    assert "Other files: 5 changed (terms.pdf, index.xml, " in told(found)
+
+
+def test_a_path_that_starts_with_two_slashes_is_not_mistaken_for_a_host(tmp_path):
+    old, new = "<form action=https://site.example//pay.example/>", "<form action=//pay.example/>"
+    assert "! Changed form target" in told(one_page(tmp_path, old, new))
+
+
+@pytest.mark.parametrize(
     ("markup", "start"),
     [
         ("<script src='https://ads.example/a.js'></script>", "! New third-party script"),
