@@ -2,47 +2,64 @@
 
 from collections.abc import Collection
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from runner.system import console
 
-# The module of each command, in the order of the help.
-COMMANDS = {
-    "init": "setup",
-    "adopt": "releasing",
-    "doctor": "looking",
-    "plan": "looking",
-    "diff": "diff",
-    "pack": "packing",
-    "seal": "releasing",
-    "run": "releasing",
-    "status": "reviewing",
-    "review": "review",
-    "approve": "reviewing",
-    "reject": "reviewing",
-    "stop": "reviewing",
-    "rollback": "releasing",
-    "rebuild-ledger": "releasing",
-    "purge": "releasing",
-    "verify": "verifying",
-    "monitor": "monitoring",
-    "audit": "records",
-    "releases": "releases",
-    "history": "records",
-    "report": "records",
-    "install-units": "setup",
-    "hold": "hold",
-    "authorize": "authorize",
-    "scan": "scan",
-    "inspect": "inspecting",
+# The module of each command, under its heading in the help.
+_GROUPS = {
+    "The daily path": {
+        "init": "setup",
+        "adopt": "releasing",
+        "run": "releasing",
+        "review": "review",
+        "rollback": "releasing",
+    },
+    "Look before or during a release": {
+        "doctor": "looking",
+        "plan": "looking",
+        "diff": "diff",
+        "status": "reviewing",
+        "releases": "releases",
+        "verify": "verifying",
+    },
+    "Steer a release": {
+        "seal": "releasing",
+        "approve": "reviewing",
+        "reject": "reviewing",
+        "stop": "reviewing",
+        "purge": "releasing",
+        "rebuild-ledger": "releasing",
+    },
+    "Run unattended": {"install-units": "setup", "pack": "packing", "monitor": "monitoring"},
+    "Account for what happened": {"history": "records", "report": "records", "audit": "records"},
+    "For CI and shell scripts": {
+        "inspect": "inspecting",
+        "scan": "scan",
+        "hold": "hold",
+        "authorize": "authorize",
+    },
 }
+COMMANDS = {name: module for group in _GROUPS.values() for name, module in group.items()}
+
+
+class _GroupedHelp(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for heading, names in _GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name, self.commands[name].get_short_help_str(200)) for name in names])
 
 
 def build_app(names: Collection[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
-        name="release-runner", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+        name="release-runner",
+        cls=_GroupedHelp,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
     )
     app.callback()(_options)
     for name in names:

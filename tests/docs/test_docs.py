@@ -8,6 +8,7 @@ import typing
 import pytest
 import typer
 from pydantic import BaseModel
+from typer.testing import CliRunner
 
 from runner.cli.app import COMMANDS, build_app
 from runner.inputs.config import load_config
@@ -144,3 +145,9 @@ def test_the_skill_is_short_and_covers_every_exit_code():
     lines = (REPOSITORY / "SKILL.md").read_text().splitlines()
     codes = [int(found[1]) for line in lines if (found := re.match(r"\| (\d+) \|", line))]
     assert len(lines) < 200 and codes == [0, 1, 2, 3, 4, 5, 6, 7, 8, 75]
+
+
+def test_the_help_lists_every_command_and_the_daily_path_first():
+    shown = re.findall(r"^  ([a-z-]+)  ", CliRunner().invoke(build_app(), ["--help"]).output, re.MULTILINE)
+    commands = [name for name in shown if not name.startswith("-")]
+    assert commands == list(COMMANDS) and commands[:5] == ["init", "adopt", "run", "review", "rollback"]
