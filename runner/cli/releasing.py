@@ -77,6 +77,13 @@ def run(
     with opened(file, lambda _: config) as workspace:
         # A runner that only watches the last release makes way for the next.
         is_watching = read_status(workspace.paths.state, workspace.lock.holder())["phase"] == "watch"
+        if is_watching:  # but not for a start that is about to be refused
+            from runner.inputs.archives.unpacking import require_acceptable
+
+            if mistake:
+                raise mistake
+            if archive:
+                require_acceptable(archive, config)
         with workspace.locked(workspace.lock.taken_over() if is_watching else workspace.lock.held()):
             from runner import commanding, intake  # after the lock, so that `status` sees a runner at once
 

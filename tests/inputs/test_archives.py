@@ -148,15 +148,18 @@ def test_the_ci_run_is_read_from_the_environment():
 def test_the_inbox_keeps_the_order_of_arrival_and_only_the_last_failure(tmp_path):
     inbox = Inbox(tmp_path)
     for content in ("first", "second", "third"):
-        write_files(tmp_path, {"site.zip": content, ".site.zip": "rsync is writing this"})
+        zipped(tmp_path / "site.zip", (f"site/{content}", ""))
+        write_files(tmp_path, {".site.zip": "rsync is writing this"})
         inbox.take_arrivals()
     assert not (tmp_path / "site.zip").exists()
     for content in ("first", "second", "third"):
         archive = inbox.next_archive(may_retry=True)
-        assert archive.read_text() == content
+        assert content.encode() in archive.read_bytes()
         inbox.settle(archive, has_failed=True)
+    write_files(tmp_path, {"stray.zip": "no archive"})
+    inbox.settle(inbox.next_archive(may_retry=False), has_failed=True)
     assert inbox.next_archive(may_retry=False) is None
-    assert inbox.next_archive(may_retry=True).read_text() == "third"
+    assert b"third" in inbox.next_archive(may_retry=True).read_bytes()
     inbox.settle(inbox.waiting()[0], has_failed=False)
     assert os.listdir(tmp_path) == [".site.zip"]
 

@@ -106,10 +106,11 @@ def test_an_archive_cuts_the_watch_short_and_a_stray_file_does_not(blog, ci, fol
     (inbox / "stray.zip").symlink_to(blog.file)
     wait_until(lambda: list(inbox.glob("*stray.zip.waiting")), "the runner to see the stray file")
     ci.pack("second", folder / "second.zip")
+    assert "cut short" in blog.cli("run", "--from", blog.file, expect=2).stderr
     assert not blog.events("end")
     (folder / "second.zip").rename(inbox / "site.zip")
     runner.says("watching", times=2)
-    assert blog.live().body == b"second" and len(list(inbox.iterdir())) == 2  # with stray.zip.failed
+    assert blog.live().body == b"second" and len(list(inbox.iterdir())) == 2  # with stray.zip.refused
 
 
 def test_an_archive_that_was_replaced_by_hand_does_not_go_out_over_its_replacement(blog, ci, folder):

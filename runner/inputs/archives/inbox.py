@@ -13,7 +13,7 @@ from runner.model.config import Config
 from runner.system import console, stopping
 
 ARRIVALS = "*.zip"
-_WAITING, _FAILED = ".waiting", ".failed"
+_WAITING, _FAILED, _REFUSED = ".waiting", ".failed", ".refused"
 STALLED_SECONDS = 60
 _POLL_SECONDS = 0.5
 
@@ -81,16 +81,26 @@ class Inbox:
 
     def settle(self, archive: Path, *, has_failed: bool) -> None:
         """Only the last failure is kept, since every archive holds the whole site."""
-        self.forget_failure()
+        self._remove_all(_REFUSED)
+        # What is no archive is never tried again, and must not take the place of one that can be.
+        is_stray = has_failed and not is_whole(archive)
+        if not is_stray:
+            self.forget_failure()
         with suppress(FileNotFoundError):
-            archive.rename(archive.with_suffix(_FAILED)) if has_failed else archive.unlink()
+            if has_failed:
+                archive.rename(archive.with_suffix(_REFUSED if is_stray else _FAILED))
+            else:
+                archive.unlink()
 
     def has_failure(self) -> bool:
         return any(self._folder.glob(f"*{_FAILED}"))
 
     def forget_failure(self) -> None:
-        for failed in self._folder.glob(f"*{_FAILED}"):
-            _remove(failed)
+        self._remove_all(_FAILED)
+
+    def _remove_all(self, suffix: str) -> None:
+        for path in self._folder.glob(f"*{suffix}"):
+            _remove(path)
 
 
 def queued_at(archive: Path) -> float:

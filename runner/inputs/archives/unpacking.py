@@ -119,10 +119,16 @@ def is_whole(path: Path) -> bool:
         return False
 
 
+def require_acceptable(path: Path, config: Config, *, follow_link: bool = True) -> None:
+    """As far as its table of contents shows. Writes nothing."""
+    with _opened(path, follow_link) as (_, archive):
+        _checked_entries(path, archive, config)
+
+
 def is_acceptable(path: Path, config: Config) -> bool:
-    """As far as its table of contents shows."""
-    with suppress(RunnerError, OSError), _opened(path, follow_link=False) as (_, archive):
-        return bool(_checked_entries(path, archive, config))
+    with suppress(RunnerError, OSError):
+        require_acceptable(path, config, follow_link=False)
+        return True
     return False
 
 
