@@ -30,6 +30,7 @@ from runner.model.rules import REDIRECT_STATUSES, REST, Rule, filled
 STATUSES = REDIRECT_STATUSES
 SPLAT = ":splat"
 STATIC = "static/"
+CONTENT_ENCODING = "content-encoding"
 # Any other ending may belong to a page of an app, such as /people/jo.smith. Letter case is ignored.
 ASSET_EXTENSIONS = tuple(sorted(name for name, kind in BY_EXTENSION.items() if "html" not in kind))
 _ASSET = re.compile(rf"\.(?:{'|'.join(map(re.escape, ASSET_EXTENSIONS))})\Z", re.IGNORECASE | re.ASCII)
@@ -73,7 +74,10 @@ class Router:
         request = Request(path, query, host)
         answer = self._by_rule(request) or self.by_file(path, query) or self._unknown(path)
         if answer.location is None and self.release.headers:
-            return answer._replace(headers=self.headers(request))
+            headers = self.headers(request)
+            if not _may_be_encoded(answer):
+                headers = tuple(one for one in headers if one[0].lower() != CONTENT_ENCODING)
+            return answer._replace(headers=headers)
         return answer
 
     def _by_rule(self, request: Request) -> Answer | None:
@@ -180,6 +184,13 @@ class Router:
     @cached_property
     def _composed(self) -> dict[str, str]:
         return composed_names(self.release)
+
+
+def _may_be_encoded(answer: Answer) -> bool:
+    """A rule that marks /*.gz as compressed does not mean the page that answers for a missing one."""
+    if answer.why is Why.RULE:
+        return answer.status == 200 and not (answer.file or "").endswith(".html")
+    return answer.why is Why.FILE
 
 
 def is_under(path: str, base: str) -> bool:

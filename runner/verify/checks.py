@@ -68,7 +68,9 @@ class Checklist:
                 yield Check(kind, _target_of(request), rule=rule, invented=invented, host=request.host)
         requests = (one for rule in self._release.headers for one in header_examples(self._router, rule))
         for request in dict.fromkeys(requests):
-            yield Check(Kind.HEADER_RULE, _target_of(request), host=request.host)
+            # Other hosts label even their 404 with the rule's Content-Encoding, and it is then unreadable.
+            if self._router.answer(*request).headers == self._router.headers(request):
+                yield Check(Kind.HEADER_RULE, _target_of(request), host=request.host)
 
     def extras(self) -> Iterator[Check]:
         """Names with accents as people type them, and a script that does not exist."""

@@ -1,6 +1,7 @@
 """Real nginx against the routing model, on seeded random rules and requests."""
 
 import http.client
+import unicodedata
 from contextlib import closing, contextmanager
 from random import Random
 
@@ -11,6 +12,9 @@ from runner.model.routing import Request, Router, encode_path
 from runner.model.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, HeaderRule, Rule
 from runner.targets.nginx import render
 from runner.targets.nginx.limits import MOST_PATTERNS
+from runner.verify.checks import Checklist
+from runner.verify.promises import Promises
+from runner.verify.urls import Site
 from tests.support.nginx_site import get
 from tests.support.random_rules import random_release, random_requests
 from tests.support.servers import Nginx, free_port
@@ -172,3 +176,41 @@ def test_splats_of_more_shapes_than_there_are_tables_keep_their_order(folder):
 def test_what_nginx_cannot_express_is_named(parts, words):
     (error,) = render.check(Release({}, **parts))
     assert words in error.cause
+
+
+def test_a_rule_serves_a_decomposed_name_under_the_one_that_people_type(folder):
+    names = [unicodedata.normalize("NFD", name) for name in ("v2/café/index.html", "v2/thé.html")]
+    sites = []
+    for base in ("", "/docs"):
+        rules = (Rule("", (f"{base}/latest/", REST), base + "/v2/{1}", 200),)
+        sites.append(site_of(folder, names, rules=rules, serving=Serving(base=base)))
+    with serving_all(folder, sites) as ports:
+        for port, (release, files) in zip(ports, sites, strict=True):
+            ends = ("café", "café/", "café/index.html", "thé", "thé.html")
+            requests = [Request(f"{release.serving.base}/latest/{end}") for end in ends]
+            assert {Router(release).answer(*one).status for one in requests} == {200}
+            assert_answers_as_the_model(port, release, files, requests)
+
+
+def test_the_page_for_a_missing_compressed_file_is_not_labelled_as_compressed(folder):
+    headers = (HeaderRule("", ("/", REST, ".gz"), (("Content-Encoding", "gzip"), ("X-A", "1"))),)
+    rules = (
+        Rule("", ("/latest/", REST), "/{1}", 200),
+        Rule("", ("/app/", REST), "/index.html", 200, force=False),
+        Rule("", ("/gone/", REST), "/404.html", 410),
+    )
+    catch_all = Rule("", ("", OPTIONAL_REST), "/index.html", 200, force=False)
+    names = ["index.html", "404.html", "game.js.gz"]
+    sites = [
+        site_of(folder, names, headers=headers),
+        site_of(folder, names, headers=headers, rules=rules, serving=Serving(not_found="404.html")),
+        site_of(folder, names, headers=headers, rules=(*rules, catch_all)),
+    ]
+    paths = ["/game.js.gz", "/latest/game.js.gz", "/no.gz", "/latest/no.gz", "/app/no.gz", "/gone/no.gz"]
+    with serving_all(folder, sites) as ports:
+        for port, (release, files) in zip(ports, sites, strict=True):
+            assert_answers_as_the_model(port, release, files, map(Request, paths))
+            labelled = [p for p in paths if get(f"http://127.0.0.1:{port}", p).headers["Content-Encoding"]]
+            assert labelled == paths[: 2 if release.rules else 1]
+            examples = Checklist(Promises(release), Site("http://127.0.0.1")).routes()
+            assert not [one for one in examples if one.target.endswith(".gz")]

@@ -44,5 +44,9 @@ class Headers:
             if name != CONTENT_TYPE
         ]
 
+    def taking_back(self, name: str) -> str:
+        """Unlike `clearing`, this lasts through an internal redirect."""
+        return " ".join(f'set $rr_{kind}{self._numbers[name]} "";' for kind in "gh")
+
     def clearing(self) -> str:
         return " ".join(f'set {self.variable(name)} "";' for name in self._numbers)

@@ -8,7 +8,15 @@ import re
 from collections.abc import Iterator
 
 from runner.model.release import MARKER_PATH, folders_of
-from runner.model.routing import ASSET_EXTENSIONS, STATUSES, Router, Why, composed_names
+from runner.model.routing import (
+    ASSET_EXTENSIONS,
+    CONTENT_ENCODING,
+    STATUSES,
+    Router,
+    Why,
+    composed_names,
+    encode_path,
+)
 from runner.model.rule_index import path_groups
 from runner.targets.nginx import table
 from runner.targets.nginx.file_types import Charset, OwnTypes
@@ -49,7 +57,7 @@ class Pages:
             'if ($rr_to) { set $rr_file ""; set $rr_beside ""; }',
             f'if ($rr_file = {_FOLDER}) {{ set $rr_to "301 $rr_sent/"; set $rr_file ""; }}',
             *([on_match("$rr_path", _ASSET, "set $rr_page -;")] if self._serving.fallback else []),
-            *(self._finding_the_page() if self._has_page_rules else []),
+            *self._guarding_the_encoding(list(self._finding_the_page()) if self._has_page_rules else []),
             'set $rr_serve "";',
             *self._folder_without_index(),
             f"if ($rr_file) {{ set $rr_serve {self._uri('$rr_file')}; }}",
@@ -136,6 +144,25 @@ class Pages:
                 if table.can_hold(path) and (answer := self._router.by_file(path)):
                     yield path, _FOLDER if answer.why == Why.FOLDER else f"/{answer.file}"
 
+    def _typed_pages(self) -> Iterator[tuple[str, str]]:
+        """The same for the targets of rules: each $rr_bare, and its $rr_page."""
+        for typed in composed_names(self._router.release):
+            for stem in sorted({typed, typed.removesuffix(".html"), typed.removesuffix("/index.html")}):
+                if table.can_hold(typed):
+                    yield f"/{stem}", f"/{self._router.page_for(encode_path(f'{self._scope.base}/{stem}'))}"
+
+    def _guarding_the_encoding(self, finding_the_page: list[str]) -> list[str]:
+        """An error page, or HTML in place of a missing file, must not be labelled as compressed."""
+        if not self._headers.variable(CONTENT_ENCODING):
+            return finding_the_page
+        return [
+            'set $rr_plain $rr_path; set $rr_ask "";',
+            'if ($rr_file) { set $rr_plain ""; }',
+            *finding_the_page,
+            on_match("$rr_ask", r"(?s)^200!? /.*(?<!\.html)\z", 'set $rr_plain "";'),
+            f"if ($rr_plain) {{ {self._headers.taking_back(CONTENT_ENCODING)} }}",
+        ]
+
     def _finding_the_page(self) -> Iterator[str]:
         """As `Router.page_for`. A group could hold `..`, which must not lead out of the site."""
         base = re.escape(self._scope.base)
@@ -145,6 +172,11 @@ class Pages:
         yield on_match("$rr_to", rf"(?s)^(?:200|404|410)!? {target}")
         for name in ("$rr_bare.html", "$rr_bare/index.html", "$rr_bare"):
             yield self._if_disk("-f", name, f"set $rr_page {name};")
+        if rows := list(self._typed_pages()):
+            bucket = table.bucket_of("$rr_key", rows, self._scope)
+            yield 'set $rr_ask "";'
+            yield on_match("$rr_bare", r"^(?<rr_key>[^\t\n]+)\z", f"set $rr_ask {bucket};")
+            yield on_match("$rr_ask", table.ROW + r"(?<rr_page>[^\n]*)")
         yield 'set $rr_ask "$rr_kind $rr_page";'
         missing = f"set $rr_to 404; set $rr_page {self._name(self._serving.not_found)};"
         yield on_match("$rr_ask", r"^200(?<rr_part>!?) -\z", f"set $rr_kind 404$rr_part; {missing}")
