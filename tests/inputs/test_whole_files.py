@@ -9,6 +9,7 @@ from runner.guard.guard import Guard
 from runner.inputs.release import read_release
 from runner.model.difference import changed_paths
 from runner.model.routing import Router
+from runner.targets.nginx import limits
 from tests.inputs.projects import MEDIA, assert_refusals, inputs_of, project, refusals
 
 SITE = {
@@ -238,3 +239,35 @@ def test_a_site_under_a_path_keeps_to_it(tmp_path):
 def test_a_title_above_a_map_does_not_turn_it_into_csv(tmp_path):
     found = refusals(tmp_path, read, tmp_path, {"old.txt": "Old pages\n/a\t/b;\n"})
     assert_refusals(found, ("old.txt:1", "not a row of an nginx map"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("r.csv", "/a,/notes.txt\n/b,../notes.txt\n"),
+        ("r.map", "/a /notes.txt;\n/b?x=1 mailto:jo@example.org;\n"),
+        (
+            "vercel.json",
+            '{"redirects": [{"source": "/a", "destination": "/notes.txt"},\n'
+            '{"source": "/b", "destination": "mailto:jo@example.org"}]}',
+        ),
+    ],
+)
+def test_only_netlifys_files_have_their_unreadable_lines_set_aside(tmp_path, name, text):
+    found = refusals(tmp_path, read, tmp_path, {"_redirects": "/c /notes.txt\n", name: text})
+    assert_refusals(found, (f"{name}:2", "neither a path"))
+
+
+def test_header_lines_that_netlify_passed_over_do_not_refuse_the_file(tmp_path):
+    inputs = read(tmp_path, {"_headers": "X-Early: 1\n/*\n  X-Empty:\n  X-A: a\tb\xa0c\n"})
+    assert Router(inputs.release).answer("/").headers == (("X-A", "a\tb\xa0c"),)
+    assert "X-Early (_headers:1), X-Empty (_headers:3)" in "".join(inputs.notes)
+
+
+def test_one_header_is_set_aside_as_the_remedy_says(tmp_path):
+    files = {"_headers": "/*\n  ETag: x\n  X-A: 1\n"}
+    [refusal] = limits.check(read(tmp_path, files).release)
+    inputs = read(tmp_path, files, f"{LIKE}set_aside = [{re.search('{.*}', refusal.remedy)[0]}]\n")
+    assert limits.check(inputs.release) == []
+    assert Router(inputs.release).answer("/").headers == (("X-A", "1"),)
+    assert "name no rule" not in "".join(inputs.notes)

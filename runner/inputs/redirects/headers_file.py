@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 
 from runner.inputs.notes import brief
-from runner.inputs.redirects.addresses import BadRule, CannotHonour, Unused, trimmed
+from runner.inputs.redirects.addresses import BadRule, CannotHonour, Unreadable, Unused, trimmed
 from runner.inputs.redirects.netlify import NEVER_MATCHED, wildcard_pattern
-from runner.inputs.redirects.rules import UNREADABLE, Rules
+from runner.inputs.redirects.rules import Rules
 from runner.model.rules import OPTIONAL_REST, OPTIONAL_SLASH, HeaderRule
 
 MAX_VALUE_BYTES = 16_000
@@ -22,22 +22,20 @@ _SERVERS_OWN = {
 
 
 def parse(lines: list[str], rules: Rules) -> None:
+    rules.pass_over_unreadable_lines()
     blocks: list[tuple[int, str, list[Header]]] = []
     for number, line in enumerate(map(trimmed, lines), 1):
-        name, colon, value = map(str.strip, line.partition(":"))
+        name, _, value = map(str.strip, line.partition(":"))
         if not line or line.startswith("#"):
             continue
         if _PATH.match(line):
             blocks.append((number, line, []))
         elif blocks and (value or line.startswith("! ")):
             blocks[-1][2].append((number, name, value) if value else (number, name[1:].strip(), ""))
-        elif not colon and rules.settings.like_old_host:
-            # Netlify gives the headers below such a line to the path above it, and so do we.
-            with rules.reading(number, line):
-                raise Unused(UNREADABLE)
         else:
+            # Netlify gives the headers below such a line to the path above it, and so do we.
             with rules.reading(number, name):
-                raise BadRule(
+                raise Unreadable(
                     "this line is not a path, nor a header with a value below a path",
                     "write a path that starts with /, and below it each header as Name: value",
                 )
@@ -72,8 +70,9 @@ def usable_headers(
     usable = []
     for line, name, value in headers:
         with rules.reading(line, source, name):
-            _check(name, value, placeholders)
-            usable.append((name, value))
+            if not rules.sets_aside_header():
+                _check(name, value, placeholders)
+                usable.append((name, value))
     return usable
 
 
@@ -88,7 +87,7 @@ def _check(name: str, value: str, placeholders: Iterable[str]) -> None:
         )
     if name.lower() in _SERVERS_OWN:
         raise Unused(f"only the server may set {name.title()}")
-    if not value.isprintable():
+    if not re.sub("[\t\N{NO-BREAK SPACE}]", " ", value).isprintable():
         raise BadRule(f"the value of {name} holds a line break or another control character", "remove it")
     if len(value.encode()) > MAX_VALUE_BYTES:
         raise BadRule(f"the value of {name} is over the limit of {MAX_VALUE_BYTES:,} bytes", "shorten it")

@@ -18,6 +18,7 @@ _FOR_PROXIES = ("signed", "sign", "signing", "rate_limit")
 
 
 def parse(file: Path, rules: Rules) -> None:
+    rules.pass_over_unreadable_lines()
     document, lines = parse_rows(rules.shown, read_lines(file, rules.shown, LIMITS))
     for index, rule in _tables(document, "redirects", lines, rules):
         source, target = _first(rule, _SOURCE, ""), _first(rule, _TARGET, "")

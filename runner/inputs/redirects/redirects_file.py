@@ -14,6 +14,7 @@ _PAIR = re.compile(r"[^/?=]+=")
 
 
 def parse(lines: list[str], rules: Rules) -> None:
+    rules.pass_over_unreadable_lines()
     first = len(rules.entries)
     for number, line in enumerate(lines, 1):
         words = list(takewhile(lambda word: not word.startswith("#"), trimmed(line).split()))

@@ -81,6 +81,7 @@ class Rules:
         self._errors: list[tuple[Place, BadInput]] = []
         self._rules_read = 0  # in this file
         self._unreadable: list[tuple[Place, str, str]] = []
+        self._passes_over = False
         self._set_aside: dict[str, list[SetAside]] = {}
         for one in self.settings.set_aside:
             self._set_aside.setdefault(one.source, []).append(one)
@@ -89,6 +90,11 @@ class Rules:
     def open(self, file: Path) -> None:
         self.shown, self._rules_read, self._unreadable = self.config.shown(file), 0, []
         self._files.append(self.shown)
+        self._passes_over = False
+
+    def pass_over_unreadable_lines(self) -> None:
+        """For the open file, if its host did so. In any other format such a line is somebody's mistake."""
+        self._passes_over = self.settings.like_old_host
 
     def close(self) -> None:
         if self._unreadable and len(self._unreadable) == self._rules_read:
@@ -108,7 +114,7 @@ class Rules:
         except Unused as unused:
             self.put_aside(place, unused.cause)
         except BadRule as error:
-            if isinstance(error, Unreadable) and self.settings.like_old_host:
+            if isinstance(error, Unreadable) and self._passes_over:
                 self.put_aside(place, UNREADABLE)
                 self._unreadable.append((place, error.cause, error.remedy))
             elif setting := self._setting_for(place):
@@ -166,6 +172,17 @@ class Rules:
         for setting in set(self.settings.set_aside) - used:
             self.notes.add("Entries of mappings.set_aside that name no rule", setting.source)
         return entries, headers
+
+    def sets_aside_header(self) -> bool:
+        """Whether `set_aside` names the very header that is being read. It then leaves the others alone."""
+        setting = next(
+            (one for one in self._set_aside.get(self.place.source, ()) if one.target == self.place.target),
+            None,
+        )
+        if setting:
+            self._excusing.add(setting)
+            self._put_aside_by(setting, self.place)
+        return setting is not None
 
     def put_aside(self, place: Place, why: str) -> None:
         self.notes.add(f"{SET_ASIDE}, since {why}", str(place))

@@ -1,5 +1,6 @@
 """What nginx cannot express."""
 
+import json
 import re
 from collections.abc import Iterator
 
@@ -46,7 +47,11 @@ def _faults(rule: Rule | HeaderRule) -> Iterator[tuple[str, str]]:
         yield "it is too long for an nginx pattern", "shorten its source"
     for name, value in rule.headers if isinstance(rule, HeaderRule) else ():
         if _OWN_HEADERS.fullmatch(name):
-            yield f"nginx writes the header {name} itself", "remove that header from the rule"
+            yield (
+                f"nginx writes the header {name} itself",
+                "remove that header from the rule; or add this to mappings.set_aside in release.toml:"
+                f' {{ source = {json.dumps(rule.source)}, target = "{name}", reason = "..." }}',
+            )
         elif not _SENDABLE.fullmatch(value):
             yield f"the value of {one_line(name)} holds a control character", "remove it"
         elif name.lower() == CONTENT_TYPE and len(value) > _LONGEST_TYPE:
