@@ -1,4 +1,4 @@
-"""One class an exit code. Every error says what happened, and what to do next."""
+"""One class for each exit code. Every error says what happened, and what to do next."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -57,7 +57,7 @@ class RolledBack(RunnerError):
 
 
 class Transient(RunnerError):
-    """An understood, passing fault: the only kind that is retried."""
+    """A temporary fault of a known kind. No other error is retried."""
 
     exit_code = 75
 

@@ -1,8 +1,8 @@
 """The one loop: observe, decide, perform. model/machine.py makes every decision, and says why they are safe.
 
-This file keeps three promises to the machine: the ledger, live, the rules and STOP are read afresh for each
-decision; `has_lock` is true only if the lock was held before they were read; and a result is kept under its
-action for as long as `learn` allows.
+The machine relies on this file for three things: the ledger, live, the rules and STOP are read afresh for
+each decision; `has_lock` is true only if the lock was held before they were read; and a result is kept under
+its action for as long as `learn` allows.
 """
 
 import secrets
@@ -108,7 +108,7 @@ class Executor:
             with stopping.finishing_first(0 if isinstance(action, actions.Hold) else _GRACE_SECONDS):
                 yield
         else:
-            # Any grace at all keeps a closed terminal from ending the watch.
+            # With any grace period at all, closing the terminal does not end the watch.
             grace = stopping.POLL_SECONDS if facts.ledger.watch_ends else 0
             with (
                 stopping.finishing_first(grace),
@@ -164,7 +164,11 @@ class Executor:
 
     def _perform_for_the_seal(self, action: actions.Action[Any], facts: Facts) -> object:
         """The machine asks for these only after `Check`."""
-        from runner.phases import candidate, way_back, writes  # not what a rollback has to load first
+        from runner.phases import (
+            candidate,
+            way_back,
+            writes,
+        )  # imported late, so that a rollback starts sooner
 
         workspace, reporter, progress, prepared = (
             self._workspace,
@@ -231,7 +235,10 @@ class Executor:
         return checks.summarise(prepared, workspace.config.site.url, workspace.destinations)
 
     def _mend_if_free(self) -> None:
-        """Let the target write again what a power cut has emptied. Whoever holds the lock has done so."""
+        """Let the target rewrite files that a power cut has emptied.
+
+        If another runner holds the lock, it has done that.
+        """
         with suppress(RunnerError):
             self._workspace.ledger.store.lock()
             self._workspace.target.mend(self._workspace.ledger.manifest)

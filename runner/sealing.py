@@ -1,4 +1,4 @@
-"""From inputs and observations to a plan."""
+"""Makes a seal from the inputs and from what is observed."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -27,7 +27,7 @@ _UNFINISHED_BUILD = "build-unfinished"
 
 
 def needs_first_build(config: Config, paths: Locations) -> bool:
-    """A site folder that a failed or killed build left behind is no site folder."""
+    """True if the site folder is missing, or was left behind by a build that failed or was killed."""
     return not config.site.dir.is_dir() or (paths.state / _UNFINISHED_BUILD).exists()
 
 
@@ -55,7 +55,7 @@ def _checkout(config: Config, paths: Locations) -> Receipt:
 
 
 def readable_seal(paths: Locations) -> Plan | None:
-    """For those who are about to replace it, or must go on without it."""
+    """The seal, or None if it is missing or damaged. For callers that replace it or can do without it."""
     with suppress(RunnerError, OSError):
         return read_seal(paths.seal_file, paths.command("seal"))
     return None
@@ -72,11 +72,12 @@ def make_plan(
 ) -> Plan:
     """Observe the remotes. Writes nothing, and runs the steps' commands only if `steps`.
 
-    If it adds to `errors`, the plan is good for finding more of them, and must not be sealed.
+    If it adds to `errors`, the result is only good for finding more of them, and must not be written.
     """
     config, ledger, live = workspace.config, workspace.ledger.read(), workspace.target.current()
     is_live = live is not None and live.release == release.id
-    # What this release's own writes have hidden since, the earlier seal remembers: so approvals stand.
+    # This release's own writes may have changed what was observed. The earlier seal has the old values, and
+    # reusing them keeps the approvals valid.
     same = previous if previous and previous.release.id == release.id else None
     if same and is_live:
         return same

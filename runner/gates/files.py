@@ -66,7 +66,7 @@ class GateFiles:
             go = self.read_go()
             counts = go and not go.is_early and sha256 in go.text and not go.text.startswith("auto ")
             kept = go.content.rstrip() + b"\n" if go and counts else b""
-            # Filler must not push a real approval past what is read.
+            # Only the start of a GO file is read, so junk in it must not push a real approval out of reach.
             content = (kept + lines.encode())[-_LARGEST_GO:]
             write_atomic(self.go, content, mode=0o644)
 
@@ -111,7 +111,7 @@ def stop_request(stop_file: Path) -> Stopped | None:
 def archive_other_releases(folder: Path, release_id: str) -> None:
     first = _read(folder / "HOLD-1.txt", -1)
     if folder.is_dir() and not (first and f"\nRelease: {release_id}\n".encode() in first[0]):
-        # HOLD-1 goes last: while it is there, a crash leaves the work to be done again.
+        # HOLD-1 is moved last, so that after a crash the next start finds it and finishes the archiving.
         for path in sorted(folder.iterdir(), key=lambda path: path.name == "HOLD-1.txt"):
             if _GATE_FILE.fullmatch(path.name):
                 _archive(path)

@@ -10,7 +10,7 @@ from runner.system.accounts import starting_accounts
 def rules_for(config: Config | None, policy: Policy | None) -> Rules:
     rules = _wishes(config) if config else Rules()
     if policy:
-        # Another API could report any tap, so taps count only from the one that the policy names.
+        # Another Bot API server could invent button presses, so only the one that the policy names counts.
         is_trusted = config and config.telegram and config.telegram.api == policy.telegram.api
         tappers = {user: name for name, user in policy.telegram.users.items()} if is_trusted else {}
         host = Rules(policy.signers or {}, tappers, dict(policy.quorum.items()), frozenset(policy.auto))
@@ -35,6 +35,7 @@ def _require_reachable(rules: Rules) -> None:
     available = 1 if rules.signers is None else len(rules.people())
     if needed > available:
         raise Refused(
-            f"a gate needs {needed} approvals, but only {available} can be told apart and may approve",
-            "name more signers, or lower the quorum; the starter counts only under starter_may_approve",
+            f"a gate needs {needed} approvals, but only {available} different people may approve",
+            "name more signers, or lower the quorum; whoever starts a release counts only if "
+            "starter_may_approve is set",
         )

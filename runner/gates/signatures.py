@@ -65,7 +65,7 @@ def check_recorded_approval(event: dict[str, Any], go: bytes) -> str | None:
     subject = Subject(event["name"], event["gate"], event["sha256"])
     signers = event.get("signers") or {}
     if event["method"] == "signature" and set(event["by"]) != set(signers):
-        return "it names approvers whose keys it does not record"
+        return "the event names approvers, but not their public keys"
     signed = {signer_of(block, subject, signers) for block in signatures_in(go.decode(errors="replace"))}
     missing = sorted(set(signers) - signed)
     return f"the GO holds no good signature by {', '.join(missing)}" if missing else None

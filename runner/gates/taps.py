@@ -12,7 +12,7 @@ def answer_tap(tap: Tap, state: Path, name: str, bot_token: str | None, listed: 
     """What to tell the one who pressed. `listed` are the users whom release.toml names at this moment."""
     files = GateFiles(state, tap.gate)
     if files.sha256() != tap.sha256 or bot_token is None:
-        return "This button belongs to older evidence."
+        return "This button is for an earlier version of the HOLD."
     if tap.user_id not in listed:
         return "You are no longer listed under [telegram] users."
     if tap.action == "approve":

@@ -40,6 +40,6 @@ def _require_out_of_reach(path: Path) -> None:
         info = part.stat()
         if info.st_uid != 0 or info.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
             raise Refused(
-                f"{part}: others than root can change it, so the policy proves nothing",
+                f"{part}: accounts other than root can change it, so the policy cannot be trusted",
                 f"run `chown root {part} && chmod go-w {part}`",
             )

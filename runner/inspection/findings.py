@@ -50,7 +50,9 @@ WORDING: dict[Kind, Wording] = {
     "empty_page": Wording(
         "empty page", "empty pages", "check the page's source and template, and build again"
     ),
-    "most_dropped": Wording("site mostly dropped", "", "check that the build is whole, and of this site"),
+    "most_dropped": Wording(
+        "site mostly dropped", "", "check that the build finished, and that it is a build of this site"
+    ),
     "other_host": Wording("move to another host", "moves to other hosts", "build with the site's public URL"),
     "insecure_asset": Wording("http: asset", "http: assets", "load it over https:"),
     "noindex_page": Wording("page with a new noindex", "pages with a new noindex", "take the noindex out"),

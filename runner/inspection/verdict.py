@@ -170,18 +170,25 @@ class Verdict:
 
     def _counts(self) -> Iterator[str]:
         inspection = self._inspection
-        against = "against the base" if inspection.has_base else "with no base, so a finding only warns"
+        against = (
+            "against the base"
+            if inspection.has_base
+            else "with no base to compare with, so findings are only warnings"
+        )
         pages, findings = count(inspection.pages, "page"), count(len(self.judged), "finding")
         yield f"Site checks: {pages}, {findings}, {against}"
         if inspection.unread_in_base:
             unread = count(inspection.unread_in_base, "file")
-            yield f"  {unread} of the base could not be read, so a fault that may be old only warns"
+            yield (
+                f"  {unread} of the base could not be read, so faults that the base may have had too are "
+                "only warnings"
+            )
         if old := [
             count(inspection.inherited[kind], *WORDING[kind][:2])
             for kind in _KINDS
             if inspection.inherited[kind]
         ]:
-            yield f"  as in the base, and so no finding: {', '.join(old)}"
+            yield f"  not counted, since the base has them too: {', '.join(old)}"
         for excuse in self._settings.allow:
             if self._excused[excuse]:
                 yield one_line(
@@ -197,6 +204,8 @@ class Verdict:
 def _remedy(finding: Finding, *, is_alone: bool) -> str:
     excuse = f'kind = "{finding.kind}", path = {json.dumps(finding.subject, ensure_ascii=False)} and a reason'
     which = (
-        "it is meant, add to release.toml" if is_alone else "they are meant, add for each, as for the first"
+        "it is intended, add to release.toml"
+        if is_alone
+        else "they are intended, add an entry like this one for each"
     )
     return one_line(f"{WORDING[finding.kind].remedy}. If {which}: [[inspect.allow]] with {excuse}")

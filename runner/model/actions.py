@@ -295,7 +295,7 @@ class SweepLive(Action[Verdict]):
 
 @dataclass(frozen=True)
 class SweepBroken(Action[Verdict]):
-    """Sweep a live site that is on record as broken, to see whether it has been put right."""
+    """Sweep a live site that the ledger calls broken, to see whether it has been put right."""
 
     needs_lock = True
     live: Deployment

@@ -19,7 +19,7 @@ CRITICAL = (
 )
 WITHHELD = "[withheld by the content guard]"
 UNREADABLE = "could not be read"
-MAY_BE_OLD = "(new, or in the unread base too) "
+MAY_BE_OLD = "(possibly new: the base could not be read) "
 
 
 class Edit(NamedTuple):

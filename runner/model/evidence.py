@@ -50,7 +50,8 @@ def hold_text(
         *(f"WARNING: {warning}" for warning in warnings(seal, ledger, concerns)),
         f"Release: {seal.release}",
         f"Base: {seal.base or 'none'}",
-        # This keeps the approvals of its earlier stay from counting. After a setback, HOLD-4 sees to that.
+        # This line changes the hash, so approvals from an earlier time live do not count. After a setback,
+        # HOLD-4 differs anyway.
         *(
             [f"It has been live {count(stays, 'time')} before."]
             if stays and not ledger.setbacks(seal.release)
@@ -147,7 +148,7 @@ def what_ships(plan: Plan, to: Destinations, notes: Sequence[str]) -> list[str]:
             for line in (
                 show_plan(sealed)
                 if sealed
-                else ["no sealed plan: it is done already, or gets a gate of its own"]
+                else ["the seal has no plan for this step: it is done already, or gets a gate of its own"]
             )
         ]
     return [*lines, *(f"Note: {note}" for note in notes)]
@@ -228,7 +229,7 @@ def unrecorded_rollback(
 ) -> bytes:
     return _text(
         f"HOLD-{gate} of {name}: a rollback",
-        "WARNING: nothing on record says that this deployment has ever been live. It may be a draft.",
+        "WARNING: the ledger does not say that this deployment has ever been live. It may be a draft.",
         "",
         f"Switch from {live or 'what is live'}",
         f"  to {to}",

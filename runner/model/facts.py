@@ -54,7 +54,7 @@ class Terms:
 
 
 class Settings(NamedTuple):
-    """The settings that count as they stood at the start."""
+    """The settings that are read once, at the start."""
 
     name: str = ""
     countdown: int = 0
@@ -126,7 +126,7 @@ def learn(results: Results, action: Action[R], result: R) -> Results:
 
     match action:
         case actions.Lock() | actions.Note():
-            return results  # what these did is observed afresh each time
+            return results  # the effects of these actions are observed again for each decision
         case actions.Deploy():
             return {**without(actions.CheckFootprint), actions.Find(): result}
         case actions.SweepCandidate():  # it may have taken long
@@ -143,7 +143,10 @@ def learn(results: Results, action: Action[R], result: R) -> Results:
 
 
 def _after_a_wait(results: Results) -> Results:
-    """Hours may have passed. GO-4 is read again too, last of all, in case it was withdrawn."""
+    """Hours may have passed, so earlier results are dropped.
+
+    GO-4 is read again last, in case it was withdrawn.
+    """
 
     def is_go_4(action: Action[Any], found: object) -> bool:
         is_approval = isinstance(found, Answer) and isinstance(found.given, Approval)

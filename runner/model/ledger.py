@@ -69,7 +69,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Witness:
-    """What one host last wrote to the ledger. It shows up a ledger that was lost or restored since."""
+    """What one host last wrote to the ledger.
+
+    Comparing the two reveals a ledger that was lost or restored since.
+    """
 
     identity: str
     serial: int
@@ -118,7 +121,7 @@ class Ledger:
         return (entry := self.entry(deployment)) is not None and entry.arrival > 0
 
     def is_sound(self, live: Deployment) -> bool:
-        """Whether that deployment is on record as live, and passed its last sweep there."""
+        """Whether the ledger says that this deployment is live, and passed its last sweep there."""
         entry = self.entry(live)
         return live == self.live and not (self.pending or self.broken) and entry is not None and entry.stands
 
@@ -198,7 +201,8 @@ class Ledger:
 
     def moved_by_hand(self, live: Deployment | None, now: float) -> Self:
         ledger = self.at_rest()
-        # A ledger that is behind has missed the runner's own moves, and blames nobody for them.
+        # A ledger that is behind has missed the runner's own moves, so they must not count as changes by
+        # hand.
         was_missed = live and self.endings(live)[-1:] == ("unknown",) and not self.has_been_live(live)
         if self.live and self.live != live and not was_missed:
             is_revert = live is not None and self.has_been_live(live)

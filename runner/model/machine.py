@@ -2,17 +2,17 @@
 
  1. Live moves forward only to a deployment whose sweep an approved HOLD-3 names, under an approved HOLD-4
     that names that HOLD-3. Approvals are judged by the rules as they stand at that moment.
- 2. Live moves back with no gate only to a deployment that is recorded as having been live. Unknown means no,
-    though a person can still approve it.
+ 2. Live moves back with no gate only to a deployment that the ledger lists as having been live. Any other
+    needs a person's approval.
  3. Nothing else changes what visitors get. Only `_switch` asks for a Switch, and only for a pending move or
     for a server that missed one.
  4. An approval moves live once. A ledger, state or evidence that was lost or restored may cost approvals,
     and never revives one.
- 5. Each intent is noted in the ledger before its act, and a failure before its remedy.
+ 5. The runner writes to the ledger what it is about to do, and writes a failure there before it rolls back.
  6. Once live has moved, no local trouble keeps the runner from checking it and going back.
  7. What a person has reverted stays reverted.
  8. A rollback waits for no gate, no idle runner and no setting that it does not need.
- 9. A site that failed its sweep is on record as broken until a sweep passes.
+ 9. A site that failed its sweep is marked as broken in the ledger until a sweep passes.
 10. From every state, the remedies that the runner prints lead to a sound site.
 
 How to read it: the functions run from the top for every decision. `_need(facts, action)` gives that action's
@@ -298,7 +298,7 @@ def _stay_live(facts: Facts, checked: Checked, live: Deployment) -> Done:
     if not ledger.is_sound(live) and facts.has_done(Hold):
         raise Mismatch(
             f"release {checked.seal.release} went live before its cutover",
-            f"start again to sweep it as it stands, or go back: {facts.command('rollback')}",
+            f"start again to check the live site, or roll back: {facts.command('rollback')}",
         )
     if not ledger.is_sound(live):
         source = last.source if last and last.to == live else checked.seal.base
@@ -410,7 +410,8 @@ def _carry_out(facts: Facts, move: Move) -> NoReturn:
             _fail(facts, move, f"server {name} was lost: {error.cause}")
         if not ledger.arrived:
             _require_still_allowed(facts, move)
-        goes_first = bool(others and move.source)  # with no base, no visitor is spared by that
+        # With no base, checking one server first protects no visitor.
+        goes_first = bool(others and move.source)
         if goes_first and not ledger.first_server_passed:
             _switch(facts, move, (first,))
             _judge(facts, move, _need(facts, actions.SweepLive(move, first)))
@@ -428,7 +429,7 @@ def _carry_out(facts: Facts, move: Move) -> NoReturn:
 
 
 def _require_still_allowed(facts: Facts, move: Move) -> None:
-    """No server has been seen to move, so all that forbids a switch still does (invariants 1, 4 and 7)."""
+    """Invariants 1, 4 and 7: no server has switched yet, so whatever forbids a switch still applies."""
     ledger, terms = facts.ledger, facts.terms
     if any(isinstance(at, SplitLive) for at in facts.servers.values()):
         return  # some domains have moved
@@ -448,7 +449,7 @@ def _require_still_allowed(facts: Facts, move: Move) -> None:
 
 
 def _switch(facts: Facts, move: Move, servers: tuple[str, ...]) -> None:
-    """Returns once each of those servers has arrived, or, in a rollback, is on record as astray."""
+    """Returns once each of those servers has arrived. In a rollback, one that fails is marked as astray."""
     ledger = facts.ledger
     errors = dict(_need(facts, actions.Switch(move, servers)))
     if arrived := set(servers) - set(errors) - set(ledger.arrived):
@@ -457,7 +458,7 @@ def _switch(facts: Facts, move: Move, servers: tuple[str, ...]) -> None:
         return
     error = next(iter(errors.values()))
     if not ledger.arrived and all(isinstance(one, Refused) for one in errors.values()):
-        # Live did not move and will not. Left pending, this would bar the release that repairs it.
+        # Live did not move and will not. If the move stayed pending, it would block the release of a fix.
         refusal = rollback.failed(move, ledger, error, facts.command) if move.kind == "rollback" else error
         _note(facts, ledger.at_rest(), keeps_approvals=move.kind == "switch", then=refusal)
     if move.kind == "switch" and facts.is_fleet and move.source:
@@ -490,7 +491,7 @@ def _roll_back_if_failed(facts: Facts, move: Move, verdict: Verdict) -> None:
 
 
 def _fail(facts: Facts, move: Move, cause: str, remedy: str = "") -> NoReturn:
-    """Invariants 5 and 9: the failure is on record before the rollback begins, and until a sweep passes."""
+    """Invariants 5 and 9: the ledger has the failure from before the rollback until a sweep passes."""
     ledger, outcome = facts.ledger.failed(move.to, cause, facts.now), _outcome(move.to, "failed", cause)
     if move.source:
         back = Move("rollback", move.to, move.source, cause, facts.random)
@@ -562,7 +563,7 @@ def _give_way_to_a_move_by_hand(facts: Facts, move: Move) -> None:
 
 
 def _notice_move_by_hand(facts: Facts) -> None:
-    """Invariant 7, at rest: the release that a person took away does not come back unattended."""
+    """Invariant 7, with no move pending: a release that a person took away does not come back unattended."""
     ledger, live = facts.ledger, facts.live()
     if ledger.live and live != ledger.live:
         moved = ledger.moved_by_hand(live, facts.now)

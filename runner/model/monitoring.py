@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 Health = Literal["sound", "drifted", "unknown"]
-# One sweep without an answer is more often the network than the site.
+# One sweep without an answer is more often a fault of the network than of the site.
 _UNKNOWN_SWEEPS_BEFORE_ALERT = 2
 _HEADLINES: dict[Health, str] = {
     "sound": "Recovered: live serves its release again",

@@ -18,7 +18,7 @@ from runner.model.release import Release, canonical
 FORMAT = 1
 # The other fields of a receipt are kept under "commits", where an older release-runner ignores them.
 _RECEIPT_KEYS = ("output_digest", "built", "commit", "dirty")
-# What the release ID does not hash, and reading does not already hold to a shape.
+# The types of the fields that neither the release ID nor the parsing below would check.
 _TYPES: dict[str, type | UnionType] = {
     **dict.fromkeys(("name", "title"), str),
     **dict.fromkeys(("base_pages", "earlier_endings"), int),

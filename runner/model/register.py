@@ -56,7 +56,7 @@ def permitted_changes(
         if row is None or row.promise == new:
             continue
         never_promised = row.written_for is not None and row.written_for not in standing
-        # A draft may have replaced a row that the live site still serves: that promise stands.
+        # A draft may have replaced a row that the live site still serves. Live's redirect must not change.
         keeps_promise = promised.get(mapping.source, new) == new
         is_ours = row.from_site_path or never_promised or row.promise == promised.get(mapping.source)
         if allow_changes or (is_ours and (keeps_promise or ask_about_changes)):

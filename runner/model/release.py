@@ -163,7 +163,7 @@ def marker_bytes(release_id: str) -> bytes:
 
 
 def canonical(value: object) -> bytes:
-    """Same facts, same bytes."""
+    """JSON in one fixed spelling, so that equal values give equal bytes."""
     return json.dumps(value, sort_keys=True, separators=(",", ":"), check_circular=False).encode()
 
 

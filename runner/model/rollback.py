@@ -31,7 +31,7 @@ class Situation:
         )
 
     def is_unknown(self, deployment: Deployment) -> bool:
-        """Not on record as having been live, nor as a candidate that never was."""
+        """The ledger lists it neither as having been live, nor as a candidate that never went live."""
         entry = self.ledger.entry(deployment)
         return not self.has_been_live(deployment) and (entry is None or "unknown" in entry.endings)
 
@@ -155,7 +155,7 @@ def choose(situation: Situation, wanted: str | None) -> Deployment | Done:
     else:
         to = ledger.came_from(live)
     if to is None:
-        raise situation.refusal(f"no base is on record for {live or 'this site'}")
+        raise situation.refusal(f"the ledger names no base for {live or 'this site'}")
     return situation.unchanged(" already") if to == live and not pending else to
 
 

@@ -115,7 +115,7 @@ class _Reader:
         if not self._open:
             if name not in _ENTRY_OF:
                 raise OtherDocument(
-                    f"it is no sitemap: it starts with <{name[:40]}>, not <urlset>", self._line
+                    f"it is not a sitemap: it starts with <{name[:40]}>, not <urlset>", self._line
                 )
             self._place_of_urls = [name, _ENTRY_OF[name], "loc"]
         if len(self._open) == _MAX_ELEMENT_DEPTH:

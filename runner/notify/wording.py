@@ -111,7 +111,7 @@ def headline(notice: Notice) -> str:
     minutes, seconds = divmod(notice.seconds_left, 60)
     left = f"{minutes} min" * bool(minutes) + f" {seconds} s" * bool(seconds or not minutes)
     if notice.stage == "countdown" and notice.paused:
-        return f"Countdown paused at {left.strip()}, until a cancel can be heard"
+        return f"Countdown paused at {left.strip()}, until the runner can receive the Cancel button again"
     code = f" (exit {notice.exit_code})" if notice.stage == "failed" and notice.exit_code else ""
     return _HEADLINES[notice.stage].format(gate=notice.gate, left=left.strip()) + code
 

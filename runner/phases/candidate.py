@@ -37,8 +37,8 @@ _LISTING_POLL_SECONDS = 3
 def require_footprint(target: Target, plan: Plan, command: CommandLine) -> None:
     if moved := target.moved_since(plan.footprint, plan.release.id):
         raise Mismatch(
-            f"these moved since the seal, and only a cutover may move them:{listed(moved)}",
-            f"put them back, or accept them as they are: {command('seal')}",
+            f"these have changed since the seal, although only the switch may change them:{listed(moved)}",
+            f"change them back, or seal again to accept the change: {command('seal')}",
         )
 
 

@@ -50,7 +50,7 @@ class _Observed(NamedTuple):
 
 
 class _Draft(NamedTuple):
-    """Where no seal can be made, a rougher plan still lets the other checks find what they can."""
+    """Where no seal can be made, a rough draft of one still lets the other checks find what they can."""
 
     prepared: Prepared
     knows_base: bool
@@ -138,7 +138,7 @@ def _unmended(ledger: Ledger, command: CommandLine) -> Iterator[RunnerError]:
     for name in ledger.astray:
         yield Mismatch(
             f"server {name} missed a switch or a rollback, and may serve another release",
-            f"once it is up, {command('run')} puts it right",
+            f"once it is up, {command('run')} gives it the release that is live",
         )
 
 
@@ -252,9 +252,14 @@ def _check_release(
             steps.survey(workspace.config, plan, progress, command)
     with collect(errors):
         if auto := rules_for(workspace.config, load_policy()).auto:
-            notes.append(f"gates that may pass with nobody looking: {', '.join(map(str, sorted(auto)))}")
+            notes.append(
+                f"gates that open automatically, with no review: {', '.join(map(str, sorted(auto)))}"
+            )
     if not workspace.ledger.store.excludes_other_hosts:
-        notes.append("only one host may release this site: it takes a PostgreSQL store to lock out another")
+        notes.append(
+            "release this site from one host only: without a PostgreSQL store, the lock cannot keep "
+            "out other hosts"
+        )
     return replace(draft.prepared, notes=tuple(notes), concerns=concerns, site_checks=checked)
 
 

@@ -179,7 +179,10 @@ class Holds:
     def _show_countdown(self, gate: Gate, seconds: int, paused: bool) -> None:
         line = f"countdown: {seconds} s to the switch"
         if paused:
-            line += f"; paused until the cancel button can be heard, or {gate.files.go} is replaced by hand"
+            line += (
+                "; paused until the runner can receive the cancel button from Telegram again, or "
+                f"{gate.files.go} is replaced by hand"
+            )
         console.say(f"{line}. To cancel: {self._paths.command('stop')}")
         self._reporter.running(line)
         self._reporter.notify(

@@ -37,7 +37,7 @@ def with_kept(workspace: Workspace, release: Release, previous: Plan | None) -> 
     if not (live and days):
         return release
     if same and same.base == live and same.release.kept:
-        chosen = same.release.kept  # so that sealing again costs no approval when an asset comes of age
+        chosen = same.release.kept  # so that sealing again costs no approval when an old asset expires
     else:
         entry = workspace.ledger.read().entry(live)
         chosen = kept_assets.choose(

@@ -40,7 +40,7 @@ class LiveChecks:
         return _come_what_may(move.kind == "switch", lambda: self._sweep(move, server, ledger))
 
     def sweep_at_rest(self, live: Deployment, ledger: Ledger) -> Verdict:
-        console.say(f"live is on record as broken, so it is checked again: {ledger.broken}")
+        console.say(f"the ledger says that live is broken, so it is checked again: {ledger.broken}")
         move = Move("check", None, live)
         return _come_what_may(False, lambda: self._sweep(move, None, ledger))
 
@@ -107,7 +107,9 @@ class LiveChecks:
             elif recorded := workspace.ledger.responses(move.to):
                 report = compare_responses(endpoint, recorded, config.verify)
             elif serves_marker:
-                console.warn(f"nothing is recorded of {move.to}, so only its marker was checked")
+                console.warn(
+                    f"the ledger has no list of the files of {move.to}, so only its marker was checked"
+                )
                 verdict = Verdict("passed")
                 continue
             else:

@@ -62,9 +62,9 @@ def _observe(workspace: Workspace, errors: list[RunnerError]) -> Observation | N
             facts = {"release": live.release}
         facts |= {"checked": report.checked, "failed": len(report.failures), "unknown": len(report.unknown)}
         console.say("\n".join([f"sweep of live: {sweeps.summary(report)}", *report.explain()]))
-        sweeps.require_passed(report, url, "put the server right, or release again")
+        sweeps.require_passed(report, url, "undo what was changed on the server, or release again")
     if errors and _is_a_runner_moving_live(workspace.ledger, workspace.lock):
-        console.say("a runner is moving live, so this round gives no verdict")
+        console.say("a switch or a rollback is under way, so this round of the monitor is skipped")
         errors.clear()
         return None
     health = "sound" if not errors else "drifted" if isinstance(errors[0], VerificationFailed) else "unknown"

@@ -1,4 +1,4 @@
-"""One command's hold on the site's ledger: its lock, its reads and its notes."""
+"""How one command locks, reads and writes the site's ledger."""
 
 import time
 
@@ -57,7 +57,7 @@ class LedgerSession:
         return self._unsaved or stored, self._witness
 
     def note(self, note: Note) -> None:
-        """The audit log comes first: after a crash, an outcome that is told twice beats one that is lost."""
+        """The audit log comes first: after a crash, it is better to log an outcome twice than never."""
         for outcome in note.outcomes:
             self._reporter.record_outcome(outcome)
         if not (self._write_come_what_may(note.ledger) if note.may_fail else self._write(note.ledger)):

@@ -11,7 +11,7 @@ from runner.phases.site_checks import SiteChecks
 @dataclass(frozen=True)
 class Prepared:
     plan: Plan
-    needs_seal: bool  # the plan is new, and the caller writes it
+    needs_seal: bool  # the seal is new, and the caller writes it
     is_live: bool
     notes: tuple[str, ...] = ()  # for HOLD-1
     keep: Sequence[str] = ()  # the URLs of `[verify] keep`

@@ -33,7 +33,7 @@ def rebuild_ledger(workspace: Workspace) -> Ledger:
     witness = read_witness(folders, old)
     has_gaps = old.is_behind(witness) or any("unknown" in entry.endings for entry in old.entries)
     if old.changes and not has_gaps:
-        raise Refused("the ledger is whole, so there is nothing to rebuild", paths.command("doctor"))
+        raise Refused("the ledger is intact, so there is nothing to rebuild", paths.command("doctor"))
     if old.pending and not old.is_behind(witness):
         raise rollback.unfinished(old.pending, paths.command)
     live, now = workspace.target.current(), time.time()

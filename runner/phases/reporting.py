@@ -153,7 +153,7 @@ class Reporter:
         notice, by = self._notice, {"by": outcome.by} if outcome.by else {}
         self.about_release(outcome.release)
         self.record_if_possible("outcome", outcome=outcome.ending, cause=outcome.cause, **by)
-        if outcome.cause == BY_HAND:  # it is no part of this start's story
+        if outcome.cause == BY_HAND:  # it does not belong to this start
             self._notice = notice
 
     def announce(self, outcome: Outcome) -> None:
@@ -182,7 +182,10 @@ class Reporter:
     def session(
         self, command: str, open_notifiers: Callable[[], list[Notifier]] = list, **facts: object
     ) -> Iterator[None]:
-        """Frame one start. However it ends, short of a kill, everyone is told why."""
+        """Wraps one start.
+
+        Unless the process is killed, the audit log, `status` and the notifiers learn how it ended.
+        """
         who = {"user": starting_accounts()[0], "host": socket.gethostname()}
         self.record_if_possible("start", command=command, **who, **facts)
         self.running()

@@ -58,7 +58,7 @@ def _job(workspace: Workspace, live: Deployment) -> Sweep | None:
 def _compare_with_recorded(workspace: Workspace, live: Deployment, endpoint: Endpoint) -> Report:
     if (recorded := workspace.ledger.responses(live)) is None:
         raise Refused(
-            f"nothing is recorded of the files of {live}, which is live, so there is nothing to hold it to",
+            f"{live} is live, but the ledger has no list of its files to check the site against",
             f"release the site once: {workspace.paths.command('run')}",
         )
     return compare_responses(endpoint, recorded, workspace.config.verify)

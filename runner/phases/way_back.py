@@ -1,4 +1,7 @@
-"""Whether a rollback to the base would work. A doubt is no refusal, since the release may be the repair."""
+"""Whether a rollback to the base would work.
+
+A doubt does not block the release, which may be the fix for a broken site.
+"""
 
 from runner.errors import Refused
 from runner.model.actions import WayBack
@@ -18,7 +21,7 @@ def check_base(workspace: Workspace, base: Deployment) -> WayBack:
     live, settings = workspace.live, workspace.config.verify
     answers = is_answering(live, settings)
     if not workspace.target.is_whole(base):
-        return WayBack("the target no longer holds it whole", answers)
+        return WayBack("its deployment is missing from the target, or damaged", answers)
     if not (base.release and workspace.ledger.manifest(base.release)):
         return WayBack("", answers, needs_comparing=True)
     serves_marker = await_marker(live, base.release, settings, _MARKER_SECONDS)
@@ -31,7 +34,7 @@ def compare_base(workspace: Workspace, release: Release, base: Deployment, candi
     recorded = record_responses(
         workspace.live, [workspace.live.base + "/", *paths[:: len(paths) // _RECORDED_PATHS + 1]], settings
     )
-    # An error on live promises nothing, and must not be expected of the base after a rollback.
+    # An error on live may be temporary, so the base is not expected to repeat it after a rollback.
     recorded["responses"] = {
         path: reply for path, reply in recorded["responses"].items() if reply["status"] < 500
     }
@@ -42,11 +45,11 @@ def compare_base(workspace: Workspace, release: Release, base: Deployment, candi
         report = compare_responses(endpoint, recorded, settings)
     except Refused as error:
         console.warn(str(error))
-        return "it cannot be shown away from live"
+        return "it has no preview URL at which it could be checked"
     finally:
         target.preview(candidate)
     console.say(f"way back: {sweeps.summary(report)}")
     if report.checked and not (report.failures or report.unknown):
         return ""
     console.warn("\n".join(report.explain()))
-    return f"away from live, it does not answer as live does: {report.reason()}"
+    return f"at its preview URL, it does not answer as live does: {report.reason()}"

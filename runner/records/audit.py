@@ -1,4 +1,4 @@
-"""Appends to the audit log. Every instant of an append leaves a folder that verifies.
+"""Appends to the audit log. A crash at any point of an append leaves a folder that passes `audit`.
 
 The order: files wait under a pending name; the event is written; the files move to their
 place; the head is noted. The next append finishes whatever a crash left undone.
@@ -89,7 +89,8 @@ class AuditLog:
             text = mask(torn.decode(errors="replace"))[:_TORN_TEXT_BYTES]
             found.append({"event": "torn", "size": len(torn), "text": text})
         for entry in found:
-            # Written over the torn line, so that at no instant is there neither it nor its record.
+            # Written over the incomplete line, so that the log always holds either that line or the event
+            # about it.
             head = _write(log, _following(head, {**entry, "release": "", "files": {}}))
         if found:
             self._note(head)
@@ -122,7 +123,7 @@ class AuditLog:
             pending.unlink(missing_ok=True)
 
     def _note(self, head: Head) -> None:
-        # Not synced: a note that is lost or old proves less, but nothing false.
+        # Not synced to disk: a lost or outdated note detects less tampering, but raises no false alarm.
         pending = self.folder / f"{chain.PENDING}{chain.HEAD}"
         pending.write_bytes(canonical({"format": chain.FORMAT, **head._asdict()}) + b"\n")
         pending.replace(self.folder / chain.HEAD)

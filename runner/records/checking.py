@@ -66,9 +66,9 @@ def _check_link(line: Line, before: Head) -> Iterator[str]:
 def _note(line: Line) -> str | None:
     kind = line.event and line.event["event"]
     if line.is_torn:
-        return "the last line is torn, as by a crash; the next start records that"
+        return "the last line is incomplete, as after a crash; the next start records that"
     if kind == "torn":
-        return "a torn line stood here, as after a crash"
+        return "an incomplete line was here, as after a crash"
     if kind == "lost":
         return "earlier events were deleted during a run, with the rest of the folder"
     return None
@@ -133,7 +133,7 @@ class _KeptFiles:
         try:
             return self._check_approval(event, go) if self._check_approval else None
         except (LookupError, TypeError, ValueError, AttributeError):
-            return "its event lacks the facts that a signature is checked against"
+            return "its event lacks the details that are needed to check a signature"
 
 
 def _check_file(path: Path, sha256: str) -> Iterator[str]:

@@ -42,7 +42,10 @@ def mark_unsaved(folders: Sequence[Path]) -> None:
 
 
 def _copies(folders: Sequence[Path], name: str) -> Iterator[Witness]:
-    """Others can write to the state folder. A false copy can cost an approval, and nothing more."""
+    """Others can write to the state folder.
+
+    At worst, a forged copy makes the runner ask for an approval again.
+    """
     for path in (folder / name for folder in folders):
         with suppress(OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
             if path.is_file() and not path.is_symlink() and path.stat().st_size < _LARGEST:

@@ -153,7 +153,10 @@ class DirectoryStore:
 
     @contextmanager
     def _staged(self) -> Iterator[Path]:
-        """A private name. Writers share a lock, so one who finds it free can clear what the dead left."""
+        """A private name.
+
+        Writers share a lock, so one that finds it free can delete the files of killed writers.
+        """
         disk.make_public_folder(self._root)
         self._staging.mkdir(0o770, exist_ok=True)
         partial = self._staging / f"partial-{secrets.token_hex(8)}"

@@ -118,7 +118,7 @@ class MappingTable:
         return Mismatch(
             f"{self.describe()}: somebody changed {text.count(len(overtaken), 'row')} meanwhile,"
             " so nothing was written:" + "".join(f"\n  {text.one_line(line)}" for line in lines),
-            "find out who did, correct the store or the mappings, then seal again",
+            "find out who did, correct the store or the redirect file, then seal again",
         )
 
 
@@ -143,6 +143,6 @@ def _status(value: Any) -> int:
 
 
 def _either(rivals: set[Promise]) -> Promise:
-    """Rows of one source that disagree, as one promise that reads "A (301) or B (308)" and equals none."""
+    """Rows of one source that disagree, as one value that reads "A (301) or B (308)" and equals none."""
     *others, last = sorted(rivals)
     return Promise(" or ".join([*map(str, others), last.target]), last.status)

@@ -186,7 +186,7 @@ class AdvisoryLock:
         deadline = time.monotonic() + _GRACE_SECONDS
         while connection.execute("SELECT pg_try_advisory_lock(%s, %s)", self._key).fetchone() != (True,):
             for pid, name in self._holders(connection):
-                if name == self._name:  # this holder's own lost session, which the server has yet to miss
+                if name == self._name:  # this holder's own session, whose loss the server has not noticed yet
                     connection.execute("SELECT pg_terminate_backend(%s)", [pid])
                 elif time.monotonic() > deadline:
                     holder = text.one_line(name or f"session {pid}")

@@ -150,7 +150,7 @@ def differences(before: dict[str, str], now: dict[str, str]) -> list[str]:
 
 
 def explained(method: Callable[P, T]) -> Callable[P, T]:
-    """A full disk or a denied path comes out as a RunnerError, as the protocol promises."""
+    """A full disk or a denied path comes out as a RunnerError, as the protocol requires."""
 
     @wraps(method)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:

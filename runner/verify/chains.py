@@ -1,4 +1,4 @@
-"""The part of the judge that follows a URL to its end, where the release promises no particular bytes."""
+"""The part of the judge that follows a URL to its end, where the release specifies no particular bytes."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ IMPOSSIBLE = "release-runner-self-test-no-such-page"
 LOOP = "is caught in a redirect loop"
 ELSEWHERE = "leads to a host that release.toml does not name, which was not contacted"
 ON_FALLBACK = "is answered by the fallback, which answers any path"
-INVENTED = "is a splat, tried with an invented path"
+INVENTED = "is a wildcard redirect, which was tried with a made-up path"
 
 
 class End(NamedTuple):

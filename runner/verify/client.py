@@ -187,7 +187,7 @@ class Client:
         attempts, retry_after = len(lane.setbacks), lane.transfer.retry_after
         patience, hasty = self._settings.patience, not lane.request.patient
         if not reply.unknown or reply.fault == CUT_SHORT:
-            # A passing fault seldom strikes thrice at the same byte; a broken upstream or file does.
+            # A temporary fault seldom ends three replies at the same byte; a broken upstream or file does.
             if sum(one.size == reply.size and one.status == reply.status for one in lane.setbacks) >= 3:
                 return reply._replace(unknown=False)
         elif not hasty or reply.status:

@@ -21,7 +21,7 @@ class Compared(NamedTuple):
 
 
 class ComparedUrls:
-    """Every URL when the way of serving may change. Otherwise one file tells of all the files like it."""
+    """Every URL when the way of serving may change. Otherwise one file stands for all the files like it."""
 
     def __init__(self, promises: Promises, base: Promises | None, *, base_is_foreign: bool) -> None:
         self._promises, self._base = promises, base
@@ -44,7 +44,7 @@ class ComparedUrls:
         swept, given = self.swept(), set()
         for path, file in self._all():
             target = encode_path(path)
-            # What a rule answers is the release's own wish, and the sweep has checked it.
+            # A rule's answer is intended by the release, and the sweep has checked it.
             if path not in given and self._promises.router.answer(path).why is not Why.RULE:
                 given.add(path)
                 yield Compared(target, file, target in swept)

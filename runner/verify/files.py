@@ -1,4 +1,4 @@
-"""The part of the judge that holds a reply to a sealed file: its bytes, type, headers and validators."""
+"""The part of the judge that compares a reply with a sealed file: its bytes, type, headers and validators."""
 
 import shlex
 
@@ -16,7 +16,9 @@ from runner.verify.symptoms import Symptom
 
 EXCESS_BYTES = 16_000_000
 OTHER_BYTES = "has other bytes than the sealed file"
-NOT_MODIFIED = "answers 304 to the validators of live's copy, so returning visitors would keep that copy"
+NOT_MODIFIED = (
+    "answers 304 to the ETag or Last-Modified of live's copy, so returning visitors would keep that copy"
+)
 _CONDITIONS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
 _LONGEST_VALUE = 120
 

@@ -65,7 +65,7 @@ class Finding(NamedTuple):
     url: str  # that shows it
     cause: str  # shared by a group, so it names no URL
     detail: str = ""
-    far_end: bool = False  # it lies where the URL leads, not in what the release promises of the URL itself
+    far_end: bool = False  # it lies where the URL leads, not in the URL's own answer
     absent: bool = False  # nothing is there, which is no surprise on a site that never had it
     curl: str = ""  # further options that show it
     same_on_live: bool = False

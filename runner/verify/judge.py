@@ -1,4 +1,4 @@
-"""Whether a server answers as the release promises. Nothing here does I/O.
+"""Whether a server answers as the release says that it should. Nothing here does I/O.
 
 - A reply that is unknown never passes, and one that is malformed fails its own URL alone.
 - Only origins that release.toml names are asked. The site's own URLs are asked of the server under test.
@@ -115,7 +115,7 @@ class Judge:
                 raise
             if fault.outcome is Outcome.FAILED:
                 return
-        cause = "passes a URL that cannot exist: a login page or a catch-all answers"
+        cause = "answers a made-up URL as if it existed, most likely with a login page or a catch-all page"
         raise Fault(cause, symptom=Symptom.CATCH_ALL)
 
     def _page(self, check: Check) -> Conversation[None]:
@@ -156,7 +156,7 @@ class Judge:
             yield from self.chains.far_end("", urls.resolve(url, location), invented=check.invented)
 
     def _as_routed(self, check: Check) -> Conversation[None]:
-        """Hold one request to the answer that the routing model gives it."""
+        """Check that one request gets the answer that the routing model gives it."""
         answer = self._promises.answer(check.target, check.host)
         if answer.location is not None:
             yield from self._redirect(check, answer)
@@ -201,7 +201,7 @@ class Judge:
         if reply.status in REDIRECTS and self.locations.difference(resolved(reply), expected):
             request, reply = yield from self._past_clean_urls(request, reply, unless=expected)
         if reply.status not in REDIRECTS:
-            cause = f"is not in force: the source answers {reply.status}"
+            cause = f"does not redirect: its source answers {reply.status}"
             raise Fault(cause, absent=reply.status < 500, symptom=symptom_of(reply))
         found = resolved(reply)
         cause = self.locations.difference(found, expected)

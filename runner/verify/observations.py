@@ -104,7 +104,7 @@ class Recording:
             ) from None
         except (OSError, EOFError, zlib.error, ValueError, TypeError, KeyError):
             raise BadInput(
-                f"{path}: it is no whole record of a sweep", "run `release-runner verify` again"
+                f"{path}: it is not a complete recording of a sweep", "run `release-runner verify` again"
             ) from None
 
     def run(self, conversations: Iterable[Conversation[T]], at_once: int | None = None) -> Iterator[T]:

@@ -1,4 +1,4 @@
-"""How hard one origin may be pressed. Times are monotonic seconds, given by the caller."""
+"""How many requests one origin may be sent. Times are monotonic seconds, given by the caller."""
 
 from dataclasses import dataclass, field
 

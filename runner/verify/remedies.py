@@ -22,7 +22,7 @@ _ABOUT_THE_SERVER = {
     Symptom.CHALLENGED: "make the firewall of {origin} skip its bot challenge for a secret header,"
     " and name that header under `headers` in a [[verify.access]] table",
     Symptom.OTHER_HTML: "if a CDN or proxy in front of {origin} rewrites HTML, turn that off, or set"
-    ' `rewritten = ["text/html"]` under [verify] to hold pages to their status and type alone',
+    ' `rewritten = ["text/html"]` under [verify] to check only the status and content type of pages',
     Symptom.OTHER_HEADER: "take out the setting that drops or replaces the header on {origin}. In nginx, a"
     " location with an `add_header` of its own needs `include ROOT/live/*.headers;` (in the preview server,"
     " `ROOT/preview/*.headers`), where ROOT is deploy.root. If a CDN has to replace the header,"
@@ -82,7 +82,9 @@ def for_server(symptom: Symptom, url: str, keys: Keys) -> str:
     if symptom not in (Symptom.PASSWORD, Symptom.FORBIDDEN):
         return _ABOUT_THE_SERVER[symptom].format(origin=origin)
     if names := keys.credential_names(origin):
-        return f"{origin} turns down what [[verify.access]] sends it: correct {' or '.join(names)}"
+        return (
+            f"{origin} refuses the credentials that [[verify.access]] sends it: correct {' or '.join(names)}"
+        )
     table = f'a [[verify.access]] table with origin = "{origin}"'
     if symptom is Symptom.FORBIDDEN:
         return (

@@ -86,7 +86,8 @@ class Report:
         lines += self._allowance_lines()
         for pattern in sorted(set(self.settings.rewritten)):
             lines.append(
-                f"Held to status and type alone: {pattern} ({count(self.rewritten[pattern], 'file')})"
+                f"Checked for status and content type only: {pattern} "
+                f"({count(self.rewritten[pattern], 'file')})"
             )
         if routes := self.unchecked_routes:
             lines.append(

@@ -1,4 +1,4 @@
-"""Asks a server for paths that no release promises, to learn whether anything answers them."""
+"""Asks a server for paths that are in no release, to learn whether anything answers them."""
 
 from collections.abc import Collection
 

@@ -1,4 +1,4 @@
-"""Ask a server everything that a release promises, or judge a recorded sweep again."""
+"""Ask a server for everything that a release should serve, or judge a recorded sweep again."""
 
 import random
 import secrets

@@ -110,7 +110,8 @@ class Triage:
             return finding._replace(outcome=Outcome.ALREADY_BROKEN)
         if there and there.outcome is Outcome.UNKNOWN and UNREACHABLE not in there.cause:
             return finding._replace(
-                outcome=Outcome.UNKNOWN, cause=f"{finding.cause}, and live gave no verdict"
+                outcome=Outcome.UNKNOWN,
+                cause=f"{finding.cause}, and live could not be checked for comparison",
             )
         return finding
 
@@ -125,7 +126,8 @@ class Triage:
         except Fault as fault:
             if fault.outcome is Outcome.UNKNOWN and UNREACHABLE not in fault.cause:
                 return finding._replace(
-                    outcome=Outcome.UNKNOWN, cause="gets the fallback, and live gave no verdict"
+                    outcome=Outcome.UNKNOWN,
+                    cause="gets the fallback, and live could not be checked for comparison",
                 )
             return finding
         return finding._replace(outcome=Outcome.FAILED, cause="is a page on live, but now gets the fallback")

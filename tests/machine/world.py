@@ -298,7 +298,7 @@ def _sweep_candidate(world, index, action, fault):
 
 def _check_base(world, index, action, fault):
     is_whole = action.base in world.held - world.damaged
-    return world, WayBack("" if is_whole else "the target no longer holds it whole")
+    return world, WayBack("" if is_whole else "its deployment is missing from the target, or damaged")
 
 
 def _switch(world, index, action, fault):

@@ -185,5 +185,5 @@ def test_the_gates_of_a_script_are_listed(tmp_path, capsys):
 def test_an_approval_without_its_facts_is_a_problem_and_no_crash(log):
     shown = hold(log, FIRST, 3)
     log.append("approval", FIRST, {"GO-3": shown.encode()}, gate=3, sha256=shown, signers=7)
-    with pytest.raises(Mismatch, match="lacks the facts"):
+    with pytest.raises(Mismatch, match="lacks the details"):
         audit(log.folder)

@@ -159,6 +159,6 @@ def test_the_switch_waits_for_the_window_and_reads_everything_again(blog):
     os.chmod(page, 0o644)
     page.write_text("damaged")
     blog.configure(window_starts=datetime.now(UTC) + timedelta(seconds=1))
-    assert runner.next_hold()["number"] == 4 and "no longer holds it whole" in blog.hold(4)
+    assert runner.next_hold()["number"] == 4 and "missing from the target" in blog.hold(4)
     runner.finish()
     assert json.loads(blog.live("/.well-known/release-runner.json").body)["release"] == blog.sealed_release()

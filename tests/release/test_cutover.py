@@ -165,7 +165,7 @@ def test_rollback_neither_offers_nor_publishes_a_candidate_that_was_never_approv
 def test_a_base_that_cannot_be_previewed_is_a_doubt_and_no_refusal(blog):
     blog.configure(deploy={"test": ["sh", "-c", f"! readlink {blog.served.root}/preview | grep -q adopted"]})
     blog.start().reach(4)
-    assert "NOT PROVED: it cannot be shown away from live" in blog.hold(4)
+    assert "NOT PROVED: it has no preview URL" in blog.hold(4)
 
 
 def test_a_seal_that_cannot_be_read_does_not_stop_a_rollback(blog):

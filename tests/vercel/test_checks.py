@@ -30,7 +30,7 @@ def test_all_findings_come_at_once(stage, monkeypatch):
     found = findings(stage, mappings=UNFOLDABLE)
 
     causes = [
-        "site.vercel.app can move",
+        "site.vercel.app moves to each new",
         "not an executable",
         "rolling releases",
         "VERCEL_AUTOMATION_BYPASS_SECRET is not set",

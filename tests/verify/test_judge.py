@@ -107,16 +107,17 @@ CAUGHT = {
     "lost fragment": case(
         "failed /old: changes the fragment", rows=[("/old", "/a/#top", 308)], served=redirect("/old", "/a/")
     ),
-    "dropped rule": case("failed /old: is not in force: the source answers 404", rows=OLD),
+    "dropped rule": case("failed /old: does not redirect: its source answers 404", rows=OLD),
     "file beats its redirect": case(
-        "failed /b.html: is not in force: the source answers 200", rows=[("/b.html", "/a/", 308)]
+        "failed /b.html: does not redirect: its source answers 200", rows=[("/b.html", "/a/", 308)]
     ),
     "no Location": case("failed /old: answers 308 with no Location", rows=OLD, served={"/old": moved("")}),
     "malformed Location": case(
         "failed /old: answers with a malformed Location", rows=OLD, served={"/old": moved("http://[x")}
     ),
     "catch-all": case(
-        f"failed /{IMPOSSIBLE}: passes a URL that cannot exist: a login page or a catch-all answers",
+        f"failed /{IMPOSSIBLE}: answers a made-up URL as if it existed, most likely with a login page "
+        "or a catch-all page",
         served={"/*": ok(b"anything")},
     ),
     "login page over a folder": case(
@@ -223,7 +224,9 @@ BESIDE_LIVE = {
     "keep URL broken alike": case("already broken /x: answers 404", keep=["/x"]),
     "keep URL broken otherwise": case("failed /x: answers 404", keep=["/x"], live={"/x": Reply(500)}),
     "live gives no verdict": case(
-        "unknown /x: answers 404, and live gave no verdict", keep=["/x"], live={"/x": BUSY}
+        "unknown /x: answers 404, and live could not be checked for comparison",
+        keep=["/x"],
+        live={"/x": BUSY},
     ),
     "far end broken alike": case(
         "already broken /old: leads to a URL that answers 404", live={"/old": moved("/gone", 301)}, **TO_GONE
@@ -290,7 +293,7 @@ AFTER_THE_SWITCH = {
         **SWITCHED,
     ),
     "404 that the sweep itself cached": case(
-        "failed /new: is not in force: the source answers 404",
+        "failed /new: does not redirect: its source answers 404",
         rows=[("/new", "/", 307)],
         served={"/new": [Reply(404), Reply(404, cached=True)]},
         **SWITCHED,

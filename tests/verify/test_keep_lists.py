@@ -48,7 +48,7 @@ REFUSED = {
     "hosts.txt": (f"{LIVE}/a\nhttps://cdn.test/b", 2, "is not the live site"),
     "host.txt": ("/a\nhttps://[x/b", 2, "not a valid host"),
     "cut.xml": ("<urlset>\n<url>", 2, "not well-formed"),
-    "page.xml": ("<html></html>", 1, "no sitemap"),
+    "page.xml": ("<html></html>", 1, "not a sitemap"),
     "entity.xml": ('<!DOCTYPE a [<!ENTITY b "c">]><urlset/>', 1, "declares an XML entity"),
     "cut.gz": (gzip.compress(b"/a\n" * 99)[:-9], 1, "damaged gzip"),
     "index.xml": (sitemap(f"{LIVE}/none.xml", index=True), 1, "is not beside this index"),

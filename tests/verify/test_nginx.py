@@ -113,7 +113,7 @@ def test_each_fault_of_a_real_server_is_caught(folder):
         "/to-404": ("return 308 /gone$is_args$args", "leads to a URL that answers 404"),
         "/no-query": ("return 308 /a/", "drops the query"),
         "/status": ("return 302 /a/$is_args$args", "answers 302, not 308"),
-        "/dropped": ("", "is not in force: the source answers 404"),
+        "/dropped": ("", "does not redirect: its source answers 404"),
         "/Loop": ("", LOOP),
     }
     targets = {"/to-404": "/gone", "/Loop": "/loop"}

@@ -137,7 +137,7 @@ def test_rewritten_html_names_rewritten(folder):
     with previewing(folder, preview="sub_filter page PAGE;") as swept:
         report = swept(**tomllib.loads(re.search("`(rewritten.*?)`", swept().remedy())[1]))
     assert verdicts(report) == []
-    assert "Held to status and type alone: text/html (4 files)" in report.evidence()
+    assert "Checked for status and content type only: text/html (4 files)" in report.evidence()
 
 
 def test_rewritten_is_not_advised_when_other_files_differ_too():

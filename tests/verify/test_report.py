@@ -44,7 +44,7 @@ def test_evidence_lists_every_exception_and_names_no_server():
         "Not proved to the end: 1 URL",
         "Allowed: /legacy/* (retired): 1 URL",
         "Allowance unused: /never (forgotten)",
-        "Held to status and type alone: *.html (1 file)",
+        "Checked for status and content type only: *.html (1 file)",
     ):
         assert part in text
     assert PREVIEW not in text

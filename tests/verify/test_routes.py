@@ -1,4 +1,4 @@
-"""Rules, header rules, aliases, a site under a path and the other things that the routing model promises."""
+"""Rules, header rules, aliases, a site under a path and the other things that the routing model specifies."""
 
 import gzip
 import os
@@ -80,7 +80,7 @@ CASES = {
     ),
     "which some hosts must": case(served={"/shop?id=7": moved("/a/?id=7", 301)}, behaviour=CLEAN, **BY_QUERY),
     "either slash": case(
-        "failed /old/: is not in force: the source answers 404",
+        "failed /old/: does not redirect: its source answers 404",
         rows=[("/old", "/a/", 308, False, True)],
         served=redirect("/old", "/a/"),
     ),

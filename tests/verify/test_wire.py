@@ -216,5 +216,5 @@ def test_a_replay_passes_nothing_that_it_did_not_see(release, server, tmp_path):
     with pytest.raises(BadInput, match="it records release"):
         replay(job_of(release_with()), record)
     record.write_bytes(record.read_bytes()[:-20])
-    with pytest.raises(BadInput, match="no whole record"):
+    with pytest.raises(BadInput, match="not a complete recording"):
         replay(job_of(release), record)

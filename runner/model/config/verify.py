@@ -61,7 +61,7 @@ class VerifyConfig(Section):
     streams: int = Field(1, ge=1, le=16)  # over HTTP/2, so many times `concurrency` requests are in flight
     max_rate: float | None = Field(None, ge=0)  # None: what the target tolerates
     allow: list[Allowance] = Field(default_factory=list)
-    # Held to status and type alone.
+    # Only their status and content type are checked.
     rewritten: list[Annotated[str, AfterValidator(_pattern_or_html)]] = Field(default_factory=list)
     protected: list[PathPattern] = Field(default_factory=list)  # expected to answer 401 or 403
     timeout: int = Field(30, ge=1, le=86_400)  # seconds to connect, and seconds that a reply may stall

@@ -60,7 +60,9 @@ class CommandTarget(Target):
         return one_line(f"commands: `{deploy}`, then `{switch}`")
 
     def deploy_notes(self) -> list[str]:
-        return ["`current` is all that shows whether the deploy command moved anything"]
+        return [
+            "the runner relies on the `current` command to notice if the deploy command changes what is live"
+        ]
 
     def check(self, release: Release) -> list[RunnerError]:
         errors = check_static_site(release, self._config.site.dir)
@@ -107,7 +109,7 @@ class CommandTarget(Target):
         found = self._require(deployment)
         if not found.url:
             raise Refused(
-                f"deployment {deployment} has no `url`, so it cannot be verified away from live",
+                f"deployment {deployment} has no `url`, so it cannot be verified before it goes live",
                 f"make the commands of [deploy] print {_SHAPE}",
             )
         if self._settings.preview:

@@ -241,7 +241,7 @@ class NginxServer:
         if probe.wait_out_old_workers(is_right):
             return
         if has_loaded() is False and not probe.serves(self.live, to):
-            raise self._failed_reload("its old workers still serve what was live")
+            raise self._failed_reload("its old worker processes still serve the previous release")
         self._warn_of_reload(self.live, to)
 
     def _failed_reload(self, sign: str) -> Refused:

@@ -21,7 +21,8 @@ def default_alias_faults(domains: list[str], live_url: str) -> Iterator[RunnerEr
     for name in sorted({*domains, urlsplit(live_url).hostname or ""}):
         if name.endswith(".vercel.app"):
             yield Refused(
-                f"{name} can move with any production deployment, so no gate could hold it",
+                f"{name} moves to each new production deployment by itself, so it would go live "
+                "before any approval",
                 "add a domain of your own to the project, and use that in `domains` and `live_url`",
             )
 

@@ -54,7 +54,7 @@ def fit(mappings: Iterable[Mapping], room: int) -> Redirects:
     if len(splats) > room:
         raise Refused(
             f"{count(len(splats), 'splat')} need a Vercel route each, and the site leaves room for {room:,}",
-            "replace some splats with exact mappings, or with one shorter splat",
+            "replace some splats with exact redirects, or with one shorter splat",
         )
     room -= len(splats)
     folds = list(_folded(exact) if len(exact) > room else map(_alone, exact))
@@ -173,6 +173,6 @@ def _is_short(fold: _Fold) -> bool:
 def _refuse_long(rows: Sequence[Mapping]) -> None:
     if rows:
         raise Refused(
-            f"too long for Vercel: the mapping of {some([row.source[:100] for row in rows])}",
+            f"too long for Vercel: the redirect from {some([row.source[:100] for row in rows])}",
             f"keep source and target within {LONGEST_BULK_FIELD:,} characters each, percent-encoded",
         )

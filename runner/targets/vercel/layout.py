@@ -65,7 +65,7 @@ def _refuse_too_many(needed: int) -> None:
     if needed >= MOST_ROUTES:
         raise Refused(
             f"the site needs {needed:,} routes and its marker one; Vercel allows {MOST_ROUTES:,}",
-            "move the site's own redirects to the mappings file as plain ones, which can be folded",
+            "move the site's own redirects to the redirect file as plain ones, which can be folded",
         )
 
 

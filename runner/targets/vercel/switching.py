@@ -51,7 +51,7 @@ class Switch:
         if not self._arrived:
             raise Transient(
                 f"Vercel has not moved every domain to {self._to.id}, and still may: {self._news}",
-                "start again, which settles the switch first",
+                "start again: the runner first finds out whether the switch happened, and finishes it",
             )
 
     def _step(self) -> bool:
