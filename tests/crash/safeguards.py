@@ -53,7 +53,7 @@ SAFEGUARDS = {
             "{ledger.rollbacks}": "0",
             "{ledger.switches}": "0",
             "{ledger.approval_code}": "",
-            "ledger.setbacks(checked.seal.release)": "[]",
+            "ledger.setbacks(release)": "[]",
         },
         "with no GO-4",
     ),
