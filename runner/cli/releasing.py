@@ -118,7 +118,7 @@ def rollback(
     with_approval: Annotated[
         bool,
         typer.Option(
-            "--with-approval", help="Ask at a gate, if nothing records that ID as having been live."
+            "--with-approval", help="Ask at a gate, if the ledger does not say that ID has been live."
         ),
     ] = False,
 ) -> None:
@@ -151,7 +151,9 @@ def purge(file: ReleaseFile) -> None:
     with opened(file) as workspace, stopping.stop_on_signals():
         ledger = workspace.ledger.read()
         if (move := ledger.pending or ledger.last) is None:
-            raise Refused("no switch is on record, so nothing needs a purge", workspace.paths.command("run"))
+            raise Refused(
+                "the ledger lists no switch, so nothing needs a purge", workspace.paths.command("run")
+            )
         workspace.audit.append(
             "write", move.to.release or "", what="purge", summary=purger.purge(workspace, move)
         )

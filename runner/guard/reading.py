@@ -20,7 +20,7 @@ class Unreadable(Exception):
 
 
 def is_large_recording(name: str, size: int) -> bool:
-    """A picture, a sound or a film. It goes by name and size alone, which the seal fixes."""
+    """A picture, a sound or a film. It goes by name and size alone, which cannot change after the seal."""
     kind = content_type(name)
     may_be_text = "xml" in kind or name.lower().endswith(".ts")  # a video segment, or TypeScript
     return size > LARGEST_READ_RECORDING and kind.startswith(("image", "audio", "video")) and not may_be_text

@@ -43,7 +43,7 @@ def rules_for(values: Iterable[tuple[str, str]]) -> list[Rule]:
 
 
 def secret_part(name: str, value: str) -> str | None:
-    """What to search for, if anything: a value that an honest page could hold would block for nothing."""
+    """What to search for, if anything: a value that an ordinary page could hold would raise false alarms."""
     name = name.upper().replace("-", "_")
     if _PUBLIC_NAME.search(name):
         return None

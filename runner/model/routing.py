@@ -1,4 +1,4 @@
-"""What a request must get from a release. Targets implement this, and the verifier holds them to it.
+"""What a request must get from a release. Targets implement this, and the verifier checks that they do.
 
 `Router.answer` tries, in this order:
 

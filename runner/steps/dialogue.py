@@ -59,7 +59,7 @@ class Dialogue:
                 outcome.refusal = outcome.refusal or reason
                 return
         outcome.exit_code = exit_code
-        # Its last words; but a daemon that it left behind may never fall silent.
+        # Read its remaining output, but not for ever: a daemon that it started may go on printing.
         give_up = time.monotonic() + _SECONDS_OF_LAST_WORDS
         while self._listen(tool) and time.monotonic() < give_up and self.transcript.size < self._most_bytes():
             pass
@@ -116,7 +116,7 @@ class Dialogue:
         if now - self._heard_at > self.silence:
             if not self._outcome.authorised:
                 return f"it was silent for {self.silence:g} s without asking `{authorisation.PROMPT}`"
-            # After a y, silence is work, and ending the tool would leave that half done.
+            # After a y, a silent tool is probably working, and ending it would leave the work half done.
             if self.transcript.since_answer().rstrip(" ").endswith("?"):
                 return f"it was silent for {self.silence:g} s after a question that has no known answer"
         return None

@@ -103,5 +103,6 @@ def _end(child: "pexpect.spawn[bytes]") -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGKILL)
             child.wait()
-    with suppress(pexpect.ExceptionPexpect):  # a tool under sudo is left to the hangup
+    # A tool under sudo cannot be signalled. Closing its terminal ends it.
+    with suppress(pexpect.ExceptionPexpect):
         child.close()

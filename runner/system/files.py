@@ -1,4 +1,4 @@
-"""Writes that a crash cannot tear, and reads that prove what they read."""
+"""Atomic writes, and reads that check the bytes against their hash."""
 
 import hashlib
 import os

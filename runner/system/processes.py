@@ -36,7 +36,7 @@ class Finished:
     stderr: str
 
     def describe(self) -> str:
-        """The command, its exit code and its last words, for an error message."""
+        """The command, its exit code and the end of its output, for an error message."""
         last = (self.stdout.splitlines()[-8:] + self.stderr.splitlines()[-12:])[-12:]
         quoted = "".join(f"\n  | {mask(line)[:300]}" for line in last)
         return f"`{shlex.join(self.command)}` exited {self.exit_code}{quoted}"

@@ -1,4 +1,4 @@
-"""`python -m tests.crash.safeguards [NAME...]`: shows that the stateful test has teeth.
+"""`python -m tests.crash.safeguards [NAME...]`: shows that the stateful test can fail.
 
 Removes each safeguard in turn from a copy of the source, and expects the test to fail for that reason.
 """

@@ -1,4 +1,4 @@
-"""The two promises, against the real commit 815bf53, which `make setup` installs from this history.
+"""Compatibility with the real commit 815bf53, which `make setup` installs from this history.
 
 1. What was written against its commands, flags, exit codes, JSON and release.toml keeps working, and the same
    inputs keep their release ID.

@@ -60,7 +60,7 @@ def test_an_archive_gives_the_release_id_of_its_folders_on_a_host_that_has_none(
     unpacked.select(sha256)
     assert unpacked.receipt(with_inputs_from(unpacked.selected(), on_host)).commit == "a" * 40
 
-    with pytest.raises(BadInput, match="none of the inputs"):
+    with pytest.raises(BadInput, match="not one of the release's inputs"):
         unpacked.unpack(tmp_path / "site.zip", project(tmp_path / "plain", {}))
 
 
@@ -80,8 +80,8 @@ def test_times_modes_and_the_order_of_writing_do_not_change_an_archive(tmp_path)
         ("site/../../../release.toml", "not the path of a file inside"),
         ("/absolute", "not the path of a file inside"),
         ("site//a", "not the path of a file inside"),
-        ("release.toml", "none of the inputs"),
-        ("redirects/1/a.csv", "none of the inputs"),
+        ("release.toml", "not one of the release's inputs"),
+        ("redirects/1/a.csv", "not one of the release's inputs"),
         (link("site/out"), "is a link"),
         ("site/index.html", "is there twice"),
         ("site/index.html/a", "both a file and a folder"),

@@ -72,7 +72,7 @@ class Inbox:
         seen, changed_at = None, time.monotonic()
         while archive.is_file() and not archive.is_symlink() and not is_whole(archive):
             if seen is None:
-                console.warn(f"{archive} is not whole yet; waiting while it grows")
+                console.warn(f"{archive} is still being written; waiting for the rest of it")
             if seen != (written := _written_at(archive)):
                 seen, changed_at = written, time.monotonic()
             if max(time.monotonic() - changed_at, time.time() - written) > STALLED_SECONDS:

@@ -168,7 +168,7 @@ def _opened(path: Path, follow_link: bool) -> Iterator[tuple[io.BufferedReader, 
                 raise zipfile.BadZipFile("its table of contents points outside it")
             yield file, archive
     except _DAMAGE as error:
-        cause = f"{path} is cut short, damaged or no archive: {one_line(str(error))[:200]}"
+        cause = f"{path} is cut short, damaged or not an archive: {one_line(str(error))[:200]}"
         raise BadInput(cause, _PACK_AGAIN) from None
 
 
@@ -184,7 +184,9 @@ def _checked_entries(path: Path, archive: zipfile.ZipFile, config: Config) -> li
         if problem := "is there twice" if name in names else _problem_with(entry):
             raise BadInput(f"{path}: the entry {one_line(name)[:200]} {problem}", _PACK_AGAIN)
         if not (name == layout.DESCRIPTION or name in redirects or name.startswith(folders)):
-            raise _differs(path, f"holds {one_line(name)[:200]}, which is none of the inputs", config)
+            raise _differs(
+                path, f"holds {one_line(name)[:200]}, which is not one of the release's inputs", config
+            )
         names.add(name)
     innermost = {name[: name.rfind("/") + 1] for name in names}
     parents = {name[:end] for name in innermost for end in range(len(name)) if name[end] == "/"}

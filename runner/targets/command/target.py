@@ -1,6 +1,6 @@
 """The command target: the operator's commands take values from the environment, and print JSON.
 
-An exit code never says that a write happened. `find` judges a deploy, and `current` a switch.
+An exit code is not trusted: `find` confirms a deploy, and `current` confirms a switch.
 """
 
 import json

@@ -86,7 +86,7 @@ class Control:
             return
         if role in survey.seen.folders and role not in survey.seen.links:
             first.append(RemoveEmptyFolder(role))  # the operator made it, to have something to include
-        # Without `test`, the reload is the only judge.
+        # Without `test`, only the reload shows whether the configuration is valid.
         judge = self.test if self._machine.test else self.reload
         has_passed = False
         try:
@@ -99,7 +99,7 @@ class Control:
         except (Refused, OSError):
             if has_passed:
                 self._connector.apply([Link(role, old), Link("previous", previous)])
-            with suppress(OSError):  # a table too many does no harm
+            with suppress(OSError):  # an unused table does no harm
                 self._connector.apply([self.include_tables(survey)])
             with suppress(RunnerError):  # a reload may take effect and still fail
                 self.reload()

@@ -75,7 +75,7 @@ def types_block(names: Collection[str], scope: Scope) -> list[str]:
 
 
 class Charset:
-    """Labels each text file of the release that is UTF-8, unless the operator has a say in charsets."""
+    """Labels each text file of the release that is UTF-8, unless the operator has set a charset."""
 
     def __init__(self, inventory: Inventory, scope: Scope) -> None:
         self.directives: list[str] = []
