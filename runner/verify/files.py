@@ -9,7 +9,7 @@ from runner.verify.browser_types import is_acceptable
 from runner.verify.chains import PEEK_BYTES, require_status, usable
 from runner.verify.exchange import HEADERS, PEEK, RAW, WHOLE, Conversation, Reply, Request
 from runner.verify.findings import Check, Fault, Outcome
-from runner.verify.header_values import first_missing
+from runner.verify.header_values import first_doubled, first_missing
 from runner.verify.job import Sweep
 from runner.verify.promises import Promises
 from runner.verify.symptoms import Symptom
@@ -78,6 +78,10 @@ class FileJudge:
             name, wanted, sent = (text[:_LONGEST_VALUE] for text in missing)
             detail = f"wanted {wanted}; got {sent or 'none'}"
             raise Fault(f"lacks the {name} header that a rule gives it", detail, symptom=Symptom.OTHER_HEADER)
+        if (doubled := first_doubled(check.headers, reply)) and not self._is_rewritten(check):
+            sent = reply.header(doubled.lower())[:_LONGEST_VALUE]
+            cause = f"has {doubled} twice, which browsers do not accept"
+            raise Fault(cause, f"got {sent}", symptom=Symptom.DOUBLED_HEADER)
 
     def _is_rewritten(self, check: Check) -> bool:
         return bool(self._rewritten and self._rewritten.matching(check.target, content_type(check.name)))

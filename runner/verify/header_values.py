@@ -5,6 +5,14 @@ from runner.verify.exchange import Headers, Reply
 # A CDN reads these and takes them out. Cookies may be secret, so no reply keeps them.
 _NEVER_SEEN = ("cdn-cache-control", "surrogate-control", "surrogate-key", "cache-tag", "set-cookie")
 _FOR_THE_CDN = ("s-maxage", "stale-while-revalidate", "stale-if-error")
+# With a second value, even an equal one, browsers refuse the response or ignore the header.
+_SINGLE = (
+    "access-control-allow-credentials",
+    "access-control-allow-origin",
+    "cross-origin-embedder-policy",
+    "cross-origin-opener-policy",
+    "cross-origin-resource-policy",
+)
 
 
 def first_missing(wanted: Headers, reply: Reply, *, is_preview: bool) -> tuple[str, str, str] | None:
@@ -17,6 +25,14 @@ def first_missing(wanted: Headers, reply: Reply, *, is_preview: bool) -> tuple[s
         is_sent = items_of(lower, value) <= items_of(lower, sent)
         if not (is_sent or is_previews_own or lower.endswith(_NEVER_SEEN)):
             return name, value, sent
+    return None
+
+
+def first_doubled(wanted: Headers, reply: Reply) -> str | None:
+    """The name of a header that allows one value, and to which the server added another."""
+    for name, value in wanted:
+        if name.lower() in _SINGLE and reply.header(name.lower()).count(",") > value.count(","):
+            return name
     return None
 
 

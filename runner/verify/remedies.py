@@ -27,6 +27,8 @@ _ABOUT_THE_SERVER = {
     " location with an `add_header` of its own needs `include ROOT/live/*.headers;` (in the preview server,"
     " `ROOT/preview/*.headers`), where ROOT is deploy.root. If a CDN has to replace the header,"
     " list those paths in `rewritten` under [verify]",
+    Symptom.DOUBLED_HEADER: "both a header rule and the configuration of {origin} give that header:"
+    " take it out of the rule, or name it as `target` in mappings.set_aside; then seal the release again",
     Symptom.SAME_VALIDATORS: "make {origin} send the ETag and Last-Modified of each file, and no fixed ones",
     Symptom.PAGE_FOR_ASSET: "take the server's own fallback, such as `try_files ... /index.html`, out of the"
     " configuration of {origin}: site.fallback already answers for pages",

@@ -18,6 +18,7 @@ class Symptom(StrEnum):
     CATCH_ALL = "catch-all"
     OTHER_HTML = "other HTML"
     OTHER_HEADER = "other header"
+    DOUBLED_HEADER = "doubled header"
     SAME_VALIDATORS = "same validators"
     PAGE_FOR_ASSET = "page for asset"
 

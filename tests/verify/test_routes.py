@@ -65,6 +65,11 @@ def with_header(name, value, sent, **reply):
 
 
 CASES = {
+    "a header for one value, once": case(**with_header("Access-Control-Allow-Origin", "*", "*")),
+    "a header for one value, twice": case(
+        "failed /b.html: has Access-Control-Allow-Origin twice, which browsers do not accept",
+        **with_header("Access-Control-Allow-Origin", "*", "*, *"),
+    ),
     "410": case(served={"/gone": ok(b"page b", status=410)}, **GONE),
     "410 as 404": case("failed /gone: answers 404, not 410", **GONE),
     "410 with another page": case(
