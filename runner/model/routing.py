@@ -31,8 +31,11 @@ STATUSES = REDIRECT_STATUSES
 SPLAT = ":splat"
 STATIC = "static/"
 CONTENT_ENCODING = "content-encoding"
+_UNTYPED_ASSETS = ("bin", "br", "glb", "gltf", "jsx", "tsx", "unityweb", "vue", "zst")
 # Any other ending may belong to a page of an app, such as /people/jo.smith. Letter case is ignored.
-ASSET_EXTENSIONS = tuple(sorted(name for name, kind in BY_EXTENSION.items() if "html" not in kind))
+ASSET_EXTENSIONS = tuple(
+    sorted({*_UNTYPED_ASSETS, *(name for name, kind in BY_EXTENSION.items() if "html" not in kind)})
+)
 _ASSET = re.compile(rf"\.(?:{'|'.join(map(re.escape, ASSET_EXTENSIONS))})\Z", re.IGNORECASE | re.ASCII)
 
 

@@ -145,7 +145,7 @@ def test_fallback_answers_no_missing_asset(folder):
     own = "recursive_error_pages on; location /assets/ { try_files $uri =404; }"
     with empty_nginx_host(folder, live=own) as host:
         ship(host, {"index.html": "app"}, fallback="index.html")
-        for path in ("/assets/gone-1a2b3c4d.js", "/gone.CSS?v=1", "/a/gone.png"):
+        for path in ("/assets/gone-1a2b3c4d.js", "/gone.CSS?v=1", "/a/gone.png", "/game.js.br"):
             assert get(host.live_url, path).status == 404, path
         for path in ("/people/jo.smith", "/v1.2", "/page.html", "/search?q=a.js"):
             assert get(host.live_url, path)[::2] == (200, b"app"), path
