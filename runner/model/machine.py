@@ -574,11 +574,14 @@ def _notice_move_by_hand(facts: Facts) -> None:
 def _mend_servers(facts: Facts) -> None:
     """A server that is new, or missed a move, gets what the others serve. Visitors get that already."""
     ledger, live = facts.ledger, facts.live()
-    behind = tuple(name for name, at in facts.servers.items() if name not in facts.down and at != live)
+    # One that is astray may have been lost between its link and its reload, so it is switched all the same.
+    reached = {name: at for name, at in facts.servers.items() if name not in facts.down}
+    behind = tuple(name for name, at in reached.items() if at != live or name in ledger.astray)
     if live and behind and not facts.stop:
         for _, error in _need(facts, actions.Switch(Move("rollback", None, live), behind)):
             raise _Decided(actions.Refuse(error))
-    if mended := {name for name in ledger.astray if facts.servers.get(name, live) == live}:
+    mended = {name for name in ledger.astray if facts.servers.get(name, live) == live}
+    if mended and not facts.stop:
         astray = tuple(name for name in ledger.astray if name not in mended)
         _note(facts, replace(ledger, astray=astray), keeps_approvals=True)
 

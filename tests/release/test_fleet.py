@@ -1,6 +1,7 @@
 """Releases to three servers behind a balancer, under steady load."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -113,3 +114,30 @@ def test_a_lost_server_is_named_keeps_no_other_from_going_back_and_is_mended_by_
         run = other.start()
         assert run.next_hold(), run.output
         assert lost.get("/new.txt").status == 404
+
+
+def test_a_server_that_is_lost_between_its_link_and_its_reload_is_reloaded_by_the_next_start(site):
+    fleet, project = site
+    lost, cut = fleet.servers[1], fleet.folder / "cut"
+    adopt_and_include(fleet, project)
+    table = fleet.deploy_table_for(fleet.servers[:2])
+    stall = f'if rmdir {cut} 2>/dev/null; then sleep 600; fi; "$@"'
+    table["servers"][1]["reload"] = ["sh", "-c", stall, "-", *lost.nginx.reload]
+    project.configure(deploy=table)
+    edit(project, "new")
+    project.release()
+
+    cut.mkdir()
+    with ThreadPoolExecutor() as threads:
+        rollback = threads.submit(project.cli, "rollback", expect=None)
+        wait_until(lambda: not cut.exists(), "web2's reload")
+        lost.stop_sshd()
+        rollback.result()
+    assert [server.get("/new.txt").status for server in fleet.servers[:2]] == [404, 200]
+
+    lost.start_sshd()
+    edit(project, "next")
+    project.configure(gates={"auto": []})
+    run = project.start()
+    assert run.next_hold(), run.output
+    assert lost.get("/new.txt").status == 404
