@@ -59,7 +59,11 @@ def known_secrets() -> dict[str, str]:
 
 
 def mask(text: str) -> str:
-    for spelling in _spellings(frozenset(known_secrets().values())):
+    return _mask(text, _spellings(frozenset(known_secrets().values())))
+
+
+def _mask(text: str, spellings: list[str]) -> str:
+    for spelling in spellings:
         text = text.replace(spelling, MASK)
     return _URL_PASSWORD.sub(rf"\1{MASK}\2", text)
 
@@ -80,8 +84,12 @@ def _spellings(values: frozenset[str]) -> list[str]:
 
 def masked(value: object) -> object:
     """A value for JSON, with every text in it masked."""
+    return _masked(value, _spellings(frozenset(known_secrets().values())))
+
+
+def _masked(value: object, spellings: list[str]) -> object:
     if isinstance(value, Mapping):
-        return {mask(str(key)): masked(inner) for key, inner in value.items()}
+        return {_mask(str(key), spellings): _masked(inner, spellings) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [masked(inner) for inner in value]
-    return value if value is None or isinstance(value, int | float) else mask(str(value))
+        return [_masked(inner, spellings) for inner in value]
+    return value if value is None or isinstance(value, int | float) else _mask(str(value), spellings)
