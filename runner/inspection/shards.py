@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from runner.inspection.facts import Facts
@@ -22,7 +22,7 @@ class Member(NamedTuple):
 class Summary(NamedTuple):
     """Enough to check a whole site that has no new fault, without unpacking the facts of each page."""
 
-    uses: dict[str, dict[str, int]]  # by role, how many pages name each target
+    uses: Mapping[str, Mapping[str, int]]  # by role, how many pages name each target
     others: dict[str, Facts]  # of files that are no pages and refer to something
     unparsed: dict[str, str]  # why, by name
 

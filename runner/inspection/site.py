@@ -166,10 +166,16 @@ def read_sites(build: Build, base: Build | None, cache: Cache) -> tuple[Site, Si
         old.layout.take_known(new.layout)
         old.layout.parse_the_rest(new.layout)
     sites = [new, old] if old else [new]
-    for shard in {id(shard): shard for site in sites for shard in site.layout.shards.values()}.values():
-        summary = shard.summary()
-        for site in sites:
-            if shard in site.layout.shards.values():
-                site.add(summary)
+    # Most shards belong to both sites, so those are added up once.
+    shared = set.intersection(*(set(site.layout.shards.values()) for site in sites))
+    for shard in new.layout.shards.values():
+        if shard in shared:
+            new.add(shard.summary())
+    if old:
+        old.add(Summary(new.uses, new.others, new.unparsed))
+    for site in sites:
+        for shard in site.layout.shards.values():
+            if shard not in shared:
+                site.add(shard.summary())
     cache.keep_only({key for site in sites for key in site.layout.keys.values()})
     return new, old
