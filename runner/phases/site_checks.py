@@ -63,11 +63,17 @@ def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, pr
     settings, inspection = workspace.config.inspect, checks.inspection
     waiting = [one.finding for one in checks.verdict.judged if one.awaits_candidate]
     questions = {finding.question for finding in waiting if finding.question}
-    answered, unknown = ask(
-        _server(workspace.config, workspace.target, preview, patient=True), questions, release.serving.base
-    )
-    if unknown:
-        path, outcome = min(unknown.items())
+    # A finding that only warns is not worth a wait, and stands if the candidate cannot tell.
+    decisive = {
+        one.finding.question.address
+        for one in checks.verdict.judged
+        if one.finding.question and one.level in ("block", "person")
+    }
+    server = _server(workspace.config, workspace.target, preview, patient=bool(decisive))
+    answered, unknown = ask(server, questions, release.serving.base)
+    if undecided := decisive & unknown.keys():
+        path = min(undecided)
+        outcome = unknown[path]
         raise Transient(
             one_line(f"{preview.url}{path} {outcome.fault}, so it is unknown whether the candidate has it"),
             "start again; or if it never will answer, correct the link or excuse it under [[inspect.allow]]",

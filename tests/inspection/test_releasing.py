@@ -197,3 +197,11 @@ def test_on_other_targets_the_base_is_read_from_live(folder, host):
             )
             output = project.cli("run", expect=6).stderr
             assert "1 missing asset:\n    index.html:" in output and "map.png" not in output
+
+
+def test_under_format_1_a_path_that_the_candidate_cannot_tell_of_only_warns(folder):
+    with nginx_project(folder) as project:
+        project.served.configure(preview="location /api/ { return 503; }")
+        project.write({"index.html": '<a href="/api/login">Sign in</a>'}, "dist")
+        project.release()
+        assert "WARNING: index.html:1: the link to /api/login" in project.hold(3)
