@@ -115,7 +115,7 @@ class _Comparer:
         work = partial(self._workers.outlines, longest)
         shared: dict[Edit, Edit] = {}  # most pages run the same scripts, and one copy will do
         return {
-            job[0].path: page._replace(critical=[shared.setdefault(edit, edit) for edit in page.critical])
+            job[0].path: page._replace(additions=[shared.setdefault(edit, edit) for edit in page.additions])
             for job, page in work_on(jobs, work, self._skip if skip else lambda job, why: None)
         }
 
@@ -172,7 +172,7 @@ class _Comparer:
                 markup_only.append(new.path)
         # With nothing to compare a page with, any script or form on it may be new.
         for path, page in self._outlines(self._new, unread).items():
-            self._tally.add(path, (edit._replace(before=MAY_BE_OLD) for edit in page.critical))
+            self._tally.add(path, (edit._replace(before=MAY_BE_OLD) for edit in page.additions))
         return tuple(markup_only)
 
     def _compare_code(self) -> None:
@@ -192,15 +192,15 @@ class _Comparer:
             self._tally.add(new.path, edits)
 
     def _add_what_new_pages_run(self, fresh: Outlines, gone: Outlines, names: dict[str, str]) -> None:
-        """A script or form that pages like it have in the base is no news on a new page."""
+        """On a new page, leave out the scripts, forms and links that similar pages of the base have too."""
         neighbours = _neighbours([names[path] for path in fresh], self._old.release)
         known = {
             edit
             for page in [*self._outlines(self._old, neighbours).values(), *gone.values()]
-            for edit in page.critical
+            for edit in page.additions
         }
         for path, page in fresh.items():
-            edits = [edit for edit in page.critical if edit not in known]
+            edits = [edit for edit in page.additions if edit not in known]
             if page.forwards_to.startswith("/") and self._workers.site.owns(page.forwards_to):
                 edits = [edit for edit in edits if edit.kind != FORWARDING]
                 edits += [] if path in gone else [Edit(REDIRECT, "", f"forwards to {page.forwards_to}")]

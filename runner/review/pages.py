@@ -48,7 +48,7 @@ class Outline(NamedTuple):
     text_digest: str  # this and the longest piece tell the page from others, wherever it moves
     longest_piece: str
     forwards_to: str  # the path that a page such as a Hugo alias sends its visitors to at once
-    critical: list[kinds.Edit]  # each of its scripts, forms and frames, as an addition
+    additions: list[kinds.Edit]  # its scripts, forms, frames, robots tags and links to other hosts
 
 
 class Site:
@@ -82,6 +82,9 @@ def read_outline(data: bytes, site: Site, path: str) -> Outline:
     tree = _parse(data)
     parts = _parts(tree, site)
     parts[kinds.INLINE_SCRIPT] += filter(runs_code, parts[kinds.LINK])
+    parts[kinds.LINK] = [
+        link for link in parts[kinds.LINK] if not (site.owns(_tidy(link)) or runs_code(link))
+    ]
     heading = tree.css_first("main h1, article h1") or tree.css_first("h1")
     own_part = tree.css_first("main article") or tree.css_first("main, [role=main]") or tree.body
     heading_text, pieces = joined(_pieces(heading)), _pieces(own_part)
@@ -96,9 +99,9 @@ def read_outline(data: bytes, site: Site, path: str) -> Outline:
         text_digest=text and hashlib.sha256(text.encode()).hexdigest(),
         longest_piece=longest[:200],
         forwards_to=site.resolve(forwarding[1], path) if forwarding else "",
-        critical=[
+        additions=[
             kinds.Edit(kind, "", spelled(kind, value, site, path))
-            for kind in kinds.CRITICAL
+            for kind in (*kinds.CRITICAL, kinds.ROBOTS_TAG, kinds.LINK)
             for value in parts[kind]
         ],
     )

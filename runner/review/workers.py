@@ -28,16 +28,16 @@ class Workers(NamedTuple):
         def kept(text: str, longest: int = _LONGEST_TITLE) -> str:
             return WITHHELD if text in blocked else text if len(text) <= longest else text[:longest] + "…"
 
-        critical = self.edits([page.critical for page in outlines])
+        additions = self.edits([page.additions for page in outlines])
         return [
             page._replace(
                 title=kept(page.title),
                 heading=kept(page.heading),
                 text=kept(page.text, longest_text),
                 forwards_to=kept(page.forwards_to),
-                critical=edits,
+                additions=edits,
             )
-            for page, edits in zip(outlines, critical, strict=True)
+            for page, edits in zip(outlines, additions, strict=True)
         ]
 
     def page_edits(self, batch: Iterable[tuple[Text, ...]]) -> list[list[Edit]]:

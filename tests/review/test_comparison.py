@@ -97,6 +97,19 @@ def test_a_change_outside_the_text_does_not_hide_behind_a_typo_on_the_same_page(
     assert line in told(one_page(tmp_path, "<p>baots</p>" + old, "<p>boats</p>" + new))
 
 
+def test_a_new_page_shows_its_robots_tag_and_the_outside_links_that_its_neighbours_lack(tmp_path):
+    footer = "<a href=https://social.example/us>Follow us</a>"
+    old = many_pages(3, footer)
+    post = page(
+        f"<a href=https://pay.example/>Pay</a><a href=/>Home</a>{footer}<meta name=robots content=none>"
+    )
+    lines = summary(compare_files(tmp_path, old, old | {"p/new.html": post}))
+    assert lines[2:] == [
+        "New robots tag on /p/new.html: {+none+}",
+        "New link on /p/new.html: {+https://pay.example/+}",
+    ]
+
+
 def test_feeds_and_sitemaps_do_not_crowd_out_a_changed_document(tmp_path):
     names = ("index.xml", "posts/index.xml", "search/search_index.json", "sitemap.xml.gz", "terms.pdf")
     found = compare_files(tmp_path, dict.fromkeys(names, "old"), dict.fromkeys(names, "new"))
