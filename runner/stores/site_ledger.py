@@ -38,7 +38,9 @@ class SiteLedger:
             # After a lost reply the store offers this very document again, and it stays.
             return document if self._parsed(data).changes == over.changes else data or b""
 
-        return over.changes == self.read().changes and self.store.update(_LEDGER, if_unchanged) == document
+        if (stored := self.read().changes) != over.changes:
+            return stored == ledger.changes  # an earlier attempt has landed, though its reply was lost
+        return self.store.update(_LEDGER, if_unchanged) == document
 
     def replace_damaged(self, ledger: Ledger) -> None:
         """Whatever was there is kept under another name."""

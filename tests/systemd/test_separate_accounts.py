@@ -65,10 +65,10 @@ def test_the_agent_starts_and_watches_and_only_the_reviewer_opens_gates(project)
 
     machine.shell(NEW_KEY, account="agent")
     key = ("--key", "/home/agent/.ssh/id_ed25519")
-    assert "Permission denied" in project.cli("approve", "--sha", project.sha256(1), *key, expect=3).stdout
-    signed = machine.run(
-        *project.command, "approve", "/srv/blog/state/blog/HOLD-1.txt", *key, account="agent"
-    )
+    refusal = project.cli("approve", "--sha", project.sha256(1), *key, expect=3).stdout
+    assert "nothing was approved" in refusal
+    machine.shell("cp /srv/blog/state/blog/HOLD-1.txt /home/agent/", account="agent")
+    signed = machine.run(*project.command, "approve", "/home/agent/HOLD-1.txt", *key, account="agent")
     assert is_ignored(f"reviewed {project.sha256(1)} note", 1)
     assert is_ignored(signed.stdout, 2)
 

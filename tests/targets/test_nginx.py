@@ -216,7 +216,7 @@ def test_pruning_frees_old_releases_but_never_live_or_the_one_before(folder):
         newer = [host.deploy({"index.html": f"<{n}>"})[1] for n in range(3, 6)]
         with pytest.raises(Refused):
             with_settings(host, reload=["false"]).switch(newer[0], rollback=False)
-        host.target.prune(())
+        host.target.prune([one.id for one in newer[1:]])
         assert host.target.deployments() == [newer[2], newer[1], live, before]
         assert host.target.find(before.release) == before
         assert host.target.find(oldest.release) is None

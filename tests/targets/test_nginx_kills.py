@@ -6,6 +6,7 @@ import subprocess
 import sys
 import traceback
 import warnings
+from functools import partial
 from itertools import count
 
 import pytest
@@ -133,9 +134,10 @@ def test_a_killed_prune_harms_nothing_that_is_kept(host):
     for at in count():
         for extra in range(7 - len(host.target.deployments())):
             host.deploy(*version(f"{at}-{extra}"))
-        killed = is_killed(lambda: host.target.prune(()), at)
+        newest = [each.id for each in host.target.deployments()[:5]]
+        killed = is_killed(partial(host.target.prune, newest), at)
         assert all(host.target.find(each.id) for each in host.target.deployments())
-        host.target.prune(())
+        host.target.prune(newest)
         assert len(os.listdir(host.server.root / "releases")) == 6
         if not killed:
             break
