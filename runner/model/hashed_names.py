@@ -11,7 +11,6 @@ _OTHER_ASSETS = frozenset(
     "json woff woff2 ttf otf eot png apng jpg jpeg gif webp avif jxl svg ico bmp "  # noqa: SIM905
     "mp3 m4a ogg opus wav flac aac mp4 webm mov vtt webmanifest".split()
 )
-_COPIES = re.compile(r"(\.map)?(\.gz|\.br)?$")
 # Next.js, SvelteKit, Nuxt and Astro keep folders for such files alone.
 _RESERVED_FOLDER = re.compile(r"(?:^|/)(?:_next/static|_app/immutable|_nuxt(?!/builds/latest)|_astro)/")
 _BUNDLERS_FOLDER = re.compile(r"(?:^|/)(?:assets|chunks)/")
@@ -28,7 +27,7 @@ _DATE = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d")
 
 def is_hashed_asset(name: str) -> bool:
     """`name` is a path in the site. A page is never one, whatever it is called."""
-    folder, _, file = _COPIES.sub("", name, count=1).rpartition("/")
+    folder, _, file = _original_of(name).rpartition("/")
     stem, _, extension = file.rpartition(".")
     is_code = extension in _CODE
     if not (is_code or extension in _OTHER_ASSETS):
@@ -46,12 +45,17 @@ def without_hash(name: str) -> str:
     if not is_hashed_asset(name):
         return name
     folder, slash, file = name.rpartition("/")
-    bare = _COPIES.sub("", file, count=1)
+    bare = _original_of(file)
     stem, dot, extension = bare.rpartition(".")
     plain = _HEXADECIMAL.sub(lambda found: found[0].removesuffix(found[1]) + "*", stem)
     if plain == stem and (found := _EIGHT_CHARACTERS.search(stem)):
         plain = stem[: found.start(1)] + "*" + stem[found.end(1) :]
     return folder + slash + plain + dot + extension + file.removeprefix(bare)
+
+
+def _original_of(name: str) -> str:
+    """The file of which this is the source map or a compressed copy, or else itself."""
+    return (name.rpartition(".")[0] if name.endswith((".gz", ".br")) else name).removesuffix(".map")
 
 
 def _is_hexadecimal_hash(part: str, is_code: bool) -> bool:
