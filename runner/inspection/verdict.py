@@ -4,6 +4,7 @@ import fnmatch
 import html
 import json
 import re
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -26,6 +27,7 @@ _UNLESS: dict[Level, str] = {
 }
 _LONGEST_CAUSE = 300
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_IN_AN_ADDRESS = re.compile(r"[\w./-]")
 
 
 class Judged(NamedTuple):
@@ -155,14 +157,7 @@ class Verdict:
         words = finding.places[name]
         if not words:
             return name, None
-        text = self._text_of(name)
-        spelled = "|".join(map(re.escape, dict.fromkeys((words, html.escape(words)))))
-        found = re.search(rf"(?:{spelled})(?![\w./-])", text, re.IGNORECASE * words.startswith("<"))
-        while (
-            found and words[0] not in "#<" and re.match(r"[\w./-]", text[found.start() - 1 : found.start()])
-        ):
-            found = found.re.search(text, found.end())
-        return name, text.count("\n", 0, found.start()) + 1 if found else 1
+        return name, _line_of(words, self._text_of(name))
 
     def _read(self, name: str) -> str:
         text = (self._inspection.files.on_disk(name) or b"").decode(errors="replace")
@@ -199,6 +194,26 @@ class Verdict:
         unparsed = [f"{name} ({cause})" for name, cause in sorted(self._inspection.unparsed.items())]
         if unparsed:
             yield f"not checked: {some(unparsed)}"
+
+
+def _line_of(words: str, text: str) -> int:
+    """The first line that has `words`, and not as part of a longer address. 1 if there is none."""
+    if words.startswith("<"):  # a tag, in any letter case
+        words, text = words.lower(), text.lower()
+    starts = []
+    for spelled in {words, html.escape(words)}:
+        start = -1
+        while (start := text.find(spelled, start + 1)) >= 0:
+            begins_earlier = words[0] not in "#<" and start > 0 and _IN_AN_ADDRESS.match(text, start - 1)
+            if not (begins_earlier or _IN_AN_ADDRESS.match(text, start + len(spelled))):
+                starts.append(start)
+                break
+    return bisect_left(_line_ends(text), min(starts, default=0)) + 1
+
+
+@lru_cache(maxsize=1)  # an index page may have thousands of findings
+def _line_ends(text: str) -> list[int]:
+    return [found.start() for found in re.finditer("\n", text)]
 
 
 def _remedy(finding: Finding, *, is_alone: bool) -> str:
