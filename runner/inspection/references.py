@@ -3,18 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from runner.inspection.addresses import Address, address_of, folder_of, host_of, is_loopback, resolve
 from runner.inspection.comparison import Comparison
 from runner.inspection.facts import ASSETS, CODE, Facts, Role
 from runner.inspection.findings import Finding
+from runner.inspection.layout import SHARDS
 from runner.inspection.questions import is_catch_all, question_about
+from runner.inspection.shards import Shard
 from runner.inspection.site import Hosts, Site
 from runner.model.config.inspect import Kind
 from runner.model.hashed_names import is_hashed_asset, without_hash
 from runner.model.routing import Why
 from runner.model.text import count
+from runner.system.parallel import map_batches
 
 _NAMING_THE_SITE = frozenset({Role.CANONICAL, Role.SITEMAP, Role.LISTED})
 _KIND_IF_MISSING: dict[str, Kind] = {
@@ -24,6 +28,7 @@ _KIND_IF_MISSING: dict[str, Kind] = {
 }
 _MISSING = frozenset({*_KIND_IF_MISSING.values(), "dead_entry"})
 _PAGES_OF_A_PATTERN = 3
+_PAGES_WORTH_A_FORK = 2_000
 
 
 class Fault(NamedTuple):
@@ -39,6 +44,7 @@ class Use(NamedTuple):
 
 
 Places = dict[str, str]  # the words that name a target, by file
+Written = list[tuple[str, str, str]]  # references of one file: the role, the target and its spelling
 
 
 class Faults:
@@ -102,16 +108,37 @@ class Faults:
                 wanted[role].add(target)
         found: dict[Use, Places] = defaultdict(dict)
         spellings: dict[str, str] = {}  # thousands of pages may share one
-        on_pages = {target for role in wanted for target in wanted[role] if target in self._site.uses[role]}
-        pages = self._site.facts(self._site.pages_naming(on_pages), with_references=True)
-        for files in (pages, self._others.items()):
-            for name, facts in files:
-                for role, targets in facts.references.items():
-                    for target in wanted[role].intersection(targets):
-                        found[Use(role, target)][name] = spellings.setdefault(
-                            targets[target], targets[target]
-                        )
+        in_others = ((name, _among(facts, wanted)) for name, facts in self._others.items())
+        for name, uses in chain(self._in_pages(wanted), in_others):
+            for role, target, written in uses:
+                found[Use(role, target)][name] = spellings.setdefault(written, written)
         return found
+
+    def _in_pages(self, wanted: dict[str, set[str]]) -> Iterator[tuple[str, Written]]:
+        """Unpacking the references of a whole site takes long enough to use every core."""
+        site = self._site
+        targets = {target for role in wanted for target in wanted[role] if target in site.uses[role]}
+
+        def search(shards: list[Shard]) -> list[tuple[str, Written]]:
+            return [
+                (member.name, uses)
+                for shard in shards
+                if shard.names_any(targets)
+                for member, facts in shard.facts().items()
+                if member.name in site.pages and (uses := _among(facts, wanted))
+            ]
+
+        shards = [shard for _, shard in sorted(site.layout.shards.items())] if targets else []
+        few = SHARDS if len(site.pages) < _PAGES_WORTH_A_FORK else 1
+        return chain.from_iterable(map_batches(search, shards, label="locating findings", few=few))
+
+
+def _among(facts: Facts, wanted: dict[str, set[str]]) -> Written:
+    return [
+        (role, target, targets[target])
+        for role, targets in facts.references.items()
+        for target in wanted[role].intersection(targets)
+    ]
 
 
 class ReferenceCheck:

@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from runner.inspection.facts import Facts
@@ -58,6 +58,10 @@ class Shard:
     def summary(self) -> Summary:
         uses, others, unparsed = self._part(0)
         return Summary(uses, {name: Facts(*facts) for name, facts in others.items()}, unparsed)
+
+    def names_any(self, targets: Collection[str]) -> bool:
+        """Whether one of its pages refers to one of `targets`."""
+        return any(not used.keys().isdisjoint(targets) for used in self.summary().uses.values())
 
     def facts(self, *, with_references: bool = True) -> dict[Member, Facts]:
         """The references are most of the bytes, and few checks need them."""

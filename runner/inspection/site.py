@@ -113,7 +113,7 @@ class Site:
     def pages_naming(self, targets: Collection[str]) -> Iterator[str]:
         """At least every page that refers to one of `targets`."""
         for shard in self.layout.shards.values() if targets else ():
-            if any(not used.keys().isdisjoint(targets) for used in shard.summary().uses.values()):
+            if shard.names_any(targets):
                 yield from (member.name for member in shard.members if member.name in self.pages)
 
     def others_in_use(self, hosts: Hosts, older: "Site | None") -> dict[str, Facts]:

@@ -277,3 +277,10 @@ def test_a_forgotten_page_with_an_old_bundle_hides_no_loss_of_the_new_one():
     assert found(app("CX3kq9_a", has_bundle=False), app("BX3kq9_a")) == [
         "block missing_asset /assets/index-CX3kq9_a.js"
     ]
+
+
+def test_a_large_site_has_each_page_with_a_broken_link_named():
+    pages = {f"{number}.html": page(f'<a href="gone-{number % 2}.html">Words</a>') for number in range(2_000)}
+    even, odd = inspected({**HOME, **pages}).findings
+    assert even.places == {f"{number}.html": "gone-0.html" for number in range(0, 2_000, 2)}
+    assert odd.places == {f"{number}.html": "gone-1.html" for number in range(1, 2_000, 2)}
