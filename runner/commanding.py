@@ -91,7 +91,7 @@ def _notifiers(workspace: Workspace) -> list[Notifier]:
 
     return open_notifiers(
         config,
-        memory=paths.evidence / "notified",
+        sent_folder=paths.evidence / "notified",
         on_tap=on_tap,
         reviewers=reviewers,
         blocks=lambda text: workspace.guard.blocks(text),

@@ -29,7 +29,7 @@ def check_notifiers(config: Config) -> list[RunnerError]:
 def open_notifiers(
     config: Config,
     *,
-    memory: Path,
+    sent_folder: Path,
     on_tap: Callable[[Tap], str],
     blocks: Blocks,
     reviewers: Callable[[], Collection[int]] | None = None,
@@ -39,9 +39,9 @@ def open_notifiers(
     if config.telegram and (token := credential(BOT_TOKEN)):
         from runner.notify.telegram import Telegram
 
-        notifiers.append(Telegram(config.telegram, token, memory, on_tap, blocks, reviewers))
+        notifiers.append(Telegram(config.telegram, token, sent_folder, on_tap, blocks, reviewers))
     if config.webhook and (url := config.webhook.url or credential(WEBHOOK_URL)):
         from runner.notify.webhook import Webhook
 
-        notifiers.append(Webhook(url, memory, blocks))
+        notifiers.append(Webhook(url, sent_folder, blocks))
     return notifiers

@@ -12,8 +12,8 @@ from runner.notify.bot import Bot
 from runner.notify.buttons import keyboard
 from runner.notify.courier import Courier
 from runner.notify.listener import Listener, Reviewers
-from runner.notify.memory import Memory, Told, news_of
 from runner.notify.posting import Outage, Rejected, Unanswered
+from runner.notify.sent import SentMessages, Told, news_of
 from runner.system import console
 
 _HEARD = ("waiting", "failed", "rolled_back")
@@ -28,13 +28,13 @@ class Telegram:
         self,
         config: TelegramConfig,
         token: str,
-        memory: Path,
+        sent_folder: Path,
         on_tap: Callable[[Tap], str],
         blocks: wording.Blocks,
         reviewers: Reviewers | None = None,
     ) -> None:
         self._bot, self._chat, self._blocks = Bot(config.api, token), config.chat, blocks
-        self._memory = Memory(memory, "telegram", config.chat)
+        self._sent = SentMessages(sent_folder, "telegram", config.chat)
         self._listener = Listener(
             self._bot,
             config.chat,
@@ -47,7 +47,7 @@ class Telegram:
 
     def show(self, notice: Notice) -> None:
         self._wanted = notice
-        self._listener.follow(notice, was_cancelled=self._memory.of(notice.release).stage == "cancelled")
+        self._listener.follow(notice, was_cancelled=self._sent.of(notice.release).stage == "cancelled")
         self._courier.send(notice)
 
     def hears_cancel(self) -> bool:
@@ -63,7 +63,7 @@ class Telegram:
 
     def _deliver(self, whole: Notice, advanced: bool) -> None:
         """Safe to repeat: each step is noted as soon as it is done."""
-        told, notice = self._memory.of(whole.release), wording.screened(whole, self._blocks)
+        told, notice = self._sent.of(whole.release), wording.screened(whole, self._blocks)
         # A later start for a release that is live leaves its message alone.
         stands = told.stage == "published" and not advanced and notice.stage != "rolled_back"
         try:
@@ -75,9 +75,9 @@ class Telegram:
                 told.stage = notice.stage
                 self._attach(whole, told)
         finally:
-            self._memory.save(notice.release)
+            self._sent.save(notice.release)
         if advanced:
-            self._memory.forget_unsealed()
+            self._sent.forget_unsealed()
 
     def _draw(self, notice: Notice, told: Told, advanced: bool) -> None:
         text, news = wording.message(notice, self._blocks), news_of(notice)
@@ -96,7 +96,7 @@ class Telegram:
             told.message = self._call("sendMessage", **content, disable_notification=is_quiet)["message_id"]
             if not is_quiet:
                 told.news = news
-            self._memory.save(notice.release)
+            self._sent.save(notice.release)
         if notice.stage == "countdown":
             self._cancel_on_show = notice.sha256
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from runner.model.notice import Notice
 from runner.notify import wording
 from runner.notify.courier import Courier
-from runner.notify.memory import Memory, news_of
 from runner.notify.posting import Outage, Poster, Unanswered, Undelivered
+from runner.notify.sent import SentMessages, news_of
 from runner.system import console
 
 FORMAT = 1
@@ -23,9 +23,9 @@ _EVENTS = {
 
 
 class Webhook:
-    def __init__(self, url: str, memory: Path, blocks: wording.Blocks) -> None:
+    def __init__(self, url: str, sent_folder: Path, blocks: wording.Blocks) -> None:
         self._url, self._blocks = url, blocks
-        self._memory, self._poster = Memory(memory, "webhook"), Poster()
+        self._sent, self._poster = SentMessages(sent_folder, "webhook"), Poster()
         self._courier = Courier(self._deliver, Outage("Webhook", "the release goes on"), latest_only=False)
 
     def show(self, notice: Notice) -> None:
@@ -39,7 +39,7 @@ class Webhook:
         self._courier.close()
 
     def _deliver(self, notice: Notice, advanced: bool) -> None:
-        told, news = self._memory.of(notice.release), news_of(notice)
+        told, news = self._sent.of(notice.release), news_of(notice)
         # A start that finds its release live announces that only for one that died in mid-switch.
         if notice.stage == "published" and not advanced and told.stage != "switching":
             return
@@ -48,9 +48,9 @@ class Webhook:
         told.news = news
         if notice.stage not in ("stopped", "failed"):
             told.stage = notice.stage
-        self._memory.save(notice.release)
+        self._sent.save(notice.release)
         if advanced:
-            self._memory.forget_unsealed()
+            self._sent.forget_unsealed()
 
     def _body(self, notice: Notice) -> dict[str, object]:
         return {

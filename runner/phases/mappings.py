@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from runner.errors import Mismatch
 from runner.model.facts import CommandLine
 from runner.model.ledger import Ledger
-from runner.model.plan import Plan
-from runner.model.register import Write, promise_of, reconcile
+from runner.model.mapping_rows import Write, destination_of, reconcile
 from runner.model.release import Release
+from runner.model.seal import Seal
 from runner.model.text import count, listed
 from runner.phases.progress import Progress
 from runner.phases.reporting import Reporter
@@ -16,30 +16,44 @@ from runner.system import console
 
 
 def survey(
-    store: MappingStore, plan: Plan, ledger: Ledger, progress: Progress, command: CommandLine
+    store: MappingStore, seal: Seal, ledger: Ledger, progress: Progress, command: CommandLine
 ) -> Sequence[Write]:
     """The rows that are to be written. Raises on a conflict, and writes nothing."""
-    owners = {plan.release.id, *ledger.standing()}
-    found = reconcile(plan.release.mappings, store.rows(), plan.row_changes, owners)
+
+    owners = {seal.release.id, *ledger.standing()}
+
+    found = reconcile(seal.release.mappings, store.rows(), seal.row_changes, owners)
+
     if found.mismatches:
         rows = [
-            f"{row.source}: holds {held}, release has {promise_of(row)}" for row, held in found.mismatches
+            f"{row.source}: holds {held}, release has {destination_of(row)}" for row, held in found.mismatches
         ]
+
         raise Mismatch(
             f"{store.describe()} disagrees on {count(len(rows), 'mapping')}:{listed(rows)}",
             f"correct the redirect file, or set [mappings] allow_changes = true; then {command('seal')}",
         )
+
     writes = found.writes + found.claims
+
     progress.refuse_if_skipped("mappings", writes, f"{count(len(writes), 'row')} to write")
+
     progress.work["mappings"] = len(found.writes)
+
     return writes
 
 
 def apply(store: MappingStore, release: Release, writes: Sequence[Write], reporter: Reporter) -> None:
+
     added = sum(write.old is None for write in writes)
-    changed = sum(write.old not in (None, promise_of(write.mapping)) for write in writes)
+
+    changed = sum(write.old not in (None, destination_of(write.mapping)) for write in writes)
+
     summary = f"{added} added, {changed} changed, {len(release.mappings) - added - changed} applied already"
+
     if writes:
         store.apply(writes, release.id)
+
         reporter.record("write", what="mappings", summary=summary, added=added, changed=changed)
+
     console.say(f"mappings: {summary}")

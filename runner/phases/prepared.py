@@ -4,16 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from runner.model.concerns import Concerns
-from runner.model.plan import Plan
+from runner.model.seal import Seal
 from runner.phases.site_checks import SiteChecks
 
 
 @dataclass(frozen=True)
 class Prepared:
-    plan: Plan
+    seal: Seal
+
     needs_seal: bool  # the seal is new, and the caller writes it
+
     is_live: bool
+
     notes: tuple[str, ...] = ()  # for HOLD-1
+
     keep: Sequence[str] = ()  # the URLs of `[verify] keep`
+
     concerns: Concerns = Concerns()  # what the files alone show
+
     site_checks: SiteChecks | None = None  # with the questions that are left for the candidate

@@ -8,7 +8,7 @@ from runner.model.concerns import Concerns
 from runner.model.config import Config
 from runner.model.config.own_checks import CheckConfig
 from runner.model.deployment import Endpoint
-from runner.model.plan import Plan
+from runner.model.seal import Seal
 from runner.own_checks import running
 from runner.system import console, stopping
 from runner.verify.access import Keys
@@ -17,15 +17,20 @@ from runner.verify.triage import CONFIRM_AFTER_SECONDS
 from runner.verify.urls import origin_of
 
 
-def try_candidate(config: Config, paths: Locations, plan: Plan, job: Sweep) -> Concerns:
-    found = running.check_candidate(config, job.endpoint.url, plan.release.id)
+def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> Concerns:
+
+    found = running.check_candidate(config, job.endpoint.url, seal.release.id)
+
     if config.browser is None:
         return found
+
     from runner.browser.check import check_in_browser
     from runner.browser.job import BrowserJob
 
     def with_secrets(endpoint: Endpoint) -> Endpoint:
+
         origin = Keys(config.verify, [endpoint]).origin(origin_of(endpoint.url))
+
         return replace(endpoint, headers=origin.headers())
 
     return found + check_in_browser(
@@ -33,9 +38,9 @@ def try_candidate(config: Config, paths: Locations, plan: Plan, job: Sweep) -> C
             settings=config.browser,
             folder=config.folder,
             state=paths.state,
-            release=plan.release,
+            release=seal.release,
             base=job.base,
-            has_base=plan.base is not None,
+            has_base=seal.base is not None,
             candidate=with_secrets(job.endpoint),
             live=with_secrets(job.live),
             aliases=job.aliases,
@@ -48,17 +53,23 @@ def watch_live(config: Config, live: Endpoint, release_id: str) -> VerificationF
     """One round of the checks that are marked for the watch. A check must fail twice in a row."""
 
     def failure_of(check: CheckConfig) -> VerificationFailed | None:
+
         try:
             running.run_check(config, check, "live", live.url, release_id)
+
         except VerificationFailed as failure:
             return failure
+
         except (Refused, Transient) as error:
             console.warn(f"{error.cause}\n  That is no reason to roll back, so the watch goes on.")
+
         return None
 
     for check in config.checks:
         if check.watch and failure_of(check):
             stopping.sleep(CONFIRM_AFTER_SECONDS)
+
             if failure := failure_of(check):
                 return failure
+
     return None

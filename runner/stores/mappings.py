@@ -5,7 +5,7 @@ from typing import Any
 
 from runner.errors import Mismatch, Refused, RunnerError, collect
 from runner.model import text
-from runner.model.register import Promise, Row, Write, promise_of
+from runner.model.mapping_rows import Destination, Row, Write, destination_of
 from runner.model.release import Mapping
 from runner.stores.database import FORMAT_TABLE, Database, Transaction
 
@@ -61,37 +61,37 @@ class MappingTable:
             )
         return columns
 
-    def _promises(self, transaction: Transaction) -> dict[str, Promise]:
+    def _destinations(self, transaction: Transaction) -> dict[str, Destination]:
         self._columns(transaction)
-        promises: dict[str, Promise] = {}
-        disputed: dict[str, set[Promise]] = {}
+        destinations: dict[str, Destination] = {}
+        disputed: dict[str, set[Destination]] = {}
         for source, target, status in transaction.run(f"SELECT source, target, status FROM {TABLE}"):
-            promise = Promise("NULL" if target is None else str(target), _status(status))
-            if isinstance(source, str) and promises.setdefault(source, promise) != promise:
-                disputed.setdefault(source, {promises[source]}).add(promise)
-        return promises | {source: _either(rivals) for source, rivals in disputed.items()}
+            destination = Destination("NULL" if target is None else str(target), _status(status))
+            if isinstance(source, str) and destinations.setdefault(source, destination) != destination:
+                disputed.setdefault(source, {destinations[source]}).add(destination)
+        return destinations | {source: _either(rivals) for source, rivals in disputed.items()}
 
     def _rows(self, transaction: Transaction) -> dict[str, Row]:
         if not transaction.has(TABLE):
             return {}
-        rows = {source: Row(promise) for source, promise in self._promises(transaction).items()}
+        rows = {source: Row(destination) for source, destination in self._destinations(transaction).items()}
         if transaction.has(WRITTEN_TABLE):
             for source, target, status, release_id, from_site_path in transaction.run(
                 f"SELECT source, target, status, release_id, from_site_path FROM {WRITTEN_TABLE}"
                 " WHERE site = :site",
                 site=self._site,
             ):
-                if source in rows and rows[source].promise == (target, status):
-                    rows[source] = Row(rows[source].promise, release_id, bool(from_site_path))
+                if source in rows and rows[source].destination == (target, status):
+                    rows[source] = Row(rows[source].destination, release_id, bool(from_site_path))
         return rows
 
     def _apply(self, transaction: Transaction, writes: Sequence[Write], release_id: str) -> None:
         transaction.ensure(TABLE, _COLUMNS)
         transaction.ensure(WRITTEN_TABLE, _WRITTEN_COLUMNS)
         self._database.keep_out_writers(transaction, TABLE)
-        held = self._promises(transaction)
+        held = self._destinations(transaction)
         if overtaken := [
-            w for w in writes if held.get(w.mapping.source) not in (w.old, promise_of(w.mapping))
+            w for w in writes if held.get(w.mapping.source) not in (w.old, destination_of(w.mapping))
         ]:
             raise self._mismatch(overtaken, held)
         # A row that somebody else gave the new value meanwhile stays theirs.
@@ -108,11 +108,12 @@ class MappingTable:
             f"INSERT INTO {TABLE} (source, target, status) VALUES (:source, :target, :status)",
             [mapping._asdict() for mapping in due if mapping.source not in held],
         )
-        _update(transaction, [new for new in due if held.get(new.source) not in (None, promise_of(new))])
+        _update(transaction, [new for new in due if held.get(new.source) not in (None, destination_of(new))])
 
-    def _mismatch(self, overtaken: Sequence[Write], held: dict[str, Promise]) -> Mismatch:
+    def _mismatch(self, overtaken: Sequence[Write], held: dict[str, Destination]) -> Mismatch:
         lines = (
-            f"{new.source} leads to {held.get(new.source, 'nothing')}, and the release says {promise_of(new)}"
+            f"{new.source} leads to {held.get(new.source, 'nothing')}, and the release says "
+            f"{destination_of(new)}"
             for new, _ in overtaken
         )
         return Mismatch(
@@ -142,7 +143,7 @@ def _status(value: Any) -> int:
         return 0
 
 
-def _either(rivals: set[Promise]) -> Promise:
+def _either(rivals: set[Destination]) -> Destination:
     """Rows of one source that disagree, as one value that reads "A (301) or B (308)" and equals none."""
     *others, last = sorted(rivals)
-    return Promise(" or ".join([*map(str, others), last.target]), last.status)
+    return Destination(" or ".join([*map(str, others), last.target]), last.status)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from runner.errors import Mismatch, RunnerError, raise_all
-from runner.model.register import Row, Write
+from runner.model.mapping_rows import Row, Write
 from runner.model.release import MediaObject
 from runner.model.text import count, listed
 

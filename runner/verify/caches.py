@@ -4,11 +4,11 @@ from runner.model.routing import Why
 from runner.verify import urls
 from runner.verify.chains import location_of
 from runner.verify.exchange import Reply, Trail
+from runner.verify.expectations import Expectations
 from runner.verify.findings import Fault, Finding
 from runner.verify.job import Sweep
 from runner.verify.judge import release_named_by
 from runner.verify.locations import Locations
-from runner.verify.promises import Promises
 from runner.verify.symptoms import Symptom
 
 
@@ -17,7 +17,7 @@ class Caches:
         self._job, self._locations = job, locations
 
     def explain(self, finding: Finding, trail: Trail, *, is_first_reading: bool) -> bool:
-        base, new = self._job.base_promises, self._job.promises
+        base, new = self._job.base_expectations, self._job.expectations
         if base is None:
             return False
         for request, reply in trail:
@@ -35,10 +35,10 @@ class Caches:
                 return True
         return False
 
-    def _answers_as(self, promises: Promises, target: str, reply: Reply) -> bool:
-        answer, url = promises.answer(target), self._job.site.url + target
+    def _answers_as(self, expectations: Expectations, target: str, reply: Reply) -> bool:
+        answer, url = expectations.answer(target), self._job.site.url + target
         if answer.why is Why.MARKER:
-            return release_named_by(reply) == promises.release.id
+            return release_named_by(reply) == expectations.release.id
         if answer.rule and answer.location is not None:
             expected = urls.resolve(url, answer.location)
             try:
@@ -47,15 +47,15 @@ class Caches:
                 return False
             return reply.status == answer.status and not self._locations.difference(found, expected)
         if answer.rule:
-            page = promises.release.site.get(answer.file or "")
+            page = expectations.release.site.get(answer.file or "")
             return reply.status == answer.status and (page is None or page.sha256 == reply.sha256)
-        if files := promises.files_near(urls.path_of(target)):
+        if files := expectations.files_near(urls.path_of(target)):
             return any(file.sha256 == reply.sha256 for file in files)
         # If both releases have the same error page, it may as well mean that the file is missing.
-        stand_in, new = promises.fallback or promises.not_found, self._job.promises
+        stand_in, new = expectations.fallback or expectations.not_found, self._job.expectations
         is_shared = stand_in in (new.fallback, new.not_found)
         return stand_in is not None and not is_shared and stand_in.sha256 == reply.sha256
 
 
-def _has(promises: Promises, target: str) -> bool:
-    return bool(promises.answer(target).rule or promises.files_near(urls.path_of(target)))
+def _has(expectations: Expectations, target: str) -> bool:
+    return bool(expectations.answer(target).rule or expectations.files_near(urls.path_of(target)))

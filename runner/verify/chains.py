@@ -5,9 +5,9 @@ from typing import NamedTuple
 from runner.model.routing import is_asset, is_under
 from runner.verify import urls
 from runner.verify.exchange import PEEK, REDIRECTS, Conversation, Reply, Request
+from runner.verify.expectations import Expectations
 from runner.verify.findings import Fault, Outcome
 from runner.verify.job import Sweep
-from runner.verify.promises import Promises
 from runner.verify.symptoms import symptom_of
 
 PEEK_BYTES = 2_000_000
@@ -50,10 +50,10 @@ def location_of(url: str, reply: Reply) -> str:
 
 
 class Chains:
-    def __init__(self, job: Sweep, promises: Promises, site: urls.Site) -> None:
+    def __init__(self, job: Sweep, expectations: Expectations, site: urls.Site) -> None:
         self._site = site
-        self._promises = promises
-        self._origins = {urls.origin_of(url) + "/" for url in (*job.hosts, *promises.media)}
+        self._expectations = expectations
+        self._origins = {urls.origin_of(url) + "/" for url in (*job.hosts, *expectations.media)}
         # A server behind a proxy that ends TLS writes its own redirects with http.
         self._aliases = urls.Site("http:" + urls.Site(job.live.url).url.partition(":")[2], *job.aliases)
         self._rest_of_host = urls.Site(job.live.url).url
@@ -73,14 +73,14 @@ class Chains:
         """Judge a URL that must answer with something of its own."""
         end = yield from self.follow(self._site.url + target)
         self._refuse_stand_ins(end)
-        if self._promises.has_its_own_answer(target):
+        if self._expectations.has_its_own_answer(target):
             return
         if (yield from self.is_catch_all(target, end.reply)):
             raise Fault("gets the same page as any URL beside it: a login page or a catch-all", far_end=True)
 
     def is_catch_all(self, target: str, reply: Reply) -> Conversation[bool]:
         address = urls.parts_of(target)[0]
-        if address in ("/", self._promises.base + "/") or not reply.sha256:
+        if address in ("/", self._expectations.base + "/") or not reply.sha256:
             return False
         folder = address.rstrip("/").rpartition("/")[0]
         if folder not in self._catch_alls:
@@ -114,13 +114,13 @@ class Chains:
             visited.append(target)
 
     def _request(self, url: str) -> Request:
-        if item := self._promises.media.get(urls.normal(urls.parts_of(url)[0])):
+        if item := self._expectations.media.get(urls.normal(urls.parts_of(url)[0])):
             # Its own check reads every byte.
             return Request(url, PEEK_BYTES, PEEK, range="0-0" if item.size else "")
         target = self._aliases.relative(self._site.relative(url))
         if target.startswith("/"):
             # Only live has what lies beside a site under a path.
-            is_own = is_under(urls.path_of(target), self._promises.release.serving.base)
+            is_own = is_under(urls.path_of(target), self._expectations.release.serving.base)
             return Request((self._site.url if is_own else self._rest_of_host) + target, PEEK_BYTES, PEEK)
         if not url.startswith(tuple(self._origins)):
             raise Fault(ELSEWHERE, urls.parts_of(url)[0], Outcome.UNPROVEN)
@@ -129,10 +129,12 @@ class Chains:
     def _refuse_stand_ins(self, end: End) -> None:
         """The error page and the fallback say nothing of the path that they answer for."""
         path, served = urls.path_of(end.target), end.reply.sha256
-        if not path.startswith("/") or any(file.sha256 == served for file in self._promises.files_near(path)):
+        if not path.startswith("/") or any(
+            file.sha256 == served for file in self._expectations.files_near(path)
+        ):
             return
         detail = end.target if end.redirected else ""
-        fallback, not_found = self._promises.catch_all_for(end.target), self._promises.not_found
+        fallback, not_found = self._expectations.catch_all_for(end.target), self._expectations.not_found
         if fallback and served == fallback.sha256:
             if not is_asset(path):
                 raise Fault(ON_FALLBACK, detail, Outcome.UNPROVEN)

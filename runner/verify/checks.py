@@ -13,8 +13,8 @@ from runner.model.rule_examples import examples, header_examples
 from runner.model.rules import GROUP
 from runner.verify import urls
 from runner.verify.chains import IMPOSSIBLE
+from runner.verify.expectations import Expectations
 from runner.verify.findings import Check, Kind
-from runner.verify.promises import Promises
 
 # Deep, and in need of escapes, so that a host that decodes or cuts what `*` matched is caught.
 _INVENTED_RESTS = ("release-runner/Splat test-é.html", "splat-test")
@@ -24,24 +24,24 @@ _NEEDS_NO_ESCAPE = re.compile(r"[A-Za-z0-9/._-]*").fullmatch
 
 
 class Checklist:
-    def __init__(self, promises: Promises, site: urls.Site) -> None:
-        self._promises = promises
-        self._release = promises.release
-        self._router = promises.router
+    def __init__(self, expectations: Expectations, site: urls.Site) -> None:
+        self._expectations = expectations
+        self._release = expectations.release
+        self._router = expectations.router
         self._site = site
 
     def first(self, *, has_marker: bool) -> Iterator[Check]:
         """The marker, and the self-tests: checks that must fail."""
         if has_marker:
-            yield Check(Kind.MARKER, self._promises.marker)
-        yield Check(Kind.SELF_TEST, self._promises.marker, file=File("0" * 64, 0))
-        impossible = f"{self._promises.base}/{IMPOSSIBLE}"
-        if has_marker and self._promises.answer(impossible).status in (404, 410):
+            yield Check(Kind.MARKER, self._expectations.marker)
+        yield Check(Kind.SELF_TEST, self._expectations.marker, file=File("0" * 64, 0))
+        impossible = f"{self._expectations.base}/{IMPOSSIBLE}"
+        if has_marker and self._expectations.answer(impossible).status in (404, 410):
             yield Check(Kind.SELF_TEST, impossible)
 
     def pages(self) -> Iterator[Check]:
         site, has_headers = self._release.site, bool(self._release.headers)
-        for path, name in self._promises.pages.items():
+        for path, name in self._expectations.pages.items():
             target = path if _NEEDS_NO_ESCAPE(path) else encode_path(path)
             headers = self._router.headers(Request(path)) if has_headers else ()
             yield Check(Kind.PAGE, target, name, site[name], headers)
@@ -77,20 +77,20 @@ class Checklist:
         if self._release.serving.prebuilt:
             return
         composed = set(composed_names(self._release).values())
-        for path, name in self._promises.pages.items() if composed else ():
+        for path, name in self._expectations.pages.items() if composed else ():
             typed = unicodedata.normalize("NFC", path) if name in composed else None
             if typed and self._router.answer(typed).file == name:
                 yield Check(Kind.ACCENTS, encode_path(typed))
-        script = f"{self._promises.base}/{IMPOSSIBLE}.js"
-        if self._promises.fallback and self._promises.answer(script).why is Why.MISSING:
+        script = f"{self._expectations.base}/{IMPOSSIBLE}.js"
+        if self._expectations.fallback and self._expectations.answer(script).why is Why.MISSING:
             yield Check(Kind.MISSING_ASSET, script)
 
-    def revisits(self, base: Promises) -> Iterator[Check]:
+    def revisits(self, base: Expectations) -> Iterator[Check]:
         """Changed files. Those of the same size come first, since nginx's ETag holds the size."""
         site = self._release.site
         changed = sorted(
             (old.size != site[name].size, path, name)
-            for path, name in self._promises.pages.items()
+            for path, name in self._expectations.pages.items()
             if (old := base.file_at(path)) and old != site[name]
         )
         for _, path, name in changed[:_MOST_REVISITS]:
@@ -122,7 +122,7 @@ class Checklist:
 
     @cached_property
     def _destinations(self) -> list[str]:
-        return sorted([*self._promises.pages, *(unquote(item.url) for item in self._release.media)])
+        return sorted([*self._expectations.pages, *(unquote(item.url) for item in self._release.media)])
 
 
 def _target_of(request: Request) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from runner.model.release import File
 from runner.model.routing import Why, encode_path
-from runner.verify.promises import Promises
+from runner.verify.expectations import Expectations
 
 _FILES_OF_A_KIND = 2
 MOST_SAMPLED = 50
@@ -23,11 +23,13 @@ class Compared(NamedTuple):
 class ComparedUrls:
     """Every URL when the way of serving may change. Otherwise one file stands for all the files like it."""
 
-    def __init__(self, promises: Promises, base: Promises | None, *, base_is_foreign: bool) -> None:
-        self._promises, self._base = promises, base
-        release = promises.release
+    def __init__(
+        self, expectations: Expectations, base: Expectations | None, *, base_is_foreign: bool
+    ) -> None:
+        self._expectations, self._base = expectations, base
+        release = expectations.release
         self.is_whole = base is None or base_is_foreign or base.release.serving != release.serving
-        pages = list(promises.pages)
+        pages = list(expectations.pages)
         if base is None:  # live most likely has much the same files
             self._paths = _spread(pages, MOST_GUESSED)
         elif self.is_whole:
@@ -45,25 +47,25 @@ class ComparedUrls:
         for path, file in self._all():
             target = encode_path(path)
             # A rule's answer is intended by the release, and the sweep has checked it.
-            if path not in given and self._promises.router.answer(path).why is not Why.RULE:
+            if path not in given and self._expectations.router.answer(path).why is not Why.RULE:
                 given.add(path)
                 yield Compared(target, file, target in swept)
 
     def _all(self) -> Iterator[tuple[str, File | None]]:
         old_files = self._base.release.site if self._base else {}
-        names = [self._promises.pages[path] for path in self._paths]
+        names = [self._expectations.pages[path] for path in self._paths]
         yield from ((path, old_files.get(name)) for path, name in zip(self._paths, names, strict=True))
         # A file that the release drops is the site check's finding, so only those that stay are compared.
         staying = [name for name in names if name in old_files or self._base is None]
-        if not self._promises.release.serving.prebuilt:
-            start = self._promises.release.serving.base + "/"
+        if not self._expectations.release.serving.prebuilt:
+            start = self._expectations.release.serving.base + "/"
             for name in staying:
                 yield from ((start + form, old_files.get(name)) for form in _other_forms(name))
             folders = {name[: at + 1] for name in staying for at, char in enumerate(name) if char == "/"}
             without_page = (one for one in sorted(folders) if one + "index.html" not in old_files)
             yield from ((start + folder, None) for folder in without_page if self._base)
         for row in self._base.release.mappings if self._base else ():
-            if not row.is_splat and row.source not in self._promises.pages:
+            if not row.is_splat and row.source not in self._expectations.pages:
                 yield row.source, None
 
 

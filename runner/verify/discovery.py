@@ -12,8 +12,8 @@ from runner.model.routing import encode_path
 from runner.verify import urls
 from runner.verify.chains import ELSEWHERE, location_of, usable
 from runner.verify.exchange import REDIRECTS, TEXT, Conversation, Request
+from runner.verify.expectations import Expectations
 from runner.verify.findings import Check, Fault, Finding, Kind, Outcome
-from runner.verify.promises import Promises
 
 _ROBOTS = "/robots.txt"
 _SITEMAP_NAME = re.compile(r"/[^/]*sitemap[^/]*\.xml(\.gz)?")
@@ -28,10 +28,10 @@ class _Source(NamedTuple):
 
 
 class Discovery:
-    def __init__(self, promises: Promises, site: urls.Site, live_urls: Iterable[str]) -> None:
+    def __init__(self, expectations: Expectations, site: urls.Site, live_urls: Iterable[str]) -> None:
         self.targets: set[str] = set()  # that no other check covers
         self.findings: list[Finding] = []
-        self._promises = promises
+        self._expectations = expectations
         self._site = site
         self._names = set(map(sitemaps.site_name, (site.url, *live_urls)))
         self.read: set[str] = set()  # the sitemaps themselves
@@ -40,9 +40,9 @@ class Discovery:
         self, run: Callable[[Iterable[Conversation[list[_Source]]]], Iterator[list[_Source]]]
     ) -> None:
         """Read the sitemaps as the server gives them, since a function may render them."""
-        pages, base = self._promises.pages, self._promises.release.serving.base
+        pages, base = self._expectations.pages, self._expectations.release.serving.base
         roots = [path for path in pages if "sitemap" in path and _SITEMAP_NAME.fullmatch(path, len(base))]
-        if self._promises.release.serving.prebuilt:
+        if self._expectations.release.serving.prebuilt:
             roots += ["/sitemap.xml", _ROBOTS]
         elif base + _ROBOTS in pages:
             roots.append(base + _ROBOTS)
@@ -60,7 +60,7 @@ class Discovery:
     def _read(self, source: _Source) -> Conversation[list[_Source]]:
         try:
             body = yield from self._fetch(source)
-            if source.target == self._promises.base + _ROBOTS:
+            if source.target == self._expectations.base + _ROBOTS:
                 named = _SITEMAP_LINE.findall(body.decode("utf-8-sig", errors="replace"))
                 return [_Source(target, False) for target in self._on_site(named)]
             return self._take(source, body)
@@ -100,7 +100,9 @@ class Discovery:
             listed = re.findall(r"^https?://\S+", body.decode("utf-8-sig", errors="replace"), re.MULTILINE)
         if len(self.targets) + len(listed) > sitemaps.MAX_URLS:
             raise Fault(f"passes the limit of {sitemaps.MAX_URLS:,} URLs in sitemaps")
-        self.targets.update(target for target in self._on_site(listed) if not self._promises.covers(target))
+        self.targets.update(
+            target for target in self._on_site(listed) if not self._expectations.covers(target)
+        )
         return []
 
     def _on_site(self, listed: Iterable[str]) -> Iterator[str]:

@@ -8,10 +8,10 @@ from runner.verify import urls
 from runner.verify.browser_types import is_acceptable
 from runner.verify.chains import PEEK_BYTES, require_status, usable
 from runner.verify.exchange import HEADERS, PEEK, RAW, WHOLE, Conversation, Reply, Request
+from runner.verify.expectations import Expectations
 from runner.verify.findings import Check, Fault, Outcome
 from runner.verify.header_values import first_doubled, first_missing
 from runner.verify.job import Sweep
-from runner.verify.promises import Promises
 from runner.verify.symptoms import Symptom
 
 EXCESS_BYTES = 16_000_000
@@ -24,9 +24,9 @@ _LONGEST_VALUE = 120
 
 
 class FileJudge:
-    def __init__(self, job: Sweep, promises: Promises, site: urls.Site) -> None:
+    def __init__(self, job: Sweep, expectations: Expectations, site: urls.Site) -> None:
         self._site = site
-        self._promises = promises
+        self._expectations = expectations
         self._live = urls.Site(job.live.url)
         self._rewritten = urls.Patterns(job.settings.rewritten) or None
         self._remembered = job.remember
@@ -68,7 +68,7 @@ class FileJudge:
         if not reply.sha256:
             raise Fault("is far longer than the sealed file", f"expected {file.size:,} bytes")
         sizes = f"{reply.size:,} bytes, SHA-256 {reply.sha256[:12]}; sealed {file.size:,}, {file.sha256[:12]}"
-        if self._promises.fallback and reply.sha256 == self._promises.fallback.sha256:
+        if self._expectations.fallback and reply.sha256 == self._expectations.fallback.sha256:
             raise Fault("is missing: the fallback answers in its place", absent=True)
         raise Fault(OTHER_BYTES, sizes, symptom=Symptom.OTHER_HTML if is_html else Symptom.NONE)
 

@@ -10,7 +10,7 @@ from runner.model.config.verify import VerifyConfig
 from runner.model.deployment import Behaviour, Endpoint
 from runner.model.release import Release
 from runner.verify.compared_urls import ComparedUrls
-from runner.verify.promises import Promises
+from runner.verify.expectations import Expectations
 from runner.verify.urls import Site
 
 
@@ -48,12 +48,12 @@ class Sweep:
     observations: Path | None = None  # where to keep every reply, for a replay
 
     @cached_property
-    def promises(self) -> Promises:
-        return Promises(self.release)
+    def expectations(self) -> Expectations:
+        return Expectations(self.release)
 
     @cached_property
-    def base_promises(self) -> Promises | None:
-        return Promises(self.base) if self.base else None
+    def base_expectations(self) -> Expectations | None:
+        return Expectations(self.base) if self.base else None
 
     @property
     def site_urls(self) -> list[str]:
@@ -70,7 +70,7 @@ class Sweep:
 
     @cached_property
     def compared(self) -> ComparedUrls:
-        return ComparedUrls(self.promises, self.base_promises, base_is_foreign=self.base_is_foreign)
+        return ComparedUrls(self.expectations, self.base_expectations, base_is_foreign=self.base_is_foreign)
 
     @cached_property
     def remember(self) -> Collection[str]:

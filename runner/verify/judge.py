@@ -14,11 +14,11 @@ from runner.model.rules import Rule
 from runner.verify import urls
 from runner.verify.chains import PEEK_BYTES, Chains, location_of, require_status, usable
 from runner.verify.exchange import HEADERS, PEEK, REDIRECTS, TEXT, WHOLE, Conversation, Reply, Request
+from runner.verify.expectations import Expectations
 from runner.verify.files import EXCESS_BYTES, FileJudge
 from runner.verify.findings import Check, Fault, Finding, Kind, Outcome
 from runner.verify.job import Sweep
 from runner.verify.locations import Locations, on_alias
-from runner.verify.promises import Promises
 from runner.verify.symptoms import Symptom, symptom_of
 
 # Its escapes change meaning if a host decodes them.
@@ -38,12 +38,12 @@ def release_named_by(reply: Reply) -> str | None:
 
 
 class Judge:
-    def __init__(self, job: Sweep, promises: Promises, site: urls.Site) -> None:
+    def __init__(self, job: Sweep, expectations: Expectations, site: urls.Site) -> None:
         self.site = site
-        self.chains = Chains(job, promises, site)
-        self.files = FileJudge(job, promises, site)
+        self.chains = Chains(job, expectations, site)
+        self.files = FileJudge(job, expectations, site)
         self.locations = Locations(site, job.behaviour)
-        self._promises = promises
+        self._expectations = expectations
         self._behaviour = job.behaviour
         self._serves_alias: dict[str, bool] = {}
         self._ways = {
@@ -81,7 +81,7 @@ class Judge:
     def _marker(self, check: Check) -> Conversation[None]:
         reply = usable((yield Request(self.site.url + check.target, MARKER_BYTES, TEXT)))
         require_status(reply, 200)
-        found, expected = release_named_by(reply), self._promises.release.id
+        found, expected = release_named_by(reply), self._expectations.release.id
         if found is None:
             raise Fault("is some other page, such as a login page or a catch-all")
         if found != expected:
@@ -90,11 +90,11 @@ class Judge:
     def _require_alias(self, host: str) -> Conversation[None]:
         """A server that picks its site by name would answer for the alias from live, or not at all."""
         if host not in self._serves_alias:
-            url = self.site.url + self._promises.marker
+            url = self.site.url + self._expectations.marker
             reply = yield Request(url, MARKER_BYTES, TEXT, sends=_host_line(host))
             if reply.unknown and reply.status:
                 usable(reply)
-            self._serves_alias[host] = release_named_by(reply) == self._promises.release.id
+            self._serves_alias[host] = release_named_by(reply) == self._expectations.release.id
         if not self._serves_alias[host]:
             raise Fault(ALIAS_ELSEWHERE, outcome=Outcome.UNPROVEN)
 
@@ -129,9 +129,9 @@ class Judge:
 
     def _is_error_page(self, check: Check, status: int) -> bool:
         """Hosts differ on the status of an error page under its own name. Next.js gives /500 a 500."""
-        if self._promises.release.serving.prebuilt and check.name.endswith(f"/{status}.html"):
+        if self._expectations.release.serving.prebuilt and check.name.endswith(f"/{status}.html"):
             return status in (404, 500)
-        return status == 404 and check.file == self._promises.not_found
+        return status == 404 and check.file == self._expectations.not_found
 
     def _missing_asset(self, check: Check) -> Conversation[None]:
         reply = usable((yield Request(self.site.url + check.target, PEEK_BYTES, PEEK)))
@@ -148,7 +148,7 @@ class Judge:
             except Fault as fault:
                 fault.url = f"{url}?{QUERY}"
                 raise
-        location = self._promises.answer(check.target, check.host).location
+        location = self._expectations.answer(check.target, check.host).location
         assert location
         if not check.host:
             yield from self.chains.far_end(url, urls.resolve(url, location), invented=check.invented)
@@ -157,11 +157,11 @@ class Judge:
 
     def _as_routed(self, check: Check) -> Conversation[None]:
         """Check that one request gets the answer that the routing model gives it."""
-        answer = self._promises.answer(check.target, check.host)
+        answer = self._expectations.answer(check.target, check.host)
         if answer.location is not None:
             yield from self._redirect(check, answer)
             return
-        file = self._promises.release.site.get(answer.file or "")
+        file = self._expectations.release.site.get(answer.file or "")
         limit = (file.size if file else 0) + EXCESS_BYTES
         purpose = HEADERS if answer.headers else WHOLE
         request = Request(

@@ -54,7 +54,7 @@ def compare_with_live(report: Report) -> Concerns:
     """`report` is the candidate's passed sweep. It gains the URLs that an `allow` entry excuses here."""
     job = report.job
     assert job
-    marker = first_reply(job.live, job.settings, job.promises.marker + _UNCACHED)
+    marker = first_reply(job.live, job.settings, job.expectations.marker + _UNCACHED)
     symptom = symptom_of(marker)
     trouble = marker.fault or f"answers {marker.status}"
     if symptom in LOCKED_OUT:
@@ -71,8 +71,8 @@ class _Comparison:
     def __init__(self, job: Sweep, report: Report) -> None:
         self._job, self._report = job, report
         self._live_site = urls.Site(job.live.url, *job.site_urls)
-        self._live = Chains(job, job.promises, self._live_site)
-        self._candidate = Chains(job, job.promises, job.site)
+        self._live = Chains(job, job.expectations, self._live_site)
+        self._candidate = Chains(job, job.expectations, job.site)
         self._allowed = urls.Patterns(entry.path for entry in job.settings.allow)
         self._protected = urls.Patterns(job.settings.protected)
         self._has_password = bool(report.keys.credential_names(urls.origin_of(job.live.url)))
@@ -90,7 +90,7 @@ class _Comparison:
                 else:
                     found[weight][what].append(target)
         self._list_in_full(found)
-        files, pages = self._job.compared.files, len(self._job.promises.pages)
+        files, pages = self._job.compared.files, len(self._job.expectations.pages)
         extent = "every file" if files == pages else f"{files:,} of {count(pages, 'file')}"
         evidence = [f"Compared with live: {count(total, 'URL')}, for {extent}"]
         evidence += _lines("Other answers than live's, not blocking", found[_Weight.OTHER])
@@ -175,7 +175,7 @@ class _Comparison:
 
     def _loss(self, one: Compared, reply: Reply) -> Conversation[str]:
         """How the candidate fails to answer; empty if it does answer."""
-        url, promises = self._job.site.url + one.target, self._job.promises
+        url, expectations = self._job.site.url + one.target, self._job.expectations
         try:
             if usable(reply).status in REDIRECTS:
                 _, reply, _ = yield from self._candidate.follow(location_of(url, reply), came_from=url)
@@ -185,13 +185,19 @@ class _Comparison:
             return "" if fault.cause == ELSEWHERE else fault.cause
         if not 200 <= reply.status < 300:
             return f"answers {reply.status}"
-        is_fallback = promises.fallback and reply.sha256 == promises.fallback.sha256
-        return "gets the fallback" if is_fallback and promises.answer(one.target).why is Why.FALLBACK else ""
+        is_fallback = expectations.fallback and reply.sha256 == expectations.fallback.sha256
+        return (
+            "gets the fallback" if is_fallback and expectations.answer(one.target).why is Why.FALLBACK else ""
+        )
 
     def _weighed(self, target: str, loss: str) -> tuple[_Weight, str]:
         """If neither release has anything there, live's own configuration answers, now and later."""
-        base, job = self._job.base_promises, self._job
-        if base and not job.base_is_foreign and base.answer(target).why is job.promises.answer(target).why:
+        base, job = self._job.base_expectations, self._job
+        if (
+            base
+            and not job.base_is_foreign
+            and base.answer(target).why is job.expectations.answer(target).why
+        ):
             return _Weight.OTHER, f"answered by live's own configuration, while the preview {loss}"
         return _Weight.LOST, f"now {loss}"
 

@@ -8,8 +8,8 @@ from runner.model.hashed_names import is_hashed_asset
 from runner.model.release import Release, digest
 from runner.model.routing import encode_path
 from runner.model.text import count
+from runner.verify.expectations import Expectations
 from runner.verify.findings import Check, Kind
-from runner.verify.promises import Promises
 
 SAMPLE_FILES = 200
 _PREBUILT_ROUTES = "config.json"
@@ -31,14 +31,14 @@ def why_whole(base: Release | None, release: Release) -> str:
 class ChangedScope:
     """Every file that changed or that a changed page loads, and a sample that the release ID picks."""
 
-    def __init__(self, base: Promises, promises: Promises, loaded: Iterable[str]) -> None:
+    def __init__(self, base: Expectations, expectations: Expectations, loaded: Iterable[str]) -> None:
         """`loaded` names site files, and media by their URLs."""
-        self._base, self._promises = base, promises
-        release, loaded = promises.release, set(loaded)
+        self._base, self._expectations = base, expectations
+        release, loaded = expectations.release, set(loaded)
         old_media = set(base.release.media)
         pages = [
             name
-            for path, name in promises.pages.items()
+            for path, name in expectations.pages.items()
             if base.file_at(path) == release.site[name] and name not in loaded
         ]
         media = [item.path for item in release.media if item in old_media and item.url not in loaded]
@@ -50,10 +50,10 @@ class ChangedScope:
     def dropped(self) -> Iterator[Check]:
         """Assets with hashed names may be kept on purpose, and a URL may give the same bytes another way."""
         for path, name in self._base.pages.items():
-            if path not in self._promises.pages and not is_hashed_asset(name):
+            if path not in self._expectations.pages and not is_hashed_asset(name):
                 file, target = self._base.release.site[name], encode_path(path)
-                now = self._promises.release.site.get(self._promises.answer(target).file or "")
-                if file != now and file not in self._promises.files_near(path):
+                now = self._expectations.release.site.get(self._expectations.answer(target).file or "")
+                if file != now and file not in self._expectations.files_near(path):
                     yield Check(Kind.DROPPED, target, name, file)
 
     def evidence(self) -> list[str]:

@@ -109,8 +109,8 @@ class _Run:
         self._job = job
         self._asker = asker
         self._random = random.Random(seed)
-        self._promises = job.promises
-        self._checklist = Checklist(job.promises, job.site)
+        self._expectations = job.expectations
+        self._checklist = Checklist(job.expectations, job.site)
         self._triage = Triage(job)
         self._rewritten = urls.Patterns(job.settings.rewritten)
         self._report = Report(
@@ -147,12 +147,12 @@ class _Run:
         return {(step * total // size + self._job.seed) % total for step in range(size)}
 
     def _listed_checks(self) -> list[Check]:
-        discovery = Discovery(self._promises, self._job.site, self._job.site_urls)
+        discovery = Discovery(self._expectations, self._job.site, self._job.site_urls)
         if not self._must_hurry and self._job.has_marker:
             discovery.explore(lambda conversations: self._asker.run(conversations, _SITEMAPS_AT_ONCE))
         self._report.findings += map(self._triage.excuse, set(discovery.findings))
         wanted = set(map(urls.sendable, self._job.keep))
-        keep = {target for target in wanted if not self._promises.covers(target)}
+        keep = {target for target in wanted if not self._expectations.covers(target)}
         self._report.keep_covered = len(wanted) - len(keep)
         self._report.listed = sorted(keep | discovery.targets)
         self._report.unchecked_routes = unchecked_routes(
@@ -164,7 +164,7 @@ class _Run:
 
     def _checks(self) -> tuple[int, Iterable[Check]]:
         """How many there are, and the checks. Those of files are made as they are needed."""
-        job, checklist, base = self._job, self._checklist, self._job.base_promises
+        job, checklist, base = self._job, self._checklist, self._job.base_expectations
         others = [*checklist.routes(), *self._listed_checks(), *checklist.kept()]
         if job.extras and not job.is_of_live:
             others += checklist.extras()
@@ -173,7 +173,7 @@ class _Run:
         if scope := self._scope():
             checks = list(filter(scope.takes, chain(checklist.pages(), scope.dropped(), others)))
             return len(checks), self._changed_first(checks)
-        total = len(self._promises.pages) + len(others)
+        total = len(self._expectations.pages) + len(others)
         return total, self._changed_first(chain(checklist.pages(), others))
 
     def _scope(self) -> ChangedScope | None:
@@ -184,8 +184,8 @@ class _Run:
         if reason := why_whole(job.base if is_its_base else None, job.release):
             self._report.scope = [f"Scope: every URL, since {reason}"]
             return None
-        assert job.base_promises
-        scope = ChangedScope(job.base_promises, job.promises, job.scope.loaded)
+        assert job.base_expectations
+        scope = ChangedScope(job.base_expectations, job.expectations, job.scope.loaded)
         self._report.scope = scope.evidence()
         return scope
 

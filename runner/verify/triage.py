@@ -27,12 +27,12 @@ class Triage:
     def __init__(self, job: Sweep) -> None:
         self.seen: dict[str, Seen] = {}
         self._job = job
-        self._promises = job.promises
+        self._expectations = job.expectations
         self._allowed = urls.Patterns(entry.path for entry in job.settings.allow)
         self._protected = urls.Patterns(job.settings.protected)
         self._excused = frozenset(job.excused)
-        self._judge = Judge(job, job.promises, job.site)
-        self._live = None if job.is_of_live else Judge(job, job.promises, urls.Site(job.live.url))
+        self._judge = Judge(job, job.expectations, job.site)
+        self._live = None if job.is_of_live else Judge(job, job.expectations, urls.Site(job.live.url))
         self._caches = Caches(job, self._judge.locations)
         # A preview may well be open, and a password that the sweep holds opens live too.
         has_password = Keys(job.settings, []).credential_names(urls.origin_of(job.endpoint.url))
@@ -119,7 +119,7 @@ class Triage:
         """A route of an app gets the fallback on live too. A page that live really has would be lost."""
         try:
             end = yield from live.chains.follow(live.site.url + finding.target)
-            if urls.clean_stem(end.target) == self._promises.base or (
+            if urls.clean_stem(end.target) == self._expectations.base or (
                 yield from live.chains.is_catch_all(end.target, end.reply)
             ):
                 return finding
@@ -144,7 +144,7 @@ class Triage:
         return finding
 
     def _base_had(self, check: Check) -> bool:
-        base = self._job.base_promises
+        base = self._job.base_expectations
         if base is None or check.kind is Kind.MARKER:
             return False
         return bool(

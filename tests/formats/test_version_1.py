@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from runner.model.deployment import Deployment
-from runner.model.register import Promise, Row
+from runner.model.mapping_rows import Destination, Row
 from runner.workspace import opened
 from tests.support.project import NEW_SITE, Project
 
@@ -59,4 +59,4 @@ def test_the_seal_the_ledger_and_the_mapping_table_open(project):
         assert ledger.is_sound(Deployment(RELEASE, RELEASE)) and ledger.has_been_live(BASE)
         assert documents.approved_sweep(RELEASE)["deployment"] == RELEASE
         assert documents.responses(BASE)["responses"]["/"]["status"] == 200
-        assert workspace.mappings.rows()["/old"] == Row(Promise("/about/", 308), RELEASE)
+        assert workspace.mappings.rows()["/old"] == Row(Destination("/about/", 308), RELEASE)

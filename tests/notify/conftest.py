@@ -23,7 +23,7 @@ class Site:
     """Starts notifiers as a run does, and notes the taps that reach it."""
 
     def __init__(self, folder):
-        self.folder, self.memory = folder, folder / "memory"
+        self.folder, self.sent_folder = folder, folder / "sent_folder"
         self.sections, self.taps, self.notifier = {}, [], None
         self.blocks = lambda text: "draft marker" if "DRAFT" in text else None
 
@@ -40,7 +40,10 @@ class Site:
     def show(self, stage, gate=None, **facts):
         if self.notifier is None:
             (self.notifier,) = open_notifiers(
-                self.config(), memory=self.memory, on_tap=lambda tap: self.on_tap(tap), blocks=self.blocks
+                self.config(),
+                sent_folder=self.sent_folder,
+                on_tap=lambda tap: self.on_tap(tap),
+                blocks=self.blocks,
             )
         bound = {"gate": gate, "sha256": str(gate) * 64} if gate else {}
         self.notifier.show(replace(NOTICE, stage=stage, **bound | facts))

@@ -56,11 +56,11 @@ def test_a_cancelled_message_keeps_its_title_and_loses_its_link(site, telegram):
     assert (len(telegram.messages), len(telegram.sounds)) == (2, 3)
 
 
-@pytest.mark.parametrize("loss", [None, "memory", "message"])
+@pytest.mark.parametrize("loss", [None, "sent_folder", "message"])
 def test_a_release_that_is_live_already_says_nothing(site, telegram, loss):
     site.run("switching", "published")
-    if loss == "memory":
-        shutil.rmtree(site.memory)
+    if loss == "sent_folder":
+        shutil.rmtree(site.sent_folder)
     telegram.sent[0].deleted = loss == "message"
     telegram.requests.clear()
     site.run("working")
@@ -197,7 +197,7 @@ def test_a_bot_that_may_not_pin_still_publishes(site, telegram, capsys):
 @pytest.mark.parametrize("content", ["", "[]", '{"format": 1}', '{"format": 2}'])
 def test_unusable_memory_costs_only_a_new_message(site, telegram, content):
     site.run("waiting")
-    (file,) = site.memory.iterdir()
+    (file,) = site.sent_folder.iterdir()
     file.write_text(content)
     site.run("waiting")
     assert len(telegram.messages) == 2
@@ -213,4 +213,7 @@ def test_only_a_missing_credential_is_a_finding(site, telegram, monkeypatch):
         "TELEGRAM_BOT_TOKEN",
         "WEBHOOK_URL",
     ]
-    assert open_notifiers(site.config(), memory=site.memory, on_tap=site.on_tap, blocks=site.blocks) == []
+    assert (
+        open_notifiers(site.config(), sent_folder=site.sent_folder, on_tap=site.on_tap, blocks=site.blocks)
+        == []
+    )

@@ -12,7 +12,7 @@ import pytest
 
 from runner.browser.screenshots import Screenshots, keep_screenshots
 from runner.model.comparison_text import digest_named_in
-from runner.model.register import Promise, Row, permitted_changes
+from runner.model.mapping_rows import Destination, Row, permitted_changes
 from runner.model.release import Mapping
 from tests.support.generators import Source
 from tests.support.project import Project, nginx_project
@@ -245,8 +245,8 @@ def test_asking_does_not_open_a_row_that_someone_else_wrote():
         options = {"standing": {"live"}, "allow_changes": False, "ask_about_changes": True}
         return permitted_changes(wanted, {"/a": row}, served=served, **options)
 
-    assert changes(Row(Promise("/b", 301), "live")) and changes(Row(Promise("/x", 301), "draft"))
-    assert not changes(Row(Promise("/x", 301)))
+    assert changes(Row(Destination("/b", 301), "live")) and changes(Row(Destination("/x", 301), "draft"))
+    assert not changes(Row(Destination("/x", 301)))
 
 
 def test_on_another_target_the_base_is_read_from_live_and_the_page_has_its_pictures(folder):

@@ -2,7 +2,7 @@ import pytest
 import tenacity
 
 from runner.system import retry
-from tests.stores.places import InBucket, InDirectory, Register
+from tests.stores.places import Database, InBucket, InDirectory
 from tests.support.faulty_proxy import FaultyProxy
 
 
@@ -43,14 +43,14 @@ def proxy(s3, bucket):
 
 @pytest.fixture
 def sqlite(tmp_path):
-    return Register(tmp_path)
+    return Database(tmp_path)
 
 
 @pytest.fixture
 def postgresql(tmp_path, postgres):
-    return Register(tmp_path, postgres.new_database())
+    return Database(tmp_path, postgres.new_database())
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def register(request):
+def database(request):
     return request.getfixturevalue(request.param)

@@ -105,7 +105,7 @@ class InBucket(Objects):
         return self.client.list_multipart_uploads(Bucket=self.bucket, Prefix=self.prefix).get("Uploads", [])
 
 
-class Register:
+class Database:
     def __init__(self, folder, url="sqlite:///mappings.db"):
         self.folder, self.url = folder, url
 

@@ -10,16 +10,16 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 
 from runner.errors import BadInput, Refused
-from tests.stores.places import COMMANDS, NGINX, Register
+from tests.stores.places import COMMANDS, NGINX, Database
 from tests.support.servers import REPOSITORY, wait_until
 
 
 class Site:
-    def __init__(self, register, deploy):
-        self.register, self.deploy, self.opened = register, deploy, []
+    def __init__(self, database, deploy):
+        self.database, self.deploy, self.opened = database, deploy, []
 
     def open(self, **settings):
-        self.opened.append(self.register.ledger(deploy=self.deploy, **settings))
+        self.opened.append(self.database.ledger(deploy=self.deploy, **settings))
         return self.opened[-1]
 
     @contextmanager
@@ -28,8 +28,8 @@ class Site:
         program = f"""
 import os, signal
 from pathlib import PosixPath
-from tests.stores.places import Register
-ledger = Register({self.register.folder!r}, {self.register.url!r}).ledger(deploy={self.deploy!r})
+from tests.stores.places import Database
+ledger = Database({self.database.folder!r}, {self.database.url!r}).ledger(deploy={self.deploy!r})
 ledger.lock()
 if os.fork() == 0:
     print("held", flush=True)
@@ -59,7 +59,7 @@ def test_looking_creates_nothing(site):
     ledger = site.open()
     ledger.delete("absent")
     assert (ledger.read("absent"), ledger.is_locked_by_another()) == (None, False)
-    assert list(site.register.folder.iterdir()) == []
+    assert list(site.database.folder.iterdir()) == []
 
 
 def test_documents_outlive_the_runner(site):
@@ -107,11 +107,11 @@ def test_the_lock_dies_with_its_holder_even_if_a_worker_lives_on(site):
 def test_a_holder_finds_out_that_it_has_lost_the_lock(site):
     first, second = site.open(), site.open()
     first.lock()
-    if site.register.url.startswith("sqlite"):
-        [lock_file] = site.register.folder.rglob("*lock")
+    if site.database.url.startswith("sqlite"):
+        [lock_file] = site.database.folder.rglob("*lock")
         lock_file.unlink()
     else:
-        site.register.sql(
+        site.database.sql(
             "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity"
             " WHERE datname = current_database() AND pid <> pg_backend_pid()"
         )
@@ -121,7 +121,7 @@ def test_a_holder_finds_out_that_it_has_lost_the_lock(site):
 
 
 def test_two_hosts_share_records_and_lock_through_postgresql_alone(postgresql, tmp_path):
-    here, there = (Register(tmp_path / host, postgresql.url).ledger() for host in ("here", "there"))
+    here, there = (Database(tmp_path / host, postgresql.url).ledger() for host in ("here", "there"))
     with closing(here), closing(there):
         here.lock()
         here.write("site", b"switching")
@@ -131,8 +131,8 @@ def test_two_hosts_share_records_and_lock_through_postgresql_alone(postgresql, t
     assert list(tmp_path.iterdir()) == []
 
 
-def test_sites_that_share_a_database_share_nothing_else(register):
-    with closing(register.ledger()) as one, closing(register.ledger(live_url="http://127.0.0.1:81")) as other:
+def test_sites_that_share_a_database_share_nothing_else(database):
+    with closing(database.ledger()) as one, closing(database.ledger(live_url="http://127.0.0.1:81")) as other:
         one.lock()
         one.write("site", b"x")
         other.lock()

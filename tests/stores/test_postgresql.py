@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import pytest
 
 from runner.errors import Mismatch, Refused, Transient
-from runner.model.register import Promise, Row, Write
+from runner.model.mapping_rows import Destination, Row, Write
 from runner.model.release import Mapping
-from tests.stores.places import Register
+from tests.stores.places import Database
 from tests.support.servers import free_port, wait_until
 
 WRITE = Write(Mapping("/a", "/1", 308), None)
@@ -51,10 +51,10 @@ def test_a_lost_commit_is_settled_by_reading(postgresql, postgres, it_lands):
     postgresql.sql("CREATE TABLE mappings (source TEXT, target TEXT, status INTEGER)")
     with losing_first_commit(postgres.port, it_lands=it_lands) as (port, lost):
         url = postgresql.url.replace(f":{postgres.port}/", f":{port}/")
-        Register(postgresql.folder, url).open().apply([WRITE], "r1")
+        Database(postgresql.folder, url).open().apply([WRITE], "r1")
     assert lost
     assert postgresql.table() == [("/a", "/1", 308)]
-    assert postgresql.open().rows() == {"/a": Row(Promise("/1", 308), "r1")}
+    assert postgresql.open().rows() == {"/a": Row(Destination("/1", 308), "r1")}
 
 
 def test_another_programs_open_transaction_is_waited_for(postgresql):
@@ -74,7 +74,7 @@ def test_missing_rights_are_found_beforehand_and_the_named_ones_suffice(postgres
     role = postgresql.url.rpartition("/")[2]
     postgresql.sql(f"CREATE ROLE {role} LOGIN; CREATE TABLE mappings (source TEXT, target TEXT, status INT)")
     postgresql.sql(f"REVOKE CREATE ON SCHEMA public FROM PUBLIC; GRANT SELECT, INSERT ON mappings TO {role}")
-    store = Register(postgresql.folder, postgresql.url.replace("runner@", f"{role}@")).open()
+    store = Database(postgresql.folder, postgresql.url.replace("runner@", f"{role}@")).open()
     [error] = store.check()
     assert "lacks UPDATE on mappings; the role may not create the table" in error.cause
     postgresql.sql(f"GRANT UPDATE ON mappings TO {role}; GRANT CREATE ON SCHEMA public TO {role}")
@@ -85,8 +85,8 @@ def test_missing_rights_are_found_beforehand_and_the_named_ones_suffice(postgres
 
 def test_a_mistyped_database_is_refused_and_a_server_that_is_down_is_passing(tmp_path, postgres):
     with pytest.raises(Refused, match="does not exist"):
-        Register(tmp_path, postgres.url("mistyped")).open().rows()
+        Database(tmp_path, postgres.url("mistyped")).open().rows()
     with socket.socket() as bound_but_deaf:
         bound_but_deaf.bind(("127.0.0.1", port := free_port()))
         with pytest.raises(Transient):
-            Register(tmp_path, f"postgresql://runner@127.0.0.1:{port}/x").open().rows()
+            Database(tmp_path, f"postgresql://runner@127.0.0.1:{port}/x").open().rows()

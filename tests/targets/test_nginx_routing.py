@@ -13,7 +13,7 @@ from runner.model.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, Hea
 from runner.targets.nginx import render
 from runner.targets.nginx.limits import MOST_PATTERNS
 from runner.verify.checks import Checklist
-from runner.verify.promises import Promises
+from runner.verify.expectations import Expectations
 from runner.verify.urls import Site
 from tests.support.nginx_site import get
 from tests.support.random_rules import random_release, random_requests
@@ -212,5 +212,5 @@ def test_the_page_for_a_missing_compressed_file_is_not_labelled_as_compressed(fo
             assert_answers_as_the_model(port, release, files, map(Request, paths))
             labelled = [p for p in paths if get(f"http://127.0.0.1:{port}", p).headers["Content-Encoding"]]
             assert labelled == paths[: 2 if release.rules else 1]
-            examples = Checklist(Promises(release), Site("http://127.0.0.1")).routes()
+            examples = Checklist(Expectations(release), Site("http://127.0.0.1")).routes()
             assert not [one for one in examples if one.target.endswith(".gz")]

@@ -8,7 +8,7 @@ from runner.model.rules import GROUP, Rule
 from runner.verify import urls
 
 
-class Promises:
+class Expectations:
     def __init__(self, release: Release) -> None:
         self.release = release
         self.router = Router(release)

@@ -34,7 +34,7 @@ def news_of(notice: Notice) -> str:
     return notice.stage
 
 
-class Memory:
+class SentMessages:
     """One small file a release. `audience` tells chats apart: each numbers its own messages."""
 
     def __init__(self, folder: Path, kind: str, audience: object = "") -> None:

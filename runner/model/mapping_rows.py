@@ -7,7 +7,7 @@ from typing import NamedTuple
 from runner.model.release import Mapping
 
 
-class Promise(NamedTuple):
+class Destination(NamedTuple):
     """Where a source leads."""
 
     target: str
@@ -18,7 +18,7 @@ class Promise(NamedTuple):
 
 
 class Row(NamedTuple):
-    promise: Promise
+    destination: Destination
     # None unless the runner wrote this very value for this site.
     written_for: str | None = None
     from_site_path: bool = False
@@ -28,11 +28,11 @@ class Write(NamedTuple):
     """Make the row hold `mapping`, on condition that it holds `old`, or is absent if `old` is None."""
 
     mapping: Mapping
-    old: Promise | None
+    old: Destination | None
 
 
-def promise_of(mapping: Mapping) -> Promise:
-    return Promise(mapping.target, mapping.status)
+def destination_of(mapping: Mapping) -> Destination:
+    return Destination(mapping.target, mapping.status)
 
 
 def permitted_changes(
@@ -43,32 +43,34 @@ def permitted_changes(
     standing: Collection[str],
     allow_changes: bool,
     ask_about_changes: bool = False,
-) -> dict[str, Promise]:
+) -> dict[str, Destination]:
     """The old value of each differing row that may change.
 
     `served` are the base's mappings; `standing` are the releases that went live and stayed.
     With `ask_about_changes`, the caller must put what `retargeted` finds before a person.
     """
-    promised = {mapping.source: promise_of(mapping) for mapping in served if not mapping.from_site_path}
+    on_live = {mapping.source: destination_of(mapping) for mapping in served if not mapping.from_site_path}
     changes = {}
     for mapping in wanted:
-        row, new = rows.get(mapping.source), promise_of(mapping)
-        if row is None or row.promise == new:
+        row, new = rows.get(mapping.source), destination_of(mapping)
+        if row is None or row.destination == new:
             continue
-        never_promised = row.written_for is not None and row.written_for not in standing
+        was_never_live = row.written_for is not None and row.written_for not in standing
         # A draft may have replaced a row that the live site still serves. Live's redirect must not change.
-        keeps_promise = promised.get(mapping.source, new) == new
-        is_ours = row.from_site_path or never_promised or row.promise == promised.get(mapping.source)
-        if allow_changes or (is_ours and (keeps_promise or ask_about_changes)):
-            changes[mapping.source] = row.promise
+        agrees_with_live = on_live.get(mapping.source, new) == new
+        is_ours = row.from_site_path or was_never_live or row.destination == on_live.get(mapping.source)
+        if allow_changes or (is_ours and (agrees_with_live or ask_about_changes)):
+            changes[mapping.source] = row.destination
     return changes
 
 
-def retargeted(wanted: Iterable[Mapping], served: Iterable[Mapping]) -> dict[str, Promise]:
+def retargeted(wanted: Iterable[Mapping], served: Iterable[Mapping]) -> dict[str, Destination]:
     """The old value of each redirect of the live site's redirect file that is to lead elsewhere."""
-    old = {mapping.source: promise_of(mapping) for mapping in served if not mapping.from_site_path}
+    old = {mapping.source: destination_of(mapping) for mapping in served if not mapping.from_site_path}
     return {
-        row.source: old[row.source] for row in wanted if old.get(row.source) not in (None, promise_of(row))
+        row.source: old[row.source]
+        for row in wanted
+        if old.get(row.source) not in (None, destination_of(row))
     }
 
 
@@ -78,11 +80,11 @@ class Reconciliation:
     writes: list[Write] = field(default_factory=list)
     # Right already, but written for a draft: they become this release's, or they would stay changeable.
     claims: list[Write] = field(default_factory=list)
-    mismatches: list[tuple[Mapping, Promise]] = field(default_factory=list)
+    mismatches: list[tuple[Mapping, Destination]] = field(default_factory=list)
 
 
 def reconcile(
-    wanted: Iterable[Mapping], rows: dict[str, Row], changes: dict[str, Promise], owners: Collection[str]
+    wanted: Iterable[Mapping], rows: dict[str, Row], changes: dict[str, Destination], owners: Collection[str]
 ) -> Reconciliation:
     """Classify each mapping against the store. `owners` are the standing releases and this one."""
     result = Reconciliation()
@@ -90,13 +92,13 @@ def reconcile(
         row = rows.get(mapping.source)
         if row is None:
             result.writes.append(Write(mapping, None))
-        elif row.promise == promise_of(mapping):
+        elif row.destination == destination_of(mapping):
             result.applied += 1
             is_draft = row.written_for is not None and row.written_for not in owners
             if is_draft or (row.from_site_path and not mapping.from_site_path):
-                result.claims.append(Write(mapping, row.promise))
-        elif changes.get(mapping.source) == row.promise:
-            result.writes.append(Write(mapping, row.promise))
+                result.claims.append(Write(mapping, row.destination))
+        elif changes.get(mapping.source) == row.destination:
+            result.writes.append(Write(mapping, row.destination))
         else:
-            result.mismatches.append((mapping, row.promise))
+            result.mismatches.append((mapping, row.destination))
     return result

@@ -1,16 +1,16 @@
 import pytest
 
-from runner.model.register import Promise, Reconciliation, Row, Write, permitted_changes, reconcile
+from runner.model.mapping_rows import Destination, Reconciliation, Row, Write, permitted_changes, reconcile
 from runner.model.release import Mapping
 
-OLD, NEW = Promise("/old", 308), Promise("/new", 308)
+OLD, NEW = Destination("/old", 308), Destination("/new", 308)
 WANTED = Mapping("/a", *NEW)
 
 # The row, what the live site serves, and whether the row may change without allow_changes.
 CHANGES = {
     "somebody else's": (Row(OLD), [], False),
     "of a release that went live": (Row(OLD, "live"), [], False),
-    "only its status differs": (Row(Promise("/new", 301), "live"), [], False),
+    "only its status differs": (Row(Destination("/new", 301), "live"), [], False),
     "of a release that never went live or was rolled back": (Row(OLD, "draft"), [], True),
     "from site_path": (Row(OLD, "live", True), [Mapping("/a", *OLD, True)], True),
     "a draft's, over a redirect that live serves": (Row(OLD, "draft"), [Mapping("/a", "/first", 308)], False),
@@ -22,7 +22,7 @@ CHANGES = {
 @pytest.mark.parametrize("allow", [False, True])
 def test_which_rows_may_change(row, served, may_change, allow):
     changes = permitted_changes([WANTED], {"/a": row}, served=served, standing={"live"}, allow_changes=allow)
-    assert changes == ({"/a": row.promise} if may_change or allow else {})
+    assert changes == ({"/a": row.destination} if may_change or allow else {})
 
 
 # The row, the old value that the seal recorded, and the result.
@@ -38,7 +38,11 @@ CLASSES = {
     ),
     "mismatched": (Row(OLD), None, Reconciliation(mismatches=[(WANTED, OLD)])),
     "a sealed change": (Row(OLD), OLD, Reconciliation(writes=[Write(WANTED, OLD)])),
-    "edited since the seal": (Row(OLD), Promise("/older", 308), Reconciliation(mismatches=[(WANTED, OLD)])),
+    "edited since the seal": (
+        Row(OLD),
+        Destination("/older", 308),
+        Reconciliation(mismatches=[(WANTED, OLD)]),
+    ),
 }
 
 
