@@ -10,6 +10,7 @@ from runner.errors import RunnerError
 from runner.executor import Executor
 from runner.gates.taps import answer_tap
 from runner.inputs.config import load_config
+from runner.inputs.locations import Locations
 from runner.model import actions
 from runner.model.deployment import Deployment
 from runner.model.facts import Adopt, RollBack, Ship
@@ -18,6 +19,7 @@ from runner.notify.opening import BOT_TOKEN, open_notifiers
 from runner.notify.protocol import Notifier
 from runner.phases import starting
 from runner.phases.reporting import Reporter
+from runner.stores.site_ledger import SiteLedger
 from runner.system.secrets import credential
 from runner.workspace import Workspace
 
@@ -34,7 +36,7 @@ def run(
     resume_at = None if mistake else starting.take_resume_at(workspace.paths, resume_at)
     with reporter.session("run", partial(_notifiers, workspace), resume_at=resume_at):
         starting.bound_restarts(workspace.audit, workspace.paths.command)
-        _name_unfinished_release(workspace, reporter)
+        _name_unfinished_release(workspace.ledger, workspace.paths, reporter)
         Executor(workspace, reporter, Ship(only_settle=mistake is not None), resume_at, next_waits).run()
         if mistake:
             raise mistake
@@ -59,10 +61,10 @@ def adopt(workspace: Workspace, folder: Path) -> Deployment:
         return base
 
 
-def _name_unfinished_release(workspace: Workspace, reporter: Reporter) -> None:
+def _name_unfinished_release(documents: SiteLedger, paths: Locations, reporter: Reporter) -> None:
     """So that a start that ends before its checks do is still told as part of that release."""
     with suppress(RunnerError):  # the checks will report it, with all else
-        ledger, seal = workspace.ledger.read(), sealing.readable_seal(workspace.paths)
+        ledger, seal = documents.read(), sealing.readable_seal(paths)
         if seal and not seal.has_finished(ledger, None):
             reporter.about(seal)
         elif seal:

@@ -56,6 +56,7 @@ class Checked:
     # What visitors will see change, told at several lengths. Every HOLD carries the longest that fits.
     changes: tuple[tuple[str, ...], ...] = ()
     lasting: tuple[str, ...] = ()  # the writes that a rollback leaves
+    was_live: bool = False  # then nothing was checked, and there is no evidence to approve
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,7 @@ def _ship(facts: Facts, goal: Ship) -> Done:
     live = facts.live()
     if live and live.release == checked.seal.release:
         return _stay_live(facts, checked, live)
-    if any(
+    if checked.was_live or any(
         isinstance(done, actions.Switch | actions.Watch) and done.move.to.release == checked.seal.release
         for done in facts.results
     ):

@@ -134,7 +134,7 @@ def summarise(prepared: Prepared, live_url: str, destinations: Callable[[Release
     seal, concerns = prepared.seal, prepared.concerns
 
     if prepared.is_live:
-        return Checked(seal.summary(), live_url)
+        return Checked(seal.summary(), live_url, was_live=True)
 
     for warning in (*concerns.needs_person, *concerns.warnings):
         console.warn(f"WARNING: {warning}")

@@ -126,6 +126,8 @@ def check_action(world, index, action):
     move = action.ledger.pending if isinstance(action, actions.Note) and not runner.unsaved else None
     if move and move.kind == "switch" and move != world.ledger.pending:
         _spend(world, move.to)  # the approvals must count when the switch begins, and when it is made
+    if isinstance(action, actions.Hold) and (checked := runner.results.get(actions.Check())):
+        require(not checked.was_live, 1, "a HOLD was shown for a release that skipped the startup checks")
     if isinstance(action, actions.Deploy):
         entry = world.ledger.entry(world.hosts[index].seal.release)
         require(entry and entry.state == "deploying", 5, "a deploy began with no word in the ledger")

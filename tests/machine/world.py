@@ -235,7 +235,7 @@ def _check(world, index, action, fault):
         require_base_is_live(live, sealed.base, command)
         if {world.lock, world.preview_lock} - {None, index}:
             return world, BUSY
-    return world, Checked(sealed)
+    return world, Checked(sealed, was_live=live == host.inputs)
 
 
 def _hold(world, index, hold, fault):
