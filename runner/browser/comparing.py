@@ -84,7 +84,7 @@ class _Comparison:
         return self._of_live[path]
 
     async def _load_live(self, path: str) -> Load:
-        """Live may be down or empty, and this release the repair."""
+        """It is no error if live is down or empty, since this release may be what repairs it."""
         if not self._job.has_base:
             return _UNREAD
         try:

@@ -15,7 +15,7 @@ _LOG = ("log", "--no-show-signature", "--encoding=UTF-8", "--format=%H %s")
 
 
 def checkout(folder: Path, outputs: Iterable[Path | None], databases: Iterable[Path | None]) -> Receipt:
-    """The commit that is checked out. What the runner or the build writes is no change to it."""
+    """The commit that is checked out. Files that the runner or the build writes do not make it dirty."""
     if not (head := _git(folder, *_LOG, "-1", "HEAD", "--")):
         return Receipt("")
 

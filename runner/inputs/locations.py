@@ -37,7 +37,7 @@ class Locations(NamedTuple):
 
 
 def locations_of(file: Path, name: str, state: Path | str | None, evidence: Path | str | None) -> Locations:
-    file = file.parent.resolve() / file.name  # as load_config has it, or `..` would lead elsewhere
+    file = file.parent.resolve() / file.name  # as load_config does, so that `..` means the same
     state = beside(file.parent, "state" if state is None else state) / name
     evidence = beside(file.parent, "evidence" if evidence is None else evidence) / name
     return Locations(file, name, state, evidence, systemd.manager())

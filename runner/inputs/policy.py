@@ -13,7 +13,10 @@ VARIABLE = "RELEASE_RUNNER_POLICY"
 
 
 def load_policy() -> Policy | None:
-    """The variable serves an account with no say over /etc. It cannot replace the host's own policy."""
+    """The host's policy in /etc or, only if there is none, the file that the environment variable names.
+
+    The variable is for an account that cannot write to /etc.
+    """
     if _is_present(HOST_POLICY):
         policy = load_toml(HOST_POLICY, Policy)
         _require_out_of_reach(HOST_POLICY)

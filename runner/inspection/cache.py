@@ -20,7 +20,7 @@ class Cache:
         self._writable = writable
 
     def get(self, key: str) -> bytes | None:
-        """Only what this account wrote, for this key, and whole: a forged entry could hide a finding."""
+        """The entry, if it is whole and this account wrote it for this key. A forgery could hide a fault."""
         if self._folder is None:
             return None
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK

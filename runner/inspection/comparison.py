@@ -37,7 +37,7 @@ class Comparison:
 
     @cached_property
     def moved(self) -> dict[str, str]:
-        """The new name of each removed page that can be told by its URL, bytes, title or last name."""
+        """The new name of each removed page that is recognised by its URL, bytes, title or last segment."""
         old, new = self.old, self.new
         if not (old and self.removed and self.added):
             return {}

@@ -60,7 +60,7 @@ class NoindexCheck:
     def findings(self) -> Iterator[Finding]:
         sites, new = self._sites, self._sites.new
         hidden = dict.fromkeys(self._hidden_by_headers(), "") | self._hidden
-        # A new page may be hidden on purpose, as one that thanks for a form is.
+        # A new page may be hidden on purpose, such as a form's thank-you page.
         unproved = {
             name: words
             for name, words in self._new_and_hidden.items()

@@ -23,7 +23,7 @@ class Finding:
     places: dict[str, str] = field(default_factory=dict)  # each file that has it, and the words to look for
     hint: str = ""  # a remedy for this finding alone
     question: Question | None = None  # if a server answers this, there is no finding
-    may_be_old: bool = False  # what would tell could not be read of the base
+    may_be_old: bool = False  # the base may have it too: the files that would show that are unreadable
 
 
 class Wording(NamedTuple):

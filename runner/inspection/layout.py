@@ -75,8 +75,8 @@ class Layout:
         return Shard.of(members, all_facts).packed, unread
 
     def _fetch(self, unread: dict[str, Member]) -> None:
-        """What no disk here has. Workers have no network, so this is left to the main process."""
-        # As text, which takes a fifth of the memory.
+        """Fetch and parse files that are not on this machine. Workers have no network, so they cannot."""
+        # The facts are held as JSON text, which takes a fifth of the memory.
         fetched = {name: json.dumps(_parsed(unread[name], data)) for name, data in self._files(unread)}
         for number in sorted(set(map(shard_number, unread))):
             all_facts = [

@@ -33,7 +33,10 @@ def emptied(sites: Comparison, page: Versions) -> Iterator[Finding]:
 
 
 def _has_lost_its_app(before: Facts, now: Facts, hosts: Hosts) -> bool:
-    """A script that stays, such as one for analytics, draws no app. A new one may."""
+    """Whether a page with no content of its own has lost all of the site's scripts, and gained no other.
+
+    A third-party script that stays, such as one for analytics, does not draw the app. A new script might.
+    """
     if now.content not in (Content.SHELL, Content.EMPTY):
         return False
     had, has = set(before.scripts or ()), set(now.scripts or ())
@@ -50,7 +53,7 @@ def gone_pages(sites: Comparison, old: Site) -> Iterator[Finding]:
         if (answer := old.answer(address)).status in range(200, 400) and not is_catch_all(answer):
             addresses.setdefault(address, answer.file or "")
         elif old.release.serving.prebuilt and answer.why is Why.MISSING and not new.release.serving.prebuilt:
-            addresses.setdefault(address, "")  # a function's, and the release has none
+            addresses.setdefault(address, "")  # a function may have served it; the release has none
     for address, name in sorted(addresses.items()):
         answer = new.answer(address)
         if name not in errors and (answer.status in (0, 404) or is_catch_all(answer)):

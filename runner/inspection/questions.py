@@ -26,7 +26,7 @@ def question_about(address: Address, wants: str, sites: Comparison) -> Question 
     answer = sites.new.answer(address)
     if answer.why is Why.RULE and not is_catch_all(answer):
         return None
-    # What live answers beyond the base's own files and functions is the operator's, and stays.
+    # If live answers a path that the base lacks, the operator's own setup does, and will after the switch.
     old = sites.old
     is_operators = old and not old.release.serving.prebuilt and old.answer(address).why is Why.MISSING
     live_knows = bool(is_operators) or answer.why is Why.OUTSIDE

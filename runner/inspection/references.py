@@ -32,7 +32,7 @@ _PAGES_WORTH_A_FORK = 2_000
 
 
 class Fault(NamedTuple):
-    """The same for one fault, whichever pages have it."""
+    """Identifies one fault, whichever pages have it."""
 
     kind: Kind
     key: str
@@ -169,11 +169,11 @@ class ReferenceCheck:
         now, before = self._new.uses[fault], self._old.uses[fault]
         if fault.kind in _MISSING and any(self._was_a_file(use.target) for use in now if use not in before):
             return True
-        # A forgotten page that names an old build's bundle is no excuse for losing today's.
+        # An old page may already name a missing build of this bundle. That does not excuse a new reference.
         is_renamed = fault.kind in _MISSING and now.keys() - before.keys() and fault.key in self._old.bundles
         if is_renamed and (fault.key not in self._new.bundles or now.total() > before.total()):
             return True
-        # A fault of one forgotten page that has got into the template.
+        # A fault is also new if it has spread from a few pages to most, as through a template.
         has_spread = now.total() >= _PAGES_OF_A_PATTERN * before.total()
         return has_spread and 2 * now.total() > len(self._sites.new.pages) >= 2 * before.total()
 

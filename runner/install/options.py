@@ -12,7 +12,7 @@ _NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 
 
 def account_for(file: Path, wanted: str | None) -> pwd.struct_passwd:
-    """By default the file's owner, who gains nothing by putting commands in it."""
+    """The account that the units run as. By default the file's owner, so that editing it gains no rights."""
     name = wanted or str(file.stat().st_uid)
     try:
         return pwd.getpwuid(int(name)) if name.isdecimal() else pwd.getpwnam(name)

@@ -42,7 +42,7 @@ def release_file(folder: Path, generator: Generator | None, *, one_approval: boo
 
 
 def _unless(is_wanted: object) -> str:
-    """What makes a line a comment."""
+    """The prefix that comments a line out, or nothing if the line is wanted."""
     return "" if is_wanted else "# "
 
 

@@ -87,7 +87,7 @@ def _settings(config: Config, account: str | None, credentials: Mapping[str, Pat
 
 
 def _openings(config: Config) -> Iterator[str]:
-    """The sandbox gives way where this release's own files lie."""
+    """Unit settings that relax systemd's sandbox, so that the release can reach its own files."""
     written = sorted({folder.resolve() for folder in _written_folders(config)})
     for folder in written:
         if any(map(folder.is_relative_to, _READ_ONLY)):

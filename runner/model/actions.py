@@ -56,7 +56,7 @@ class Checked:
     # What visitors will see change, told at several lengths. Every HOLD carries the longest that fits.
     changes: tuple[tuple[str, ...], ...] = ()
     lasting: tuple[str, ...] = ()  # the writes that a rollback leaves
-    was_live: bool = False  # then nothing was checked, and there is no evidence to approve
+    was_live: bool = False  # it is live already, so nothing was checked and there is no evidence
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Choice(NamedTuple):
     """A deployment that the target still holds. The title and date fill in what the ledger lacks."""
 
     deployment: Deployment
-    was_a_base: bool = False  # live was once recorded from it
+    was_a_base: bool = False  # it was once seen live, and recorded as a base
     title: str = ""
     date: str = ""
 
@@ -235,7 +235,7 @@ class CheckBase(Action[WayBack]):
 class CompareBase(Action[str]):
     """For a base whose files are unknown: record live's answers, and ask the base for them away from live."""
 
-    needs_lock = True  # it borrows the preview
+    needs_lock = True  # it points the preview at the base for a while
     base: Deployment
     candidate: Deployment
 
@@ -329,4 +329,4 @@ class Copy(Action[Deployment]):
 
     needs_lock = True
     folder: Path
-    may_fill_empty_site: bool = field(default=False, compare=False)  # it is enough that they get nothing
+    may_fill_empty_site: bool = field(default=False, compare=False)  # also pass if live serves nothing

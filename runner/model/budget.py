@@ -11,7 +11,7 @@ PHASES = ("checks", "upload", "mappings", "steps", "deploy", "verify", "cutover"
 _BYTES_A_UNIT = 100_000
 # Units a second until a run has measured its own: 5 MB/s up, 200 small requests a second.
 ASSUMED_RATES = {"upload": 50.0, "mappings": 1000.0, "steps": 0.2, "deploy": 200.0, "verify": 200.0}
-# On less work than this, start-up time drowns the rate.
+# With fewer units than this, start-up time distorts the measured rate.
 MEASURABLE_UNITS = 500
 
 

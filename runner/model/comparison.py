@@ -67,7 +67,7 @@ class Comparison:
     is_base_known: bool = True
 
     def __post_init__(self) -> None:
-        # A seal sorts its keys, and the comparison must read the same once it has been through one.
+        # A stored seal has sorted keys. Sort here too, so that the text is the same before and after storing.
         for name in ("files", "not_compared"):
             object.__setattr__(self, name, dict(sorted(getattr(self, name).items())))
 

@@ -25,7 +25,7 @@ _READ_FIRST = (kinds.ROBOTS_TAG, kinds.TEXT, kinds.TITLE, kinds.CANONICAL)
 
 
 class Section(NamedTuple):
-    """Lines of one sort. Those that find no room are counted in the place of the last."""
+    """Lines on one topic. If they do not all fit, a count of the rest ends the section."""
 
     lines: list[str]
     noun: str
@@ -40,7 +40,7 @@ class Section(NamedTuple):
 
 
 def summary(found: Comparison, room: int = MOST_LINES) -> list[str]:
-    """At most `room` lines, unless that would leave a critical kind of edit, or a whole sort, untold.
+    """At most `room` lines, unless that would leave out a critical kind of edit or a whole section.
 
     The lines that start with `!` come first. Each line starts with the runner's words, never the site's.
     """
@@ -73,7 +73,7 @@ def headline(found: Comparison) -> str:
 
 
 def _shared_out(wanted: Sequence[int], room: int) -> list[int]:
-    """One line each at least, and then one more each in turn."""
+    """Divide `room` lines among the sections: one each at least, then one more each in turn."""
     shares = [1] * len(wanted)
     while sum(shares) < min(room, sum(wanted)):
         shares[min((n for n, most in enumerate(wanted) if shares[n] < most), key=shares.__getitem__)] += 1

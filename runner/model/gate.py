@@ -185,7 +185,7 @@ def tap_line(subject: Subject, user: int, bot_token: str) -> str:
 
 
 def _tap_code(subject: Subject, user: int, bot_token: str) -> str:
-    """Only a holder of the bot token can write a tap, and the starter cannot read the token."""
+    """Proves that a tap is real. It takes the bot token, which whoever starts the release cannot read."""
     return hmac.new(
         bot_token.encode(), subject.statement() + b"telegram %d\n" % user, hashlib.sha256
     ).hexdigest()

@@ -71,7 +71,7 @@ def _layout(release: Release) -> tuple[bool, str]:
 
 
 def _is_free(path: str, router: Router) -> bool:
-    """A rule withdraws the file if it would hide it, names it, or says that it is gone."""
+    """Whether an asset may stay served: not if a rule would hide it, names it or says that it is gone."""
     answer = router.answer(path)
     if isinstance(answer.rule, Mapping) or answer.rule is None:
         return answer.why in (Why.MISSING, Why.FALLBACK)

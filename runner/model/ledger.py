@@ -77,10 +77,10 @@ class Witness:
     identity: str
     serial: int
     change: str
-    endings: tuple[tuple[str, int], ...]  # for each recent release, how many it had or was about to have
+    endings: tuple[tuple[str, int], ...]  # by recent release: how many endings it had or was about to have
     broken: str = ""
     astray: tuple[str, ...] = ()
-    live: str = ""  # its release
+    live: str = ""  # the live deployment's release
 
 
 @dataclass(frozen=True)
@@ -192,7 +192,7 @@ class Ledger:
         return replace(ledger, live=live)
 
     def caught_up(self, witness: Witness, now: float) -> Self:
-        """The releases whose ending this ledger has missed may have been rolled back."""
+        """Add each ending that the witness saw and this ledger lacks, as "unknown": it may be a rollback."""
         ledger = self
         for key, number in witness.endings:
             if len(self.endings(key)) < number:
@@ -224,7 +224,7 @@ class Ledger:
         return ledger.in_state(move.to, "switching", now) if move.kind == "switch" else ledger
 
     def arrived_at(self, servers: Iterable[str], now: float) -> Self:
-        """The first server to arrive makes the deployment one that has been live."""
+        """Record that these servers made the pending move. One is enough to count as having been live."""
         move, arrived, ledger = self.pending, tuple(sorted({*self.arrived, *servers})), self
         assert move is not None
         if not self.arrived:

@@ -78,7 +78,8 @@ def retargeted(wanted: Iterable[Mapping], served: Iterable[Mapping]) -> dict[str
 class Reconciliation:
     applied: int = 0
     writes: list[Write] = field(default_factory=list)
-    # Right already, but written for a draft: they become this release's, or they would stay changeable.
+    # Rows that are right already, but were written for a release that did not go live and stay. This release
+    # takes them over, since otherwise any later release could change them.
     claims: list[Write] = field(default_factory=list)
     mismatches: list[tuple[Mapping, Destination]] = field(default_factory=list)
 

@@ -1,4 +1,4 @@
-"""What the monitor remembers of live, when that is news, and the metrics that it writes."""
+"""What the monitor remembers of live, when a change is worth an alert, and the metrics that it writes."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple

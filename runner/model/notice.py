@@ -36,7 +36,7 @@ class Notice:
     paused: bool = False  # countdown
     cause: str = ""  # cancelled, stopped, failed, rolled_back
     exit_code: int | None = None  # when the run has ended
-    audit_head: str = ""  # the newest event's hash: kept elsewhere, it shows a cut-off log
+    audit_head: str = ""  # the hash of the audit log's newest event; it reveals a log that was cut short
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def uncaught_error(message: str) -> Fault:
 
 
 def failed_request(path: str, outcome: str) -> Fault:
-    """Known by its file name alone, since a relative URL moves with its page."""
+    """The fault is identified by the file's name alone, since a relative URL moves with its page."""
     name = _NAME_HASH.sub("", posixpath.basename(path.rstrip("/")))
     return Fault(f"request {_steady(name)}", f"the request for {_steady(path)} {outcome}")
 

@@ -42,7 +42,7 @@ class MediaObject(NamedTuple):
     key: str  # in the store, below its prefix
     url: str  # public, percent-encoded
     sha256: str
-    md5: str  # lets one listing of an S3 store stand for a request an object
+    md5: str  # to check objects against one S3 listing, without a request for each
     size: int
 
     @property
@@ -135,7 +135,7 @@ class Release:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        """Takes `data` over, since a copy of a large site would double the memory."""
+        """Changes and reuses `data`, since a copy of a large site would double the memory."""
         site = data["site"]
         for path, file in site.items():
             site[path] = File._make(file)

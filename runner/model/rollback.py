@@ -44,7 +44,7 @@ class Situation:
             for deployment, entry in entries.items()
             if self.has_been_live(deployment) and deployment != leaving and _is_unblemished(entry)
         ]
-        # Version 1 of the ledger kept no order. Among equals the target's own decides, which is newest first.
+        # Version 1 of the ledger kept no order. Ties go by the target's order, which is newest first.
         return max(good, key=lambda pair: pair[0])[1] if good else None
 
     def outcome(self, deployment: Deployment) -> str:

@@ -190,7 +190,7 @@ class Router:
 
 
 def _may_be_encoded(answer: Answer) -> bool:
-    """A rule that marks /*.gz as compressed does not mean the page that answers for a missing one."""
+    """Whether a rule's Content-Encoding applies. One for /*.gz must not label the page for a missing file."""
     if answer.why is Why.RULE:
         return answer.status == 200 and not (answer.file or "").endswith(".html")
     return answer.why is Why.FILE

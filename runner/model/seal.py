@@ -55,7 +55,7 @@ class Seal:
 
     step_plans: dict[str, str]  # a step that was done already, or has its own gate, has none
 
-    earlier_endings: int  # of this release; one more means that this seal is finished
+    earlier_endings: int  # how many endings the release had when sealed; one more finishes this seal
 
     comparison: Comparison | None = None  # absent from older seals, and until the checks have passed
 

@@ -55,7 +55,7 @@ def parse(data: bytes) -> Sitemap:
 
 
 def site_name(url: str) -> str:
-    """The same for the spellings of one site: http or https, with or without www, in any case."""
+    """One name for all spellings of a site: http or https, with or without www, in any letter case."""
     parts = urlsplit(url)
     host = (parts.hostname or "").removeprefix("www.").rstrip(".").encode("idna").decode()
     return host if parts.port in (None, 80, 443) else f"{host}:{parts.port}"

@@ -42,12 +42,13 @@ class Listener:
     def __init__(self, bot: Bot, chat: int | str, users: Reviewers, on_tap: Callable[[Tap], str]) -> None:
         self._bot, self._chat, self._users, self._on_tap = bot, chat, users, on_tap
         self._outage = Outage("Telegram's buttons", "approving by file or command still works")
-        self._shown: tuple[Notice, int] | None = None  # with the last gate shown, replaced as one
+        self._shown: tuple[Notice, int] | None = None  # the notice and the last gate shown, set together
         self._approvals_void = False
         self._open: dict[int, _Query] = {}  # by update ID
         self._next_update = self._confirmed = 0
         self._heard_until = 0.0
-        self._last_poll = (0, time.monotonic())  # its offset and time; at first, of the start before this
+        # The offset and time of the last poll. The first value assumes that an earlier start has just polled.
+        self._last_poll = (0, time.monotonic())
         self._vetoed = ""
         self._wake, self._closed, self._acting = threading.Event(), threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._listen, daemon=True)
@@ -62,13 +63,13 @@ class Listener:
             self._thread.start()
 
     def hears(self) -> bool:
-        """The backlog has been read and dealt with, and Telegram is not overdue."""
+        """Whether a press would be noticed now: earlier ones are dealt with, and Telegram is answering."""
         return time.monotonic() < self._heard_until and not self._open
 
     def close(self) -> None:
         self._closed.set()
         self._wake.set()
-        # Or the next start would be handed the press that ended this one.
+        # Confirm the presses that were handled, or the next start would get the one that ended this start.
         if self._acting.acquire(timeout=_GRACE_SECONDS):
             self._acting.release()
             if self._offset() > self._confirmed:

@@ -25,7 +25,7 @@ class Told:
 
 
 def news_of(notice: Notice) -> str:
-    """The same for two notices if the second tells a person nothing new, as after a restart."""
+    """A key that is equal for two notices if the second tells a person nothing new, as after a restart."""
     if notice.stage in ("waiting", "countdown"):
         return f"{notice.stage} {notice.sha256}"
     if notice.stage == "failed":
@@ -61,7 +61,7 @@ class SentMessages:
             console.warn(f"{self._path(release)}: {error.strerror}; a restart may repeat a message")
 
     def forget_unsealed(self) -> None:
-        """A start has come further, so the next one that fails before its seal is news again."""
+        """Forget the last failure that came before a seal, so that the next one is announced again."""
         self.of("").news = ""
         self.save("")
 

@@ -112,7 +112,7 @@ class Telegram:
         return True
 
     def _announce(self, notice: Notice, told: Told, advanced: bool) -> None:
-        """An edit makes no sound, so a short reply does. One that called to a gate goes when it closes."""
+        """Send a short reply, since an edit makes no sound. A gate's reply is deleted when it closes."""
         news = news_of(notice)
         may_return_to_gate = notice.stage == "working" and not advanced
         if told.ping and told.news != news and not may_return_to_gate:
@@ -121,7 +121,7 @@ class Telegram:
             told.ping = 0
         if notice.stage in _HEARD and told.news != news:
             reply = {"reply_parameters": {"message_id": told.message, "allow_sending_without_reply": True}}
-            with suppress(Unanswered):  # it may have rung
+            with suppress(Unanswered):  # it may have arrived, so it is not sent again
                 sent = self._call(
                     "sendMessage",
                     text=wording.alert(notice, self._blocks),
@@ -160,7 +160,7 @@ class Telegram:
         try:
             if wanted:
                 self._call("pinChatMessage", message_id=told.message, disable_notification=True)
-            elif told.pinned or notice.stage == "rolled_back":  # a crash may have hidden the pin
+            elif told.pinned or notice.stage == "rolled_back":  # a crash may have left a pin unrecorded
                 self._call("unpinChatMessage", message_id=told.message)
         except Rejected as refusal:
             if wanted:

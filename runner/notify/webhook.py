@@ -40,7 +40,7 @@ class Webhook:
 
     def _deliver(self, notice: Notice, advanced: bool) -> None:
         told, news = self._sent.of(notice.release), news_of(notice)
-        # A start that finds its release live announces that only for one that died in mid-switch.
+        # If the release was live already, announce it only if an earlier start died during the switch.
         if notice.stage == "published" and not advanced and told.stage != "switching":
             return
         if notice.stage in _EVENTS and told.news != news:
@@ -77,7 +77,7 @@ class Webhook:
         }
 
     def _post(self, body: dict[str, object]) -> None:
-        """Raises only where the receiver has surely not taken it, and may yet."""
+        """Raises only if the receiver surely did not take the message, and a retry might succeed."""
         try:
             response = self._poster.post(self._url, body)
         except Unanswered as error:

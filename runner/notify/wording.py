@@ -36,7 +36,7 @@ def units(text: str) -> int:
 
 
 def screen(text: str, blocks: Blocks, limit: int, instead: str = WITHHELD) -> str:
-    """Masked, then judged whole, and only then shortened: half a secret would pass the guard."""
+    """Mask the text, run the content guard on it, and only then shorten it: half a secret would pass."""
     text = mask(text)
     if text and blocks(text):
         return instead

@@ -87,7 +87,7 @@ class Target(Protocol):
         """What a rollback could go to, newest first."""
 
     def exists(self, deployment: Deployment) -> bool:
-        """Whether a switch could still go to it. One damaged page bars no rollback, so none is read."""
+        """Whether a switch could still go to it. Reads no page: a damaged one must not stop a rollback."""
 
     def is_whole(self, deployment: Deployment) -> bool:
         """As `exists`, but with every file hashed now, if the target can do that."""

@@ -1,4 +1,4 @@
-"""JSON APIs behind a bearer token: the one place that says which of their faults will pass."""
+"""JSON APIs behind a bearer token. This is the one place that decides which errors are temporary."""
 
 import time
 from contextlib import suppress

@@ -24,7 +24,7 @@ class Inbox:
         self._verdicts: dict[tuple[Path, float, int], bool] = {}
 
     def take_arrivals(self) -> None:
-        """Queue them behind those that wait already. A copy in progress goes on under the new name."""
+        """Queue new archives behind the waiting ones. A copy in progress goes on under the new name."""
         # Copying tools write to hidden names first.
         arrivals = [path for path in self._folder.glob(ARRIVALS) if not path.name.startswith(".")]
         for path in sorted(arrivals, key=lambda path: (_written_at(path), path)):
@@ -37,7 +37,7 @@ class Inbox:
         return sorted(self._folder.glob(f"*{_WAITING}"), key=_number_of)
 
     def next_archive(self, *, may_retry: bool) -> Path | None:
-        """With nothing waiting, the one that failed last can be tried again: the fault may be mended."""
+        """The oldest waiting archive. If none waits, `may_retry` queues the one that failed last again."""
         self.take_arrivals()
         if may_retry and not self.waiting():
             for failed in self._folder.glob(f"*{_FAILED}"):
@@ -51,7 +51,7 @@ class Inbox:
         return any(self._is_acceptable(one, config) for one in self.waiting() if one != besides)
 
     def _is_acceptable(self, archive: Path, config: Config) -> bool:
-        """Asked many times a second, so each state of a file is read once."""
+        """This is called many times a second, so a file is read again only when it has changed."""
         try:
             found = archive.lstat()
         except OSError:
@@ -61,7 +61,10 @@ class Inbox:
         return self._verdicts[state]
 
     def drop_begun(self, sha256: str | None) -> None:
-        """A stopped runner leaves its archive first in the queue, where it would undo its replacement."""
+        """Delete the first archive in the queue if it has this hash.
+
+        A stopped runner leaves its archive there. Released later, it would undo the inputs that replaced it.
+        """
         for archive in self.waiting()[:1]:
             if sha256 and has_sha256(archive, sha256):
                 archive.unlink(missing_ok=True)
@@ -80,9 +83,9 @@ class Inbox:
             stopping.sleep(_POLL_SECONDS)
 
     def settle(self, archive: Path, *, has_failed: bool) -> None:
-        """Only the last failure is kept, since every archive holds the whole site."""
+        """Take a finished archive off the queue. Only the last failure is kept: each is a whole site."""
         self._remove_all(_REFUSED)
-        # What is no archive is never tried again, and must not take the place of one that can be.
+        # An incomplete ZIP is never retried, so it must not replace a failed archive that can be.
         is_stray = has_failed and not is_whole(archive)
         if not is_stray:
             self.forget_failure()

@@ -23,7 +23,7 @@ CI_URL = r"^https?://[!-~]{1,500}$"
 class Description(BaseModel):
     format: Literal[1] = 1
     has_media: bool = False  # an empty media folder leaves no other trace
-    # The rest is the packer's word. It is shown to people, and decides nothing.
+    # The fields below are the packer's unchecked claims. They are shown to people, and decide nothing.
     commit: str | None = Field(None, pattern=r"^[0-9a-f]{40,64}$")
     subject: str = Field("", max_length=LONGEST_SUBJECT)
     dirty: bool | None = None

@@ -34,7 +34,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Runtim
 
 
 class UnpackedArchives:
-    """A folder for each archive, named by its SHA-256. One that is there is whole."""
+    """A folder for each archive, named by its SHA-256. If the folder exists, it is completely unpacked."""
 
     def __init__(self, evidence: Path) -> None:
         self._folder = evidence / "unpacked"
@@ -120,7 +120,7 @@ def is_whole(path: Path) -> bool:
 
 
 def require_acceptable(path: Path, config: Config, *, follow_link: bool = True) -> None:
-    """As far as its table of contents shows. Writes nothing."""
+    """Raise if the archive's table of contents shows that it cannot be accepted. Writes nothing."""
     with _opened(path, follow_link) as (_, archive):
         _checked_entries(path, archive, config)
 

@@ -33,7 +33,7 @@ _FUNCTIONS = "/.netlify/"
 
 
 class BadRule(BadInput):
-    """Whoever catches it knows the line."""
+    """A mistake in one rule. The code that catches it adds the file and the line."""
 
 
 class CannotHonour(BadRule):
@@ -41,7 +41,7 @@ class CannotHonour(BadRule):
 
 
 class Unreadable(BadRule):
-    """A line that the old host passed over too."""
+    """A malformed line, which the old host ignored too."""
 
 
 class Unused(BadRule):
@@ -147,7 +147,7 @@ class Addresses:
         return _within_limit(self._encoded(typed))
 
     def template(self, typed: str, names: re.Pattern[str], groups: Table[str, int], status: int) -> str:
-        """A rule's target. What `names` finds there is a group, if `groups` numbers the name in it."""
+        """A rule's target, with each placeholder that `names` finds replaced by its number in `groups`."""
         if not typed:
             raise Unreadable("the target is missing", "add it, or remove the rule")
 

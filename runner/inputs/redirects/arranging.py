@@ -132,7 +132,7 @@ def _start(pattern: Pattern) -> str:
 
 
 def _covers(earlier: Rule, rule: Rule) -> bool:
-    """Whether `earlier` matches every request for `rule`. In doubt it does not, which is harmless."""
+    """Whether `earlier` matches every request for `rule`. In doubt the answer is False, which is harmless."""
     if earlier.pattern == rule.pattern:
         return earlier.host in ("", rule.host) and set(earlier.query) <= set(rule.query)
     if not is_exact(rule.pattern) and not all(part in _STANDS_FOR for part in earlier.pattern[1::2]):

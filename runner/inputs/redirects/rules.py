@@ -85,7 +85,7 @@ class Rules:
         self._set_aside: dict[str, list[SetAside]] = {}
         for one in self.settings.set_aside:
             self._set_aside.setdefault(one.source, []).append(one)
-        self._excusing: set[SetAside] = set()  # those that met a rule with an error
+        self._excusing: set[SetAside] = set()  # the `set_aside` entries that matched a rule with an error
 
     def open(self, file: Path) -> None:
         self.shown, self._rules_read, self._unreadable = self.config.shown(file), 0, []
@@ -93,7 +93,7 @@ class Rules:
         self._passes_over = False
 
     def pass_over_unreadable_lines(self) -> None:
-        """For the open file, if its host did so. In any other format such a line is somebody's mistake."""
+        """Under `like_old_host`, skip the open file's unreadable lines. For formats whose host does so."""
         self._passes_over = self.settings.like_old_host
 
     def close(self) -> None:
@@ -104,7 +104,7 @@ class Rules:
 
     @contextmanager
     def reading(self, line: int, source: str = "", target: str = "") -> Iterator[None]:
-        """Round the reading of one rule. What is wrong with it is kept, so that the rest is checked too."""
+        """Wraps the reading of one rule. An error is recorded, so that the other rules are checked too."""
         self.place = place = Place(self.shown, line, source, target)
         self._rules_read += 1
         if self._rules_read % _RULES_BETWEEN_SAFE_POINTS == 0:
@@ -137,7 +137,7 @@ class Rules:
         return Place(Path(file), int(line))
 
     def add_row(self, source: str, target: str, status: int) -> None:
-        """A row of a table, as it was typed. Their order means nothing, so two rows must not disagree."""
+        """Add a table's row as it was typed. Row order means nothing, so rows for one source must agree."""
         host, path = self.addresses.alias_of(source)
         new = Mapping(self.addresses.source(path), self.addresses.target(target, path), status)
         place, old = self._table.setdefault((host, new.source), (self.place, new))
@@ -160,7 +160,7 @@ class Rules:
 
         def stays(place: Place) -> bool:
             setting = self._setting_for(place)
-            # One that excused an error leaves the sound rules of the same source alone.
+            # A `set_aside` entry that excused an error does not also drop valid rules of the same source.
             if setting is None or setting in self._excusing:
                 return True
             used.add(setting)
@@ -214,7 +214,7 @@ class Rules:
 
 
 def way_to_set_aside(place: Place) -> str:
-    """To follow a remedy."""
+    """Text to append to a remedy, saying how to set this rule aside. Empty if its source is unknown."""
     if not place.source:
         return ""
     source = json.dumps(place.source, ensure_ascii=not place.source.isprintable())

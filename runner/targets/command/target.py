@@ -141,7 +141,7 @@ class CommandTarget(Target):
                 self._run("switch", tether, DEPLOYMENT_ID=to.id, ROLLBACK=str(int(rollback)))
                 tethers.push(this_attempt.pop_all())
 
-        # Also when `current` names it already: an interrupted command may have done only that much.
+        # Run it even if `current` names the deployment already: an earlier switch may be only half done.
         try:
             retrying(attempt)
         except Refused as error:
@@ -185,7 +185,7 @@ class CommandTarget(Target):
         if deployment.release:
             found = self.find(deployment.release)
             return found if found == deployment else None
-        return deployment  # no command can look for it, so only its URL will tell
+        return deployment  # no command can look it up, so only a request shows whether it exists
 
     def _require(self, deployment: Deployment) -> Deployment:
         if found := self._afresh(deployment):

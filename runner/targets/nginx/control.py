@@ -44,7 +44,7 @@ class Control:
         self._connector, self._machine, self._root = connector, machine, connector.root
 
     def end_trials(self, selection: Selection) -> None:
-        # The watcher may be quicker.
+        # The watcher may have renamed an undo link already, so a missing one is no error.
         self._connector.apply(
             [Rename(undo, role, missing_ok=True) for role in ROLES for undo in selection.undos(role)]
         )
@@ -66,7 +66,10 @@ class Control:
         return any(self._table_line(name) not in included for name in survey.in_use())
 
     def include_tables(self, survey: Survey, coming: str | None = None) -> Write:
-        """Those of both sides of a move, for an nginx that is reading its files while the link moves."""
+        """The write that includes the tables of the deployments in use, and of the `coming` one.
+
+        Both are needed, since nginx may be reading its configuration while the link moves.
+        """
         names = sorted(filter(None, {coming, *survey.in_use()}))
         return Write(HTTP_INCLUDES, b"".join(map(self._table_line, names)))
 

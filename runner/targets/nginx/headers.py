@@ -45,7 +45,7 @@ class Headers:
         ]
 
     def taking_back(self, name: str) -> str:
-        """Unlike `clearing`, this lasts through an internal redirect."""
+        """Directives that empty this header. Unlike `clearing`, they last through an internal redirect."""
         return " ".join(f'set $rr_{kind}{self._numbers[name]} "";' for kind in "gh")
 
     def clearing(self) -> str:

@@ -45,7 +45,7 @@ def take_inventory(
 
     def entry_of(path: str, file: File) -> Entry:
         before = [inventory[path] for inventory in earlier if path in inventory]
-        # This leaves out a time that an adopted site, or an earlier version, gave to two contents.
+        # Never reuse a time that other bytes had at this path, as in an adopted or an older deployment.
         of_other_bytes = {entry.time for entry in before if entry.sha256 != file.sha256}
         return next((entry for entry in before if entry.time not in of_other_bytes), Entry(*file, fresh))
 

@@ -126,7 +126,7 @@ class Pages:
             yield on_match("$rr_ask", table.ROW + r"(?<rr_file>[^\n]*)")
 
     def _folder_without_index(self) -> Iterator[str]:
-        """It is not found, where nginx would forbid it, unless the operator has a location for that path."""
+        """Answer 404 in place of nginx's 403, unless the operator has a location for the folder's path."""
         yield self._if_disk("-d", "$rr_name", "set $rr_serve $rr_path/index.html;")
         paths = self._scope.around.exact_paths() if self._scope.around else []
         folders = {

@@ -82,7 +82,7 @@ class Releases:
         if not doomed:
             return
         self._connector.apply([Remove(f"releases/{name}/{RECORD}") for name in doomed])
-        # The links, not the records: what is live keeps its files even if its record is lost.
+        # Go by the links, so that the live deployment keeps its files even if its deployment.json is lost.
         tops = (survey.tree(name, link) for name in keep for link in ("site", "assets"))
         self._connector.trees.remove_all_but(filter(None, tops))
         # Last, so that a repeat after a crash still finds something to do.

@@ -57,7 +57,7 @@ class NginxServer:
             survey = self._check_root()
             if can_run_commands:
                 self._check_nginx(survey)
-        # Otherwise this would show only once the server had been switched, and take the others back.
+        # Otherwise this would show only after the switch, and cause a rollback of the other servers too.
         if self.peers and not probe.is_listening(self.live):
             errors.append(
                 Refused(
@@ -128,14 +128,14 @@ class NginxServer:
         survey = self._with_no_trial()
         live = survey.selected("live")
         if live and (other := survey.beside(live)) and survey.is_newer(live, than=other):
-            # Every server has moved forward by now. What stays of the older assets is the release's choice.
+            # Every server has switched by now. From here on, only the release's kept assets stay served.
             self.connector.apply([Remove(f"releases/{live}/site.beside")])
         self.releases.remove_all_but(survey, {*keep, *survey.in_use(), *filter(None, [survey.previous()])})
 
     def _switch(self, to: Deployment, *, rollback: bool) -> None:
         survey = self._ready_for(to)
         leaving = survey.selected("live")
-        # A disk with no room for the way back takes no step forward.
+        # Reserve disk space for a rollback first. If there is no room for that, the switch does not happen.
         steps = [] if rollback else reserve.refill(survey)
         if leaving and (rollback or survey.is_newer(leaving, than=to.id)):
             # Pages of the newer release are still open in browsers, and `to` has kept none of its assets.
@@ -252,7 +252,7 @@ class NginxServer:
         )
 
     def _warn_of_reload(self, endpoint: Endpoint, deployment: Deployment) -> None:
-        """With no word from nginx itself, the caller's own wait for the marker is the verdict."""
+        """Warn that nginx has not confirmed the reload. The caller's wait for the marker will decide."""
         console.warn(
             f"{endpoint.url} does not show {deployment.id} yet. Unless a cache is in the way, "
             f"{self.machine.nginx} lacks the include or failed to reload: see its error log"

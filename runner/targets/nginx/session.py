@@ -43,7 +43,7 @@ class Session:
         token = secrets.token_hex(16)
         line = f"printf {token}; (eval {quote(script)}) </dev/null; echo {token}$(($? > 0))\n"
         endings, output = (f"{token}0\n".encode(), f"{token}1\n".encode()), bytearray()
-        with self._turn, suppress(BrokenPipeError, ValueError):  # the second, once it is closed
+        with self._turn, suppress(BrokenPipeError, ValueError):  # ValueError: the pipe is closed
             self._process.stdin.write(os.fsencode(line))
             self._process.stdin.flush()
             readable = select.poll()

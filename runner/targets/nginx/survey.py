@@ -100,7 +100,7 @@ class Survey(Selection):
         return one is not None and other is not None and one.number > other.number
 
     def can_be_loaded(self, name: str) -> bool:
-        """Whether its configuration is as written, and has a site. One damaged page bars no rollback."""
+        """Whether it has a site and unaltered configuration. A damaged page must not stop a rollback."""
         return self._is_in_place(name) and not self._wrong_files(name)
 
     def has_emptied_files(self, name: str) -> bool:

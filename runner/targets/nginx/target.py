@@ -71,7 +71,7 @@ class NginxTarget(Target):
         return errors + self._check_servers()
 
     def wiring(self) -> list[Wiring]:
-        return list(self._side_by_side(NginxServer.wiring)[0].values())  # `check` names the others
+        return list(self._side_by_side(NginxServer.wiring)[0].values())  # `check` reports those that fail
 
     def current(self) -> Deployment | None:
         found = {server: live for server, live in self._on_reachable(NginxServer.current).items() if live}
@@ -101,7 +101,7 @@ class NginxTarget(Target):
     def deployments(self) -> list[Deployment]:
         found: dict[str, Deployment] = {}
         surveys = self._on_reachable(NginxServer.survey)
-        # A server that came later knows less of the order.
+        # Start with the server that has the most deployments, since it knows most about their order.
         for server, survey in sorted(surveys.items(), key=lambda item: -len(item[1].records)):
             for name in filter(survey.can_be_switched_to, [*survey.records, *survey.folders]):
                 found.setdefault(name, server.deployment(survey, name))
@@ -165,7 +165,7 @@ class NginxTarget(Target):
 
     def mend(self, manifest_of: ManifestOf) -> None:
         for error in self._side_by_side(lambda server: server.mend(manifest_of))[1]:
-            if not isinstance(error, Unreachable):  # whatever needs that server names it
+            if not isinstance(error, Unreachable):  # the next step that needs that server reports it
                 console.warn(str(error))
 
     def prune(self, keep: Collection[str]) -> None:
@@ -194,7 +194,7 @@ class NginxTarget(Target):
         return without_lookalikes(release, list(found.values()))
 
     def _holders(self, deployment: Deployment) -> dict[NginxServer, Survey]:
-        """The others can fetch it from these."""
+        """The reachable servers that can switch to this deployment. The others can fetch it from them."""
         surveys = self._on_reachable(NginxServer.survey)
         return {server: each for server, each in surveys.items() if each.can_be_switched_to(deployment.id)}
 

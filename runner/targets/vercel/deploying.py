@@ -25,7 +25,7 @@ _PASSING_FAULT = re.compile(
 def find(api: Api, release_id: str) -> Deployment | None:
     ready = [build.deployment for build in api.builds(release_id) if build.is_ready]
     if len(ready) > 1:
-        # Someone redeployed it. The live one, else the oldest: the answer must not change under a gate.
+        # Someone redeployed it. Prefer the live one, else the oldest, so the choice holds while a gate waits.
         live = api.live().values()
         ready.sort(key=lambda deployment: deployment.id in live)
     return ready[-1] if ready else None

@@ -63,7 +63,7 @@ class Switch:
         behind = [domain for domain, place in live.items() if place != self._to.id]
         self._arrived = bool(live) and not behind and not (running and job.to != self._to.id)
         if running:
-            # Its own job is awaited to the end too: the crons may follow the domains.
+            # Wait for this switch's own job to end too, since the crons may move after the domains do.
             self._may_move |= job.to == self._to.id
             self._refusals_in_a_row = 0
             self._news = f"a job that moves them to {job.to} is running"
@@ -87,7 +87,7 @@ class Switch:
         return False
 
     def _ask(self, project: Json, behind: list[str]) -> None:
-        # Small plans refuse most rollbacks, and Vercel may refuse to promote what was live before.
+        # Vercel's cheaper plans refuse most rollbacks, and it may refuse to promote what was live before.
         if project.get("rollingRelease"):
             verbs = ["rollback"] if self._rollback else []
         else:
@@ -110,7 +110,8 @@ class Switch:
         if not (conflicts or has_last_resort):
             raise refusals[-1 if self._rollback else 0] if refusals else rolling_releases()
         self._news, self._refusals_in_a_row = (conflicts or refusals)[0].cause, self._refusals_in_a_row + 1
-        # Vercel starts no job for what it takes to be in production, wherever the domains point.
+        # Vercel starts no job for a deployment that it believes is in production, even if the domains point
+        # elsewhere. So after repeated refusals, move the domains one by one.
         if self._refusals_in_a_row >= _LASTING_REFUSALS and (
             self._rollback or self._leaves_no_crons(project)
         ):

@@ -82,7 +82,7 @@ class VercelTarget(Target):
         now, ignored = self.footprint(), {"production pointer"}  # older seals have it
         if (place := now[_CRONS_DEPLOYMENT]) not in (sealed.get(_CRONS_DEPLOYMENT), _NONE):
             build = self._api.build(place)
-            # Where any job is at stake, `deploy_concerns` has had a person approve just this.
+            # If that affects any cron job, `deploy_concerns` has already made a person approve it.
             if build and build.deployment.release == release_id:
                 ignored |= {_CRONS_DEPLOYMENT, _CRONS}
         return differences(*({key: one[key] for key in one.keys() - ignored} for one in (sealed, now)))
