@@ -110,10 +110,11 @@ class UnitProject(Project):
     """NEW_SITE at `place` on the machine, named "blog", and driven through systemctl."""
 
     def __init__(self, machine, served, place, *, account="root", user=False, command=COMMAND):
-        self.machine, self.served, self.place, self.command = machine, served, Path(place), command
+        self.machine, self.served, self.place = machine, served, Path(place)
         self.account, self._scope = account, ["--user"] if user else []
         site = {"dir": "dist", "live_url": served.live_url}
         super().__init__(machine.path(place), {"name": "blog", "site": site, "deploy": served.deploy_table})
+        self.command = command
         self.write(NEW_SITE, "dist")
 
     def cli(self, verb, *arguments, **options):
