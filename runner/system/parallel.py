@@ -11,6 +11,7 @@ import hashlib
 import multiprocessing
 import os
 import signal
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, wait
@@ -29,6 +30,8 @@ _BATCHES_A_CORE = 32
 # Tells a worker to drop its batch. Killing it halfway through sending a result would hang the pool.
 _GIVE_UP = signal.SIGUSR1
 _PARENTS_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+
+_FORKING = threading.Lock()  # or a thread would take the workers of another for its own, and end them
 
 _work: Callable[[int], Any]  # set in workers only
 copyreg.pickle(Findings, lambda findings: (Findings, (findings.errors,)))
@@ -68,17 +71,18 @@ def _started(work: Callable[[int], R], count: int, cores: int, label: str) -> It
     # OpenSSL looks a digest up once, under a lock that a thread doing TLS may hold as we fork.
     hashlib.sha256(), hashlib.md5(usedforsecurity=False)
     pool = ProcessPoolExecutor(min(cores, count), multiprocessing.get_context("fork"), _prepare, (work,))
-    others, ending = set(multiprocessing.active_children()), _GIVE_UP
+    ending = _GIVE_UP
     workers: set[multiprocessing.process.BaseProcess] = set()
     try:
         # The workers inherit the mask, so the parent alone decides when to stop.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PARENTS_SIGNALS, _GIVE_UP})
-        try:
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        with _FORKING, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            others = set(multiprocessing.active_children())
+            try:
                 futures = [pool.submit(_do, number) for number in range(count)]
-        finally:
-            workers = set(multiprocessing.active_children()) - others
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            finally:
+                workers = set(multiprocessing.active_children()) - others
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         yield futures
     except BrokenProcessPool:
         ending = signal.SIGKILL

@@ -18,6 +18,8 @@ from tests.crash.world import BASE, World
 PARTS = ("start", "GO-1", "GO-2", "GO-3", "automatic rollback", "GO-4", "rollback")
 SHARES = 2  # tests for each target and moment
 QUICK_TELLINGS = 4  # for each target and moment
+# A runner reads an object's headers again only if it uploaded that object, so this read may never come.
+ONLY_AFTER_OWN_UPLOAD = "HEAD s3/media/PREFIX/1.txt"
 AT_ONCE = 4  # a runner mostly waits for its target
 
 
@@ -66,7 +68,7 @@ class Story(Plot):
         is_trapped = self.world.trap("1").exists() and 4 in self.world.approved["1"]
         if effect.label == "GET live/1.css" and is_trapped and "automatic rollback" not in self.numbered:
             self._begin("automatic rollback")
-        if self._part and not self._crash:
+        if self._part and not self._crash and effect.label != ONLY_AFTER_OWN_UPLOAD:
             effects = self.numbered[self._part]
             effects.append(effect._replace(nth=1 + sum(seen.label == effect.label for seen in effects)))
             if effects[-1] == self.chosen.get(self._part):
