@@ -31,7 +31,6 @@ def adopt(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that nginx serves today.")],
 ) -> None:
     """On nginx, make the folder that is served today the base, with no change for visitors."""
-
     from runner import commanding
 
     with opened(file) as workspace:
@@ -40,26 +39,20 @@ def adopt(
                 f"{workspace.config.place('deploy', 'target')}: this target needs no `adopt`",
                 "skip it: what the target serves today is the base already",
             )
-
         base = commanding.adopt(workspace, folder.absolute())
-
         advice = settings_of(workspace.config).after_adoption(workspace.config.site.base)
-
         console.say(f"Adopted {folder} as {base.id}. {advice}")
 
 
 def seal(file: ReleaseFile, archive: FromArchive = None, as_json: AsJson = False) -> None:
     """Build, hash every input, observe the remotes, and write the seal."""
-
     from runner import intake
     from runner.model.evidence import changes
 
     with opened(file) as workspace, workspace.locked(workspace.lock.held()):
         sealed, path = intake.seal(workspace, archive), workspace.paths.seal_file
-
     if as_json:
         base = sealed.base and sealed.base.id
-
         console.print_json(
             {
                 "release": sealed.release.id,
@@ -68,10 +61,8 @@ def seal(file: ReleaseFile, archive: FromArchive = None, as_json: AsJson = False
                 "receipt": sealed.receipt._asdict(),
             }
         )
-
     else:
         lines = [f"Release: {sealed.release.id}", *changes(sealed), f"Seal: {path}"]
-
         console.say("\n".join([*lines, f"Next: {workspace.paths.command('run')}"]))
 
 
@@ -83,44 +74,35 @@ def run(
     archive: FromArchive = None,
 ) -> None:
     """Release, waiting at each gate. After any interruption, start it again."""
-
     config, mistake = _config_for_a_start(file)
-
     if config.paths.inbox:
         from runner.inputs.archives.inbox import Inbox
 
         Inbox(config.paths.inbox).take_arrivals()  # so that a runner which holds the lock finds them too
-
     with opened(file, lambda _: config) as workspace:
         # A runner that only watches the last release makes way for the next.
-
-        is_watching = read_status(workspace.paths.state, workspace.lock.holder())["phase"] == "watch"
-
+        status = read_status(workspace.paths.state, workspace.lock.holder())
+        is_watching = (status["state"], status["phase"]) == ("running", "watch")
         if is_watching:  # but not for a start that is about to be refused
             from runner.inputs.archives.unpacking import require_acceptable
 
             if mistake:
                 raise mistake
-
             if archive:
                 require_acceptable(archive, config)
-
         with workspace.locked(workspace.lock.taken_over() if is_watching else workspace.lock.held()):
             from runner import commanding, intake  # after the lock, so that `status` sees a runner at once
 
             if mistake:
                 commanding.run(workspace, resume_at, mistake=mistake)
-
             else:
                 intake.run(workspace, archive, resume_at)
 
 
 def _config_for_a_start(file: Path) -> tuple[Config, RunnerError | None]:
     """A mistake in release.toml must not leave a release live that was switched to and never checked."""
-
     try:
         return load_config(file), None
-
     except RunnerError as mistake:
         with (
             suppress(RunnerError),
@@ -128,7 +110,6 @@ def _config_for_a_start(file: Path) -> tuple[Config, RunnerError | None]:
         ):
             if (ledger := workspace.ledger.read()).pending or ledger.watch_ends:
                 return workspace.config, mistake
-
         raise
 
 
@@ -148,25 +129,20 @@ def rollback(
     ] = False,
 ) -> None:
     """Stop the local runner, return live to the base, and check the result."""
-
     from runner import commanding
 
     wanted = PREVIOUS if to and to.strip().lower() == PREVIOUS else to
-
     with opened(file, load_config_for_rollback) as workspace:
         commanding.roll_back(workspace, RollBack(wanted, with_approval))
 
 
 def rebuild_ledger(file: ReleaseFile) -> None:
     """Replace a lost or damaged ledger by what the target and the audit log show. Opens no gate."""
-
     from runner.phases import rebuilding
 
     with opened(file, load_config_for_rollback) as workspace, workspace.locked(workspace.lock.held()):
         ledger = rebuilding.rebuild_ledger(workspace)
-
         earlier = len([entry for entry in ledger.newest_first() if entry.deployment != ledger.live])
-
         console.say(
             f"The ledger is rebuilt: {ledger.live or 'nothing'} is live, and "
             f"{count(earlier, 'earlier deployment')} can be rolled back to.\n"
@@ -176,17 +152,14 @@ def rebuild_ledger(file: ReleaseFile) -> None:
 
 def purge(file: ReleaseFile) -> None:
     """Repeat the Cloudflare purge of the last switch or rollback."""
-
     from runner.phases import purge as purger
 
     with opened(file) as workspace, stopping.stop_on_signals():
         ledger = workspace.ledger.read()
-
         if (move := ledger.pending or ledger.last) is None:
             raise Refused(
                 "the ledger lists no switch, so nothing needs a purge", workspace.paths.command("run")
             )
-
         workspace.audit.append(
             "write", move.to.release or "", what="purge", summary=purger.purge(workspace, move)
         )
