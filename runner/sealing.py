@@ -28,52 +28,36 @@ _UNFINISHED_BUILD = "build-unfinished"
 
 def needs_first_build(config: Config, paths: Locations) -> bool:
     """True if the site folder is missing, or was left behind by a build that failed or was killed."""
-
     return not config.site.dir.is_dir() or (paths.state / _UNFINISHED_BUILD).exists()
 
 
 def build(config: Config, paths: Locations) -> Receipt | None:
     """Run `[site] build`, if there is one. `make_seal` fills in the digest."""
-
     site = config.site
-
     if site.build is None:
         return None
-
     receipt = _checkout(config, paths)._replace(built=True)
-
     console.warn(f"build: {' '.join(site.build)}")
-
     unfinished = paths.state / _UNFINISHED_BUILD
-
     write_atomic(unfinished, b"")
-
     built = processes.run(site.build, cwd=config.folder, timeout=site.build_timeout)
-
     if built.exit_code:
         raise Refused(f"the build failed: {built.describe()}", "correct it, then seal or start again")
-
     unfinished.unlink(missing_ok=True)
-
     return receipt
 
 
 def _checkout(config: Config, paths: Locations) -> Receipt:
-
     if from_archive := UnpackedArchives(paths.evidence).receipt(config):
         return from_archive
-
     outputs = (config.site.dir, paths.state, paths.evidence, config.store_folder)
-
     return checkout(config.folder, outputs, databases=(config.database_file, config.ledger_file))
 
 
 def readable_seal(paths: Locations) -> Seal | None:
     """The seal, or None if it is missing or damaged. For callers that replace it or can do without it."""
-
     with suppress(RunnerError, OSError):
         return read_seal(paths.seal_file, paths.command("seal"))
-
     return None
 
 
@@ -90,38 +74,23 @@ def make_seal(
 
     If it adds to `errors`, the result is only good for finding more of them, and must not be written.
     """
-
     config, ledger, live = workspace.config, workspace.ledger.read(), workspace.target.current()
-
     is_live = live is not None and live.release == release.id
-
     # This release's own writes may have changed what was observed. The earlier seal has the old values, and
-
     # reusing them keeps the approvals valid.
-
     same = previous if previous and previous.release.id == release.id else None
-
     if same and is_live:
         return same
-
     base = ledger.came_from(live) if is_live else live
-
     served = workspace.contents(base)
-
     row_changes: dict[str, Destination] = {}
-
     may_ask = config.mappings.ask_about_changes and not config.mappings.allow_changes
-
     asked = retargeted(release.mappings, served.mappings) if served and may_ask else {}
-
     with collect(errors):
         row_changes = _row_changes(workspace.mappings, config, release, served, ledger, same)
-
     step_plans = _step_plans(config, same, errors) if steps else {}
-
     if receipt is None:  # nothing was built now
         receipt = same.receipt if same and same.receipt.built else _checkout(config, workspace.paths)
-
     return replace(
         offline_seal(config, release, served, receipt),
         base=base,
@@ -137,9 +106,7 @@ def make_seal(
 
 
 def offline_seal(config: Config, release: Release, served: Release | None, receipt: Receipt | None) -> Seal:
-
     differences = difference.compare(served, release)
-
     return Seal(
         name=config.name,
         release=release,
@@ -164,10 +131,8 @@ def _row_changes(
     ledger: Ledger,
     same: Seal | None,
 ) -> dict[str, Destination]:
-
     if not release.mappings:
         return {}
-
     changes = permitted_changes(
         release.mappings,
         store.rows(),
@@ -176,40 +141,28 @@ def _row_changes(
         allow_changes=config.mappings.allow_changes,
         ask_about_changes=config.mappings.ask_about_changes,
     )
-
     return {**(same.row_changes if same else {}), **changes}
 
 
 def _step_plans(config: Config, same: Seal | None, errors: list[RunnerError]) -> dict[str, str]:
-
     plans = {}
-
     for step in config.steps:
         from runner.steps.step import capture_plan, is_done
 
         with collect(errors):
             if step.after_upload:
                 continue
-
             if not is_done(step, config.folder):
                 plans[step.name] = capture_plan(step, config.folder)
-
             elif same and step.name in same.step_plans:
                 plans[step.name] = same.step_plans[step.name]
-
     return plans
 
 
 def write_seal(paths: Locations, audit: AuditLog, seal: Seal) -> None:
-
     data = seal.to_bytes()
-
     facts = {"base": seal.base and str(seal.base), "title": seal.title, "receipt": seal.receipt._asdict()}
-
     audit.append("seal", seal.release.id, {"plan.json": data}, **facts)
-
     archive_other_releases(paths.state, seal.release.id)
-
     write_atomic(paths.seal_file, data)
-
     console.warn(f"sealed release {seal.release.id}, over {seal.base or 'no base'}")

@@ -32,53 +32,41 @@ if TYPE_CHECKING:
 
 class Workspace:
     def __init__(self, config: Config) -> None:
-
         self.config = config
-
         self.paths = locations_of(config.file, config.name, config.paths.state, config.paths.evidence)
-
         self.lock = ReleaseLock(config.folder, config.name)
-
         self.audit = AuditLog(self.paths.evidence)
-
         self.ledger = SiteLedger(open_ledger(config), self.paths.command("rebuild-ledger"))
 
     @cached_property
     def target(self) -> Target:
-
         return open_target(self.config)
 
     @cached_property
     def objects(self) -> ObjectStore:
-
         return open_objects(self.config)
 
     @cached_property
     def mappings(self) -> MappingStore:
-
         return open_mappings(self.config)
 
     @cached_property
     def guard(self) -> "Guard":
-
         from runner.guard.guard import Guard
 
         return Guard(self.config)
 
     @cached_property
     def kept_files(self) -> KeptFiles:
-
         return KeptFiles()
 
     @cached_property
     def live(self) -> Endpoint:
-
         return self.target.endpoint(self.config.site.live_url)
 
     @contextmanager
     def locked(self, lock: AbstractContextManager[None]) -> Iterator[None]:
         """The site's lock goes before the release's, so that whoever takes over finds both free."""
-
         with (
             stopping.stop_on_signals(),
             lock,
@@ -88,33 +76,24 @@ class Workspace:
             yield
 
     def seal(self) -> Seal | None:
-
         return read_seal(self.paths.seal_file, self.paths.command("seal"))
 
     def settled_ledger(self) -> Ledger:
-
         ledger = self.ledger.read()
-
         if ledger.pending:
             raise rollback.unfinished(ledger.pending, self.paths.command)
-
         return ledger
 
     def contents(self, deployment: Deployment | None) -> Release | None:
         """What a deployment serves, as far as anything knows."""
-
         if deployment is None:
             return None
-
         if deployment.release:
             return self.ledger.manifest(deployment.release)
-
         files = self.target.files(deployment)
-
         return None if files is None else Release(files, serving=Serving(base=self.config.site.base))
 
     def destinations(self, release: Release, *, offline: bool = False) -> Destinations:
-
         return Destinations(
             live_url=self.config.site.url,
             target=self.config.deploy.target if offline else self.target.describe(),
@@ -125,11 +104,8 @@ class Workspace:
 
 @contextmanager
 def opened(file: Path, load: Callable[[Path], Config] = load_config) -> Iterator[Workspace]:
-
     workspace = Workspace(load(file))
-
     try:
         yield workspace
-
     finally:
         workspace.ledger.store.close()

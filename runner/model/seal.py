@@ -16,13 +16,9 @@ from runner.model.mapping_rows import Destination
 from runner.model.release import Release, canonical
 
 FORMAT = 1
-
 # The other fields of a receipt are kept under "commits", where an older release-runner ignores them.
-
 _RECEIPT_KEYS = ("output_digest", "built", "commit", "dirty")
-
 # The types of the fields that neither the release ID nor the parsing below would check.
-
 _TYPES: dict[str, type | UnionType] = {
     **dict.fromkeys(("name", "title"), str),
     **dict.fromkeys(("base_pages", "earlier_endings"), int),
@@ -34,55 +30,34 @@ _TYPES: dict[str, type | UnionType] = {
 @dataclass(frozen=True)
 class Seal:
     name: str
-
     release: Release
-
     title: str
-
     receipt: Receipt
-
     base: Deployment | None
-
     base_files: int | None  # None: what the base holds is unknown
-
     base_pages: int  # those of them that are HTML
-
     differences: Differences
-
     footprint: dict[str, str]  # what must not move before the cutover
-
     row_changes: dict[str, Destination]  # the old value of each row that may change
-
     step_plans: dict[str, str]  # a step that was done already, or has its own gate, has none
-
     earlier_endings: int  # how many endings the release had when sealed; one more finishes this seal
-
     comparison: Comparison | None = None  # absent from older seals, and until the checks have passed
-
     retargeted: dict[str, str] = field(default_factory=dict)  # old targets that only a person may change
 
     def has_finished(self, ledger: Ledger, live: Deployment | None) -> bool:
-
         is_live = live is not None and live.release == self.release.id
-
         return is_live or len(ledger.endings(self.release.id)) != self.earlier_endings
 
     def summary(self) -> Sealed:
-
         site = self.differences.site
-
         new, changed = ({name: self.release.site[name].sha256 for name in names} for names in site[:2])
-
         commit = self.receipt.commit or ""
-
         return Sealed(
             self.name, self.release.id, self.base, self.earlier_endings, self.title, commit, new, changed
         )
 
     def to_bytes(self) -> bytes:
-
         receipt = self.receipt._asdict()
-
         document = {
             "format": FORMAT,
             "name": self.name,
@@ -102,30 +77,22 @@ class Seal:
             "earlier_endings": self.earlier_endings,
             "ships": self.release.to_json(),
         }
-
         return canonical(document) + b"\n"
 
     @classmethod
     def from_bytes(cls, data: bytes | str, place: str, remedy: str) -> Self:
-
         document = parse_versioned(data, FORMAT, place, remedy)
-
         with reading(place, remedy):
             if wrong := [key for key, kind in _TYPES.items() if not isinstance(document[key], kind)]:
                 raise TypeError(f"the wrong kind of value in {', '.join(wrong)}")
-
             seal = cls._from_json(document)
-
             if seal.release.id != document["release"]:
                 raise Mismatch(f"{place} was edited: what it lists does not hash to its release ID", remedy)
-
         return seal
 
     @classmethod
     def _from_json(cls, document: dict[str, Any]) -> Self:
-
         receipt = Receipt(**document["receipt"], **document.get("commits", {}))
-
         return cls(
             name=document["name"],
             release=Release.from_json(document["ships"]),

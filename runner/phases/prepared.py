@@ -11,15 +11,9 @@ from runner.phases.site_checks import SiteChecks
 @dataclass(frozen=True)
 class Prepared:
     seal: Seal
-
     needs_seal: bool  # the seal is new, and the caller writes it
-
     is_live: bool
-
     notes: tuple[str, ...] = ()  # for HOLD-1
-
     keep: Sequence[str] = ()  # the URLs of `[verify] keep`
-
     concerns: Concerns = Concerns()  # what the files alone show
-
     site_checks: SiteChecks | None = None  # with the questions that are left for the candidate

@@ -10,18 +10,12 @@ from runner.verify.job import Scope, Sweep
 
 
 def beside_base(job: Sweep, prepared: Prepared, served: Release | None, paths: Locations) -> Sweep:
-
     assert prepared.site_checks
-
     base = prepared.seal.base
-
     scope = None
-
     if job.settings.scope == "changed":
         # With no ID of a base to match, the sweep is whole, and says why.
-
         scope = Scope((base and base.release) or "", sorted(prepared.site_checks.inspection.loaded))
-
     return replace(
         job,
         base=served,

@@ -18,19 +18,14 @@ from runner.verify.urls import origin_of
 
 
 def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> Concerns:
-
     found = running.check_candidate(config, job.endpoint.url, seal.release.id)
-
     if config.browser is None:
         return found
-
     from runner.browser.check import check_in_browser
     from runner.browser.job import BrowserJob
 
     def with_secrets(endpoint: Endpoint) -> Endpoint:
-
         origin = Keys(config.verify, [endpoint]).origin(origin_of(endpoint.url))
-
         return replace(endpoint, headers=origin.headers())
 
     return found + check_in_browser(
@@ -53,23 +48,17 @@ def watch_live(config: Config, live: Endpoint, release_id: str) -> VerificationF
     """One round of the checks that are marked for the watch. A check must fail twice in a row."""
 
     def failure_of(check: CheckConfig) -> VerificationFailed | None:
-
         try:
             running.run_check(config, check, "live", live.url, release_id)
-
         except VerificationFailed as failure:
             return failure
-
         except (Refused, Transient) as error:
             console.warn(f"{error.cause}\n  That is no reason to roll back, so the watch goes on.")
-
         return None
 
     for check in config.checks:
         if check.watch and failure_of(check):
             stopping.sleep(CONFIRM_AFTER_SECONDS)
-
             if failure := failure_of(check):
                 return failure
-
     return None
