@@ -25,9 +25,10 @@ def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | N
     is_known = manager in ("systemctl", "systemctl --user")  # others can write that file, and `next` gets run
     found["next"] = _next_command(paths._replace(manager=manager if is_known else None), found)
     del found["sweep_failed"]
-    health = read_health(paths)
+    is_running = found["state"] in ("running", "holding")
+    health = read_health(paths, is_running=is_running)
     found.update(live=health.live, broken=health.broken or None, servers_astray=list(health.astray))
-    if health.broken and found["state"] not in ("running", "holding"):
+    if health.broken and not is_running:
         found["next"] = paths.command("doctor")
         if found["state"] in ("live", "idle"):
             found.update(state="stopped", cause=f"live is broken: {health.broken}")

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 from runner.errors import RunnerError
 from runner.inputs.locations import Locations
-from runner.inputs.rollback_config import load_config_for_rollback
+from runner.model.ledger import Ledger
 from runner.records.witness import newest_witness
-from runner.stores.opening import open_ledger
-from runner.stores.site_ledger import SiteLedger
 
 
 class Health(NamedTuple):
@@ -17,11 +15,24 @@ class Health(NamedTuple):
     astray: tuple[str, ...] = ()
 
 
-def read_health(paths: Locations) -> Health:
-    """With no network: from the ledger if that is on this machine, or else from what this host last wrote."""
+def read_health(paths: Locations, *, is_running: bool) -> Health:
+    """With no network: from the ledger if that is on this machine, or else from what this host last wrote.
+
+    While a runner is at work, scripts poll this and nothing is called sound yet, so the quicker source does.
+    """
     witness = newest_witness((paths.evidence, paths.state))
+    ledger = None if is_running else _ledger_on_this_machine(paths)
+    if ledger and not ledger.is_behind(witness):
+        return Health(ledger.live.release if ledger.live else None, ledger.broken, ledger.astray)
+    return Health(witness.live or None, witness.broken, witness.astray) if witness else Health()
+
+
+def _ledger_on_this_machine(paths: Locations) -> Ledger | None:
+    from runner.inputs.rollback_config import load_config_for_rollback  # slow to import
+    from runner.stores.opening import open_ledger
+    from runner.stores.site_ledger import SiteLedger
+
     with suppress(RunnerError, OSError):
         store = open_ledger(load_config_for_rollback(paths.file, warn=lambda _: None))
-        if store.is_on_this_machine and not (ledger := SiteLedger(store, "").read()).is_behind(witness):
-            return Health(ledger.live.release if ledger.live else None, ledger.broken, ledger.astray)
-    return Health(witness.live or None, witness.broken, witness.astray) if witness else Health()
+        return SiteLedger(store, "").read() if store.is_on_this_machine else None
+    return None
