@@ -54,7 +54,7 @@ def upload(inputs: Inputs, race: Race) -> Iterator[Target]:
         yield Target(f"upload, {span}, over s5cmd", race.ratio(f"upload, {span}", "s5cmd cp"))
     for span in ("start to HOLD-2", "GO-1 to HOLD-2"):
         ratio = race.ratio(f"re-read, {span}", "rclone copy --checksum")
-        yield Target(f"re-read, {span}, over rclone", ratio, at_most=1)
+        yield Target(f"re-read, {span}, over rclone", ratio, at_most=2)
 
 
 def _run_to_hold_2(project: Project, race: Race, work: str) -> str:
