@@ -184,7 +184,7 @@ def test_resume_at_cutover_takes_a_sample_in_place_of_the_sweep(blog):
     runner.kill()
     assert blog.release(env={"RESUME_AT": "cutover"}).approved == [4]
     checked = {event["of"]: event["checked"] for event in blog.events("sweep")}
-    assert checked["sample"] < 210 and checked["candidate"] >= checked["live"] == 404
+    assert checked["sample"] < 210 and (checked["candidate"], checked["live"]) == (406, 404)
 
 
 def test_too_short_a_window_is_refused_before_any_write_and_after_a_wait(project):
