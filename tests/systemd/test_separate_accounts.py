@@ -13,7 +13,7 @@ from tests.support.systemd import UnitProject, documented
 
 pytestmark = pytest.mark.root
 
-PAGE = "separate-accounts.md"
+PAGE = "approvals.md"
 SECRET = S3_ENVIRONMENT["AWS_SECRET_ACCESS_KEY"]
 KEYS = {"key-id": S3_ENVIRONMENT["AWS_ACCESS_KEY_ID"], "secret-key": SECRET}
 NEW_KEY = "mkdir ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519"
@@ -23,7 +23,7 @@ NEW_KEY = "mkdir ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519"
 def project(machine, folder, s3):
     machine.shell(documented(PAGE, "useradd"))
     machine.shell(NEW_KEY, account="reviewer")
-    machine.shell(documented(PAGE, "policy.toml"))
+    machine.shell(documented(PAGE, "<<POLICY"))
     machine.shell(documented(PAGE, "50-release-agent.rules"))
     machine.shell(documented("systemd.md", "50-release-nginx.rules"))
     write_files(machine.path("/etc/release-runner/credentials"), KEYS)
