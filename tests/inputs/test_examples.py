@@ -21,7 +21,7 @@ def example(page, language):
     [("csv", "m.csv", 308), ("redirects", "_redirects", 301), ("json", "v.json", 301)],
 )
 def test_the_redirect_files(tmp_path, language, name, status):
-    rows = rows_of(tmp_path, name, example("redirects-and-trees.md", language))
+    rows = rows_of(tmp_path, name, example("redirects.md", language))
     assert ("/blog/*", "/posts/:splat", status) in rows
 
 
