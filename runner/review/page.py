@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -52,8 +53,8 @@ class Review(NamedTuple):
     screenshots: Sequence[Pair] = ()
 
 
-def render(review: Review) -> bytes:
-    found, hold = review.comparison, review.hold.decode(errors="replace")
+@cache
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("runner.review"),
         autoescape=True,
@@ -62,11 +63,16 @@ def render(review: Review) -> bytes:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters.update(text=_text, label=label, count=count, path=encode_path)
+    return templates.get_template("review.html")
+
+
+def render(review: Review) -> bytes:
+    found, hold = review.comparison, review.hold.decode(errors="replace")
     critical = [change for kind in CRITICAL for change in found.changes if change.edit.kind == kind]
     is_few = len(critical) <= _MOST_CRITICAL and all(_is_shown_whole(change) for change in critical)
     others, links = worth_telling(found)
     shown = fairly(others)[:_MOST_CHANGES]
-    page = templates.get_template("review.html").render(
+    page = _template().render(
         review=review,
         found=found,
         hold=hold,

@@ -15,13 +15,17 @@ import tempfile
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Listener
+from pathlib import Path
 
 import botocore.session
 import httpx
+import hyperscan
 import sqlalchemy
 
 import runner
 from runner.cli.main import main
+from runner.guard import search
+from runner.review import page
 from runner.system.processes import die_with_parent
 from runner.targets.nginx.settings import NginxConfig
 from runner.targets.registry import ReleaseToml
@@ -42,7 +46,24 @@ def preload():
     sqlalchemy.create_engine("sqlite://").connect().close()
     for target in (NginxConfig, VercelConfig, ReleaseToml):
         target.model_rebuild()
+    page._template()
     gc.freeze()
+
+
+def share_compiled_rules(folder):
+    """Every start in one folder would compile the content guard's rules anew."""
+    compile_rules = search._compile
+
+    def compiled(hints):
+        file = Path(folder, f"rules-{hash(tuple(hints.items()))}")
+        if not file.exists():
+            file.with_suffix(".new").write_bytes(hyperscan.dumpb(compile_rules(hints)))
+            file.with_suffix(".new").replace(file)
+        database = hyperscan.loadb(file.read_bytes(), hyperscan.HS_MODE_BLOCK)
+        database.scratch = hyperscan.Scratch(database)
+        return database
+
+    search._compile = compiled
 
 
 def run(connection):
@@ -60,6 +81,7 @@ def run(connection):
     arguments, environment, folder = ask("pid", os.getpid())
     os.environ.update(environment)
     tempfile.tempdir = f"{folder}/tmp"
+    share_compiled_rules(tempfile.tempdir)
     sys.argv, sys.stdout, sys.stderr = ["release-runner", *arguments], Output(), Output()
     Effects(ask, folder).install()
     try:

@@ -25,6 +25,10 @@ class Effect(NamedTuple):
     def is_remote_write(self):
         return self.kind in ("request", "commit") or self.label in _WRITING_COMMANDS
 
+    @property
+    def only_reads(self):
+        return self.kind in ("read", "query")
+
     def __str__(self):
         return f"{self.label} ({self.nth})"
 

@@ -110,7 +110,8 @@ def numbered(services, target):
 def test_every_kind_of_effect_is_numbered(services, target):
     parts = numbered(services, target)
     labels = {effect.label for effects in parts.values() for effect in effects}
-    print(target, {part: len(effects) for part, effects in parts.items()})
+    for moment in ("lost", "after"):
+        print(target, moment, {part: len(worth_a_kill(effects, moment)) for part, effects in parts.items()})
     assert tuple(parts) == PARTS
     assert labels >= {
         "write first/evidence/site/audit.jsonl",
@@ -133,7 +134,7 @@ def test_every_kind_of_effect_is_numbered(services, target):
 @pytest.mark.parametrize("share", range(SHARES))
 @pytest.mark.parametrize("moment", MOMENTS)
 def test_a_kill_at_any_effect_breaks_nothing(services, soak, target, moment, share):
-    parts = numbered(services, target)
+    parts = {part: worth_a_kill(effects, moment) for part, effects in numbered(services, target).items()}
     if not soak:
         parts = {part: quick_choice(effects, moment) for part, effects in parts.items()}
     rows = list(zip_longest(*parts.values()))[share::SHARES]
@@ -143,6 +144,11 @@ def test_a_kill_at_any_effect_breaks_nothing(services, soak, target, moment, sha
     print(f"{target}, {moment}: {sum(map(len, tellings))} kills")
     if errors := [outcome.exception() for outcome in outcomes if outcome.exception()]:
         raise ExceptionGroup(f"{len(errors)} of {len(tellings)} tellings failed", errors)
+
+
+def worth_a_kill(effects, moment):
+    """A kill on either side of a read leaves what a kill before the next write leaves."""
+    return [effect for effect in effects if moment == "lost" or not effect.only_reads]
 
 
 def quick_choice(effects, moment):
