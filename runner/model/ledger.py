@@ -134,9 +134,12 @@ class Ledger:
         return sorted((entry for entry in self.entries if entry.arrival), key=lambda entry: -entry.arrival)
 
     def witness(self) -> Witness:
-        moving = self.pending and key_of(self.pending.to)
+        move = self.pending
+        # A rollback also ends the release that it leaves, as soon as it arrives.
+        leaving = move.source if move and move.kind == "rollback" and not self.arrived else None
+        moving = {key_of(end) for end in (move and move.to, leaving) if end}
         recent = self.entries[-_WITNESSED_RELEASES:]
-        counts = ((entry.key, len(entry.endings) + (entry.key == moving)) for entry in recent)
+        counts = ((entry.key, len(entry.endings) + (entry.key in moving)) for entry in recent)
         endings = tuple((key, number) for key, number in counts if number)
         change, live = "".join(self.changes[-1:]), self.live and self.live.release
         return Witness(self.identity, self.serial, change, endings, self.broken, self.astray, live or "")

@@ -107,10 +107,14 @@ def _ship(facts: Facts, goal: Ship) -> Done:
         _carry_out(facts, ledger.pending)
     with suppress(RunnerError):  # if live cannot be read, the checks report that with all else
         _notice_move_by_hand(facts)
+    for done, verdict in facts.results.items():  # invariant 6: before anything else that can fail
+        if ledger.watch_ends and isinstance(done, actions.Watch) and done.move == ledger.last:
+            _roll_back_if_failed(facts, done.move, verdict)
+    with suppress(RunnerError):
         _mend_servers(facts)
     has_settled = facts.has_done(actions.SweepLive)
     if ledger.watch_ends and ledger.last and not has_settled:  # nobody has looked since its runner ended
-        _roll_back_if_failed(facts, ledger.last, _need(facts, actions.Watch(ledger.last, None, None)))
+        _need(facts, actions.Watch(ledger.last, None, None))
     if goal.only_settle:
         return Done()
     if facts.stop and not facts.has_done(actions.Check):

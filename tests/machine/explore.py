@@ -44,6 +44,7 @@ SCENARIOS = {
         "run A, seal B, rollback --to A, run B", ("kill", "lost ledger", "rejection"), 2, DAILY
     ),
     "ledger": _one_host("run A, rollback", ("lost ledger", "restored ledger", "kill"), 2, DAILY),
+    "restored in a rollback": _one_host("run A, rollback", ("restored ledger", "kill"), 3, DAILY),
     "signed ledger": _one_host("run A, rollback, run A", ("lost ledger", "restored ledger", "lost state"), 1),
     "restored twice": _one_host("run A, rollback, run A, rollback", ("restored ledger",), 2),
     "lost host": _one_host("run A, rollback, run A", ("lost ledger", "lost state"), 2, UNATTENDED),
@@ -78,6 +79,14 @@ SCENARIOS = {
         "run A, rollback",
         ("kill", "server down", "failing sweep", "revert", "empty server", "refusal"),
         2,
+        UNATTENDED,
+        Settings("site", watch=60),
+        FLEET,
+    ),
+    "fleet in a watch": _one_host(
+        "run A",
+        ("failing sweep", "empty server", "refusal"),
+        3,
         UNATTENDED,
         Settings("site", watch=60),
         FLEET,
@@ -212,7 +221,8 @@ def _struck(world, fault):
             yield "the ledger is backed up", world._replace(backup=world.ledger)
         case "restored ledger" if is_quiet and world.backup and world.backup != world.ledger:
             yield "the ledger is restored", world._replace(ledger=world.backup, **forgetful)
-        case "lost state" if not world.hosts[0].runner:
+        # Nothing can notice a restore once every witness of the later ledger is lost: the design says so.
+        case "lost state" if not world.hosts[0].runner and world.backup is None:
             yield "state and evidence are lost", world.with_host(0, witness=None, gos=frozenset(), seal=None)
         case "new signer":
             yield "the policy names another signer", world._replace(signer="second")

@@ -37,6 +37,15 @@ SAFEGUARDS = {
     "the witness": _in_machine(
         "if facts.witness and facts.ledger.is_behind(facts.witness)", "if False", "ledger", 4
     ),
+    "the witness foresees a rollback": Safeguard(
+        "ledger.py", "(move and move.to, leaving)", "(move and move.to,)", "restored in a rollback", 4
+    ),
+    "a failed watch comes first": _in_machine(
+        "        _notice_move_by_hand(facts)\n    for done",
+        "        _notice_move_by_hand(facts)\n        _mend_servers(facts)\n    for done",
+        "fleet in a watch",
+        9,
+    ),
     "an unknown deployment needs a person": _in_machine(
         "if found and not entry and", "if False and", "lost host", 7
     ),

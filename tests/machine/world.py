@@ -325,7 +325,8 @@ def _verdict(world, deployment, server=None):
     if deployment in world.fails_on_live | world.damaged:
         truth = world.truth._replace(seen_broken=deployment, has_failed=world.truth.has_failed | {deployment})
         return world._replace(truth=truth), Verdict("failed", "a page is missing")
-    return world._replace(truth=world.truth._replace(seen_broken=None)), Verdict("passed")
+    truth = world.truth._replace(seen_broken=None, has_failed=world.truth.has_failed - {deployment})
+    return world._replace(truth=truth), Verdict("passed")
 
 
 def _watch(world, index, action, fault):
