@@ -1,5 +1,6 @@
 """One release file, and the adapters that it names. Each is imported and opened when first used."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cached_property
@@ -22,6 +23,7 @@ from runner.stores.opening import open_ledger, open_mappings, open_objects
 from runner.stores.protocols import MappingStore, ObjectStore
 from runner.stores.site_ledger import SiteLedger
 from runner.system import stopping
+from runner.system.cache import Cache
 from runner.system.locks import ReleaseLock
 from runner.targets.protocol import Target
 from runner.targets.registry import open_target
@@ -74,6 +76,11 @@ class Workspace:
             stopping.watching(self.lock.displacement),
         ):
             yield
+
+    def cache(self, name: str, *, may_keep: bool = True) -> Cache:
+        """With the evidence, since reviewers and agents can write to the state folder."""
+        is_a_run = self.lock.holder() == os.getpid()  # `doctor` takes no lock, and writes nothing
+        return Cache(self.paths.evidence / name, writable=may_keep and is_a_run)
 
     def seal(self) -> Seal | None:
         return read_seal(self.paths.seal_file, self.paths.command("seal"))

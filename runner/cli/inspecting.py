@@ -33,10 +33,10 @@ def inspect(
     """Check a built site for what it makes worse, such as a missing script. Exits 6 if something blocks."""
     from runner.inputs.config import load_config
     from runner.inputs.loose_folder import config_for_folder
-    from runner.inspection.cache import Cache
     from runner.inspection.inspection import inspect as inspect_build
     from runner.inspection.site import Hosts
     from runner.inspection.verdict import Verdict
+    from runner.system.cache import Cache
 
     given = load_config(rules) if rules else None
     config = config_for_folder(folder, url, given)

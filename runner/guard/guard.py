@@ -9,6 +9,7 @@ from pathlib import Path
 from runner.errors import BadInput, LeakFound, RunnerError, collect
 from runner.guard import secret_values, site_rules
 from runner.guard.advisory import run_advisory
+from runner.guard.clean_files import CleanFiles
 from runner.guard.findings import FILE_KINDS, Finding, Verdict, judge
 from runner.guard.reading import is_large_recording
 from runner.guard.rules import BUILT_IN, Rule
@@ -18,6 +19,7 @@ from runner.model.config import Config
 from runner.model.config.guard import GuardConfig
 from runner.model.release import Mapping, Release
 from runner.model.text import some
+from runner.system.cache import Cache
 from runner.system.parallel import FEW_ITEMS
 from runner.system.secrets import known_secrets
 
@@ -29,7 +31,9 @@ class Guard:
         self._config = config
         self._settings = config.guard if config else GuardConfig()
 
-    def scan_release(self, release: Release, kept_dir: Path | None = None) -> Verdict:
+    def scan_release(
+        self, release: Release, kept_dir: Path | None = None, cache: Cache | None = None
+    ) -> Verdict:
         """Scan the sealed bytes of site and media, their names and the redirects; then run the advisories."""
         config = self._config
         assert config is not None
@@ -46,8 +50,15 @@ class Guard:
                 )
                 size += item.size
 
-        scanner = Scanner(self._rules())
-        findings = scanner.files(sources, few=0 if size > _WORTH_A_FORK_BYTES else FEW_ITEMS)
+        rules, is_large = self._rules(), size > _WORTH_A_FORK_BYTES
+        scanner = Scanner(rules)
+        clean = (
+            CleanFiles(cache, rules, sources) if cache and (is_large or len(sources) > FEW_ITEMS) else None
+        )
+        findings = scanner.files(clean.unknown() if clean else sources, few=0 if is_large else FEW_ITEMS)
+        if clean:
+            clean.remember(findings)
+        findings += scanner.closed_archives(sources)
         table = next(iter(config.mappings.file), config.file)
         shown = _label(table.parent, config.folder, "mappings") + table.name
         findings += scanner.redirects(
@@ -70,7 +81,7 @@ class Guard:
         roots += [self._config.media.dir] if self._config and self._config.media else []
         sources, unreadable = walk(paths, roots)
         scanner = Scanner(self._rules())
-        findings = scanner.files(sources, few=FEW_ITEMS)
+        findings = [*scanner.files(sources, few=FEW_ITEMS), *scanner.closed_archives(sources)]
         findings += [scanner.unreadable(source, cause) for source, cause in unreadable]
         return self._judge(findings), len(sources)
 

@@ -36,7 +36,7 @@ class Scanner:
 
     def files(self, sources: Sequence[Source], *, few: int) -> list[Finding]:
         batches = map_batches(self._batch, sources, label="scanning", few=few)
-        return [*(finding for batch in batches for finding in batch), *self._closed_archives(sources)]
+        return [finding for batch in batches for finding in batch]
 
     def redirects(self, mappings: Sequence[Mapping], file: str, lines: Iterable[str]) -> Iterator[Finding]:
         """`lines` are those of the mappings file, which messages call `file`."""
@@ -89,7 +89,7 @@ class Scanner:
     def unreadable(self, source: Source, cause: str) -> Finding:
         return self._finding(source, UNREADABLE, 0, cause)
 
-    def _closed_archives(self, sources: Sequence[Source]) -> Iterator[Finding]:
+    def closed_archives(self, sources: Sequence[Source]) -> Iterator[Finding]:
         """Those that are not the precompressed copy of a file that was read."""
         archives = [source for source in sources if reading.is_closed_archive(source.name)]
         paths = {source.folder + source.name for source in sources} if archives else set()

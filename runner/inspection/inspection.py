@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass
 
 from runner.inspection.addresses import address_of, is_loopback
-from runner.inspection.cache import Cache
 from runner.inspection.comparison import Comparison
 from runner.inspection.crawlers import NoindexCheck, shut_out
 from runner.inspection.facts import Role
@@ -16,6 +15,7 @@ from runner.inspection.site import Build, Hosts, Site, read_sites
 from runner.model.config.inspect import Kind
 from runner.model.file_reader import Files
 from runner.model.routing import Why
+from runner.system.cache import Cache
 from runner.system.files import changed_since_seal
 
 

@@ -11,13 +11,13 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from runner.inspection.cache import Cache
 from runner.inspection.facts import Facts
 from runner.inspection.parsing.files import parse, parser_for, too_large
 from runner.inspection.shards import UNREAD, Member, Shard
 from runner.model import markup_limits, sitemaps
 from runner.model.file_reader import Files
 from runner.model.release import Tree
+from runner.system.cache import Cache, digest_of_code
 from runner.system.parallel import map_batches
 
 SHARDS = 64
@@ -106,8 +106,5 @@ def _key(members: list[Member]) -> str:
 
 @cache
 def _parser_version() -> bytes:
-    """A digest of the code that makes a shard, so that no result of other code is ever believed."""
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    sources += [Path(markup_limits.__file__), Path(sitemaps.__file__)]
-    libraries = " ".join(map(version, ("selectolax", "tinycss2", "protego")))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources) + libraries.encode()).digest()
+    sources = [*Path(__file__).parent.rglob("*.py"), Path(markup_limits.__file__), Path(sitemaps.__file__)]
+    return digest_of_code(sources) + " ".join(map(version, ("selectolax", "tinycss2", "protego"))).encode()

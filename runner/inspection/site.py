@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
 from runner.inspection.addresses import Address, address_of, folder_of, host_of, is_loopback, resolve
-from runner.inspection.cache import Cache
 from runner.inspection.facts import ASSETS, Facts, Role
 from runner.inspection.layout import Layout, shard_number
 from runner.inspection.parsing.files import ROBOTS_PATH, is_page
@@ -19,6 +18,7 @@ from runner.model.hashed_names import is_hashed_asset
 from runner.model.link_patterns import LinkPattern
 from runner.model.release import Release
 from runner.model.routing import Answer, Router, Why
+from runner.system.cache import Cache
 
 _FOLLOWED = (Role.STYLESHEET, Role.MODULE, Role.MANIFEST)
 

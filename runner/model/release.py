@@ -106,6 +106,10 @@ class Release:
         kept = {name: asset.file for name, asset in self.kept.items() if name not in self.site}
         return replace(self, site=dict(sorted((self.site | kept).items()))) if kept else self
 
+    def keeping(self, kept: dict[str, KeptAsset]) -> Self:
+        """Not a copy if nothing changes, since a copy would work out its ID again."""
+        return self if kept == self.kept else replace(self, kept=kept)
+
     @cached_property
     def id(self) -> str:
         """The start of `digest(self.to_json())` less the kept assets.

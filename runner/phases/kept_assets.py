@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,7 +32,7 @@ def with_kept(workspace: Workspace, release: Release, previous: Seal | None) -> 
     live = target.current()
     # A release has one deployment, which never changes. So the choice that it was made with stands.
     if (live and live.release == release.id) or target.find(release.id):
-        return replace(release, kept=earlier.kept)
+        return release.keeping(earlier.kept)
     if not (live and days):
         return release
     if same and same.base == live and same.release.kept:
@@ -47,21 +46,21 @@ def with_kept(workspace: Workspace, release: Release, previous: Seal | None) -> 
             base_went_live=entry.live_at if entry else None,
             now=time.time(),
         )
-    kept = _fetch(workspace, replace(release, kept=chosen), live)
+    kept = _fetch(workspace, release.keeping(chosen), live)
     if lacking := sorted(chosen.keys() - kept.keys()):
         console.warn(f"these old assets cannot be read from live, so they are not kept: {some(lacking)}")
-    return replace(release, kept=kept)
+    return release.keeping(kept)
 
 
 def scan_with_kept(workspace: Workspace, seal: Seal) -> "Verdict":
     """The content guard's verdict. Only after the deploy may a kept asset be unreadable."""
-    release = seal.release
+    release, cache = seal.release, workspace.cache("scanned")
     if not release.kept:
-        return workspace.guard.scan_release(release)
+        return workspace.guard.scan_release(release, cache=cache)
     kept = _fetch(workspace, release, seal.base) if seal.base else {}
     if kept != release.kept and not workspace.target.find(release.id):
         _require_bytes(workspace.kept_files, workspace.paths, release)
-    return workspace.guard.scan_release(replace(release, kept=kept), workspace.kept_files.folder)
+    return workspace.guard.scan_release(release.keeping(kept), workspace.kept_files.folder, cache)
 
 
 @contextmanager

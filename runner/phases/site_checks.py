@@ -1,13 +1,10 @@
 """The site checks: a release's files against the base's at startup, then what only the candidate knows."""
 
-import os
 from dataclasses import dataclass, replace
 from functools import partial
 
 from runner.contents.reader import Folder, Reader
 from runner.errors import Transient, VerificationFailed
-from runner.inputs.locations import Locations
-from runner.inspection.cache import Cache
 from runner.inspection.findings import Question
 from runner.inspection.inspection import Inspection, inspect
 from runner.inspection.questions import ask
@@ -91,18 +88,12 @@ def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, pr
 
 def _inspect(workspace: Workspace, release: Release, base: Build | None, *, may_keep: bool) -> Inspection:
     build = Build(release, input_reader(workspace.config, release))
-    is_a_run = workspace.lock.holder() == os.getpid()  # `doctor` takes no lock, and writes nothing
-    config, cache = workspace.config, _cache(workspace.paths, writable=may_keep and is_a_run)
+    config, cache = workspace.config, workspace.cache("parsed", may_keep=may_keep)
     return inspect(build, base, Hosts.of(config), cache, trace_loads=config.verify.scope == "changed")
 
 
 def _early(config: Config, inspection: Inspection, answered: set[Question]) -> SiteChecks:
     return SiteChecks(inspection, answered, Verdict(inspection, config.inspect, answered, is_final=False))
-
-
-def _cache(paths: Locations, *, writable: bool) -> Cache:
-    """With the evidence, since reviewers and agents can write to the state folder."""
-    return Cache(paths.evidence / "parsed", writable=writable)
 
 
 def _without_kept(release: Release) -> Release:

@@ -2,13 +2,13 @@
 
 import hashlib
 
-from runner.inspection.cache import Cache
 from runner.inspection.inspection import inspect
 from runner.inspection.site import Build, Hosts
 from runner.inspection.verdict import Verdict
 from runner.model.config.inspect import InspectConfig
 from runner.model.link_patterns import links_to_preview
 from runner.model.release import File, Release
+from runner.system.cache import Cache
 
 URL = "https://www.site.example"
 HOSTS = Hosts([URL], links_to_preview("https://preview.site.example", URL))

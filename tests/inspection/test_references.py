@@ -2,11 +2,11 @@
 
 import pytest
 
-from runner.inspection.cache import Cache
 from runner.inspection.inspection import inspect
 from runner.inspection.site import Hosts
 from runner.model.release import Mapping, MediaObject, Serving
 from runner.model.rules import Rule
+from runner.system.cache import Cache
 from tests.inspection.builds import HOME, HOSTS, URL, build, found, inspected, page, verdict
 
 MISSING = ["block missing_asset /x.png"]

@@ -1,10 +1,10 @@
-"""Keeps parsed results between runs. It is safe to lose, and whatever is doubtful in it counts as lost."""
+"""Keeps results between runs. It is safe to lose, and whatever is doubtful in it counts as lost."""
 
 import hashlib
 import os
 import secrets
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,7 +39,7 @@ class Cache:
         partial = self._folder / f".partial-{secrets.token_hex(8)}"
         with suppress(OSError):
             self._folder.mkdir(mode=0o755, parents=True, exist_ok=True)
-            with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644), "wb") as file:
+            with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
                 file.write(_digest(key, data) + data)
             partial.replace(self._folder / key)
 
@@ -50,6 +50,11 @@ class Cache:
             for entry in self._folder.iterdir():
                 if entry.name not in keys:
                     entry.unlink()
+
+
+def digest_of_code(sources: Iterable[Path]) -> bytes:
+    """For a key, so that no result of other code is ever believed."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).digest()
 
 
 def _digest(key: str, data: bytes) -> bytes:
