@@ -5,6 +5,7 @@ each decision; `has_lock` is true only if the lock was held before they were rea
 its action for as long as `learn` allows.
 """
 
+import math
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 
 # Less than the unit's TimeoutStopSec. What is cut off stays in the ledger, for the next start.
 _GRACE_SECONDS = 60
+# For this long after the candidate was hashed, the files that the base shares with it count as hashed too.
+_FRESH_HASH_SECONDS = 30
 
 
 class Executor:
@@ -54,6 +57,7 @@ class Executor:
         self._progress = Progress(workspace.paths.state, reporter.phase, resume_at)
         self._results: Results = {}
         self._prepared: Prepared | None = None
+        self._hashed_at = -math.inf
 
     def run(self) -> Results:
         while True:
@@ -185,6 +189,7 @@ class Executor:
                 self._ledger.unlock()
                 return writes.write(workspace, reporter, progress, seal, facts.ledger, action.approved_steps)
             case actions.Find():
+                self._hashed_at = time.monotonic()
                 workspace.ledger.store.lock_preview()
                 patience = workspace.config.deploy.seconds_until_listed() * action.may_be_unlisted
                 return candidate.find(workspace.target, progress, seal.release, patience)
@@ -207,7 +212,8 @@ class Executor:
                 workspace.ledger.keep_manifest(seal.release)
                 workspace.ledger.keep_approved_sweep(seal.release.id, action.swept.terms)
             case actions.CheckBase():
-                return way_back.check_base(workspace, action.base)
+                is_fresh = time.monotonic() - self._hashed_at < _FRESH_HASH_SECONDS
+                return way_back.check_base(workspace, action.base, action.candidate if is_fresh else None)
             case actions.CompareBase():
                 return way_back.compare_base(workspace, seal.release, action.base, action.candidate)
             case _:

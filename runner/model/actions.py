@@ -229,6 +229,7 @@ class CheckBase(Action[WayBack]):
 
     outlasts_a_wait = False
     base: Deployment
+    candidate: Deployment  # it has been hashed since the last wait, and may share files with the base
 
 
 @dataclass(frozen=True)

@@ -210,7 +210,7 @@ def _way_back(facts: Facts, base: Deployment | None, candidate: Deployment) -> t
     """Why a rollback might not work, and whether live answers now. A doubt needs a person."""
     if base is None:
         return "", False
-    doubt, live_answers, needs_comparing = _need(facts, actions.CheckBase(base))
+    doubt, live_answers, needs_comparing = _need(facts, actions.CheckBase(base, candidate))
     if needs_comparing:
         doubt = _need(facts, actions.CompareBase(base, candidate))
     return f"it is broken: {facts.ledger.broken}" if facts.ledger.broken else doubt, live_answers

@@ -89,8 +89,11 @@ class Target(Protocol):
     def exists(self, deployment: Deployment) -> bool:
         """Whether a switch could still go to it. Reads no page: a damaged one must not stop a rollback."""
 
-    def is_whole(self, deployment: Deployment) -> bool:
-        """As `exists`, but with every file hashed now, if the target can do that."""
+    def is_whole(self, deployment: Deployment, beside: Deployment | None = None) -> bool:
+        """As `exists`, but with every file hashed now, if the target can do that.
+
+        `beside` has just been hashed, by `find` or `deploy`. Files that the two share may be passed over.
+        """
         return self.exists(deployment)
 
     def files(self, deployment: Deployment) -> Tree | None:

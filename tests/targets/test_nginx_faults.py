@@ -190,6 +190,18 @@ def test_a_damaged_page_shows_in_the_proof_of_the_way_back_but_bars_no_rollback(
     assert served(host.live_url) == "old"
 
 
+@pytest.mark.parametrize("damaged", ["index.html", "a/b/edited.html", "a/b/same.html", "gone/page.html"])
+def test_the_way_back_is_hashed_wherever_it_shares_no_folder_with_the_candidate(host, damaged):
+    both = {"index.html": "home", "a/b/same.html": "same", "shared/page.html": "shared"}
+    _, base = host.deploy({**both, "a/b/edited.html": "before", "gone/page.html": "gone"})
+    _, candidate = host.deploy({**both, "a/b/edited.html": "after"})
+    assert host.target.is_whole(base, beside=candidate)
+    file = host.server.root / "releases" / base.id / "site" / damaged
+    file.unlink()  # it may be a hard link to the candidate's
+    file.write_text("odd")
+    assert not host.target.is_whole(base, beside=candidate)
+
+
 def test_only_the_folder_that_is_served_today_passes_for_adoption(folder):
     files = {"index.html": "home", "a b/index.html": "a", "50x.html": "oops", ".env": "x", "own/x.css": "x"}
     today = write_files(folder / "today", files)

@@ -73,8 +73,8 @@ class TreeStore(Protocol):
     def store(self, parcel: Parcel, donors: Sequence[Path]) -> None:
         """Make every folder present, sound and durable. Equal files of the donor sites are hard-linked."""
 
-    def is_whole(self, top: str) -> bool:
-        """Hash every file below it: nothing is missing, added or altered."""
+    def is_whole(self, top: str, beside: str | None = None) -> bool:
+        """Hash every file below it: nothing is missing, added or altered. `beside` is known to be whole."""
 
     def inventory(self, top: str) -> Inventory | None:
         """Read from the files themselves, which is slow. None unless it is whole."""

@@ -82,7 +82,7 @@ class RemoteTrees:
                 "check that server's disk, and that nothing else writes there; then start again",
             )
 
-    def is_whole(self, top: str) -> bool:
+    def is_whole(self, top: str, beside: str | None = None) -> bool:
         verdict = self._script(_HASH % {"top": quote(top)}).strip()
         if verdict == "unlisted":  # as where a runner on that machine itself has stored it
             return self.inventory(top) is not None

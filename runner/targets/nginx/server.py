@@ -43,10 +43,10 @@ class NginxServer:
         url = self.machine.preview.url if selection.selected("preview") == name else ""
         return Deployment(name, None if name.startswith(ADOPTED) else name, url)
 
-    def is_whole(self, survey: Survey, name: str) -> bool:
+    def is_whole(self, survey: Survey, name: str, beside: str | None = None) -> bool:
         """Whether its files are as they were written, each hashed now."""
         top = survey.tree(name)
-        return top is not None and self.connector.trees.is_whole(top)
+        return top is not None and self.connector.trees.is_whole(top, survey.tree(beside) if beside else None)
 
     def check(self) -> list[RunnerError]:
         errors = self.connector.check([*filter(None, (self.machine.test, self.machine.reload))])

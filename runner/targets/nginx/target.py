@@ -110,10 +110,12 @@ class NginxTarget(Target):
     def exists(self, deployment: Deployment) -> bool:
         return bool(self._holders(deployment))
 
-    def is_whole(self, deployment: Deployment) -> bool:
+    def is_whole(self, deployment: Deployment, beside: Deployment | None = None) -> bool:
         holders = self._holders(deployment)
         verdicts = self._on_reachable(
-            lambda server: server not in holders or server.is_whole(holders[server], deployment.id)
+            lambda server: (
+                server not in holders or server.is_whole(holders[server], deployment.id, beside and beside.id)
+            )
         )
         return bool(holders) and all(verdicts.values())
 

@@ -55,14 +55,15 @@ class Trees:
                 self._build(parcel.folders[digest], parcel.source, donors, advance)
                 self._publish(digest)
 
-    def is_whole(self, top: str) -> bool:
-        """As `inventory`, but the workers hand back no files."""
-        level = [top]
-        while level:
-            below = list(self._each(self._subfolders, level))
-            if None in below:
-                return False
-            level = list({digest for digests in below for digest in digests or ()})
+    def is_whole(self, top: str, beside: str | None = None) -> bool:
+        """As `inventory`, but it hands back no files, and passes over the folders that `beside` has."""
+        level = {top: beside or ""}  # each folder, and the one at its path in the other tree
+        while digests := [digest for digest, twin in level.items() if digest != twin]:
+            above, level = level, {}
+            for digest, subfolders in zip(digests, list(self._each(self._subfolders, digests)), strict=True):
+                if subfolders is None:
+                    return False
+                level |= {inner: self._subfolder(above[digest], name) for name, inner in subfolders.items()}
         return True
 
     def inventory(self, top: str) -> Inventory | None:
@@ -101,9 +102,15 @@ class Trees:
     def _is_sound(self, digest: str) -> bool:
         return self._listing(digest) is not None
 
-    def _subfolders(self, digest: str) -> list[str] | None:
-        listing = self._listing(digest)
-        return None if listing is None else [item for item in listing.values() if isinstance(item, str)]
+    def _subfolders(self, digest: str) -> dict[str, str] | None:
+        if (listing := self._listing(digest)) is None:
+            return None
+        return {name: item for name, item in listing.items() if isinstance(item, str)}
+
+    def _subfolder(self, digest: str, name: str) -> str:
+        with suppress(OSError):
+            return digest and _linked_digest(f"{self._folder}/{digest}/{name}")
+        return ""
 
     def _listing(self, digest: str) -> Listing | None:
         """What is really there, if nginx can read all of it and it has that digest."""
