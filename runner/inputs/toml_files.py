@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -74,14 +75,18 @@ def parse_rows(file: Path, rows: list[str]) -> tuple[dict[str, Any], Lines]:
     try:
         if deep:
             raise RecursionError
-        data = tomllib.loads(text)
-        # Reversed, so that a table's first mention wins.
-        return data, dict(reversed(list(toml_places(text))))
+        return tomllib.loads(text), dict(_places(text))
     except RecursionError:
         cause = f"nested over the limit of {MAX_NESTING} levels"
         raise BadInput(f"{file}:{deep or 1}: {cause}", "flatten it") from None
     except ValueError as error:
         raise _syntax_error(file, rows, error) from None
+
+
+@lru_cache(maxsize=2)  # a runner reads release.toml and the policy again for every decision
+def _places(text: str) -> list[tuple[KeyPath, int]]:
+    """Reversed, so that a table's first mention wins."""
+    return list(toml_places(text))[::-1]
 
 
 def _syntax_error(file: Path, rows: list[str], error: ValueError) -> BadInput:

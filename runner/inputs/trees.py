@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,11 +11,12 @@ from runner.errors import BadInput, raise_all
 from runner.inputs.listing import Problem, list_tree, unreadable
 from runner.model.release import File, Tree
 from runner.model.text import count, one_line
-from runner.system.parallel import map_batches
+from runner.system.parallel import FEW_ITEMS, map_batches
 
 MOST_PROBLEMS_SHOWN = 100
 # Below malloc's threshold for mmap, which would cost more than hashing a page does.
 _READ_BYTES = 120 << 10
+_WORTH_A_FORK_BYTES = 16 << 20
 
 
 class Hashed(NamedTuple):
@@ -25,10 +27,11 @@ class Hashed(NamedTuple):
 
 def read_tree(folder: Path, shown: Path, *, with_md5: bool = False) -> Hashed:
     """Hash all that ships, or raise every problem, naming the folder as `shown`."""
-    listing = list_tree(folder)
-    hash_files = partial(_hash_files, os.fsencode(folder) + b"/", with_md5)
+    listing, root = list_tree(folder), os.fsencode(folder) + b"/"
+    hash_files = partial(_hash_files, root, with_md5)
     sums: list[tuple[str, int, str]] = []
-    for part, problems in map_batches(hash_files, listing.files, label=f"hashing {shown}", few=0):
+    few = FEW_ITEMS if _is_small(root, listing.files[:FEW_ITEMS]) else 0
+    for part, problems in map_batches(hash_files, listing.files, label=f"hashing {shown}", few=few):
         sums += part
         listing.problems += problems
     _raise(sorted(listing.problems), shown)
@@ -37,6 +40,12 @@ def read_tree(folder: Path, shown: Path, *, with_md5: bool = False) -> Hashed:
         {path: md5 for path, (_, _, md5) in zip(listing.files, sums, strict=True)} if with_md5 else {},
         listing.left_out,
     )
+
+
+def _is_small(root: bytes, paths: list[str]) -> bool:
+    with suppress(OSError):  # the hashing reports it
+        return sum(os.stat(root + path.encode()).st_size for path in paths) < _WORTH_A_FORK_BYTES
+    return False
 
 
 def _hash_files(

@@ -26,6 +26,7 @@ class SiteLedger:
         self._remedy = f"rebuild it from the target, which opens no gate: {rebuild_command}"
         # By the stored bytes. A run asks for the base's and its own many times.
         self._parsed_manifest = lru_cache(maxsize=2)(_manifest_in)
+        self._own_manifest: tuple[bytes, Release] | None = None  # as this process stored it
 
     def read(self) -> Ledger:
         return self._parsed(self.store.read(_LEDGER))
@@ -51,11 +52,14 @@ class SiteLedger:
     def manifest(self, release_id: str) -> Release | None:
         """What the release ships. None if that was never stored, or is damaged."""
         key = f"manifest-{release_id}"
-        return self._parsed_manifest(key, self.store.read(key))
+        data = self.store.read(key)
+        if self._own_manifest and self._own_manifest[0] == data:
+            return self._own_manifest[1]
+        return self._parsed_manifest(key, data)
 
     def keep_manifest(self, release: Release) -> None:
         """`has_states` tells it from one that was stored beside version 1 of the ledger."""
-        self._keep(f"manifest-{release.id}", release.to_json(), has_states=True)
+        self._own_manifest = self._keep(f"manifest-{release.id}", release.to_json(), has_states=True), release
 
     def was_deployed_before_states(self, release_id: str) -> bool:
         document = self._read(f"manifest-{release_id}")
@@ -92,10 +96,11 @@ class SiteLedger:
     def _read(self, key: str) -> dict[str, Any] | None:
         return _document_in(key, self.store.read(key))
 
-    def _keep(self, key: str, content: object, **more: object) -> None:
+    def _keep(self, key: str, content: object, **more: object) -> bytes:
         data = zlib.compress(canonical({"format": FORMAT, "content": content, **more}), level=1)
         if self.store.read(key) != data:
             self.store.write(key, data)
+        return data
 
 
 def _document_in(key: str, data: bytes | None) -> dict[str, Any] | None:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 from urllib.parse import unquote
 
@@ -39,9 +39,11 @@ class Checklist:
         if has_marker and self._expectations.answer(impossible).status in (404, 410):
             yield Check(Kind.SELF_TEST, impossible)
 
-    def pages(self) -> Iterator[Check]:
+    def pages(self, left_out: Container[str] = ()) -> Iterator[Check]:
         site, has_headers = self._release.site, bool(self._release.headers)
         for path, name in self._expectations.pages.items():
+            if name in left_out:
+                continue
             target = path if _NEEDS_NO_ESCAPE(path) else encode_path(path)
             headers = self._router.headers(Request(path)) if has_headers else ()
             yield Check(Kind.PAGE, target, name, site[name], headers)

@@ -171,7 +171,8 @@ class _Run:
             others += checklist.revisits(base) if base else ()
         others += checklist.media() if job.media else ()
         if scope := self._scope():
-            checks = list(filter(scope.takes, chain(checklist.pages(), scope.dropped(), others)))
+            pages = checklist.pages(scope.left_out[Kind.PAGE])
+            checks = [*pages, *filter(scope.takes, chain(scope.dropped(), others))]
             return len(checks), self._changed_first(checks)
         total = len(self._expectations.pages) + len(others)
         return total, self._changed_first(chain(checklist.pages(), others))
