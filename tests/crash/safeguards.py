@@ -33,7 +33,12 @@ class Safeguard(NamedTuple):
 
 SAFEGUARDS = {
     "go-names-the-hash": Safeguard(
-        "model/gate.py", {"if subject.sha256 not in go.text.lower():": "if False:"}, "a stale GO opened"
+        "model/gate.py",
+        {
+            "if subject.sha256 not in go.text.lower():": "if False:",
+            'if subject.sha256 not in _TAP.sub("", go.text).lower():': "if False:",
+        },
+        "a stale GO opened",
     ),
     "create-only": Safeguard(
         "stores/s3_bucket.py", {'{"IfNoneMatch": "*"}': "{}"}, "an object was overwritten"
@@ -42,6 +47,7 @@ SAFEGUARDS = {
         "model/machine.py",
         {
             "    if live != base:\n": "    if False:\n",
+            "    if ledger.live and live != ledger.live:\n": "    if False:\n",
             "    _give_way_to_a_move_by_hand(facts, move)\n": "",
             "    _need(facts, actions.CheckFootprint())\n": "",
         },

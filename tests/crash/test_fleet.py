@@ -117,12 +117,17 @@ class Story(ExitStack):
 
 
 class Strike(Plot):
-    """Strikes once. After a lost reply the runner goes on by itself."""
+    """Strikes once. After a lost reply the runner goes on by itself.
+
+    In a soak it is killed at its next commit, or it would finish the story with few strikes.
+    """
 
     def __init__(self, story):
         self.story, self.has_struck, self._after = story, False, None
 
     def before(self, start, effect):
+        if self.has_struck and self.story.moment == "lost" and effect.kind == "commit":
+            self._after = effect
         if self.has_struck or not (moment := self.story.moment_for(effect)):
             return None
         self.has_struck = True
@@ -175,9 +180,11 @@ def tell(services, moment):
         return story
 
 
-def test_no_kill_costs_a_visitor_a_page_or_its_script(services, soak):
-    if not soak:
-        assert set(tell(services, None).struck) == set(SAMPLE)
-        return
-    for moment in MOMENTS:
-        print(f"fleet, {moment}: {len(tell(services, moment).struck)} kills")
+def pytest_generate_tests(metafunc):
+    metafunc.parametrize("moment", MOMENTS if metafunc.config.getoption("--soak") else [None])
+
+
+def test_no_kill_costs_a_visitor_a_page_or_its_script(services, moment):
+    struck = tell(services, moment).struck
+    print(f"fleet, {moment or 'a sample'}: {len(struck)} kills")
+    assert len(struck) > 50 if moment else set(struck) == set(SAMPLE)
