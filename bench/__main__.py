@@ -15,6 +15,7 @@ ROWS = {
     "verify": sweeping.verify,
     "verify-tls": sweeping.verify_tls,
     "upload": uploading.upload,
+    "upload-delayed": uploading.upload_delayed,
     "seal": hashing.seal,
     "status": hashing.status,
     "deploy": deploying.deploy,

@@ -5,7 +5,18 @@ import socket
 import sys
 import time
 from collections import deque
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from tests.support.servers import running
+
+SECONDS = 0.02
+
+
+def relaying(port: int, server_port: int, log: Path) -> AbstractContextManager[object]:
+    return running(
+        [sys.executable, "-m", "bench.delay", str(port), str(server_port), str(SECONDS)], port, log
+    )
 
 
 def relay(port: int, server_port: int, delay: float) -> None:

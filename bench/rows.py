@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.inputs import write_pages
+from bench.inputs import write_media, write_pages
 from tests.support.nginx_site import nginx_site
 from tests.support.project import Project
 from tests.support.servers import readable_folder
@@ -51,6 +51,15 @@ class Inputs:
     @cached_property
     def site(self) -> Site:
         return self.site_of(self.pages)
+
+    @cached_property
+    def one_page(self) -> Site:
+        return self.site_of(1)
+
+    @cached_property
+    def media(self) -> tuple[Path, dict[str, int]]:
+        """The folder, and the size of each file."""
+        return self.folder / "media", write_media(self.folder / "media", self.media_files)
 
     def site_of(self, pages: int) -> Site:
         folder = self.folder / f"site-{pages}"

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,11 +14,10 @@ from bench.measuring import Race
 from bench.rows import Inputs, Site, Target, project_of
 from tests.support.nginx_site import get
 from tests.support.project import COMMAND, Project
-from tests.support.servers import Nginx, free_port, program, readable_folder, running
+from tests.support.servers import Nginx, free_port, program, readable_folder
 
 CONNECTIONS = 64
 STREAMS = 4
-DELAY_SECONDS = 0.02
 _WRK_SCRIPT = """
 local requests, at = {}, 0
 function init(arguments)
@@ -81,8 +79,7 @@ def serving(site: Site, *, delayed_tls: bool = False, http2: bool = False) -> It
             location = /.well-known/release-runner.json {{ return 200 '{marker}'; }}
             location = /nginx-status {{ stub_status; }}
         }}"""
-        relay = [sys.executable, delay.__file__, str(port + 2), str(port + 1), str(DELAY_SECONDS)]
-        with Nginx(folder, http, port), running(relay, port + 2, folder / "relay.log"):
+        with Nginx(folder, http, port), delay.relaying(port + 2, port + 1, folder / "relay.log"):
             served = Served(site, project, port)
             if delayed_tls:
                 served.url = f"https://127.0.0.1:{port + 2}"
@@ -142,7 +139,7 @@ def verify_tls(inputs: Inputs, race: Race) -> Iterator[Target]:
         for _ in race.rounds():
             served.verify(race, "verify")
             multiplexing.verify(race, "verify, HTTP/2")
-    shortest = inputs.pages * DELAY_SECONDS / CONNECTIONS
+    shortest = inputs.pages * delay.SECONDS / CONNECTIONS
     assert min(race.seconds["verify"]) > shortest, "the delay is not in force"
     yield Target("% of connections / delay", 100 * shortest / race.median("verify"), at_least=85)
     yield Target("HTTP/2's speed over HTTP/1.1's", race.ratio("verify", "verify, HTTP/2"), at_least=2)

@@ -5,34 +5,55 @@ import shutil
 import time
 from collections.abc import Iterator
 
-from bench.inputs import write_media
+from bench import delay
 from bench.measuring import Race, moment_when
 from bench.rows import Inputs, Target, project_of
 from tests.support.project import Project
-from tests.support.servers import S3Server, program, seaweedfs
+from tests.support.servers import S3Server, free_port, program, seaweedfs
 
 AT_ONCE = "16"
 
 
 def upload(inputs: Inputs, race: Race) -> Iterator[Target]:
-    media = inputs.folder / "media"
-    sizes = write_media(media, inputs.media_files)
-    with seaweedfs() as s3, project_of(inputs.site_of(1)) as project:
-        rclone = [program("rclone"), "copy", "--config=", "--s3-provider=SeaweedFS", "--s3-env-auth"]
-        rclone += [
-            f"--s3-endpoint={s3.url}",
-            "--s3-no-check-bucket",
-            "--transfers",
-            AT_ONCE,
-            "--checkers",
-            AT_ONCE,
-        ]
-        s5cmd = [program("s5cmd"), "--endpoint-url", s3.url, "--numworkers", AT_ONCE, "--log", "error", "cp"]
+    with seaweedfs() as s3:
+        _race(inputs, race, s3, s3.url)
+    for span in ("start to HOLD-2", "GO-1 to HOLD-2"):
+        yield Target(
+            f"upload, {span}, over rclone", race.ratio(f"upload, {span}", "rclone copy"), at_most=1.5
+        )
+        yield Target(f"upload, {span}, over s5cmd", race.ratio(f"upload, {span}", "s5cmd cp"))
+    yield from _re_reads(race, at_most=2)
+
+
+def upload_delayed(inputs: Inputs, race: Race) -> Iterator[Target]:
+    port = free_port()
+    with seaweedfs() as s3, delay.relaying(port, s3.port, inputs.folder / "relay.log"):
+        _race(inputs, race, s3, f"http://127.0.0.1:{port}")
+    shortest = inputs.media_files * delay.SECONDS / int(AT_ONCE)
+    assert min(race.seconds["upload, GO-1 to HOLD-2"]) > shortest, "the delay is not in force"
+    for span in ("start to HOLD-2", "GO-1 to HOLD-2"):
+        yield Target(f"upload, {span}, over rclone", race.ratio(f"upload, {span}", "rclone copy"), at_most=1)
+        yield Target(f"upload, {span}, over s5cmd", race.ratio(f"upload, {span}", "s5cmd cp"))
+    yield from _re_reads(race, at_most=None)
+
+
+def _re_reads(race: Race, at_most: float | None) -> Iterator[Target]:
+    for span in ("re-read, start to HOLD-2", "re-read, GO-1 to HOLD-2", "restart"):
+        yield Target(f"{span}, over rclone", race.ratio(span, "rclone copy --checksum"), at_most=at_most)
+
+
+def _race(inputs: Inputs, race: Race, s3: S3Server, endpoint: str) -> None:
+    media, sizes = inputs.media
+    rclone = [program("rclone"), "copy", "--config=", "--s3-provider=SeaweedFS", "--s3-env-auth"]
+    rclone += [f"--s3-endpoint={endpoint}", "--s3-no-check-bucket", "--transfers", AT_ONCE]
+    rclone += ["--checkers", AT_ONCE]
+    s5cmd = [program("s5cmd"), "--endpoint-url", endpoint, "--numworkers", AT_ONCE, "--log", "error", "cp"]
+    with project_of(inputs.one_page) as project:
         for _ in race.rounds():
             ours, rclones, s5cmds = prefixes = [s3.new_prefix() for _ in range(3)]
             store = {
                 "store": f"s3://{s3.bucket}/{ours}",
-                "endpoint": s3.url,
+                "endpoint": endpoint,
                 "public_url": s3.public_url(ours),
             }
             project.configure(media={"dir": media, "concurrency": int(AT_ONCE), **store})
@@ -46,15 +67,15 @@ def upload(inputs: Inputs, race: Race) -> Iterator[Target]:
 
             os.sync()
             assert f"0 uploaded, {len(sizes)} skipped" in _run_to_hold_2(project, race, "re-read")
+            assert f"0 uploaded, {len(sizes)} skipped" in _restart(project, race)
             race.time("rclone copy --checksum", [*rclone, "--checksum", media, f":s3:{s3.bucket}/{rclones}"])
-    for span in ("start to HOLD-2", "GO-1 to HOLD-2"):
-        yield Target(
-            f"upload, {span}, over rclone", race.ratio(f"upload, {span}", "rclone copy"), at_most=1.5
-        )
-        yield Target(f"upload, {span}, over s5cmd", race.ratio(f"upload, {span}", "s5cmd cp"))
-    for span in ("start to HOLD-2", "GO-1 to HOLD-2"):
-        ratio = race.ratio(f"re-read, {span}", "rclone copy --checksum")
-        yield Target(f"re-read, {span}, over rclone", ratio, at_most=2)
+
+
+def _restart(project: Project, race: Race) -> str:
+    """A start after a kill at HOLD-2, with the seal and GO-1 in place."""
+    started, runner = time.monotonic(), project.start()
+    race.note("restart", moment_when(lambda: "Waiting at HOLD-2" in runner.output, runner.process) - started)
+    return runner.kill().output
 
 
 def _run_to_hold_2(project: Project, race: Race, work: str) -> str:
