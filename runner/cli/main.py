@@ -29,3 +29,5 @@ def main() -> None:
     except Exception:
         console.warn(f"{traceback.format_exc()}This is a bug in release-runner. Starting again is safe.")
         sys.exit(RunnerError.exit_code)
+    finally:
+        gc.freeze()  # or Python would spend a tenth of a second on collecting before it exits
