@@ -17,7 +17,14 @@ OLD_HOSTS := tests/old-hosts/node_modules/.installed
 EARLIER := .tools/earlier/.installed
 TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(GENERATORS) $(ACTIONLINT)
 
-.PHONY: demo demo-fleet test lint replay soak safeguards bench setup lock
+# The tests that need no server, no browser and no tool outside .venv.
+QUICK := $(addprefix tests/,model guard gates inputs records machine/test_machine.py::test_every_reachable_state_keeps_the_invariants \
+	docs/test_docs.py formats/test_version_1.py browser/test_page_loads.py review/test_comparison.py steps/test_decisions.py \
+	$(addprefix inspection/test_,pages.py references.py verdict.py) $(addprefix verify/test_,judge.py scope.py keep_lists.py) \
+	$(addprefix stores/test_,directory.py mapping_rows.py settings.py) targets/test_netlify_files.py vercel/test_folding.py) \
+	--ignore tests/inputs/test_old_hosts.py --ignore tests/model/test_hashed_names_of_real_builds.py
+
+.PHONY: demo demo-fleet test test-quick lint replay soak safeguards bench setup lock
 
 demo: $(VENV) $(NGINX)
 	python examples/demo/demo.py
@@ -27,6 +34,9 @@ demo-fleet: $(VENV) $(NGINX) $(SERVERS)
 
 test: $(TESTING) $(PEERS) $(EARLIER)
 	pytest -n 3 --dist worksteal $(ARGS)
+
+test-quick: $(VENV)
+	pytest -q -n auto --maxprocesses 4 --dist worksteal $(QUICK) $(ARGS)
 
 lint: $(VENV)
 	ruff check .
