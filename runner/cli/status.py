@@ -44,6 +44,7 @@ def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | N
         "Phase": found["phase"],
         "Rolled back from" if found["state"] == "rolled_back" else "Release": found["release"],
         "Hold": hold and f"{hold['path']}, SHA-256 {hold['sha256']}",
+        "Review": hold and paths.command("review"),
         "Cause": found["cause"],
         "Exit code": found["exit_code"],
         "Next": found["next"],

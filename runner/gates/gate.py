@@ -54,7 +54,7 @@ class Gate:
         # The HOLD may have been swapped while the GO was read.
         return approval if approval and self.files.shows(self._evidence) else None
 
-    def announce(self, approve_command: str | None) -> None:
+    def announce(self, approve_command: str | None, review_command: str = "") -> None:
         """Print the evidence, and the exact line that approves it."""
         number, sha256 = self.subject.gate, self.subject.sha256
         if self._rules.signers is None:
@@ -67,6 +67,7 @@ class Gate:
             lines = [f"{command} --key KEY    # needs {self._rules.quorum(number)} of: {people}"]
         shown = self._evidence.decode(errors="replace").rstrip()
         how = "".join(f"\n  {line}" for line in lines if line)
+        how += f"\nOr read the changes and approve in one step:\n  {review_command}" if review_command else ""
         console.say(f"\n{shown}\n\nWaiting at HOLD-{number}, SHA-256 {sha256}. To approve:{how}\n", painted)
 
     def _show(self) -> None:

@@ -111,8 +111,8 @@ def changes(seal: Seal) -> list[str]:
         for part, difference in found.items()
         if any(difference)
     ]
-    site = seal.differences.site
-    return lines + [f"{kind}: {some(names)}" for kind, names in site._asdict().items() if names]
+    site = [f"{kind}: {some(names)}" for kind, names in seal.differences.site._asdict().items() if names]
+    return [*lines[:1], *site, *lines[1:]]  # the names are the site's, so they follow its line
 
 
 def the_plan(seal: Seal, to: Destinations, notes: Sequence[str]) -> list[str]:

@@ -58,8 +58,9 @@ class Holds:
             return Answer(self._as_meant(given, gate), waited=False)
         self._unlock()
         command = self._paths.command("approve", "--sha", hold.sha256)
-        with self._review(hold, command + " --key KEY" * (terms.rules.signers is not None)) as page:
-            gate.announce(command)
+        key = " --key KEY" * (terms.rules.signers is not None)
+        with self._review(hold, command + key) as page:
+            gate.announce(command, self._paths.command("review") + key)
             signers = terms.rules.signers
             reporter.holding(
                 gate.files, hold.sha256, signers=signers, warnings=warnings_in(hold.text), page=page
