@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from tests.support.servers import REPOSITORY
 
-# Its first six histories, which `make test` runs, meet all five safeguards.
+# With this seed, the first few histories meet each safeguard.
 SEED = "858"
 
 
@@ -64,7 +64,9 @@ SAFEGUARDS = {
         "with no GO-4",
     ),
     "settle-first": Safeguard(
-        "model/machine.py", {"    if ledger.pending:  #": "    if False:  #"}, "the restart did not finish"
+        "model/machine.py",
+        {"    if ledger.pending:  #": "    if ledger.pending and facts.results:  #"},
+        "the restart did not finish",
     ),
 }
 

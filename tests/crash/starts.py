@@ -14,6 +14,7 @@ WAITING = re.compile(r"Waiting at HOLD-(\d+), SHA-256 (\w{64})")
 _NEEDS_SPACE = ("write ", "mkdir ", "symlink ", "link ", "COMMIT sqlite")
 _WRITING_COMMANDS = ("run nginx reload", "run vercel deploy", "run host.sh deploy", "run host.sh switch")
 _PATIENCE_SECONDS = 300
+_MOST_EFFECTS = 3000
 
 
 class Effect(NamedTuple):
@@ -118,6 +119,7 @@ class Start:
         self._seen[label] += 1
         effect = self._under_way[label] = Effect(kind, label, self._seen[label])
         self.effects.append(effect)
+        assert len(self.effects) < _MOST_EFFECTS, "the restart did not finish: it goes round in circles"
         verdict = self.plot.before(self, effect)
         self.world.before(self, effect)
         return verdict or "go"
