@@ -36,7 +36,7 @@ test: $(TESTING) $(PEERS) $(EARLIER)
 	pytest -n 3 --dist worksteal $(ARGS)
 
 test-quick: $(VENV)
-	pytest -q -n auto --maxprocesses 4 --dist worksteal $(QUICK) $(ARGS)
+	pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not root and not browser" $(QUICK) $(ARGS)
 
 lint: $(VENV)
 	ruff check .

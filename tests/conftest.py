@@ -51,8 +51,9 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_terminal_summary(terminalreporter):
-    for reason in left_out().values():
-        terminalreporter.write_sep("!", f"LEFT OUT: {reason}", yellow=True, bold=True)
+    for marker, reason in left_out().items():
+        if f"not {marker}" not in terminalreporter.config.option.markexpr:
+            terminalreporter.write_sep("!", f"LEFT OUT: {reason}", yellow=True, bold=True)
 
 
 @pytest.fixture(scope="module")
