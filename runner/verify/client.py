@@ -37,6 +37,8 @@ class _Host:
     pace: Pace
     given_up: Reply | None = None  # stands for every further reply
     announce_at: float = 0
+    is_widened: bool = False  # it has more requests in flight than connections
+    fresh_in_flight: int = 0
 
 
 class _Lane:
@@ -52,6 +54,10 @@ class _Lane:
 
     def __init__(self, transfer: Transfer) -> None:
         self.transfer = transfer
+
+    def must_make_way(self) -> bool:
+        """A fresh connection takes the place of an idle one, and overlapping streams would leave none."""
+        return bool(self.host.fresh_in_flight and self.host.is_widened and not self.request.fresh)
 
 
 class Client:
@@ -106,7 +112,8 @@ class Client:
             for lane in ready:
                 if lane.host.given_up:
                     answered.append((lane, lane.host.given_up))
-                elif now >= lane.due and lane.host.pace.admit(now):
+                elif now >= lane.due and not lane.must_make_way() and lane.host.pace.admit(now):
+                    lane.host.fresh_in_flight += lane.request.fresh
                     lane.sent_at = now
                     lane.transfer.prepare(lane.request, lane.host.origin)
                     multi.add_handle(lane.transfer.handle)
@@ -128,9 +135,11 @@ class Client:
                 lane = lane_of[handle]
                 reply, pace = lane.transfer.reply(error), lane.host.pace
                 pace.in_flight -= 1
+                lane.host.fresh_in_flight -= lane.request.fresh
                 if not reply.unknown and reply.status not in _BAD_GATEWAY:
                     if not pace.answered_at and lane.transfer.is_multiplexed():
                         pace.widen(min(pace.most * self._settings.streams, _MOST_STREAMS))
+                        lane.host.is_widened = self._settings.streams > 1
                     pace.answered(now)
                     answered.append((lane, reply))
                 elif last := self._after_setback(lane, reply):
