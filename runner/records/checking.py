@@ -85,6 +85,7 @@ class _KeptFiles:
         self._began_in_mid_run = False
         self._missing: dict[Path, int] = {}  # bulky files, and the last event that names each
         self._expired_before = 0
+        self._last_sealed_at = 0  # nothing from here on can have expired
 
     def missing_bulky_files(self) -> Iterator[str]:
         """Known only at the end, since a later event may say that they have expired."""
@@ -102,6 +103,7 @@ class _KeptFiles:
         match event["event"]:
             case "seal":
                 self.seals.update(event["files"].values())
+                self._last_sealed_at = event["seq"]
             case "hold":
                 self._holds[gate] = event.get("sha256")
                 if event.get("sha256") not in event["files"].values():
@@ -109,7 +111,7 @@ class _KeptFiles:
             case "approval":
                 yield from self._check_gate(event, gate, paths)
             case "expired" if isinstance(event.get("before"), int):
-                self._expired_before = max(self._expired_before, min(event["before"], event["seq"]))
+                self._expired_before = max(self._expired_before, min(event["before"], self._last_sealed_at))
             case "lost":
                 self._began_in_mid_run = True
             case "start" if event.get("command") == "run":

@@ -47,3 +47,27 @@ def test_a_release_that_is_sealed_again_gets_its_seal_back(log):
     expire_bulky_files(log, keep_releases=2)
     assert "plan" in kept(log, RELEASES[0]) and "plan" not in kept(log, RELEASES[2])
     assert check_audit(log.folder).problems == []
+
+
+def test_an_edited_seal_is_not_deleted_so_audit_goes_on_reporting_it(log):
+    next((log.folder / "releases" / RELEASES[2]).glob("plan.*")).write_text("edited")
+    expire_bulky_files(log, keep_releases=1)
+    [problem] = check_audit(log.folder).problems
+    assert "was edited" in problem
+
+
+def test_no_added_event_excuses_the_loss_of_the_newest_seal(log):
+    next((log.folder / "releases" / RELEASES[3]).glob("plan.*")).unlink()
+    log.append("expired", "", before=1000)
+    [problem] = check_audit(log.folder).problems
+    assert "is missing" in problem
+
+
+def test_rejected_releases_do_not_push_out_the_seal_that_a_rollback_may_need(tmp_path):
+    log = AuditLog(tmp_path)
+    for release, outcome in zip(RELEASES, ("live", "rejected", "rejected", "live"), strict=True):
+        log.append("seal", release, {"plan.json": release.encode()})
+        log.append("outcome", release, outcome=outcome)
+    expire_bulky_files(log, keep_releases=2)
+    assert [kept(log, release) for release in RELEASES] == [["plan"], [], ["plan"], ["plan"]]
+    assert check_audit(log.folder).problems == []
