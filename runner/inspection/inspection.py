@@ -31,7 +31,7 @@ class Inspection:
     has_base: bool
     unread_in_base: int
     files: Files
-    # With `trace_loads`: what the changed pages load, as keys of `release.site` and URLs of media.
+    # With `trace_loads`: what the changed files load, as keys of `release.site` and URLs of media.
     loaded: frozenset[str] = frozenset()
 
     @property
@@ -57,7 +57,7 @@ def inspect(
         findings += [*gone_pages(sites, old), *most_dropped(sites, old)]
     loaded: set[str] = set()
     if old and trace_loads:
-        changed = [name for name in new.pages if old.release.site.get(name) != new.release.site[name]]
+        changed = [name for name in new.paths if old.release.site.get(name) != new.release.site[name]]
         loaded = new.loaded_by(changed, hosts)
     return Inspection(
         findings=sorted(findings, key=lambda finding: (finding.subject, finding.cause)),

@@ -21,6 +21,7 @@ from runner.model.routing import Answer, Router, Why
 from runner.system.cache import Cache
 
 _FOLLOWED = (Role.STYLESHEET, Role.MODULE, Role.MANIFEST)
+_MOST_REDIRECTS = 10
 
 
 class Build(NamedTuple):
@@ -127,21 +128,34 @@ class Site:
                 roots.add(name)
         return {name: self.others[name] for name in sorted(self._reached(roots, hosts))}
 
-    def loaded_by(self, pages: Iterable[str], hosts: Hosts) -> set[str]:
-        """What these pages load, also through other files: keys of `release.site`, and URLs of media."""
+    def loaded_by(self, names: Collection[str], hosts: Hosts) -> set[str]:
+        """What these files load, also through others: keys of `release.site`, and URLs of media."""
 
         def assets(all_facts: Iterable[Facts]) -> set[str]:
             return {one for facts in all_facts for role in ASSETS for one in facts.references.get(role, ())}
 
-        targets = assets(facts for _, facts in self.facts(self.pages.keys() & pages, with_references=True))
-        reached = self._reached((self.file_at(target, hosts) for target in targets), hosts)
+        targets = assets(facts for _, facts in self.facts(self.pages.keys() & names, with_references=True))
+        reached = self._reached([*names, *(self._file_behind(target, hosts) for target in targets)], hosts)
         targets |= assets(self.others[name] for name in reached)
         addresses = set(map(address_of, targets))
         urls = {self.answer(one).location for one in addresses if hosts.is_own(one.origin)}
         places = {address_of(resolve("/", url) or "/").path for url in urls if url}
         places.update(address.path for address in addresses)
         media = {item.url for item in self.release.media if unquote(urlsplit(item.url).path) in places}
-        return media | {name for target in targets if (name := self.file_at(target, hosts))}
+        files = {name for target in targets if (name := self._file_behind(target, hosts))}
+        unparsed = self.unparsed.keys() & {*names, *files}
+        if any(is_page(name) or name.endswith(".css") for name in unparsed):  # it may load anything
+            return {*self.release.site, *(item.url for item in self.release.media)}
+        return media | files
+
+    def _file_behind(self, target: str, hosts: Hosts) -> str | None:
+        """As `file_at`, but at the end of any redirects."""
+        for _ in range(_MOST_REDIRECTS):
+            address = address_of(target)
+            if not (hosts.is_own(address.origin) and (location := self.answer(address).location)):
+                break
+            target = resolve(folder_of(address.path), location) or target
+        return self.file_at(target, hosts)
 
     def _reached(self, roots: Iterable[str | None], hosts: Hosts) -> set[str]:
         reached, waiting = set(), list(roots)

@@ -264,6 +264,20 @@ def test_what_a_page_loads():
     assert loaded == {"s/a.css", "s/b.css", "x.png", *urls[:2]}
 
 
+def test_a_load_is_traced_through_a_redirect_and_from_a_changed_stylesheet():
+    files = {**home('<img src="/old/x.png">'), "a.css": "a { b: url(y.png) }"}
+    files |= dict.fromkeys(("new/x.png", "y.png", "z.png"), "")
+    site = build(files, mappings=(Mapping("/old/*", "/new/:splat", 308),))
+    base = build(files | {"index.html": "before", "a.css": ""})
+    assert inspect(site, base, HOSTS, Cache(None), trace_loads=True).loaded == {"new/x.png", "y.png"}
+
+
+def test_a_changed_page_that_cannot_be_parsed_may_load_anything():
+    files = {"index.html": "<div>" * 100_000 + "<img src=x.png>", "x.png": ""}
+    found = inspect(build(files), build(files | {"index.html": "old"}), HOSTS, Cache(None), trace_loads=True)
+    assert "index.html" in found.unparsed and "x.png" in found.loaded
+
+
 def test_a_forgotten_page_with_an_old_bundle_hides_no_loss_of_the_new_one():
     def app(its_hash, *, has_bundle=True):
         bundle = f"assets/index-{its_hash}.js"
