@@ -101,6 +101,9 @@ class LiveChecks:
             serves_marker = await_marker(endpoint, move.to.release, config.verify, config.cutover.patience)
             is_whole = not any(endpoint is one for one in each)
             if job := self._job(move, endpoint):
+                # A pass clears `broken`, and the fault may lie in a file that did not change.
+                if move.kind != "switch" or ledger.broken:
+                    job = replace(job, scope=None)
                 report = sweep(job if is_whole else replace(job, sample=_SAMPLE_URLS, observations=None))
             elif move.kind == "switch":
                 return Verdict("failed", "the list of its files is lost, so it could not be checked")

@@ -3,6 +3,7 @@
 import shutil
 
 from tests.support.project import NEW_SITE, OLD_SITE, nginx_project
+from tests.support.sites import write_files
 
 
 def snapshot(folder):
@@ -80,3 +81,30 @@ def test_scope_changed_sweeps_a_typo_and_what_its_page_loads_before_and_after_th
             all(asked.count(f"/{name}") >= 2 for name in ("7.html", *style, *assets)) and len(asked) < total
         )
         assert blog.json("verify", "--live")["counts"]["site file"] == total
+
+
+def test_scope_changed_does_not_narrow_a_rollback_or_the_repair_of_a_broken_site(folder):
+    def is_live_swept_whole():
+        return blog.events("sweep")[-1]["checked"] > len(pages)
+
+    pages = {f"{number}.html": f"<title>{number}</title><p>Text" for number in range(220)}
+    closed = folder / "closed"
+    with nginx_project(folder, adopted=False, live=f"if (-f {closed}$uri) {{ return 403; }}") as blog:
+        blog.configure(verify={"scope": "changed"}, gates={"auto": [1, 2, 3, 4]})
+        for text in ("first", "second"):
+            blog.write(pages | {"7.html": f"<title>7</title><p>{text}"}, "dist")
+            blog.cli("run")
+        second = blog.live_release()
+        assert not is_live_swept_whole()
+        blog.cli("rollback", "--to", "previous")
+        blog.cli("rollback", "--to", second)
+        assert is_live_swept_whole()
+
+        write_files(closed, {"8.html": ""})
+        blog.cli("rollback", "--to", blog.events("seal")[0]["release"], expect=6)
+        blog.write({"7.html": "<title>7</title><p>third"}, "dist")
+        runner = blog.start()
+        runner.reach(4)
+        shutil.rmtree(closed)
+        runner.finish()
+        assert is_live_swept_whole()
