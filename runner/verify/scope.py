@@ -2,17 +2,26 @@
 
 import hashlib
 import heapq
+import re
 from collections.abc import Iterable, Iterator
+from urllib.parse import unquote
 
 from runner.model.hashed_names import is_hashed_asset
-from runner.model.release import Release, digest
-from runner.model.routing import encode_path
-from runner.model.text import count
+from runner.model.release import Release, digest, folders_of
+from runner.model.routing import STATIC, encode_path
+from runner.model.text import count, one_line
+from runner.verify import urls
 from runner.verify.expectations import Expectations
 from runner.verify.findings import Check, Kind
 
 SAMPLE_FILES = 200
-_PREBUILT_ROUTES = "config.json"
+# Files that a host may take its routing or headers from.
+_HOST_SETTINGS = re.compile(
+    r"(?:^|/)(?:\.htaccess|web\.config|_redirects|_headers|_routes\.json|_worker\.js|netlify\.toml"
+    r"|(?:vercel|firebase|staticwebapp\.config)\.json)(?:/|$)",
+    re.IGNORECASE,
+)
+_COMPRESSED = re.compile(r"\.(?:gz|br|zst)$")
 
 
 def why_whole(base: Release | None, release: Release) -> str:
@@ -21,25 +30,34 @@ def why_whole(base: Release | None, release: Release) -> str:
         return "this is the first release, or release-runner did not release the base"
     if base.headers != release.headers:
         return "the header rules changed"
-    old_routes, routes = (
-        (one.mappings, one.rules, one.serving, one.serving.prebuilt and one.site.get(_PREBUILT_ROUTES))
-        for one in (base, release)
-    )
-    return "the routing changed" if old_routes != routes else ""
+    if (base.mappings, base.rules, base.serving) != (release.mappings, release.rules, release.serving):
+        return "the routing changed"
+    for name in sorted(_differing(base, release)):
+        may_be_middleware = release.serving.prebuilt and not name.startswith(STATIC)  # or config.json
+        if may_be_middleware or _HOST_SETTINGS.search(name):
+            return f"{one_line(name)} changed, which may change the routing"
+    return ""
 
 
 class ChangedScope:
     """Every file that changed or that a changed page loads, and a sample that the release ID picks."""
 
-    def __init__(self, base: Expectations, expectations: Expectations, loaded: Iterable[str]) -> None:
-        """`loaded` names site files, and media by their URLs."""
+    def __init__(
+        self, base: Expectations, expectations: Expectations, loaded: Iterable[str], keep: Iterable[str] = ()
+    ) -> None:
+        """`loaded` names site files, and media by their URLs. `keep` are the URLs of `[verify] keep`."""
         self._base, self._expectations = base, expectations
         release, loaded = expectations.release, set(loaded)
         old_media = set(base.release.media)
+        keep_paths = {unquote(urls.sendable(target)) for target in keep}
+        contested = _contested_stems(base.release, release)
         pages = [
             name
             for path, name in expectations.pages.items()
-            if base.file_at(path) == release.site[name] and name not in loaded
+            if base.file_at(path) == release.site[name]
+            and name not in loaded
+            and path not in keep_paths
+            and _stem(name) not in contested
         ]
         media = [item.path for item in release.media if item in old_media and item.url not in loaded]
         self.left_out = {Kind.PAGE: _unsampled(pages, release.id), Kind.MEDIA: _unsampled(media, release.id)}
@@ -58,8 +76,9 @@ class ChangedScope:
 
     def evidence(self) -> list[str]:
         lines = [
-            "Scope: what changed, what the changed pages load, every redirect, rule and listed URL,"
-            f" and up to {SAMPLE_FILES} other files of each kind that the release ID picks"
+            "Scope: what changed, what the changed pages load, every redirect, rule and keep URL,"
+            f" every sitemap URL that is no file, and up to {SAMPLE_FILES} other files of each kind"
+            " that the release ID picks"
         ]
         lines += [
             f"Left out, since the base has the same bytes at the same URL: {count(len(names), kind)},"
@@ -68,6 +87,22 @@ class ChangedScope:
             if names
         ]
         return lines if len(lines) > 1 else [*lines, "Left out: nothing"]
+
+
+def _differing(base: Release, release: Release) -> set[str]:
+    """The files that are new, changed or dropped."""
+    changed = {name for name, file in release.site.items() if base.site.get(name) != file}
+    return changed | (base.site.keys() - release.site.keys())
+
+
+def _contested_stems(base: Release, release: Release) -> set[str]:
+    """A server may answer for a.html from a.html.gz, or from a folder a/, so a change of those counts."""
+    folders = {folder for name in base.site.keys() ^ release.site.keys() for folder in folders_of(name)}
+    return set(map(_stem, _differing(base, release) | folders))
+
+
+def _stem(name: str) -> str:
+    return urls.clean_stem("/" + _COMPRESSED.sub("", name))
 
 
 def _unsampled(names: list[str], release_id: str) -> set[str]:

@@ -186,7 +186,7 @@ class _Run:
             self._report.scope = [f"Scope: every URL, since {reason}"]
             return None
         assert job.base_expectations
-        scope = ChangedScope(job.base_expectations, job.expectations, job.scope.loaded)
+        scope = ChangedScope(job.base_expectations, job.expectations, job.scope.loaded, job.keep)
         self._report.scope = scope.evidence()
         return scope
 

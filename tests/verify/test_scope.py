@@ -5,8 +5,10 @@ import pytest
 from runner.model.release import Serving
 from runner.model.rules import HeaderRule
 from runner.verify.exchange import Reply
+from runner.verify.expectations import Expectations
+from runner.verify.findings import Kind
 from runner.verify.job import Scope
-from runner.verify.scope import SAMPLE_FILES
+from runner.verify.scope import SAMPLE_FILES, ChangedScope, why_whole
 from tests.verify.world import PREVIEW, judged, ok, redirect, release_with, verdicts
 
 OLD = {f"{number}.html": b"%d" % number for number in range(1000)} | {"app.js": b"script"}
@@ -57,3 +59,37 @@ def test_it_asks_for_everything_when_any_answer_may_have_changed(job, reason):
     report, asked = scoped(**job)
     assert {f"/{name}" for name in NEW} <= asked
     assert report.evidence()[2].startswith("Scope: every URL, since") and reason in report.evidence()[2]
+
+
+@pytest.mark.parametrize("name", [".htaccess", "docs/.htaccess", "web.config", "_worker.js"])
+def test_a_file_that_the_host_routes_by_has_everything_swept(name):
+    without, one, another = (release_with(OLD | files) for files in ({}, {name: b"1"}, {name: b"2"}))
+    for base, release in ((without, one), (one, another), (one, without)):
+        assert name in why_whole(base, release)
+    assert why_whole(one, release_with(NEW | {name: b"1"})) == ""
+
+
+def test_a_changed_function_has_everything_swept_since_it_may_be_middleware():
+    def built(page, function):
+        files = {"config.json": b"{}", "static/a.html": page, "functions/gate.func/index.js": function}
+        return release_with(files, serving=Serving(prebuilt=True))
+
+    assert "functions/gate.func/index.js" in why_whole(built(b"1", b"1"), built(b"1", b"2"))
+    assert why_whole(built(b"1", b"1"), built(b"2", b"1")) == ""
+
+
+@pytest.mark.parametrize("rival", ["a.html.gz", "a.html.br", "a/index.html", "a/deep/x.png", "a"])
+def test_a_file_is_swept_if_one_that_may_answer_in_its_place_comes_or_goes(rival, monkeypatch):
+    monkeypatch.setattr("runner.verify.scope.SAMPLE_FILES", 0)
+    files = {"a.html": b"a", "b.html": b"b"}
+    sides = [Expectations(release_with(one)) for one in (files, files | {rival: b"other"})]
+    for base, new in (sides, sides[::-1]):
+        assert ChangedScope(base, new, ()).left_out[Kind.PAGE] == {"b.html"}
+
+
+def test_every_keep_url_that_the_evidence_calls_checked_was_asked():
+    keep = [f"/{number}.html" for number in range(100, 150)]
+    report, asked = scoped(keep=keep)
+    evidence = "\n".join(report.evidence())
+    assert "Keep URLs that were checked as site files or redirects: 50" in evidence and set(keep) <= asked
+    assert f"the same URL: {len(NEW) - SAMPLE_FILES - 52} site files" in evidence
