@@ -101,7 +101,8 @@ def sweep_candidate(
     seal, first = prepared.seal, previews[0]
     reporter.previewing(first.url)
     job = sweeps.sweep_of(workspace, seal.release, first, prepared.keep)
-    job = beside_base(job, prepared, workspace.contents(seal.base), workspace.paths)
+    is_broken = bool(workspace.ledger.read().broken)
+    job = beside_base(job, prepared, workspace.contents(seal.base), workspace.paths, is_broken=is_broken)
     with progress.doing("verify"):
         if terms := relied_on_sweep(workspace.ledger, progress, candidate):
             for endpoint in previews:

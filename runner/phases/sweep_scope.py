@@ -9,11 +9,13 @@ from runner.phases.sweeps import observations_folder
 from runner.verify.job import Scope, Sweep
 
 
-def beside_base(job: Sweep, prepared: Prepared, served: Release | None, paths: Locations) -> Sweep:
+def beside_base(
+    job: Sweep, prepared: Prepared, served: Release | None, paths: Locations, *, is_broken: bool
+) -> Sweep:
     assert prepared.site_checks
     base = prepared.seal.base
     scope = None
-    if job.settings.scope == "changed":
+    if job.settings.scope == "changed" and not is_broken:  # the fault may lie in a file that did not change
         # With no ID of a base to match, the sweep is whole, and says why.
         scope = Scope((base and base.release) or "", sorted(prepared.site_checks.inspection.loaded))
     return replace(

@@ -50,14 +50,14 @@ class ChangedScope:
         release, loaded = expectations.release, set(loaded)
         old_media = set(base.release.media)
         keep_paths = {unquote(urls.sendable(target)) for target in keep}
-        contested = _contested_stems(base.release, release)
+        contested = _contested_names(base.release, release)
         pages = [
             name
             for path, name in expectations.pages.items()
             if base.file_at(path) == release.site[name]
             and name not in loaded
             and path not in keep_paths
-            and _stem(name) not in contested
+            and name not in contested
         ]
         media = [item.path for item in release.media if item in old_media and item.url not in loaded]
         self.left_out = {Kind.PAGE: _unsampled(pages, release.id), Kind.MEDIA: _unsampled(media, release.id)}
@@ -95,14 +95,12 @@ def _differing(base: Release, release: Release) -> set[str]:
     return changed | (base.site.keys() - release.site.keys())
 
 
-def _contested_stems(base: Release, release: Release) -> set[str]:
+def _contested_names(base: Release, release: Release) -> set[str]:
     """A server may answer for a.html from a.html.gz, or from a folder a/, so a change of those counts."""
     folders = {folder for name in base.site.keys() ^ release.site.keys() for folder in folders_of(name)}
-    return set(map(_stem, _differing(base, release) | folders))
-
-
-def _stem(name: str) -> str:
-    return urls.clean_stem("/" + _COMPRESSED.sub("", name))
+    stems = {urls.clean_stem("/" + _COMPRESSED.sub("", name)) for name in _differing(base, release) | folders}
+    pages = (stem + ending for stem in stems for ending in ("", ".html", "/index", "/index.html"))
+    return {page[1:] + packing for page in pages for packing in ("", ".gz", ".br", ".zst")}
 
 
 def _unsampled(names: list[str], release_id: str) -> set[str]:

@@ -84,7 +84,7 @@ def test_scope_changed_sweeps_a_typo_and_what_its_page_loads_before_and_after_th
 
 
 def test_scope_changed_does_not_narrow_a_rollback_or_the_repair_of_a_broken_site(folder):
-    def is_live_swept_whole():
+    def was_swept_whole():
         return blog.events("sweep")[-1]["checked"] > len(pages)
 
     pages = {f"{number}.html": f"<title>{number}</title><p>Text" for number in range(220)}
@@ -95,16 +95,17 @@ def test_scope_changed_does_not_narrow_a_rollback_or_the_repair_of_a_broken_site
             blog.write(pages | {"7.html": f"<title>7</title><p>{text}"}, "dist")
             blog.cli("run")
         second = blog.live_release()
-        assert not is_live_swept_whole()
+        assert not was_swept_whole()
         blog.cli("rollback", "--to", "previous")
         blog.cli("rollback", "--to", second)
-        assert is_live_swept_whole()
+        assert was_swept_whole()
 
         write_files(closed, {"8.html": ""})
         blog.cli("rollback", "--to", blog.events("seal")[0]["release"], expect=6)
         blog.write({"7.html": "<title>7</title><p>third"}, "dist")
         runner = blog.start()
         runner.reach(4)
+        assert blog.events("sweep")[-1]["of"] == "candidate" and was_swept_whole()
         shutil.rmtree(closed)
         runner.finish()
-        assert is_live_swept_whole()
+        assert was_swept_whole()

@@ -114,7 +114,8 @@ class NginxTarget(Target):
         holders = self._holders(deployment)
         verdicts = self._on_reachable(
             lambda server: (
-                server not in holders or server.is_whole(holders[server], deployment.id, beside and beside.id)
+                server not in holders
+                or server.is_whole(holders[server], deployment.id, beside.id if beside else None)
             )
         )
         return bool(holders) and all(verdicts.values())
