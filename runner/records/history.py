@@ -54,6 +54,7 @@ class ReleaseHistory:
     receipt: Receipt = field(default_factory=lambda: Receipt(""))
     outcome: str = "unfinished"
     is_live: bool = False
+    is_sealed: bool = False  # no other release has been sealed since
     outcome_time: str = ""
     outcome_by: list[str] = field(default_factory=list)
     cause: str = ""
@@ -68,6 +69,8 @@ class ReleaseHistory:
     @property
     def state(self) -> str:
         """As `outcome`, where `live` means only that it went live."""
+        if self.outcome == "unfinished" and self.id and not (self.is_sealed or self.is_live):
+            return "abandoned"
         return "superseded" if self.outcome == "live" and not self.is_live else self.outcome
 
     @property
@@ -138,7 +141,9 @@ def _receipt_of(said: Event) -> Receipt:
 def read_history(events: Iterable[Event]) -> History:
     past = History([], [])
     releases: dict[str, ReleaseHistory] = {}
+    sealed = None
     for event in events:
+        sealed = event["release"] if event["event"] == "seal" else sealed
         _add_to_starts(past.starts, event)
         _follow_live(past, releases, event)
         # The gates of a shell script belong to no release.
@@ -148,6 +153,8 @@ def read_history(events: Iterable[Event]) -> History:
             if event["event"] in ("seal", "outcome"):  # a release that returns is the newest again
                 releases[release_id] = releases.pop(release_id)
     past.releases = list(releases.values())
+    for release in past.releases:
+        release.is_sealed = sealed in (None, release.id)
     if past.live and past.live in releases:
         releases[past.live].is_live = True
     return past

@@ -39,6 +39,7 @@ _OUTCOMES = {
     "cancelled": ("stopped", "Cancelled"),
     "rolled_back": ("undone", "Rolled back"),
     "failed": ("bad", "Failed"),
+    "abandoned": ("none", "Abandoned for a later seal"),
     "unfinished": ("none", "Unfinished"),
 }
 

@@ -97,6 +97,15 @@ def test_history_lists_outcomes_and_each_approval_once(log, capsys):
     assert outcome == "  cancelled by telegram:2222: a typo"
 
 
+def test_a_release_that_a_later_seal_replaced_is_abandoned(log):
+    for release in ("b2", "c3"):
+        seal(log, release, "Draft")
+    assert [(one.outcome, one.state) for one in read_history(log.events()).releases[1:]] == [
+        ("unfinished", "abandoned"),
+        ("unfinished", "unfinished"),
+    ]
+
+
 def test_history_warns_of_a_damaged_log(log, capsys):
     log.path.write_text(log.path.read_text().replace("reviewer", "somebody"))
     history(log.folder)
