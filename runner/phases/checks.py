@@ -23,7 +23,7 @@ from runner.model.evidence import Destinations
 from runner.model.facts import CommandLine
 from runner.model.ledger import Ledger
 from runner.model.machine import require_base_is_live
-from runner.model.release import Release
+from runner.model.release import Release, Serving
 from runner.model.seal import Seal
 from runner.model.spelling import PLACEHOLDER
 from runner.model.text import listed
@@ -95,7 +95,9 @@ def check_for_the_doctor(workspace: Workspace) -> Prepared | None:
         if config.site.build and not awaits_archive:
             processes.require_program(config.site.build, config.folder)
     with collect(errors):
-        if not (awaits_archive or (config.site.build and sealing.needs_first_build(config, workspace.paths))):
+        if awaits_archive or (config.site.build and sealing.needs_first_build(config, workspace.paths)):
+            errors += workspace.target.check(Release(site={}, serving=Serving(base=config.site.base)))
+        else:
             draft = _read_inputs(workspace, observed, None, errors)
     return _check(workspace, Progress(workspace.paths.state), observed, draft, errors)
 
@@ -161,6 +163,9 @@ def _read_inputs(
     release, seal = inputs.release, None
     if sealed and not is_due and sealed.release.id == release.id:
         console.warn(f"no input differs from the seal of release {release.id}")
+        if workspace.config.site.build and sealed.receipt.built:
+            reseal = workspace.paths.command("seal")
+            console.warn(f"it is unfinished, so nothing was built; to build from edited sources: {reseal}")
         seal = sealed
     elif sealed and not is_due:
         errors.append(

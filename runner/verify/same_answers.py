@@ -275,7 +275,7 @@ def _lines(title: str, groups: dict[str, list[str]]) -> list[str]:
         return []
     lines = [f"{title}: {', '.join(_counted(groups))}"]
     lines += [
-        f"  {len(targets):,} {what}: {_examples(targets)}"
+        f"  {count(len(targets), 'URL')}, {what}: {_examples(targets)}"
         for what, targets in _largest_first(groups)[:_MOST_LINES]
     ]
     if len(groups) > _MOST_LINES:

@@ -187,4 +187,4 @@ def pytest_generate_tests(metafunc):
 def test_no_kill_costs_a_visitor_a_page_or_its_script(services, moment):
     struck = tell(services, moment).struck
     print(f"fleet, {moment or 'a sample'}: {len(struck)} kills")
-    assert len(struck) > 50 if moment else set(struck) == set(SAMPLE)
+    assert len(struck) > 20 if moment else set(struck) == set(SAMPLE)

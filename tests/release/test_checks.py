@@ -86,6 +86,20 @@ def test_doctor_passes_before_the_first_build(blog):
     assert "no-such-builder" in blog.cli("doctor", expect=3).stderr
     blog.configure(site={"build": ["true"]})
     assert "not built yet" in blog.cli("doctor").stdout
+    blog.configure(deploy={"reload": ["no-such-reload"]})
+    assert "no-such-reload" in blog.cli("doctor", expect=3).stderr
+
+
+def test_an_unfinished_release_says_how_to_build_again(blog):
+    blog.write({"source.html": "first"})
+    blog.configure(site={"build": ["cp", "source.html", "dist/built.html"]})
+    blog.cli("seal")
+    blog.write({"source.html": "second"})
+    runner = blog.start()
+    runner.says("nothing was built; to build from edited sources: release-runner seal")
+    runner.kill()
+    blog.cli("seal")
+    assert (blog.folder / "dist/built.html").read_text() == "second"
 
 
 def test_plan_offline_opens_no_socket(project):

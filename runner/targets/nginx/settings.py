@@ -167,5 +167,9 @@ class NginxConfig(TargetSettings):
         from runner.targets.nginx.layout import include_lines
 
         roots = dict.fromkeys(server.root or self.root for server in self.servers) or [self.root]
-        lines = (f"  {line}" for root in roots for line in include_lines(root, base))
-        return "\n".join(["If nginx lacks these lines, add them and reload it:", *lines])
+        lines = ["If nginx lacks these lines, add them and reload it:"]
+        for root in roots:
+            hosts = [server.host for server in self.servers if (server.root or self.root) == root]
+            lines += [f"On {', '.join(hosts)}:"] * (len(roots) > 1)
+            lines += (f"  {line}" for line in include_lines(root, base))
+        return "\n".join(lines)
