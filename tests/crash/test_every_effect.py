@@ -6,8 +6,9 @@ telling can take a kill in every part.
 """
 
 import functools
+import re
 from concurrent.futures import ThreadPoolExecutor
-from itertools import zip_longest
+from itertools import dropwhile, zip_longest
 
 import pytest
 
@@ -135,6 +136,7 @@ def test_every_kind_of_effect_is_numbered(services, target):
 @pytest.mark.parametrize("moment", MOMENTS)
 def test_a_kill_at_any_effect_breaks_nothing(services, soak, target, moment, share):
     parts = {part: worth_a_kill(effects, moment) for part, effects in numbered(services, target).items()}
+    parts["GO-4"] = [effect for effect in parts["GO-4"] if effect not in needed_for_the_sweep(parts["GO-4"])]
     if not soak:
         parts = {part: quick_choice(effects, moment) for part, effects in parts.items()}
     rows = list(zip_longest(*parts.values()))[share::SHARES]
@@ -151,6 +153,14 @@ def worth_a_kill(effects, moment):
     return [effect for effect in effects if moment == "lost" or not effect.only_reads]
 
 
+def needed_for_the_sweep(effects):
+    """Reads from SQLite after the switch. Its I/O errors do not pass, so these have a test of their own."""
+    after = dropwhile(lambda effect: effect.label != "run host.sh switch", effects)
+    return [
+        effect for effect in after if re.match("SELECT sqlite (manifest|approved|responses)", effect.label)
+    ]
+
+
 def quick_choice(effects, moment):
     """What changes a store or the target comes first; the rest is a spread that differs by moment."""
     remote = [effect for effect in effects if effect.is_remote_write or effect.label.endswith("www/live")]
@@ -165,4 +175,22 @@ def test_a_reload_that_works_and_yet_fails_leaves_the_base_live(services):
 
     with World(services, "nginx") as world:
         world.command("run", plot=BrokenConnection(), expect=3)
+        world.check_at_rest(BASE)
+
+
+@pytest.mark.parametrize("document", ["manifest", "approved", "responses"])
+def test_a_release_that_cannot_be_checked_for_a_lasting_reason_goes_back(services, document):
+    class DiskError(Plot):
+        has_struck = False
+
+        def before(self, start, effect):
+            has_switched = any(earlier.label == "run host.sh switch" for earlier in start.effects)
+            if has_switched and not self.has_struck and effect.label == f"SELECT sqlite {document}-#":
+                self.has_struck = True
+                start.world.moves.add(("1", BASE))
+                return "lose"
+            return None
+
+    with World(services, "command") as world:
+        assert "it could not be checked" in world.command("run", plot=DiskError(), expect=8).output
         world.check_at_rest(BASE)
