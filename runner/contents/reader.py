@@ -78,5 +78,7 @@ class _Search:
 
     def read(self, name: str, file: File) -> bytes | None:
         found = name if self._folder.tree.get(name) == file else self._names.get(file)
-        # A name is UTF-8 on disk, whatever the locale.
-        return None if found is None else read_checked(bytes(self._folder.path) + b"/" + found.encode(), file)
+        if found is None:
+            return None
+        # A name is UTF-8 on disk, whatever the locale. Only an adopted site may have other bytes in one.
+        return read_checked(bytes(self._folder.path) + b"/" + found.encode(errors="surrogateescape"), file)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from runner.model.text import has_undecoded_bytes
 from runner.system.parallel import map_batches
 
 MAX_ENTRIES = 2_000_000
@@ -19,7 +20,6 @@ MAX_DEPTH = 64
 _FEW_FOLDERS = 16
 _CLUTTER = frozenset({".DS_Store", "__MACOSX", "Icon\r", "Thumbs.db", "desktop.ini", ".gitkeep"})
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_UNDECODED = re.compile(r"[\udc80-\udcff]")
 
 # A path in the tree, the cause and the remedy.
 Problem = tuple[str, str, str]
@@ -95,7 +95,7 @@ def _sort_entry(
 
 def _name_problem(folder: str, name: str, spellings: dict[str, str]) -> Problem | None:
     if not name.isprintable():
-        if _UNDECODED.search(name):
+        if has_undecoded_bytes(name):
             return folder + name, "the name is not UTF-8", "rename it"
         if _CONTROL.search(name):
             return folder + name, "the name holds a control character", "rename it"

@@ -25,7 +25,7 @@ _BYTES_WORTH_A_FORK = 1 << 20
 
 
 def shard_number(name: str) -> int:
-    return zlib.crc32(name.encode()) % SHARDS
+    return zlib.crc32(name.encode(errors="surrogateescape")) % SHARDS
 
 
 class Layout:
@@ -101,7 +101,7 @@ def _parsed(member: Member, data: bytes | None) -> Facts:
 
 def _key(members: list[Member]) -> str:
     files = "\0".join([f"{name}\0{path}\0{file.sha256}" for name, path, file in members])
-    return hashlib.sha256(_parser_version() + files.encode()).hexdigest()
+    return hashlib.sha256(_parser_version() + files.encode(errors="surrogateescape")).hexdigest()
 
 
 @cache

@@ -9,7 +9,7 @@ from runner.model.hashed_names import is_hashed_asset
 from runner.model.release import KeptAsset, Mapping, Release, digest, folders_of
 from runner.model.routing import STATIC, Router, Why, page_paths
 from runner.model.rules import group_count
-from runner.model.text import count, size, some
+from runner.model.text import count, has_undecoded_bytes, size, some
 
 _DAY_SECONDS = 86_400
 
@@ -28,7 +28,7 @@ def choose(
     wanted = {
         name: asset.file
         for name, asset in dropped.items()
-        if is_hashed_asset(name) and not is_withdrawn(name, release)
+        if is_hashed_asset(name) and not is_withdrawn(name, release) and not has_undecoded_bytes(name)
     }
     if not wanted:
         return {}

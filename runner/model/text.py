@@ -1,8 +1,10 @@
 """Wording shared by evidence and messages. Nothing here depends on locale or hash order."""
 
+import re
 from collections.abc import Sequence
 
 _UNITS = ("bytes", "kB", "MB", "GB", "TB")
+_UNDECODED = re.compile(r"[\udc80-\udcff]")
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -19,6 +21,11 @@ def size(amount: float) -> str:
 def one_line(text: str) -> str:
     """Users' text, made unable to pose as another line of evidence or to steer a terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def has_undecoded_bytes(name: str) -> bool:
+    """Whether a file's name is not UTF-8 on disk."""
+    return bool(_UNDECODED.search(name))
 
 
 def some(items: Sequence[str], most: int = 3) -> str:
