@@ -119,7 +119,7 @@ class Site:
 
     def others_in_use(self, hosts: Hosts, older: "Site | None") -> dict[str, Facts]:
         """The files besides pages whose references count: a stylesheet that nothing loads breaks nothing."""
-        roots = {self.file_at(target, hosts) for role in _FOLLOWED for target in self.uses[role]}
+        roots = {self._file_behind(target, hosts) for role in _FOLLOWED for target in self.uses[role]}
         for name, facts in self.others.items():
             # A bundler loads its stylesheets from code. One that the base has too may be a leftover.
             is_bundled = name.endswith(".css") and is_hashed_asset(name)
@@ -164,7 +164,7 @@ class Site:
                 reached.add(name)
                 references = self.others[name].references
                 waiting += (
-                    self.file_at(one, hosts) for role in _FOLLOWED for one in references.get(role, ())
+                    self._file_behind(one, hosts) for role in _FOLLOWED for one in references.get(role, ())
                 )
         return reached
 

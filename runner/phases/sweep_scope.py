@@ -7,6 +7,7 @@ from runner.model.release import Release
 from runner.phases.prepared import Prepared
 from runner.phases.sweeps import observations_folder
 from runner.verify.job import Scope, Sweep
+from runner.verify.scope import excepted_files
 
 
 def beside_base(
@@ -16,8 +17,9 @@ def beside_base(
     base = prepared.seal.base
     scope = None
     if job.settings.scope == "changed" and not is_broken:  # the fault may lie in a file that did not change
+        needed = {*prepared.site_checks.inspection.loaded, *excepted_files(job.expectations, job.settings)}
         # With no ID of a base to match, the sweep is whole, and says why.
-        scope = Scope((base and base.release) or "", sorted(prepared.site_checks.inspection.loaded))
+        scope = Scope((base and base.release) or "", sorted(needed))
     return replace(
         job,
         base=served,

@@ -1,12 +1,13 @@
 """Which URLs live and the candidate are both asked for."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from runner.model.release import File
 from runner.model.routing import Why, encode_path
 from runner.verify.expectations import Expectations
+from runner.verify.urls import Patterns
 
 _FILES_OF_A_KIND = 2
 MOST_SAMPLED = 50
@@ -24,7 +25,12 @@ class ComparedUrls:
     """Every URL when the way of serving may change. Otherwise one file stands for all the files like it."""
 
     def __init__(
-        self, expectations: Expectations, base: Expectations | None, *, base_is_foreign: bool
+        self,
+        expectations: Expectations,
+        base: Expectations | None,
+        protected: Sequence[str],
+        *,
+        base_is_foreign: bool,
     ) -> None:
         self._expectations, self._base = expectations, base
         release = expectations.release
@@ -36,6 +42,10 @@ class ComparedUrls:
             self._paths = pages
         else:
             self._paths = [*_of_each_kind(pages), *_of_each_kind([p for p in pages if p not in base.pages])]
+        # One that is open on live would fail only after the switch.
+        for pattern in (Patterns([text]) for text in protected):
+            closed = [path for path in pages if pattern.matching(encode_path(path))]
+            self._paths = [*self._paths, *_spread(closed, MOST_SAMPLED)]
         self.files = len(set(self._paths))
 
     def swept(self) -> set[str]:

@@ -16,6 +16,7 @@ from runner.verify.symptoms import Symptom
 
 EXCESS_BYTES = 16_000_000
 OTHER_BYTES = "has other bytes than the sealed file"
+STILL_SERVED = "is still served"
 NOT_MODIFIED = (
     "answers 304 to the ETag or Last-Modified of live's copy, so returning visitors would keep that copy"
 )
@@ -123,4 +124,4 @@ class FileJudge:
         if reply.status >= 500:
             require_status(reply, 404)
         if reply.status == 200 and reply.sha256 == check.file.sha256:
-            raise Fault("is still served")
+            raise Fault(STILL_SERVED)

@@ -18,7 +18,7 @@ class Scope(NamedTuple):
     """For `scope = "changed"`."""
 
     base_id: str  # of the release that the changes are from; beside any other base, every URL is swept
-    loaded: Sequence[str]  # the site files and the media URLs that the changed pages load
+    needed: Sequence[str]  # site files and media URLs that are swept even if they did not change
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +70,12 @@ class Sweep:
 
     @cached_property
     def compared(self) -> ComparedUrls:
-        return ComparedUrls(self.expectations, self.base_expectations, base_is_foreign=self.base_is_foreign)
+        return ComparedUrls(
+            self.expectations,
+            self.base_expectations,
+            self.settings.protected,
+            base_is_foreign=self.base_is_foreign,
+        )
 
     @cached_property
     def remember(self) -> Collection[str]:

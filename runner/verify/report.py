@@ -130,6 +130,11 @@ class Report:
                 lines.append(f"  See one: {self._curl(group[0])}")
             if len(groups) > _MOST_GROUPS:
                 lines.append(f"and {count(len(groups) - _MOST_GROUPS, 'more cause')}")
+        if served := [one.target for one in self._with(Outcome.NOTED) if one.kind is Kind.DROPPED]:
+            lines.append(
+                f"WARNING: live still serves {count(len(served), 'dropped file')}: {some(served)}."
+                " If that is not meant, look at the server's own configuration, and purge any cache."
+            )
         if self.ended_early:
             lines.append("The sweep ended at the first confirmed failures; there may be more.")
         return [one_line(line) for line in lines]

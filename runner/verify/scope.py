@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
+from runner.model.config.verify import VerifyConfig
 from runner.model.hashed_names import is_hashed_asset
 from runner.model.release import Release, digest, folders_of
 from runner.model.routing import STATIC, encode_path
@@ -43,11 +44,10 @@ class ChangedScope:
     """Every file that changed or that a changed page loads, and a sample that the release ID picks."""
 
     def __init__(
-        self, base: Expectations, expectations: Expectations, loaded: Iterable[str], keep: Iterable[str] = ()
+        self, base: Expectations, expectations: Expectations, needed: Iterable[str], keep: Iterable[str] = ()
     ) -> None:
-        """`loaded` names site files, and media by their URLs. `keep` are the URLs of `[verify] keep`."""
-        self._base, self._expectations = base, expectations
-        release, loaded = expectations.release, set(loaded)
+        """`needed` names site files, and media by their URLs. `keep` are the URLs of `[verify] keep`."""
+        release, needed = expectations.release, set(needed)
         old_media = set(base.release.media)
         keep_paths = {unquote(urls.sendable(target)) for target in keep}
         contested = _contested_names(base.release, release)
@@ -55,30 +55,21 @@ class ChangedScope:
             name
             for path, name in expectations.pages.items()
             if base.file_at(path) == release.site[name]
-            and name not in loaded
+            and name not in needed
             and path not in keep_paths
             and name not in contested
         ]
-        media = [item.path for item in release.media if item in old_media and item.url not in loaded]
+        media = [item.path for item in release.media if item in old_media and item.url not in needed]
         self.left_out = {Kind.PAGE: _unsampled(pages, release.id), Kind.MEDIA: _unsampled(media, release.id)}
 
     def takes(self, check: Check) -> bool:
         return check.name not in self.left_out.get(check.kind, ())
 
-    def dropped(self) -> Iterator[Check]:
-        """Assets with hashed names may be kept on purpose, and a URL may give the same bytes another way."""
-        for path, name in self._base.pages.items():
-            if path not in self._expectations.pages and not is_hashed_asset(name):
-                file, target = self._base.release.site[name], encode_path(path)
-                now = self._expectations.release.site.get(self._expectations.answer(target).file or "")
-                if file != now and file not in self._expectations.files_near(path):
-                    yield Check(Kind.DROPPED, target, name, file)
-
     def evidence(self) -> list[str]:
         lines = [
             "Scope: what changed, what the changed pages load, every redirect, rule and keep URL,"
-            f" every sitemap URL that is no file, and up to {SAMPLE_FILES} other files of each kind"
-            " that the release ID picks"
+            " every sitemap URL that is no file, what `allow` or `protected` names,"
+            f" and up to {SAMPLE_FILES} other files of each kind that the release ID picks"
         ]
         lines += [
             f"Left out, since the base has the same bytes at the same URL: {count(len(names), kind)},"
@@ -87,6 +78,25 @@ class ChangedScope:
             if names
         ]
         return lines if len(lines) > 1 else [*lines, "Left out: nothing"]
+
+
+def dropped_files(base: Expectations, expectations: Expectations) -> Iterator[Check]:
+    """Assets with hashed names may be kept on purpose, and a URL may give the same bytes another way."""
+    for path, name in base.pages.items():
+        if path not in expectations.pages and not is_hashed_asset(name):
+            file, target = base.release.site[name], encode_path(path)
+            now = expectations.release.site.get(expectations.answer(target).file or "")
+            if file != now and file not in expectations.files_near(path):
+                yield Check(Kind.DROPPED, target, name, file)
+
+
+def excepted_files(expectations: Expectations, settings: VerifyConfig) -> list[str]:
+    """What `allow` and `protected` name. Left out, an entry would seem unused, or an open file closed."""
+    patterns = urls.Patterns([*(entry.path for entry in settings.allow), *settings.protected])
+    if not patterns:
+        return []
+    names = [name for path, name in expectations.pages.items() if patterns.matching(encode_path(path))]
+    return names + [item.url for item in expectations.release.media if patterns.matching(item.url)]
 
 
 def _differing(base: Release, release: Release) -> set[str]:

@@ -28,7 +28,7 @@ from runner.verify.job import Scope, Sweep
 from runner.verify.observations import Recording, recording
 from runner.verify.probes import first_reply
 from runner.verify.report import Report
-from runner.verify.scope import ChangedScope, why_whole
+from runner.verify.scope import ChangedScope, dropped_files, why_whole
 from runner.verify.symptoms import LOCKED_OUT, Symptom
 from runner.verify.triage import Triage
 
@@ -170,23 +170,29 @@ class _Run:
             others += checklist.extras()
             others += checklist.revisits(base) if base else ()
         others += checklist.media() if job.media else ()
+        if base and job.sample is None and self._has_its_base:
+            others = [*dropped_files(base, job.expectations), *others]
         if scope := self._scope():
             pages = checklist.pages(scope.left_out[Kind.PAGE])
-            checks = [*pages, *filter(scope.takes, chain(scope.dropped(), others))]
+            checks = [*pages, *filter(scope.takes, others)]
             return len(checks), self._changed_first(checks)
         total = len(self._expectations.pages) + len(others)
         return total, self._changed_first(chain(checklist.pages(), others))
+
+    @property
+    def _has_its_base(self) -> bool:
+        job = self._job
+        return bool(job.scope and job.base and not job.base_is_foreign and job.base.id == job.scope.base_id)
 
     def _scope(self) -> ChangedScope | None:
         job = self._job
         if job.scope is None or job.sample is not None:
             return None
-        is_its_base = job.base and not job.base_is_foreign and job.base.id == job.scope.base_id
-        if reason := why_whole(job.base if is_its_base else None, job.release):
+        if reason := why_whole(job.base if self._has_its_base else None, job.release):
             self._report.scope = [f"Scope: every URL, since {reason}"]
             return None
         assert job.base_expectations
-        scope = ChangedScope(job.base_expectations, job.expectations, job.scope.loaded, job.keep)
+        scope = ChangedScope(job.base_expectations, job.expectations, job.scope.needed, job.keep)
         self._report.scope = scope.evidence()
         return scope
 

@@ -12,6 +12,7 @@ from runner.verify.access import Keys
 from runner.verify.caches import Caches
 from runner.verify.chains import ON_FALLBACK
 from runner.verify.exchange import UNREACHABLE, Conversation, Trail, begun, relayed
+from runner.verify.files import STILL_SERVED
 from runner.verify.findings import EXTRAS, Check, Fault, Finding, Kind, Outcome
 from runner.verify.job import Sweep
 from runner.verify.judge import Judge
@@ -139,6 +140,9 @@ class Triage:
             finding = finding and self.excuse(finding)
             if finding is None or finding.outcome is not Outcome.FAILED:
                 break
+            if finding.cause == STILL_SERVED and not any(reply.cached for _, reply in trail):
+                # The preview has dropped it, so live's own configuration serves it. No rollback mends that.
+                return finding._replace(outcome=Outcome.NOTED)
             if self._caches.explain(finding, trail, is_first_reading=not wait):
                 return finding._replace(outcome=Outcome.STALE, cause="still answers as the previous release")
         return finding

@@ -264,6 +264,14 @@ def test_what_a_page_loads():
     assert loaded == {"s/a.css", "s/b.css", "x.png", *urls[:2]}
 
 
+def test_a_load_is_traced_through_a_redirect_inside_a_stylesheet():
+    files = {**home('<link rel="stylesheet" href="a.css">'), "a.css": '@import "old.css";'}
+    files |= {"new.css": "a { b: url(x.png) }", "x.png": "", "z.png": ""}
+    site = build(files, mappings=(Mapping("/old.css", "/new.css", 308),))
+    base = build(files | {"index.html": "before"})
+    assert inspect(site, base, HOSTS, Cache(None), trace_loads=True).loaded == {"a.css", "new.css", "x.png"}
+
+
 def test_a_load_is_traced_through_a_redirect_and_from_a_changed_stylesheet():
     files = {**home('<img src="/old/x.png">'), "a.css": "a { b: url(y.png) }"}
     files |= dict.fromkeys(("new/x.png", "y.png", "z.png"), "")

@@ -1,6 +1,9 @@
 """The sweep inside a run, and `verify --live` beside one."""
 
+import os
 import shutil
+
+import pytest
 
 from tests.support.project import NEW_SITE, OLD_SITE, nginx_project
 from tests.support.sites import write_files
@@ -109,3 +112,57 @@ def test_scope_changed_does_not_narrow_a_rollback_or_the_repair_of_a_broken_site
         shutil.rmtree(closed)
         runner.finish()
         assert was_swept_whole()
+
+
+def release_many_pages(blog):
+    """So many that a sample will miss some of any ten."""
+    blog.write({f"p/{number}.html": f"<title>{number}</title><p>Text" for number in range(900)}, "dist")
+    blog.configure(verify={"scope": "changed"}, gates={"auto": [1, 2, 3, 4]})
+    blog.release()
+    blog.write({"index.html": "a typo is mended"}, "dist")
+
+
+def test_scope_changed_asks_for_every_file_that_an_allowance_names(folder):
+    closed = r"location ~ ^/p/77\d.html$ { return 403; }"
+    with nginx_project(folder, adopted=False, live=closed, preview=closed) as blog:
+        blog.configure(verify={"allow": [{"path": "/p/77*", "reason": "closed"}]})
+        release_many_pages(blog)
+        blog.release()
+        assert "Left out, since" in blog.hold(3) and "(closed): 10 URLs" in blog.hold(3)
+
+
+@pytest.mark.parametrize("scope", ["all", "changed"])
+def test_a_protected_file_that_is_open_on_live_stops_the_release_however_large_the_site(folder, scope):
+    with nginx_project(folder, adopted=False) as blog:
+        release_many_pages(blog)
+        blog.configure(verify={"scope": scope, "protected": ["/p/777.html"]})
+        assert "on live, /p/777.html is open to everyone" in blog.release(expect=6).output
+        assert len(blog.events("switch")) == 1
+
+
+def test_a_dropped_file_that_lives_own_configuration_serves_is_only_a_warning(folder):
+    own = write_files(folder / "own", {"files/big.pdf": "PDF"})
+    with nginx_project(folder, adopted=False, live=f"location /files/ {{ root {own}; }}") as blog:
+        blog.write({"files/big.pdf": "PDF"}, "dist")
+        blog.configure(verify={"scope": "changed"})
+        blog.release()
+        shutil.rmtree(blog.folder / "dist/files")
+        assert "live still serves 1 dropped file: /files/big.pdf" in blog.release().output
+
+
+def test_an_adopted_site_may_have_names_that_are_not_utf_8(folder):
+    names = [
+        os.fsdecode(b"caf\xe9" + end) for end in (b".html", b".3f2a9c1e.js", b".css", b".png", b"/index.html")
+    ]
+    with nginx_project(folder, adopted=False) as blog:
+        old = write_files(folder / "old", OLD_SITE | dict.fromkeys(names, "<title>Old</title><a href=gone>"))
+        blog.cli("adopt", old)
+        blog.write({f"{number}.html": f"<title>{number}</title><p>Text" for number in range(300)}, "dist")
+        blog.configure(format=2)
+        blog.cli("diff")
+        blog.release()
+        assert "caf" in blog.hold(1) and blog.live("/caf%E9.html").status == 404
+        blog.cli("rollback", "--to", "previous")
+        assert blog.live("/caf%E9.html").status == 200
+        for verb in ("report", "history", "audit"):
+            blog.cli(verb)

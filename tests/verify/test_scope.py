@@ -2,6 +2,7 @@
 
 import pytest
 
+from runner.model.config.verify import VerifyConfig
 from runner.model.release import Serving
 from runner.model.rules import HeaderRule
 from runner.verify.exchange import Reply
@@ -93,3 +94,16 @@ def test_every_keep_url_that_the_evidence_calls_checked_was_asked():
     evidence = "\n".join(report.evidence())
     assert "Keep URLs that were checked as site files or redirects: 50" in evidence and set(keep) <= asked
     assert f"the same URL: {len(NEW) - SAMPLE_FILES - 52} site files" in evidence
+
+
+def test_a_sweep_that_a_new_redirect_made_whole_still_asks_for_dropped_files():
+    report, _ = scoped({"/8.html": ok(b"8")}, base=release_with(OLD))
+    assert "Scope: every URL" in report.evidence()[2]
+    assert verdicts(report) == ["failed /8.html: is still served"]
+
+
+@pytest.mark.parametrize(("cached", "outcome"), [(True, "stale"), (False, "noted")])
+def test_after_the_switch_a_dropped_file_is_waited_for_only_if_a_cache_gives_it(cached, outcome):
+    served = {"/8.html": ok(b"8")._replace(cached=cached)}
+    report, _ = scoped(served, after_switch=True, settings=VerifyConfig(patience=0))
+    assert [(one.outcome, one.target) for one in report.findings] == [(outcome, "/8.html")]
