@@ -42,10 +42,8 @@ class ComparedUrls:
             self._paths = pages
         else:
             self._paths = [*_of_each_kind(pages), *_of_each_kind([p for p in pages if p not in base.pages])]
-        # One that is open on live would fail only after the switch.
-        for pattern in (Patterns([text]) for text in protected):
-            closed = [path for path in pages if pattern.matching(encode_path(path))]
-            self._paths = [*self._paths, *_spread(closed, MOST_SAMPLED)]
+        if protected and len(set(self._paths)) < len(pages):
+            self._paths += _of_each_pattern(pages, protected)
         self.files = len(set(self._paths))
 
     def swept(self) -> set[str]:
@@ -102,6 +100,16 @@ def _of_each_kind(paths: list[str]) -> list[str]:
             by_extension.setdefault(extension, path)
             chosen.append(path)
     return [*_spread(list(by_extension.values()), MOST_SAMPLED // 2), *_spread(chosen, MOST_SAMPLED // 2)]
+
+
+def _of_each_pattern(paths: list[str], protected: Sequence[str]) -> list[str]:
+    """A protected file that is open on live would otherwise fail only after the switch."""
+    matched: dict[str, list[str]] = {pattern: [] for pattern in protected}
+    patterns = Patterns(matched)
+    for path in paths:
+        for pattern in patterns.matching(encode_path(path)):
+            matched[pattern].append(path)
+    return [path for its_paths in matched.values() for path in _spread(its_paths, MOST_SAMPLED)]
 
 
 def _spread(paths: list[str], most: int) -> list[str]:

@@ -23,6 +23,7 @@ from runner.verify.checks import Checklist
 from runner.verify.client import Client
 from runner.verify.discovery import Discovery, unchecked_routes
 from runner.verify.exchange import Asker
+from runner.verify.expectations import Expectations
 from runner.verify.findings import Check, Finding, Kind, Outcome
 from runner.verify.job import Scope, Sweep
 from runner.verify.observations import Recording, recording
@@ -170,29 +171,24 @@ class _Run:
             others += checklist.extras()
             others += checklist.revisits(base) if base else ()
         others += checklist.media() if job.media else ()
-        if base and job.sample is None and self._has_its_base:
-            others = [*dropped_files(base, job.expectations), *others]
-        if scope := self._scope():
-            pages = checklist.pages(scope.left_out[Kind.PAGE])
-            checks = [*pages, *filter(scope.takes, others)]
-            return len(checks), self._changed_first(checks)
+        if job.scope and job.sample is None:
+            is_its_base = base and not job.base_is_foreign and base.release.id == job.scope.base_id
+            if base and is_its_base:
+                others = [*dropped_files(base, job.expectations), *others]
+            if scope := self._scope(base if is_its_base else None, job.scope.needed):
+                checks = [*checklist.pages(scope.left_out[Kind.PAGE]), *filter(scope.takes, others)]
+                return len(checks), self._changed_first(checks)
         total = len(self._expectations.pages) + len(others)
         return total, self._changed_first(chain(checklist.pages(), others))
 
-    @property
-    def _has_its_base(self) -> bool:
+    def _scope(self, base: Expectations | None, needed: Iterable[str]) -> ChangedScope | None:
+        """None if every URL has to be swept. Either way, the report says what is covered."""
         job = self._job
-        return bool(job.scope and job.base and not job.base_is_foreign and job.base.id == job.scope.base_id)
-
-    def _scope(self) -> ChangedScope | None:
-        job = self._job
-        if job.scope is None or job.sample is not None:
-            return None
-        if reason := why_whole(job.base if self._has_its_base else None, job.release):
+        if reason := why_whole(base.release if base else None, job.release):
             self._report.scope = [f"Scope: every URL, since {reason}"]
             return None
-        assert job.base_expectations
-        scope = ChangedScope(job.base_expectations, job.expectations, job.scope.needed, job.keep)
+        assert base
+        scope = ChangedScope(base, job.expectations, needed, job.keep)
         self._report.scope = scope.evidence()
         return scope
 
