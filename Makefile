@@ -18,11 +18,14 @@ EARLIER := .tools/earlier/.installed
 TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(GENERATORS) $(ACTIONLINT)
 
 # The tests that need no server, no browser and no tool outside .venv.
-QUICK := $(addprefix tests/,model guard gates inputs records machine/test_machine.py::test_every_reachable_state_keeps_the_invariants \
-	docs/test_docs.py formats/test_version_1.py browser/test_page_loads.py review/test_comparison.py steps/test_decisions.py \
-	$(addprefix inspection/test_,pages.py references.py verdict.py) $(addprefix verify/test_,judge.py scope.py keep_lists.py) \
-	$(addprefix stores/test_,directory.py mapping_rows.py settings.py) targets/test_netlify_files.py vercel/test_folding.py) \
-	--ignore tests/inputs/test_old_hosts.py --ignore tests/model/test_hashed_names_of_real_builds.py
+QUICK := $(addprefix tests/,release checks/guard approval/gates stores/records docs/test_docs.py \
+	$(addprefix machine/test_,gate.py rollback.py machine.py::test_every_reachable_state_keeps_the_invariants) \
+	stores/formats/test_version_1.py checks/browser/test_page_loads.py approval/review/test_comparison.py \
+	run/steps/test_decisions.py targets/test_netlify_files.py targets/vercel/test_folding.py \
+	$(addprefix checks/site/test_,pages.py references.py verdict.py) \
+	$(addprefix checks/sweep/test_,judge.py scope.py keep_lists.py) \
+	$(addprefix stores/test_,directory.py mapping_rows.py settings.py)) \
+	--ignore tests/release/test_old_hosts.py --ignore tests/release/test_hashed_names_of_real_builds.py
 
 .PHONY: demo demo-fleet test test-quick lint replay soak safeguards bench setup lock
 
@@ -45,13 +48,13 @@ lint: $(VENV)
 	lint-imports
 
 replay: $(TESTING)
-	pytest -v tests/replay
+	pytest -v tests/run/replay
 
 soak: $(TESTING)
-	pytest tests/machine tests/crash --soak --timeout 0 -n 2 --dist worksteal $(ARGS)
+	pytest tests/machine tests/run/crash --soak --timeout 0 -n 2 --dist worksteal $(ARGS)
 
 safeguards: $(TESTING)
-	python -m tests.crash.safeguards $(ARGS)
+	python -m tests.run.crash.safeguards $(ARGS)
 
 bench: $(VENV) $(NGINX) $(SERVERS) $(PEERS)
 	python -m bench $(ARGS)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.measuring import Race
 from bench.rows import Inputs, Target
-from runner.model.routing import encode_path
+from runner.release.routing.router import encode_path
 from tests.support.nginx_site import nginx_site
 from tests.support.project import COMMAND, Project
 from tests.support.servers import program, readable_folder

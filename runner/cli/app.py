@@ -19,8 +19,8 @@ _GROUPS = {
         "rollback": "releasing",
     },
     "Look before or during a release": {
-        "doctor": "looking",
-        "plan": "looking",
+        "doctor": "read_commands",
+        "plan": "read_commands",
         "diff": "diff",
         "status": "reviewing",
         "releases": "releases",

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from runner.errors import BadInput, Refused
-from runner.model.config.steps import SILENCE_SECONDS, TIMEOUT_SECONDS
+from runner.release.settings.steps import SILENCE_SECONDS, TIMEOUT_SECONDS
 from runner.system import console, stopping
+from runner.system.errors import BadInput, Refused
 from runner.system.files import write_atomic
 
 _CAPTURE = "the same command with --capture writes the tool's present plan there"
@@ -28,8 +28,8 @@ def authorize(
 
     Exits 3 if it ever answered n or had to end the tool, else as the tool did.
     """
-    from runner.steps.dialogue import Dialogue
-    from runner.steps.transcript import Transcript
+    from runner.run.steps.dialogue import Dialogue
+    from runner.run.steps.transcript import Transcript
 
     expected = None if capture else _read_plan(expect)
     output = Transcript(show=console.say)
@@ -57,7 +57,7 @@ def authorize(
 
 
 def _read_plan(path: Path) -> str:
-    from runner.model import step_plan
+    from runner.run.steps import step_plan
 
     try:
         text = path.read_text(encoding="utf-8-sig")

@@ -3,17 +3,17 @@
 import hashlib
 
 from runner.cli.common import AsJson, ReleaseFile
-from runner.inputs.release import read_release
-from runner.intake import opened_for_looking
-from runner.model.comparison_text import full_diff
-from runner.model.edit_text import painted
+from runner.release.changes.comparison_text import full_diff
+from runner.release.changes.edit_text import painted
+from runner.release.reading import read_release
+from runner.run.input_source import opened_for_looking
 from runner.system import console, stopping, streams
 from runner.system.pager import start_pager
 
 
 def diff(file: ReleaseFile, as_json: AsJson = False) -> None:
     """Show how the inputs differ from live: words, links, scripts and rules. Builds and writes nothing."""
-    from runner.phases.reviews import compare_with
+    from runner.run.phases.reviews import compare_with
 
     with opened_for_looking(file) as workspace, stopping.stop_on_signals():
         release, live = read_release(workspace.config).release, workspace.target.current()

@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from runner.errors import BadInput, Stopped
-from runner.gates.files import stop_request
-from runner.gates.gate import Gate
-from runner.gates.rules import rules_for
-from runner.inputs.policy import load_policy
-from runner.model.gate import Rejection, gate_and_name
-from runner.records.audit import AuditLog
+from runner.approval.gates.files import stop_request
+from runner.approval.gates.gate import Gate
+from runner.approval.gates.rules import rules_for
+from runner.machine.gate import Rejection, gate_and_name
+from runner.release.settings.policy import load_policy
+from runner.stores.records.audit import AuditLog
 from runner.system import stopping
+from runner.system.errors import BadInput, Stopped
 
 
 def hold(

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runner.cli.common import AsJson
-from runner.errors import VerificationFailed, raise_all
 from runner.system import console, stopping
+from runner.system.errors import VerificationFailed, raise_all
 
 if TYPE_CHECKING:
-    from runner.inspection.site import Build
-    from runner.model.config import Config
+    from runner.checks.site.site import Build
+    from runner.release.settings import Config
 
 
 def inspect(
@@ -31,11 +31,11 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Check a built site for what it makes worse, such as a missing script. Exits 6 if something blocks."""
-    from runner.inputs.config import load_config
-    from runner.inputs.loose_folder import config_for_folder
-    from runner.inspection.inspection import inspect as inspect_build
-    from runner.inspection.site import Hosts
-    from runner.inspection.verdict import Verdict
+    from runner.checks.site.inspection import inspect as inspect_build
+    from runner.checks.site.site import Hosts
+    from runner.checks.site.verdict import Verdict
+    from runner.release.settings.loose_folder import config_for_folder
+    from runner.run.release_file import load_config
     from runner.system.cache import Cache
 
     given = load_config(rules) if rules else None
@@ -62,9 +62,9 @@ def inspect(
 
 
 def _build(config: "Config") -> "Build":
-    from runner.contents.reader import Folder, Reader
-    from runner.inputs.release import read_release
-    from runner.inspection.site import Build
+    from runner.checks.site.site import Build
+    from runner.release.reading import read_release
+    from runner.stores.contents.reader import Folder, Reader
 
     release = read_release(config).release
     return Build(release, Reader(release.site, [Folder(config.site.dir, release.site)]))

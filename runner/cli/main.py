@@ -6,8 +6,8 @@ import sys
 import traceback
 
 from runner.cli.app import COMMANDS, build_app
-from runner.errors import RunnerError, from_os_error
 from runner.system import console, streams
+from runner.system.errors import RunnerError, from_os_error
 
 
 def main() -> None:

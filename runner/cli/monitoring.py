@@ -1,9 +1,9 @@
 """`monitor`: what the timer runs."""
 
 from runner.cli.common import ReleaseFile
-from runner.phases.monitoring import monitor_once
+from runner.run.phases.monitoring import monitor_once
+from runner.run.workspace import opened
 from runner.system import stopping
-from runner.workspace import opened
 
 
 def monitor(file: ReleaseFile) -> None:

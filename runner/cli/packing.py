@@ -7,16 +7,16 @@ from typing import Annotated
 
 import typer
 
-from runner import sealing
 from runner.cli.common import AsJson, ReleaseFile
-from runner.errors import BadInput
-from runner.inputs.archives.layout import CI_URL, LONGEST_SUBJECT, Description
-from runner.inputs.archives.packing import ci_run_url, write_archive
-from runner.inputs.commits import checkout
-from runner.inputs.config import load_config
-from runner.inputs.locations import locations_of
-from runner.inputs.release import read_release
+from runner.release.archives.layout import CI_URL, LONGEST_SUBJECT, Description
+from runner.release.archives.packing import ci_run_url, write_archive
+from runner.release.git import checkout
+from runner.release.locations import locations_of
+from runner.release.reading import read_release
+from runner.run import sealing
+from runner.run.release_file import load_config
 from runner.system import console, stopping
+from runner.system.errors import BadInput
 
 
 def pack(

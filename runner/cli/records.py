@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runner.cli.common import AsJson
-from runner.errors import BadInput, Mismatch
-from runner.model.text import count, one_line
 from runner.system import console
+from runner.system.errors import BadInput, Mismatch
+from runner.system.text import count, one_line
 
 if TYPE_CHECKING:
-    from runner.records.checking import AuditResult
-    from runner.records.history import ReleaseHistory
+    from runner.stores.records.checking import AuditResult
+    from runner.stores.records.history import ReleaseHistory
 
 FileOrFolder = Annotated[
     Path,
@@ -57,9 +57,9 @@ def audit(
 
 def history(file: FileOrFolder, as_json: AsJson = False) -> None:
     """List the releases, their outcomes and their approvers, oldest first."""
-    from runner.records.audit import AuditLog
-    from runner.records.checking import check_audit
-    from runner.records.history import read_history
+    from runner.stores.records.audit import AuditLog
+    from runner.stores.records.checking import check_audit
+    from runner.stores.records.history import read_history
 
     name, folder = _locate(file)
     past = read_history(AuditLog(folder).events())
@@ -85,7 +85,7 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write one self-contained HTML page of what is live, the releases and the starts."""
-    from runner.records.report import render_report
+    from runner.stores.records.report import render_report
     from runner.system.files import write_atomic
 
     name, folder = _locate(file)
@@ -108,8 +108,8 @@ def report(
 
 def _locate(file: Path) -> tuple[str, Path]:
     """The site's name and its evidence folder."""
-    from runner.inputs.locations import locate
-    from runner.records.chain import HEAD, LOG
+    from runner.cli.common import locate
+    from runner.stores.records.chain import HEAD, LOG
 
     if file.name == LOG and file.exists():
         file = file.parent
@@ -122,8 +122,8 @@ def _locate(file: Path) -> tuple[str, Path]:
 
 
 def _check(folder: Path) -> "AuditResult":
-    from runner.gates.signatures import check_recorded_approval
-    from runner.records.checking import check_audit
+    from runner.approval.gates.signatures import check_recorded_approval
+    from runner.stores.records.checking import check_audit
 
     return check_audit(folder, check_recorded_approval)
 

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from runner import sealing
 from runner.cli.common import AsJson, ReleaseFile
-from runner.inputs.rollback_config import load_config_for_rollback
-from runner.model import rollback
-from runner.model.actions import Choice
-from runner.model.text import one_line
-from runner.phases.moves import list_choices
+from runner.machine import rollback
+from runner.machine.actions import Choice
+from runner.run import sealing
+from runner.run.phases.moves import list_choices
+from runner.run.rollback_config import load_config_for_rollback
+from runner.run.workspace import opened
 from runner.system import console, stopping
-from runner.workspace import opened
+from runner.system.text import one_line
 
 
 def releases(file: ReleaseFile, as_json: AsJson = False) -> None:

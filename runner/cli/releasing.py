@@ -8,18 +8,18 @@ from typing import Annotated
 import typer
 
 from runner.cli.common import AsJson, ReleaseFile
-from runner.errors import BadInput, Refused, RunnerError
-from runner.inputs.config import load_config
-from runner.inputs.rollback_config import load_config_for_rollback
-from runner.model.budget import PHASES
-from runner.model.config import Config
-from runner.model.facts import PREVIOUS, RollBack
-from runner.model.text import count
-from runner.records.status import read_status
+from runner.machine.budget import PHASES
+from runner.machine.facts import PREVIOUS, RollBack
+from runner.release.settings import Config
+from runner.run.release_file import load_config
+from runner.run.rollback_config import load_config_for_rollback
+from runner.run.workspace import opened
+from runner.stores.records.status import read_status
 from runner.system import console, stopping
+from runner.system.errors import BadInput, Refused, RunnerError
+from runner.system.text import count
 from runner.targets.protocol import Adopting
 from runner.targets.registry import settings_of
-from runner.workspace import opened
 
 FromArchive = Annotated[
     Path | None, typer.Option("--from", metavar="ARCHIVE", help="Take the inputs from what `pack` wrote.")
@@ -31,7 +31,7 @@ def adopt(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that nginx serves today.")],
 ) -> None:
     """On nginx, make the folder that is served today the base, with no change for visitors."""
-    from runner import commanding
+    from runner.run import commands
 
     with opened(file) as workspace:
         if not isinstance(workspace.target, Adopting):
@@ -39,18 +39,18 @@ def adopt(
                 f"{workspace.config.place('deploy', 'target')}: this target needs no `adopt`",
                 "skip it: what the target serves today is the base already",
             )
-        base = commanding.adopt(workspace, folder.absolute())
+        base = commands.adopt(workspace, folder.absolute())
         advice = settings_of(workspace.config).after_adoption(workspace.config.site.base)
         console.say(f"Adopted {folder} as {base.id}. {advice}")
 
 
 def seal(file: ReleaseFile, archive: FromArchive = None, as_json: AsJson = False) -> None:
     """Build, hash every input, observe the remotes, and write the seal."""
-    from runner import intake
-    from runner.model.evidence import changes
+    from runner.run import input_source
+    from runner.run.plan_text import changes
 
     with opened(file) as workspace, workspace.locked(workspace.lock.held()):
-        sealed, path = intake.seal(workspace, archive), workspace.paths.seal_file
+        sealed, path = input_source.seal(workspace, archive), workspace.paths.seal_file
     if as_json:
         base = sealed.base and sealed.base.id
         console.print_json(
@@ -76,7 +76,7 @@ def run(
     """Release, waiting at each gate. After any interruption, start it again."""
     config, mistake = _config_for_a_start(file)
     if config.paths.inbox:
-        from runner.inputs.archives.inbox import Inbox
+        from runner.release.archives.inbox import Inbox
 
         Inbox(config.paths.inbox).take_arrivals()  # so that a runner which holds the lock finds them too
     with opened(file, lambda _: config) as workspace:
@@ -84,19 +84,19 @@ def run(
         status = read_status(workspace.paths.state, workspace.lock.holder())
         is_watching = (status["state"], status["phase"]) == ("running", "watch")
         if is_watching:  # but not for a start that is about to be refused
-            from runner.inputs.archives.unpacking import require_acceptable
+            from runner.release.archives.unpacking import require_acceptable
 
             if mistake:
                 raise mistake
             if archive:
                 require_acceptable(archive, config)
         with workspace.locked(workspace.lock.taken_over() if is_watching else workspace.lock.held()):
-            from runner import commanding, intake  # after the lock, so that `status` sees a runner at once
+            from runner.run import commands, input_source
 
             if mistake:
-                commanding.run(workspace, resume_at, mistake=mistake)
+                commands.run(workspace, resume_at, mistake=mistake)
             else:
-                intake.run(workspace, archive, resume_at)
+                input_source.run(workspace, archive, resume_at)
 
 
 def _config_for_a_start(file: Path) -> tuple[Config, RunnerError | None]:
@@ -129,16 +129,16 @@ def rollback(
     ] = False,
 ) -> None:
     """Stop the local runner, return live to the base, and check the result."""
-    from runner import commanding
+    from runner.run import commands
 
     wanted = PREVIOUS if to and to.strip().lower() == PREVIOUS else to
     with opened(file, load_config_for_rollback) as workspace:
-        commanding.roll_back(workspace, RollBack(wanted, with_approval))
+        commands.roll_back(workspace, RollBack(wanted, with_approval))
 
 
 def rebuild_ledger(file: ReleaseFile) -> None:
     """Replace a lost or damaged ledger by what the target and the audit log show. Opens no gate."""
-    from runner.phases import rebuilding
+    from runner.run.phases import rebuilding
 
     with opened(file, load_config_for_rollback) as workspace, workspace.locked(workspace.lock.held()):
         ledger = rebuilding.rebuild_ledger(workspace)
@@ -152,7 +152,7 @@ def rebuild_ledger(file: ReleaseFile) -> None:
 
 def purge(file: ReleaseFile) -> None:
     """Repeat the Cloudflare purge of the last switch or rollback."""
-    from runner.phases import purge as purger
+    from runner.run.phases import purge as purger
 
     with opened(file) as workspace, stopping.stop_on_signals():
         ledger = workspace.ledger.read()

@@ -7,18 +7,18 @@ from typing import Annotated, Any
 
 import typer
 
+from runner.approval.gates.asking import Question, printable
+from runner.approval.gates.files import GateFiles
+from runner.cli.common import locate
 from runner.cli.reviewing import Key, Note, signed_go
 from runner.cli.status import current_status
-from runner.errors import Refused, Stopped
-from runner.gates.asking import Question, printable
-from runner.gates.files import GateFiles
-from runner.inputs.locations import locate
-from runner.model.comparison_text import PAGE_FILE
-from runner.model.edit_text import painted
-from runner.model.gate import Subject, gate_and_name
-from runner.records.status import read_status_file
+from runner.machine.gate import Subject, gate_and_name
+from runner.release.changes.comparison_text import PAGE_FILE
+from runner.release.changes.edit_text import painted
+from runner.stores.records.status import read_status_file
 from runner.system import console, stopping
 from runner.system.accounts import starting_accounts
+from runner.system.errors import Refused, Stopped
 
 
 def review(

@@ -8,18 +8,18 @@ from typing import Annotated, Any
 
 import typer
 
-from runner.cli.common import AsJson, ReleaseFile
+from runner.approval.gates.files import GateFiles
+from runner.approval.gates.signatures import names_key, sign
+from runner.cli.common import AsJson, ReleaseFile, locate
 from runner.cli.status import current_status, show_status
-from runner.errors import BadInput, Refused
-from runner.gates.files import GateFiles
-from runner.gates.signatures import names_key, sign
-from runner.inputs.locations import Locations, locate
-from runner.model.gate import Subject, gate_and_name, reviewed_line
-from runner.model.text import some
-from runner.records.status import read_status_file
+from runner.machine.gate import Subject, gate_and_name, reviewed_line
+from runner.release.locations import Locations
+from runner.stores.records.status import read_status_file
 from runner.system import console
 from runner.system.accounts import starting_accounts
+from runner.system.errors import BadInput, Refused
 from runner.system.files import write_atomic
+from runner.system.text import some
 
 Sha = Annotated[str, typer.Option(metavar="HASH", help="The SHA-256 of the HOLD that you read.")]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Kept in the audit log.")]

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from runner.cli.common import AsJson
-from runner.errors import raise_all
-from runner.model.text import count
 from runner.system import console
+from runner.system.errors import raise_all
+from runner.system.text import count
 
 
 def scan(
@@ -20,8 +20,8 @@ def scan(
     as_json: AsJson = False,
 ) -> None:
     """Search files for what must not become public. Exits 7 if it finds any, or cannot read a file."""
-    from runner.guard.guard import Guard
-    from runner.inputs.config import load_config
+    from runner.checks.guard.guard import Guard
+    from runner.run.release_file import load_config
 
     verdict, scanned = Guard(load_config(rules) if rules else None).scan_paths(paths)
     if as_json:

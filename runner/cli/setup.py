@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from runner.cli.common import ReleaseFile
-from runner.errors import BadInput, Refused
-from runner.inputs.config import load_config
-from runner.install import generators, options, starter, units
+from runner.cli.install import generators, options, starter, units
+from runner.run.release_file import load_config
 from runner.system import console, processes
+from runner.system.errors import BadInput, Refused
 from runner.system.files import read_if_present, write_atomic
 from runner.targets.nginx.layout import include_lines, make_folder
 

@@ -6,9 +6,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from runner.inputs.locations import Locations, locate
-from runner.phases.health import read_health
-from runner.records.status import read_status
+from runner.cli.common import locate
+from runner.release.locations import Locations
+from runner.run.phases.health import read_health
+from runner.stores.records.status import read_status
 from runner.system import console
 from runner.system.locks import ReleaseLock
 

@@ -11,25 +11,25 @@ from typing import Annotated
 import typer
 from pydantic import TypeAdapter, ValidationError
 
+from runner.checks.sweep import sweep as sweeper
+from runner.checks.sweep.access import check_settings
+from runner.checks.sweep.findings import Finding, Kind
+from runner.checks.sweep.job import Sweep
+from runner.checks.sweep.report import Report
 from runner.cli.common import AsJson, ReleaseFile
-from runner.errors import BadInput, Refused, RunnerError, VerificationFailed, raise_all
-from runner.inputs.locations import Locations
-from runner.inputs.url_lists import read_keep
-from runner.model.config.fields import Origin
-from runner.model.deployment import Deployment, Endpoint
-from runner.model.release import Release
-from runner.phases import sweeps
-from runner.phases.verifying_live import sweep_what_is_live
+from runner.release.deployment import Deployment, Endpoint
+from runner.release.locations import Locations
+from runner.release.release import Release
+from runner.release.settings.fields import Origin
+from runner.release.url_lists import read_keep
+from runner.run.phases import sweeps
+from runner.run.phases.verifying_live import sweep_what_is_live
+from runner.run.workspace import Workspace, opened
 from runner.system import console, stopping
+from runner.system.errors import BadInput, Refused, RunnerError, VerificationFailed, raise_all
 from runner.system.files import write_atomic
 from runner.system.secrets import mask
 from runner.targets.protocol import Target
-from runner.verify import sweep as sweeper
-from runner.verify.access import check_settings
-from runner.verify.findings import Finding, Kind
-from runner.verify.job import Sweep
-from runner.verify.report import Report
-from runner.workspace import Workspace, opened
 
 
 def verify(

@@ -6,10 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from runner.errors import Refused, RunnerError, Transient
-from runner.model import text
-from runner.model.formats import newer_format
 from runner.stores.locks import SiteLock
+from runner.system import text
+from runner.system.errors import Refused, RunnerError, Transient
+from runner.system.formats import newer_format
 from runner.system.retry import retrying
 
 if TYPE_CHECKING:

@@ -14,9 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from threading import Lock
 
-from runner.errors import RunnerError
-from runner.model import text
-from runner.model.release import MediaObject
+from runner.release.release import MediaObject
 from runner.stores import disk
 from runner.stores.objects import (
     RESERVED_FOLDER,
@@ -31,7 +29,8 @@ from runner.stores.objects import (
     survey_of,
 )
 from runner.stores.protocols import Put, Survey
-from runner.system import files
+from runner.system import files, text
+from runner.system.errors import RunnerError
 
 RESERVATION_ATTRIBUTE = "user.release-runner.reservation"
 _LONGEST_NAME = 255

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from runner.errors import Refused, RunnerError, from_os_error
 from runner.system import files
+from runner.system.errors import Refused, RunnerError, from_os_error
 
 
 @contextmanager

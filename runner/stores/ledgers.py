@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from runner.errors import BadInput
-from runner.model import text
-from runner.model.formats import newer_format
 from runner.stores import disk
 from runner.stores.database import FORMAT, Database, Transaction
 from runner.stores.locks import FileLock, SiteLock
-from runner.system import files
+from runner.system import files, text
+from runner.system.errors import BadInput
+from runner.system.formats import newer_format
 
 TABLE = "release_runner_ledger"
 _RESERVE_BYTES = 1 << 20

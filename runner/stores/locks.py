@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from runner.errors import Refused, Transient
 from runner.stores import disk
+from runner.system.errors import Refused, Transient
 
 _PATIENCE_SECONDS = 30
 _private_descriptors: set[int] = set()

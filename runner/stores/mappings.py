@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from runner.errors import Mismatch, Refused, RunnerError, collect
-from runner.model import text
-from runner.model.mapping_rows import Destination, Row, Write, destination_of
-from runner.model.release import Mapping
+from runner.release.mapping_rows import Destination, Row, Write, destination_of
+from runner.release.release import Mapping
 from runner.stores.database import FORMAT_TABLE, Database, Transaction
+from runner.system import text
+from runner.system.errors import Mismatch, Refused, RunnerError, collect
 
 TABLE = "mappings"
 WRITTEN_TABLE = "release_runner_written"

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from threading import Thread
 
-from runner.errors import BadInput, Mismatch, RunnerError
-from runner.model import text
-from runner.model.release import MediaObject
+from runner.release.release import MediaObject
 from runner.stores.protocols import Survey
-from runner.system import files, stopping
+from runner.system import files, stopping, text
+from runner.system.errors import BadInput, Mismatch, RunnerError
 
 RESERVED_FOLDER = ".release-runner"
 

@@ -2,8 +2,8 @@
 
 from urllib.parse import urlsplit
 
-from runner.model.config import Config
-from runner.model.spelling import DEFAULT_PORTS
+from runner.release.settings import Config
+from runner.release.spelling import DEFAULT_PORTS
 from runner.stores.database import Database
 from runner.stores.directory import DirectoryStore
 from runner.stores.ledgers import FileLedger, TableLedger

@@ -9,11 +9,10 @@ from contextlib import contextmanager, suppress
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
-from runner.errors import Refused, RunnerError
-from runner.model import text
 from runner.stores import locks
 from runner.stores.database import Database, Transaction
-from runner.system import secrets
+from runner.system import secrets, text
+from runner.system.errors import Refused, RunnerError
 from runner.system.retry import retrying
 
 if TYPE_CHECKING:

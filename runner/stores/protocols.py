@@ -6,10 +6,10 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Protocol
 
-from runner.errors import Mismatch, RunnerError, raise_all
-from runner.model.mapping_rows import Row, Write
-from runner.model.release import MediaObject
-from runner.model.text import count, listed
+from runner.release.mapping_rows import Row, Write
+from runner.release.release import MediaObject
+from runner.system.errors import Mismatch, RunnerError, raise_all
+from runner.system.text import count, listed
 
 
 @dataclass

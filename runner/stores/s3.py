@@ -17,10 +17,8 @@ from threading import Lock
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from runner.errors import RunnerError, Transient, collect
-from runner.model import text
-from runner.model.config.stores import S3, MediaConfig
-from runner.model.release import MediaObject
+from runner.release.release import MediaObject
+from runner.release.settings.stores import S3, MediaConfig
 from runner.stores.objects import (
     RESERVED_FOLDER,
     FirstSight,
@@ -32,7 +30,8 @@ from runner.stores.objects import (
     survey_of,
 )
 from runner.stores.protocols import Put, Survey
-from runner.system import stopping
+from runner.system import stopping, text
+from runner.system.errors import RunnerError, Transient, collect
 from runner.system.retry import retrying
 
 if TYPE_CHECKING:

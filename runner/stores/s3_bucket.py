@@ -7,16 +7,15 @@ from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from runner.errors import Refused, RunnerError, Transient
-from runner.model import text
-from runner.model.config.stores import MediaConfig
-from runner.model.content_types import content_type, needs_charset
-from runner.model.release import MediaObject
+from runner.release.files.content_types import content_type, needs_charset
+from runner.release.release import MediaObject
+from runner.release.settings.stores import MediaConfig
 from runner.stores import disk
 from runner.stores.objects import are_bytes_of, sealed_chunks
 from runner.stores.s3_client import LOCKED, Answered, classified, connect
-from runner.system import console, files
+from runner.system import console, files, text
 from runner.system.encodings import is_utf_8
+from runner.system.errors import Refused, RunnerError, Transient
 from runner.system.retry import retrying
 
 # Up to here an object is one request, so that its ETag is its MD5 and a listing proves it.

@@ -11,10 +11,9 @@ import urllib3.exceptions
 from botocore import exceptions
 from botocore.config import Config
 
-from runner.errors import Refused, RunnerError, Transient, from_os_error
-from runner.model import text
-from runner.model.config.stores import MediaConfig
-from runner.system import files, secrets
+from runner.release.settings.stores import MediaConfig
+from runner.system import files, secrets, text
+from runner.system.errors import Refused, RunnerError, Transient, from_os_error
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-from runner.errors import Mismatch
-from runner.model import ledger_formats
-from runner.model.deployment import Deployment
-from runner.model.formats import parse_versioned, reading
-from runner.model.ledger import Ledger
-from runner.model.release import Release, canonical, digest
+from runner.machine.ledger import Ledger
+from runner.release.deployment import Deployment
+from runner.release.release import Release, canonical, digest
+from runner.stores import ledger_formats
 from runner.stores.protocols import LedgerStore
 from runner.system import console
+from runner.system.errors import Mismatch
+from runner.system.formats import parse_versioned, reading
 
 FORMAT = 1  # of the documents beside the ledger
 _LEDGER = "site"

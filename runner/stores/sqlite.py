@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from runner.errors import RunnerError
 from runner.stores import disk
 from runner.stores.database import Database, Transaction
 from runner.stores.locks import FileLock, SiteLock
+from runner.system.errors import RunnerError
 
 _BUSY_SECONDS = 5
 

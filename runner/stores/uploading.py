@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 
-from runner.errors import RunnerError, Stopped
-from runner.model.release import MediaObject
+from runner.release.release import MediaObject
 from runner.stores.objects import in_threads
 from runner.stores.protocols import ObjectStore, Put
 from runner.system import console
+from runner.system.errors import RunnerError, Stopped
 
 
 @dataclass

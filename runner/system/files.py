@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from runner.errors import Refused
+from runner.system.errors import Refused
 
 CHUNK = 1 << 20
 

@@ -19,8 +19,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from runner.errors import Refused, Stopped
 from runner.system import console
+from runner.system.errors import Refused, Stopped
 from runner.system.files import opened_folder
 
 _FLOCK = struct.Struct("hhqqi4x")

@@ -19,8 +19,8 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from runner.errors import Findings, Refused, Stopped
 from runner.system import console, processes, stopping
+from runner.system.errors import Findings, Refused, Stopped
 
 T = TypeVar("T")
 R = TypeVar("R")

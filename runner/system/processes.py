@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from runner.errors import Refused
 from runner.system import stopping
+from runner.system.errors import Refused
 from runner.system.secrets import mask
 from runner.system.tether import Tether, tethered
 

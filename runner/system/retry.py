@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import tenacity
 
-from runner.errors import Transient
 from runner.system import console, stopping
+from runner.system.errors import Transient
 
 T = TypeVar("T")
 ATTEMPTS = 6

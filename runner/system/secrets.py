@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
-from runner.errors import Refused
+from runner.system.errors import Refused
 
 MASK = "[masked]"
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW(OR)?D|_KEY(_ID)?$|WEBHOOK_URL|_AUTH$", re.IGNORECASE)

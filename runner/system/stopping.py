@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from runner.errors import Stopped
+from runner.system.errors import Stopped
 
 POLL_SECONDS = 0.1
 

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from runner.model.release import Mapping, Release, marker_bytes
-from runner.model.routing import composed_names, spelled_out
-from runner.model.rules import HeaderRule, Rule, regex
+from runner.release.release import Mapping, Release, marker_bytes
+from runner.release.routing.router import composed_names, spelled_out
+from runner.release.routing.rules import HeaderRule, Rule, regex
 from runner.system import console, stopping
 from runner.system.files import read_sealed
 from runner.targets.netlify_files import headers_file, redirects_file

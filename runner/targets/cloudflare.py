@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from urllib.parse import urlsplit
 
-from runner.errors import Refused, RunnerError, Transient, collect
-from runner.model.config.cloudflare import CloudflareConfig
+from runner.release.settings.cloudflare import CloudflareConfig
 from runner.system import stopping
+from runner.system.errors import Refused, RunnerError, Transient, collect
 from runner.system.retry import retrying
 from runner.targets.rest import Json, Rest, complaint
 

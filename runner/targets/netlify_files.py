@@ -2,9 +2,9 @@
 
 from urllib.parse import quote
 
-from runner.model.release import Mapping, Release
-from runner.model.rules import GROUP, OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, HeaderRule, Rule
-from runner.model.text import one_line
+from runner.release.release import Mapping, Release
+from runner.release.routing.rules import GROUP, OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, HeaderRule, Rule
+from runner.system.text import one_line
 
 _SPLATS = {REST: "*", OPTIONAL_REST: "/*", OPTIONAL_SLASH + REST: "*"}
 

@@ -6,12 +6,12 @@ from functools import wraps
 from pathlib import Path
 from typing import ParamSpec, Protocol, TypeVar, runtime_checkable
 
-from runner.errors import RunnerError, from_os_error
-from runner.model.concerns import Concerns
-from runner.model.config import Config
-from runner.model.config.deploy import DeploySettings
-from runner.model.deployment import Behaviour, Deployment, Endpoint
-from runner.model.release import Release, Tree
+from runner.machine.concerns import Concerns
+from runner.release.deployment import Behaviour, Deployment, Endpoint
+from runner.release.release import Release, Tree
+from runner.release.settings import Config
+from runner.release.settings.deploy import DeploySettings
+from runner.system.errors import RunnerError, from_os_error
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from runner.model.config import Config
+from runner.release.settings import Config
 from runner.targets.command.settings import CommandConfig
 from runner.targets.nginx.settings import NginxConfig
 from runner.targets.protocol import Target, TargetSettings

@@ -7,10 +7,10 @@ from typing import Any
 
 import httpx
 
-from runner.errors import Refused, Transient
-from runner.model.text import one_line
+from runner.system.errors import Refused, Transient
 from runner.system.retry import retrying
 from runner.system.secrets import mask, required_credential
+from runner.system.text import one_line
 
 Json = dict[str, Any]
 _TIMEOUT = httpx.Timeout(30, connect=10)

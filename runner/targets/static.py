@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from runner.errors import BadInput, RunnerError
-from runner.model.release import MARKER_PATH, Release
+from runner.release.release import MARKER_PATH, Release
+from runner.system.errors import BadInput, RunnerError
 
 MARKER_FILE = MARKER_PATH.removeprefix("/")
 

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from typer.testing import CliRunner
 
 from runner.cli.app import COMMANDS, build_app
-from runner.inputs.config import load_config
-from runner.inputs.policy import load_policy
-from runner.model.config.gates import Policy
+from runner.release.settings.gates import Policy
+from runner.release.settings.policy import load_policy
+from runner.run.release_file import load_config
 from runner.targets.registry import ReleaseToml
 from tests.support.project import toml
 from tests.support.servers import REPOSITORY

@@ -9,10 +9,10 @@ from collections import deque
 from pathlib import Path
 from typing import NamedTuple
 
-from runner.errors import RunnerError
-from runner.model import actions
-from runner.model.facts import Adopt, RollBack, Settings, Ship
-from runner.model.ledger import Ledger
+from runner.machine import actions
+from runner.machine.facts import Adopt, RollBack, Settings, Ship
+from runner.machine.ledger import Ledger
+from runner.system.errors import RunnerError
 from tests.machine import world as model
 from tests.machine.invariants import Broken, require
 from tests.machine.world import OLD, RELEASES, A, B, C, Host, World

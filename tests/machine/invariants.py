@@ -1,10 +1,10 @@
-"""The invariants of runner/model/machine.py, judged by what really happened and by the text of each HOLD."""
+"""The invariants of runner/machine/decide.py, judged by what really happened and by the text of each HOLD."""
 
 import hashlib
 from typing import NamedTuple
 
-from runner.model import actions
-from runner.model.facts import RollBack
+from runner.machine import actions
+from runner.machine.facts import RollBack
 
 
 class Broken(AssertionError):

@@ -24,11 +24,10 @@ def test_every_reachable_state_keeps_the_invariants(request, name):
 @pytest.mark.parametrize("name", SAFEGUARDS)
 def test_an_invariant_breaks_without_the_safeguard(tmp_path, name):
     safeguard = SAFEGUARDS[name]
-    for part in ("runner/model", "tests/machine"):
+    for part in ("runner", "tests/machine"):
         shutil.copytree(REPOSITORY / part, tmp_path / part)
-    for part in ("runner/__init__.py", "runner/errors.py", "tests/__init__.py"):
-        shutil.copy(REPOSITORY / part, tmp_path / part)
-    file = tmp_path / "runner/model" / safeguard.file
+    shutil.copy(REPOSITORY / "tests/__init__.py", tmp_path / "tests")
+    (file,) = (one for one in tmp_path.glob("runner/machine/*.py") if safeguard.text in one.read_text())
     assert file.read_text().count(safeguard.text) == 1
     file.write_text(file.read_text().replace(safeguard.text, safeguard.without))
     command = [sys.executable, "-m", "tests.machine.explore", safeguard.scenario]

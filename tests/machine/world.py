@@ -7,15 +7,16 @@ the model. `Truth` is what really happened, which the machine never sees; invari
 from dataclasses import replace
 from typing import NamedTuple
 
-from runner.errors import BadInput, Refused, RunnerError, SplitLive, Stopped, Transient, Unreachable
-from runner.model import actions, rollback
-from runner.model.actions import Answer, Checked, Choice, Sealed, Swept, Verdict, WayBack, Written
-from runner.model.concerns import Concerns
-from runner.model.deployment import Deployment
-from runner.model.facts import Facts, Settings, Ship, Terms, learn
-from runner.model.gate import Approval, Rejection, Rules
-from runner.model.ledger import Ledger
-from runner.model.machine import decide, require_base_is_live
+from runner.machine import actions, rollback
+from runner.machine.actions import Answer, Checked, Choice, Sealed, Swept, Verdict, WayBack, Written
+from runner.machine.concerns import Concerns
+from runner.machine.decide import decide
+from runner.machine.facts import Facts, Settings, Ship, Terms, learn
+from runner.machine.gate import Approval, Rejection, Rules
+from runner.machine.gating import require_base_is_live
+from runner.machine.ledger import Ledger
+from runner.release.deployment import Deployment
+from runner.system.errors import BadInput, Refused, RunnerError, SplitLive, Stopped, Transient, Unreachable
 from tests.machine import invariants
 
 NOW = 1000.0

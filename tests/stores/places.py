@@ -7,7 +7,7 @@ from contextlib import closing
 
 import psycopg
 
-from runner.model.release import MediaObject
+from runner.release.release import MediaObject
 from runner.stores.directory import RESERVATION_ATTRIBUTE
 from runner.stores.opening import open_ledger, open_mappings, open_objects
 from runner.targets.registry import ReleaseToml

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from runner.errors import Mismatch
 from runner.stores.protocols import Survey
 from runner.system import files
+from runner.system.errors import Mismatch
 from tests.stores.places import item_of
 from tests.support.servers import REPOSITORY, wait_until
 

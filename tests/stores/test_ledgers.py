@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 
-from runner.errors import BadInput, Refused
+from runner.system.errors import BadInput, Refused
 from tests.stores.places import COMMANDS, NGINX, Database
 from tests.support.servers import REPOSITORY, wait_until
 

@@ -1,7 +1,7 @@
 import pytest
 
-from runner.model.mapping_rows import Destination, Reconciliation, Row, Write, permitted_changes, reconcile
-from runner.model.release import Mapping
+from runner.release.mapping_rows import Destination, Reconciliation, Row, Write, permitted_changes, reconcile
+from runner.release.release import Mapping
 
 OLD, NEW = Destination("/old", 308), Destination("/new", 308)
 WANTED = Mapping("/a", *NEW)

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runner.errors import Mismatch, Refused
-from runner.model.mapping_rows import Destination, Row, Write
-from runner.model.release import Mapping
+from runner.release.mapping_rows import Destination, Row, Write
+from runner.release.release import Mapping
+from runner.system.errors import Mismatch, Refused
 
 USERS_TABLES = [
     "source TEXT, target TEXT, status INTEGER",

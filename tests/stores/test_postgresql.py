@@ -9,9 +9,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from runner.errors import Mismatch, Refused, Transient
-from runner.model.mapping_rows import Destination, Row, Write
-from runner.model.release import Mapping
+from runner.release.mapping_rows import Destination, Row, Write
+from runner.release.release import Mapping
+from runner.system.errors import Mismatch, Refused, Transient
 from tests.stores.places import Database
 from tests.support.servers import free_port, wait_until
 

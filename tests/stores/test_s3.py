@@ -6,12 +6,12 @@ import unicodedata
 
 import pytest
 
-from runner.errors import Mismatch, Refused, Transient
 from runner.stores import s3_bucket
 from runner.stores.protocols import Survey
 from runner.stores.s3 import beyond_limits, is_r2
 from runner.stores.uploading import Uploaded, upload
 from runner.system import retry, stopping
+from runner.system.errors import Mismatch, Refused, Transient
 from tests.stores.places import item_of
 from tests.support.faulty_proxy import FaultyProxy, answer, drop, on, stall, strip_condition
 

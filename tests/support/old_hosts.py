@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from urllib.parse import unquote
 
-from runner.model.routing import Router, Why, encode_path
+from runner.release.routing.router import Router, Why, encode_path
 
 ASK = Path(__file__).parent.parent / "old-hosts" / "ask.mjs"
 

@@ -3,10 +3,10 @@
 import hashlib
 import unicodedata
 
-from runner.model.release import File, Mapping, Release, Serving
-from runner.model.routing import Request, Router
-from runner.model.rule_examples import examples
-from runner.model.rules import (
+from runner.release.release import File, Mapping, Release, Serving
+from runner.release.routing.router import Request, Router
+from runner.release.routing.rule_examples import examples
+from runner.release.routing.rules import (
     OPTIONAL_REST,
     OPTIONAL_SLASH,
     REDIRECT_STATUSES,

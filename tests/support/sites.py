@@ -2,7 +2,7 @@
 
 import hashlib
 
-from runner.model.release import File, Release
+from runner.release.release import File, Release
 
 
 def write_files(folder, files):

@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from runner.errors import Refused
 from runner.system import locks
+from runner.system.errors import Refused
 from runner.system.files import opened_folder
 from runner.system.locks import ReleaseLock
 

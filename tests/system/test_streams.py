@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from runner.errors import Stopped
 from runner.system import stopping
+from runner.system.errors import Stopped
 from tests.support.project import COMMAND, nginx_project
 from tests.support.servers import readable_folder
 

@@ -11,12 +11,12 @@ from itertools import count
 from pathlib import Path
 from unittest import mock
 
-from runner.model.config import Config
-from runner.model.release import Serving
+from runner.checks.sweep.job import Sweep
+from runner.checks.sweep.sweep import sweep
+from runner.release.release import Serving
+from runner.release.settings import Config
 from runner.targets.protocol import Target
 from runner.targets.registry import open_target
-from runner.verify.job import Sweep
-from runner.verify.sweep import sweep
 from tests.support.nginx_site import config_of, get, nginx_site
 from tests.support.servers import REPOSITORY, Nginx, free_port, wait_until
 from tests.support.sites import release_of, write_files

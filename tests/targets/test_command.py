@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
-from runner.errors import Mismatch, Refused, Transient
-from runner.model.deployment import Deployment
-from runner.model.release import Mapping, Serving
+from runner.release.deployment import Deployment
+from runner.release.release import Mapping, Serving
 from runner.system import stopping
+from runner.system.errors import Mismatch, Refused, Transient
 from runner.targets.registry import open_target
 from tests.support.nginx_site import config_of, get
 from tests.support.sites import release_of, write_files

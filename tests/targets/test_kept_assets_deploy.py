@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from runner.contents.kept import KeptFiles
-from runner.model.release import KeptAsset, Serving
+from runner.release.release import KeptAsset, Serving
+from runner.stores.contents.kept import KeptFiles
 from runner.targets.vercel.output import assemble
 from tests.support.nginx_site import get
 from tests.support.sites import release_of, write_files

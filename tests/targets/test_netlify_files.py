@@ -2,10 +2,10 @@
 
 import json
 
-from runner.model.routing import Router
-from runner.model.rule_examples import examples
+from runner.release.routing.router import Router
+from runner.release.routing.rule_examples import examples
 from runner.targets.bundle import write_bundle
-from tests.inputs.projects import inputs_of
+from tests.release.projects import inputs_of
 
 FILES = {
     "dist/app/index.html": "app",

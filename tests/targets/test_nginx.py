@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from runner.errors import BadInput, Refused, Transient
-from runner.model.release import MARKER_PATH, Mapping
+from runner.release.release import MARKER_PATH, Mapping
+from runner.system.errors import BadInput, Refused, Transient
 from runner.targets.nginx.target import NginxTarget
 from tests.support.nginx_site import config_of, get
 from tests.support.servers import program, wait_until

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from runner.model.release import Mapping
-from runner.model.routing import RedirectTable, encode_path, page_paths, target_for, with_query
+from runner.release.release import Mapping
+from runner.release.routing.router import RedirectTable, encode_path, page_paths, target_for, with_query
 from tests.support.nginx_site import get
 from tests.support.servers import readable_folder
 from tests.targets.hosts import empty_nginx_host

@@ -9,11 +9,11 @@ from itertools import count
 
 import pytest
 
-from runner.errors import Refused, Transient
-from runner.model.deployment import Endpoint
-from runner.model.release import Mapping
+from runner.checks.sweep.adoption import require_served
+from runner.release.deployment import Endpoint
+from runner.release.release import Mapping
+from runner.system.errors import Refused, Transient
 from runner.targets.nginx import probe
-from runner.verify.adoption import require_served
 from tests.support.nginx_site import get
 from tests.support.project import nginx_project
 from tests.support.sites import write_files

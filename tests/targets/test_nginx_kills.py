@@ -11,8 +11,8 @@ from itertools import count
 
 import pytest
 
-from runner.errors import Refused
-from runner.model.release import Mapping
+from runner.release.release import Mapping
+from runner.system.errors import Refused
 from tests.support.nginx_site import get
 from tests.support.servers import wait_until
 from tests.targets.hosts import empty_nginx_host, polling

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from runner.model.release import MARKER_PATH, Mapping
-from runner.model.rules import REST, HeaderRule, Rule
+from runner.release.release import MARKER_PATH, Mapping
+from runner.release.routing.rules import REST, HeaderRule, Rule
 from runner.targets.nginx.layout import include_lines
 from runner.targets.nginx.operator_config import read_local, read_surroundings
 from runner.targets.registry import open_target

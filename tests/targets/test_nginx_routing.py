@@ -7,14 +7,14 @@ from random import Random
 
 import pytest
 
-from runner.model.release import Mapping, Release, Serving
-from runner.model.routing import Request, Router, encode_path
-from runner.model.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, HeaderRule, Rule
+from runner.checks.sweep.checks import Checklist
+from runner.checks.sweep.expectations import Expectations
+from runner.checks.sweep.urls import Site
+from runner.release.release import Mapping, Release, Serving
+from runner.release.routing.router import Request, Router, encode_path
+from runner.release.routing.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, HeaderRule, Rule
 from runner.targets.nginx import render
 from runner.targets.nginx.limits import MOST_PATTERNS
-from runner.verify.checks import Checklist
-from runner.verify.expectations import Expectations
-from runner.verify.urls import Site
 from tests.support.nginx_site import get
 from tests.support.random_rules import random_release, random_requests
 from tests.support.servers import Nginx, free_port

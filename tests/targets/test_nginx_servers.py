@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from runner.errors import BadInput, Refused, SplitLive, Unreachable
-from runner.inputs.config import load_config
-from runner.model.release import Mapping
+from runner.release.release import Mapping
+from runner.run.release_file import load_config
+from runner.system.errors import BadInput, Refused, SplitLive, Unreachable
 from runner.targets.nginx.target import NginxTarget
 from tests.support.fleet import fleet_in
 from tests.support.nginx_site import config_of

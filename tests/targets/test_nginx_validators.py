@@ -9,8 +9,8 @@ from unittest import mock
 
 import pytest
 
-from runner.model.release import File
-from runner.model.rules import REST, Rule
+from runner.release.release import File
+from runner.release.routing.rules import REST, Rule
 from runner.targets.nginx import inventory, parcel
 from runner.targets.nginx.inventory import Entry, take_inventory
 from tests.support.nginx_site import get

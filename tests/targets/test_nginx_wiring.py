@@ -5,12 +5,12 @@ import subprocess
 import pytest
 import trustme
 
-from runner.model.config.verify import VerifyConfig
+from runner.checks.sweep.wiring import try_servers
+from runner.release.settings.verify import VerifyConfig
 from runner.targets.nginx.layout import include_lines
 from runner.targets.nginx.operator_config import read_local
 from runner.targets.nginx.target import NginxTarget
 from runner.targets.nginx.wiring import read_wiring
-from runner.verify.wiring import try_servers
 from tests.support.nginx_site import config_of, nginx_site
 from tests.support.servers import free_port, is_listening, wait_until
 

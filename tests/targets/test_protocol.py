@@ -5,9 +5,9 @@ from urllib.parse import quote, urljoin
 
 import pytest
 
-from runner.errors import Refused
-from runner.model.deployment import Deployment
-from runner.model.release import MARKER_PATH, Mapping
+from runner.release.deployment import Deployment
+from runner.release.release import MARKER_PATH, Mapping
+from runner.system.errors import Refused
 from tests.support.nginx_site import get
 from tests.support.servers import readable_folder
 from tests.targets.hosts import FIRST_SITE, command_host, nginx_host, polling, vercel_host

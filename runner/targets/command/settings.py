@@ -2,8 +2,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from runner.model.config import Config
-from runner.model.config.fields import Command
+from runner.release.settings import Config
+from runner.release.settings.fields import Command
 from runner.targets.protocol import Target, TargetSettings
 
 

@@ -15,16 +15,16 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from runner.errors import Mismatch, Refused, RunnerError, Transient, collect
-from runner.model.config import Config
-from runner.model.config.fields import Origin
-from runner.model.deployment import Behaviour, Deployment, Endpoint
-from runner.model.release import ID_LENGTH, Release, Tree
-from runner.model.text import one_line
+from runner.release.deployment import Behaviour, Deployment, Endpoint
+from runner.release.release import ID_LENGTH, Release, Tree
+from runner.release.settings import Config
+from runner.release.settings.fields import Origin
 from runner.system import processes
+from runner.system.errors import Mismatch, Refused, RunnerError, Transient, collect
 from runner.system.retry import retrying
 from runner.system.secrets import required_credential
 from runner.system.tether import Tether, tethered
+from runner.system.text import one_line
 from runner.targets.bundle import write_bundle
 from runner.targets.command.settings import CommandConfig
 from runner.targets.protocol import Target, explained

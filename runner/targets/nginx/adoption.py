@@ -6,9 +6,9 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from runner.errors import BadInput
-from runner.model.release import File, Tree
-from runner.model.text import some
+from runner.release.release import File, Tree
+from runner.system.errors import BadInput
+from runner.system.text import some
 from runner.targets.nginx.inventory import Inventory
 from runner.targets.nginx.parcel import Source
 

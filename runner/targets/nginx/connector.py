@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from runner.errors import RunnerError
+from runner.system.errors import RunnerError
 from runner.system.processes import Finished
 from runner.targets.nginx.inventory import Inventory
 from runner.targets.nginx.parcel import Parcel

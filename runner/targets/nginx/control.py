@@ -16,8 +16,8 @@ import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from runner.errors import Refused, RunnerError, Transient
 from runner.system import processes
+from runner.system.errors import Refused, RunnerError, Transient
 from runner.targets.nginx.connector import Connector, Link, Remove, RemoveEmptyFolder, Rename, Step, Write
 from runner.targets.nginx.layout import ROLES, Role
 from runner.targets.nginx.settings import Machine

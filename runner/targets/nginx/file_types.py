@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 
-from runner.model.content_types import BY_EXTENSION, BY_NAME
+from runner.release.files.content_types import BY_EXTENSION, BY_NAME
 from runner.targets.nginx import table
 from runner.targets.nginx.headers import CONTENT_TYPE, Headers
 from runner.targets.nginx.inventory import Inventory

@@ -1,6 +1,6 @@
 """Header rules: a variable for each header's name, which `add_header` leaves out while it is empty."""
 
-from runner.model.release import Release
+from runner.release.release import Release
 from runner.targets.nginx import patterns
 from runner.targets.nginx.scope import Scope, declaring, on_match
 from runner.targets.nginx.syntax import quoted

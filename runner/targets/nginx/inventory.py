@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
-from runner.model.content_types import needs_charset
-from runner.model.release import File, Tree, canonical
+from runner.release.files.content_types import needs_charset
+from runner.release.release import File, Tree, canonical
 from runner.system.encodings import is_utf_8
 from runner.system.parallel import map_batches
 

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 
-from runner.errors import BadInput, RunnerError
-from runner.model.release import Release
-from runner.model.rules import HeaderRule, Rule
-from runner.model.text import one_line, some
+from runner.release.release import Release
+from runner.release.routing.rules import HeaderRule, Rule
+from runner.system.errors import BadInput, RunnerError
+from runner.system.text import one_line, some
 from runner.targets.nginx import matching, patterns
 from runner.targets.nginx.headers import CONTENT_TYPE
 from runner.targets.nginx.syntax import LONGEST_PARAMETER, quoted, to_bytes

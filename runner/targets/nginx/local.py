@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
-from runner.errors import RunnerError, collect
 from runner.system import processes
+from runner.system.errors import RunnerError, collect
 from runner.system.files import sync_folder
 from runner.targets.nginx import layout
 from runner.targets.nginx.connector import (

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from urllib.parse import unquote
 
-from runner.model.release import Release
-from runner.model.routing import Router
-from runner.model.rules import GROUP
+from runner.release.release import Release
+from runner.release.routing.router import Router
+from runner.release.routing.rules import GROUP
 from runner.targets.nginx.inventory import Inventory
 
 

@@ -14,9 +14,9 @@ from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from runner.model.release import Release
-from runner.model.routing import as_rule, spelled_out
-from runner.model.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, Rule
+from runner.release.release import Release
+from runner.release.routing.router import as_rule, spelled_out
+from runner.release.routing.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, Rule
 from runner.targets.nginx import patterns, table
 from runner.targets.nginx.scope import Scope, on_match
 from runner.targets.nginx.syntax import quoted, to_bytes

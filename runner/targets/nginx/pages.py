@@ -7,8 +7,8 @@ path that has no file, or "-" for nginx's own. $rr_serve is the URI that nginx t
 import re
 from collections.abc import Iterator
 
-from runner.model.release import MARKER_PATH, folders_of
-from runner.model.routing import (
+from runner.release.release import MARKER_PATH, folders_of
+from runner.release.routing.router import (
     ASSET_EXTENSIONS,
     CONTENT_ENCODING,
     STATUSES,
@@ -17,7 +17,7 @@ from runner.model.routing import (
     composed_names,
     encode_path,
 )
-from runner.model.rule_index import path_groups
+from runner.release.routing.rule_index import path_groups
 from runner.targets.nginx import table
 from runner.targets.nginx.file_types import Charset, OwnTypes
 from runner.targets.nginx.headers import Headers

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self, TypeAlias
 
-from runner.model.release import Tree
+from runner.release.release import Tree
 from runner.system.files import read_sealed
 from runner.targets.nginx.inventory import Entry, Inventory, take_inventory
 

@@ -11,7 +11,7 @@ import re
 from itertools import count
 from typing import NamedTuple
 
-from runner.model.rules import GROUP, HeaderRule, Pattern, Rule, group_count, spellings
+from runner.release.routing.rules import GROUP, HeaderRule, Pattern, Rule, group_count, spellings
 
 # The subjects of rules with conditions. Neither a host nor a query holds a space.
 SUBJECTS = ['set $rr_whole_path "$host $args $rr_path";', 'set $rr_whole_sent "$host $args $rr_sent";']

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from runner.model.hashed_names import is_hashed_asset
-from runner.model.release import Release, canonical
+from runner.release.files.hashed_names import is_hashed_asset
+from runner.release.release import Release, canonical
 from runner.targets.nginx import probe, render
 from runner.targets.nginx.connector import Connector, Link, MakeFolder, Remove, Step, Write
 from runner.targets.nginx.inventory import Inventory, packed, unpacked

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from shlex import quote
 
-from runner.errors import Refused, RunnerError, collect
 from runner.system import processes
+from runner.system.errors import Refused, RunnerError, collect
 from runner.targets.nginx.connector import (
     Link,
     MakeFolder,

@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from shlex import quote
 
-from runner.errors import Refused
+from runner.system.errors import Refused
 from runner.targets.nginx.adoption import inventory_of_copy
 from runner.targets.nginx.inventory import Inventory
 from runner.targets.nginx.parcel import Parcel, is_inventory_of

@@ -13,8 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from runner.model.release import MARKER_PATH, Release, digest
-from runner.model.routing import Router
+from runner.release.release import MARKER_PATH, Release, digest
+from runner.release.routing.router import Router
 from runner.targets.nginx import matching, patterns
 from runner.targets.nginx.file_types import Charset, types_block
 from runner.targets.nginx.headers import Headers

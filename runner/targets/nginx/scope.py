@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from runner.model.release import MARKER_PATH
+from runner.release.release import MARKER_PATH
 from runner.targets.nginx.operator_config import Directive, Surroundings
 from runner.targets.nginx.syntax import LONGEST_PARAMETER, literal, quoted
 

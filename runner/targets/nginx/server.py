@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
-from runner.errors import Refused, RunnerError, Transient, Unreachable, collect
-from runner.model.deployment import Deployment, Endpoint
-from runner.model.wiring import Wiring
+from runner.release.deployment import Deployment, Endpoint
+from runner.release.wiring import Wiring
 from runner.system import console
+from runner.system.errors import Refused, RunnerError, Transient, Unreachable, collect
 from runner.targets.nginx import probe, reserve
 from runner.targets.nginx.adoption import inventory_of_copy
 from runner.targets.nginx.connector import Connector, Link, Remove

@@ -8,11 +8,11 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 from pydantic_core import PydanticKnownError
 
-from runner.errors import BadInput
-from runner.model.config import Config
-from runner.model.config.fields import Command, LocalPath, Origin, Section
-from runner.model.deployment import Endpoint
-from runner.model.link_patterns import LinkPattern, links_to_preview
+from runner.release.deployment import Endpoint
+from runner.release.link_patterns import LinkPattern, links_to_preview
+from runner.release.settings import Config
+from runner.release.settings.fields import Command, LocalPath, Origin, Section
+from runner.system.errors import BadInput
 from runner.targets.protocol import Target, TargetSettings
 
 

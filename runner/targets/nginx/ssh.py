@@ -14,8 +14,8 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from runner.errors import Refused, Unreachable
 from runner.system import processes
+from runner.system.errors import Refused, Unreachable
 from runner.system.processes import Finished
 from runner.targets.nginx.session import Session
 

@@ -9,7 +9,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from runner.model.formats import newer_format
+from runner.system.formats import newer_format
 from runner.targets.nginx.connector import Connector, Seen
 from runner.targets.nginx.layout import ROLES, Role
 

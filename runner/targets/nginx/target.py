@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from runner.errors import BadInput, RunnerError, SplitLive, Unreachable, collect, raise_all
-from runner.model.config import Config
-from runner.model.deployment import Behaviour, Deployment, Endpoint
-from runner.model.release import File, Release, Tree, digest, marker_bytes
-from runner.model.text import one_line
-from runner.model.wiring import Wiring
+from runner.release.deployment import Behaviour, Deployment, Endpoint
+from runner.release.release import File, Release, Tree, digest, marker_bytes
+from runner.release.settings import Config
+from runner.release.wiring import Wiring
 from runner.system import console
+from runner.system.errors import BadInput, RunnerError, SplitLive, Unreachable, collect, raise_all
+from runner.system.text import one_line
 from runner.targets.nginx import render
 from runner.targets.nginx.adoption import read_served_folder, refuse_root_inside
 from runner.targets.nginx.connector import Connector

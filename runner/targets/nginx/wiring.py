@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from runner.errors import Refused
-from runner.model.text import listed
-from runner.model.wiring import Wiring
+from runner.release.wiring import Wiring
+from runner.system.errors import Refused
+from runner.system.text import listed
 from runner.targets.nginx.layout import include_lines
 from runner.targets.nginx.operator_config import (
     USUAL_FILES,

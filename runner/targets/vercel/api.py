@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 from urllib.parse import quote, urlsplit
 
-from runner.errors import Refused
-from runner.model.deployment import Deployment
-from runner.model.release import ID_LENGTH
-from runner.model.text import one_line
+from runner.release.deployment import Deployment
+from runner.release.release import ID_LENGTH
+from runner.system.errors import Refused
+from runner.system.text import one_line
 from runner.targets.rest import Json, Rejected, Rest
 from runner.targets.vercel.settings import VercelConfig
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from runner.errors import Refused, RunnerError
-from runner.model.release import Serving
-from runner.model.text import count, some
+from runner.release.release import Serving
 from runner.system import console
+from runner.system.errors import Refused, RunnerError
 from runner.system.secrets import credential
+from runner.system.text import count, some
 from runner.targets.rest import Json
 from runner.targets.vercel.api import Api
 from runner.targets.vercel.layout import MOST_ROUTES

@@ -7,8 +7,8 @@ import tempfile
 from functools import cached_property
 from pathlib import Path
 
-from runner.errors import Refused
 from runner.system import processes
+from runner.system.errors import Refused
 from runner.targets.vercel.api import RELEASE_KEY
 from runner.targets.vercel.settings import VercelConfig
 

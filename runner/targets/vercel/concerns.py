@@ -1,8 +1,8 @@
 """What a reviewer should know before a release is deployed to Vercel."""
 
-from runner.model.concerns import Concerns
-from runner.model.release import Release
-from runner.model.text import some
+from runner.machine.concerns import Concerns
+from runner.release.release import Release
+from runner.system.text import some
 
 # From Vercel's page on limits. Its changelog says that some CLI limits were lifted, so these only warn.
 _UPLOAD_MEGABYTES = {"hobby": 100, "pro": 1000}

@@ -4,11 +4,11 @@ import re
 import tempfile
 from pathlib import Path
 
-from runner.errors import Refused, Transient
-from runner.model.deployment import Deployment
-from runner.model.release import Release
-from runner.model.text import one_line
+from runner.release.deployment import Deployment
+from runner.release.release import Release
+from runner.system.errors import Refused, Transient
 from runner.system.processes import TimedOut
+from runner.system.text import one_line
 from runner.targets.vercel.api import Api, Build
 from runner.targets.vercel.cli import Cli
 from runner.targets.vercel.output import assemble

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from runner.errors import Refused
-from runner.model.release import MARKER_PATH, Mapping
-from runner.model.routing import SPLAT, encode_path
-from runner.model.rules import PLAIN_CHARACTERS, spellings
-from runner.model.text import count, some
+from runner.release.release import MARKER_PATH, Mapping
+from runner.release.routing.router import SPLAT, encode_path
+from runner.release.routing.rules import PLAIN_CHARACTERS, spellings
+from runner.system.errors import Refused
+from runner.system.text import count, some
 
 Route = dict[str, Any]
 LONGEST_PATTERN = 4096

@@ -9,9 +9,8 @@ from itertools import chain
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from runner.errors import Refused, raise_all
-from runner.model.release import MARKER_PATH, Release
-from runner.model.routing import (
+from runner.release.release import MARKER_PATH, Release
+from runner.release.routing.router import (
     ASSET_EXTENSIONS,
     Router,
     as_rule,
@@ -20,8 +19,9 @@ from runner.model.routing import (
     page_paths,
     spelled_out,
 )
-from runner.model.rule_index import path_groups
-from runner.model.rules import GROUP, Rule, spellings
+from runner.release.routing.rule_index import path_groups
+from runner.release.routing.rules import GROUP, Rule, spellings
+from runner.system.errors import Refused, raise_all
 from runner.targets.vercel import rule_routes
 from runner.targets.vercel.folding import Route, fit, literal
 

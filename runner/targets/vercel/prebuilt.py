@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from runner.errors import BadInput, Refused, RunnerError
-from runner.model.release import Release
-from runner.model.text import one_line, some
+from runner.release.release import Release
+from runner.system.errors import BadInput, Refused, RunnerError
 from runner.system.files import read_sealed
+from runner.system.text import one_line, some
 
 OUTPUT = ".vercel/output/"
 CONFIG = "config.json"

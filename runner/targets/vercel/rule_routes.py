@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from string import ascii_lowercase
 from urllib.parse import unquote
 
-from runner.errors import Refused
-from runner.model.release import Release
-from runner.model.rules import (
+from runner.release.release import Release
+from runner.release.routing.rules import (
     GROUP,
     OPTIONAL_REST,
     OPTIONAL_SLASH,
@@ -18,7 +17,8 @@ from runner.model.rules import (
     group_count,
     regex,
 )
-from runner.model.text import one_line
+from runner.system.errors import Refused
+from runner.system.text import one_line
 from runner.targets.vercel.folding import LONGEST_PATTERN, Route, substituted
 
 _OWN_ROUTES = "put it in the framework's own configuration, or set it aside with mappings.set_aside"

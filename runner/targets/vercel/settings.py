@@ -4,9 +4,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from runner.model.config import Config
-from runner.model.config.fields import Identifier, Url
-from runner.model.link_patterns import SLASH, LinkPattern
+from runner.release.link_patterns import SLASH, LinkPattern
+from runner.release.settings import Config
+from runner.release.settings.fields import Identifier, Url
 from runner.targets.protocol import Target, TargetSettings
 
 MOST_BULK_REDIRECTS = 1_000_000

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from runner.errors import Refused, Transient
-from runner.model.deployment import Deployment
+from runner.release.deployment import Deployment
 from runner.system import console, stopping
+from runner.system.errors import Refused, Transient
 from runner.system.retry import LONGEST_WAIT_SECONDS
 from runner.targets.rest import Json, Rejected
 from runner.targets.vercel.api import Api, Crons, Job

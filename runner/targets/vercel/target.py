@@ -4,13 +4,13 @@ from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from runner.errors import Mismatch, RunnerError, SplitLive, collect
-from runner.model.concerns import Concerns
-from runner.model.config import Config
-from runner.model.deployment import Behaviour, Deployment, Endpoint
-from runner.model.release import Release, Tree
-from runner.model.text import one_line
+from runner.machine.concerns import Concerns
+from runner.release.deployment import Behaviour, Deployment, Endpoint
+from runner.release.release import Release, Tree
+from runner.release.settings import Config
+from runner.system.errors import Mismatch, RunnerError, SplitLive, collect
 from runner.system.secrets import credential
+from runner.system.text import one_line
 from runner.targets.protocol import Target, differences, explained
 from runner.targets.vercel import checks, concerns, deploying, output, prebuilt
 from runner.targets.vercel.api import Api, Crons, describe_crons

@@ -1,0 +1,1 @@
+"""Gates, the review that a person reads, and messages."""

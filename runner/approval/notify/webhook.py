@@ -1,0 +1,92 @@
+"""Posts holds, stops and cutovers as JSON, in a shape that Slack also takes."""
+
+import html
+from pathlib import Path
+
+from runner.approval.notify import wording
+from runner.approval.notify.courier import Courier
+from runner.approval.notify.notice import Notice
+from runner.approval.notify.posting import Outage, Poster, Unanswered, Undelivered
+from runner.approval.notify.sent import SentMessages, news_of
+from runner.system import console
+
+FORMAT = 1
+_EVENTS = {
+    "waiting": "hold",
+    "countdown": "cutover",
+    "published": "cutover",
+    "rolled_back": "cutover",
+    "cancelled": "stop",
+    "stopped": "stop",
+    "failed": "stop",
+}
+
+
+class Webhook:
+    def __init__(self, url: str, sent_folder: Path, blocks: wording.Blocks) -> None:
+        self._url, self._blocks = url, blocks
+        self._sent, self._poster = SentMessages(sent_folder, "webhook"), Poster()
+        self._courier = Courier(self._deliver, Outage("Webhook", "the release goes on"), latest_only=False)
+
+    def show(self, notice: Notice) -> None:
+        if notice.stage != "working":
+            self._courier.send(notice)
+
+    def hears_cancel(self) -> bool:
+        return False
+
+    def close(self) -> None:
+        self._courier.close()
+
+    def _deliver(self, notice: Notice, advanced: bool) -> None:
+        told, news = self._sent.of(notice.release), news_of(notice)
+        # If the release was live already, announce it only if an earlier start died during the switch.
+        if notice.stage == "published" and not advanced and told.stage != "switching":
+            return
+        if notice.stage in _EVENTS and told.news != news:
+            self._post(self._body(wording.screened(notice, self._blocks)))
+        told.news = news
+        if notice.stage not in ("stopped", "failed"):
+            told.stage = notice.stage
+        self._sent.save(notice.release)
+        if advanced:
+            self._sent.forget_unsealed()
+
+    def _body(self, notice: Notice) -> dict[str, object]:
+        return {
+            "format": FORMAT,
+            "text": html.escape(wording.message(notice, self._blocks), quote=False),
+            "mrkdwn": False,
+            "unfurl_links": False,
+            "event": _EVENTS[notice.stage],
+            "stage": notice.stage,
+            "name": notice.name,
+            "release": notice.release,
+            "title": notice.title,
+            "changes": notice.changes,
+            "summary": notice.summary,
+            "commit": notice.commit,
+            "live_url": notice.live_url,
+            "preview_url": notice.preview_url,
+            "gate": notice.gate,
+            "sha256": notice.sha256,
+            "seconds_left": notice.seconds_left,
+            "cause": notice.cause,
+            "exit_code": notice.exit_code,
+            "audit_head": notice.audit_head,
+        }
+
+    def _post(self, body: dict[str, object]) -> None:
+        """Raises only if the receiver surely did not take the message, and a retry might succeed."""
+        try:
+            response = self._poster.post(self._url, body)
+        except Unanswered as error:
+            console.warn(f"Webhook: {error}; it may have arrived, so it is not sent again")
+            return
+        status = response.status_code
+        if status in (408, 429) or response.is_server_error:
+            asked = response.headers.get("Retry-After", "")
+            raise Undelivered(f"HTTP {status}", int(asked) if asked.isdecimal() else 0)
+        if not response.is_success:
+            hint = "redirects are not followed, so give the final URL" if status < 400 else "check its URL"
+            console.warn(f"Webhook: HTTP {status}; {hint}")

@@ -1,0 +1,152 @@
+"""From two versions of a page or a file to its edits, in a time that no content can blow up."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import zip_longest
+from typing import NamedTuple
+
+from rapidfuzz.distance import LCSseq, Postfix, Prefix
+
+from runner.approval.review.pages import Parts, Site, joined, runs_code, spelled
+from runner.release.changes import comparison as kinds
+from runner.release.changes.comparison import Edit
+
+# Aligning two lists takes a bit of memory, and as much time, for each pair of their items.
+_MOST_PAIRS = 200_000_000
+_LONGEST_BY_WORDS = 2_000_000  # characters
+_CONTEXT, _LEAST_CONTEXT = 40, 8  # characters
+_FEW_PIECES = 4
+_BRIDGED_TOKENS = 3  # two edits with only a space, a word and a space between them read better as one
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese
+_TOKEN = re.compile(rf"[^\W{_UNSPACED}]+|.", re.DOTALL)
+_BY_WORDS = (
+    *(kinds.TEXT, kinds.TITLE, kinds.DESCRIPTION, kinds.LINK_PREVIEW),
+    *(kinds.INLINE_SCRIPT, kinds.DATA, kinds.CODE),
+)
+
+
+class Span(NamedTuple):
+    old: slice
+    new: slice
+
+
+def differing(old: Sequence[str], new: Sequence[str]) -> list[Span]:
+    """Where two lists differ. If they are too long to align, all between their common ends differs."""
+    start = Prefix.similarity(old, new)
+    end = Postfix.similarity(old[start:], new[start:])
+    old, new = old[start : len(old) - end], new[start : len(new) - end]
+    is_alignable = len(old) * len(new) <= _MOST_PAIRS
+    matches = LCSseq.editops(old, new).as_matching_blocks() if is_alignable else [(len(old), len(new), 0)]
+    spans, old_at, new_at = [], 0, 0
+    for old_match, new_match, length in matches:
+        if old_match > old_at or new_match > new_at:
+            spans.append(
+                Span(slice(start + old_at, start + old_match), slice(start + new_at, start + new_match))
+            )
+        old_at, new_at = old_match + length, new_match + length
+    return spans
+
+
+def passages(old: Parts, new: Parts, site: Site, old_path: str, new_path: str) -> Iterator[Edit]:
+    """Each whole value or stretch of text that differs. `by_words` narrows one down."""
+    for kind in sorted({*old, *new}):
+        olds, news = old.get(kind, []), new.get(kind, [])
+        if kind == kinds.TEXT:
+            yield from _text_passages(olds, news) if olds != news else ()
+        elif old_path != new_path:  # the same relative address leads elsewhere now
+            yield from _values(
+                kind,
+                [spelled(kind, value, site, old_path) for value in olds],
+                [spelled(kind, value, site, new_path) for value in news],
+            )
+        elif olds != news:
+            for span in differing(olds, news):
+                yield from _values(
+                    kind,
+                    [spelled(kind, value, site, old_path) for value in olds[span.old]],
+                    [spelled(kind, value, site, new_path) for value in news[span.new]],
+                )
+
+
+def _values(kind: str, olds: list[str], news: list[str]) -> Iterator[Edit]:
+    for span in differing(olds, news):
+        gone, come = olds[span.old], news[span.new]
+        pairs = list(zip_longest(gone, come, fillvalue=""))
+        if kind == kinds.LINK and len(gone) != len(come):  # none of them took the place of another
+            pairs = [*((link, "") for link in gone), *(("", link) for link in come)]
+        for removed, added in pairs:
+            is_script = kind == kinds.LINK and runs_code(added)
+            yield Edit(kinds.INLINE_SCRIPT if is_script else kind, removed, added)
+
+
+def _text_passages(olds: list[str], news: list[str]) -> Iterator[Edit]:
+    for span in (part for whole in differing(olds, news) for part in _piece_by_piece(whole)):
+        removed, added = joined(olds[span.old]), joined(news[span.new])
+        if removed != added:
+            before = _neighbours(news[max(span.new.start - 2, 0) : span.new.start])
+            after = _neighbours(news[span.new.stop : span.new.stop + 2])
+            yield Edit(kinds.TEXT, removed, added, before, after)
+
+
+def _neighbours(pieces: list[str]) -> str:
+    """They are mostly other items of a list or a menu, which would read as one sentence if run together."""
+    return " · ".join(filter(None, (joined([piece]) for piece in pieces)))
+
+
+def _piece_by_piece(span: Span) -> list[Span]:
+    """An edit of the last paragraph and one of the footer below it are two edits."""
+    olds, news = (range(side.start, side.stop) for side in span)
+    if len(olds) != len(news) or len(olds) > _FEW_PIECES:
+        return [span]
+    return [Span(slice(old, old + 1), slice(new, new + 1)) for old, new in zip(olds, news, strict=True)]
+
+
+def by_words(passage: Edit) -> Iterator[Edit]:
+    """Only the words that changed, with a few on either side."""
+    kind, old, new, before, after = passage
+    if kind not in _BY_WORDS:
+        yield passage
+        return
+    for edit in _word_edits(kind, old, new):
+        start, end = edit.before, edit.after
+        if len(start) + len(end) < _LEAST_CONTEXT:  # such as a price in a cell of its own
+            start, end = f"{before} {start}".lstrip(), f"{end} {after}".rstrip()
+        yield edit._replace(before=_end_of(start), after=_start_of(end))
+
+
+@lru_cache(maxsize=256)  # a footer is the same on every page
+def _word_edits(kind: str, old: str, new: str) -> tuple[Edit, ...]:
+    if not (old and new) or kinds.WITHHELD in (old, new) or len(old) + len(new) > _LONGEST_BY_WORDS:
+        return (Edit(kind, old, new),)
+    olds, news = _TOKEN.findall(old), _TOKEN.findall(new)
+    spans: list[Span] = []
+    for span in differing(olds, news):
+        if spans and span.new.start - spans[-1].new.stop <= _BRIDGED_TOKENS:
+            last = spans.pop()
+            span = Span(slice(last.old.start, span.old.stop), slice(last.new.start, span.new.stop))
+        spans.append(span)
+    return tuple(
+        Edit(
+            kind,
+            "".join(olds[span.old]),
+            "".join(news[span.new]),
+            "".join(news[max(span.new.start - _CONTEXT - 1, 0) : span.new.start]),
+            "".join(news[span.new.stop : span.new.stop + _CONTEXT + 1]),
+        )
+        for span in spans
+    )
+
+
+def _end_of(text: str) -> str:
+    if len(text) <= _CONTEXT:
+        return text
+    partial_word, space, words = text[-_CONTEXT:].partition(" ")
+    return "…" + (words or partial_word + space)
+
+
+def _start_of(text: str) -> str:
+    if len(text) <= _CONTEXT:
+        return text
+    words, space, partial_word = text[:_CONTEXT].rpartition(" ")
+    return (words or space + partial_word) + "…"

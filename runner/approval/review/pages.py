@@ -1,0 +1,273 @@
+"""What a page says, links to and runs: the parts of it that are compared."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import urljoin
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from runner.release.changes import comparison as kinds
+
+# Each kind's values, in the page's order. Text comes in the pieces that tags divide it into.
+Parts = dict[str, list[str]]
+
+_ELEMENTS = (
+    "script, link, meta, img, form, [formaction], iframe, embed, object, base, template, area,"
+    "style, video, audio, source, track, input, textarea, button[value], option[value]"
+)
+_MAY_BE_HIDDEN = '[hidden], [style*="none" i], [style*="hidden" i]'
+_HIDING_STYLE = re.compile(r"display\s*+:\s*+none|visibility\s*+:\s*+hidden", re.IGNORECASE)
+_LINK_PREVIEW = re.compile(r"(?:og|twitter):(?:title|description|image)")
+_HANDLER = re.compile(rb"on[a-z]{3,40}+(?=\s*+=)")
+_MOST_HANDLER_NAMES = 200
+_CODE_TYPES = ("", "module", "text/javascript", "application/javascript")
+_DATA_TYPE = re.compile(r"application/(?:[\w.-]+\+)?json|text/(?:plain|template|x-[\w-]*template)")
+_SPACE_AND_CONTROLS = "".join(map(chr, range(0x21)))
+_NAMES_A_HOST = re.compile(r"[/\\]{2}|[a-zA-Z][a-zA-Z0-9+.-]*:")
+_NO_SPACE = re.compile(r"\0 ?(?=[.,;:!?)\]…’”»])|(?<=[(\[‘“«])\0")
+_REFRESH = re.compile(r"""\s*+\d++\s*+[;,]\s*+(?:url\s*+=\s*+)?['"]?([^'"]++)['"]?\s*+""", re.IGNORECASE)
+_OWN_PAGE = "(the page itself)"
+_ANCHOR_SIGNS = ("¶", "\u200b")  # what themes put after a heading, for a link to it
+_FRAME_SOURCES = {"iframe": "src", "embed": "src", "object": "data"}
+_NAMED_META = {"description": kinds.DESCRIPTION} | dict.fromkeys(
+    ("robots", "googlebot", "bingbot"), kinds.ROBOTS_TAG
+)
+
+
+class Outline(NamedTuple):
+    """A page that has no earlier or no later version, in short."""
+
+    title: str
+    heading: str
+    words: int
+    text: str
+    text_digest: str  # this and the longest piece tell the page from others, wherever it moves
+    longest_piece: str
+    forwards_to: str  # the path that a page such as a Hugo alias sends its visitors to at once
+    additions: list[kinds.Edit]  # its scripts, forms, frames, robots tags and links to other hosts
+
+
+class Site:
+    def __init__(self, live_url: str) -> None:
+        host = live_url.split("/")[2]
+        self._origin = re.compile(rf"(?:https?:)?//{re.escape(host)}(?=[/?#]|$)", re.IGNORECASE)
+
+    def owns(self, address: str) -> bool:
+        """In doubt an address is someone else's."""
+        return not _NAMES_A_HOST.match(address) or bool(self._origin.match(address))
+
+    def resolve(self, address: str, page: str) -> str:
+        """One spelling for an address on the site, from whichever page it is written."""
+        address = _tidy(address)
+        if not self.owns(address):
+            return address
+        if origin := self._origin.match(address):
+            path = address[origin.end() :] or "/"
+            return address if _NAMES_A_HOST.match(path) else path  # //x alone would name the host x
+        try:
+            return urljoin(page, address)
+        except ValueError:
+            return address
+
+
+def read_parts(data: bytes, site: Site) -> Parts:
+    return _parts(_parse(data), site)
+
+
+def read_outline(data: bytes, site: Site, path: str) -> Outline:
+    tree = _parse(data)
+    parts = _parts(tree, site)
+    parts[kinds.INLINE_SCRIPT] += filter(runs_code, parts[kinds.LINK])
+    parts[kinds.LINK] = [
+        link for link in parts[kinds.LINK] if not (site.owns(_tidy(link)) or runs_code(link))
+    ]
+    heading = tree.css_first("main h1, article h1") or tree.css_first("h1")
+    own_part = tree.css_first("main article") or tree.css_first("main, [role=main]") or tree.body
+    heading_text, pieces = joined(_pieces(heading)), _pieces(own_part)
+    text = joined(pieces)
+    forwarding = _REFRESH.fullmatch("".join(parts[kinds.FORWARDING][:1]))
+    longest = joined([max(pieces, key=len, default="")])
+    return Outline(
+        title=joined(parts[kinds.TITLE][:1]),
+        heading=heading_text,
+        words=text.count(" ") + bool(text),
+        text=text.removeprefix(f"{heading_text} "),
+        text_digest=text and hashlib.sha256(text.encode()).hexdigest(),
+        longest_piece=longest[:200],
+        forwards_to=site.resolve(forwarding[1], path) if forwarding else "",
+        additions=[
+            kinds.Edit(kind, "", spelled(kind, value, site, path))
+            for kind in (*kinds.CRITICAL, kinds.ROBOTS_TAG, kinds.LINK)
+            for value in parts[kind]
+        ],
+    )
+
+
+def joined(pieces: Sequence[str]) -> str:
+    """Pieces of text as one line."""
+    text = "\0".join(" ".join(piece.split()) for piece in pieces if piece not in _ANCHOR_SIGNS)
+    return _NO_SPACE.sub("", text).replace("\0", " ").strip()
+
+
+def spelled(kind: str, value: str, site: Site, page: str) -> str:
+    """A value as it is compared and shown. That costs time, so it is done only for those that differ."""
+    if kind in (kinds.LINK, kinds.SCRIPT, kinds.STYLESHEET, kinds.FORM, kinds.PLAYED) and value != _OWN_PAGE:
+        return site.resolve(value, page)
+    if kind == kinds.IMAGE:
+        source, _, description = value.partition("\0")
+        return joined([source and site.resolve(source, page), description and f"({description})"])
+    if kind in (kinds.INLINE_SCRIPT, kinds.CODE):
+        # A line break ends a comment, so it is no mere space in a script.
+        return " ↵ ".join(" ".join(line.split()) for line in value.splitlines() if line.strip())
+    return " ".join(value.split())
+
+
+def _parse(data: bytes) -> LexborHTMLParser:
+    """The parser obeys charsets that browsers ignore, such as UTF-7, which could hide a script from it."""
+    with suppress(UnicodeError):
+        tree = LexborHTMLParser(data, encoding=True, scripting=True)
+        if tree.raw_html == data or _markup_in(tree.raw_html) == _markup_in(data):
+            return tree
+    return LexborHTMLParser(data, scripting=True)
+
+
+def _markup_in(data: bytes) -> list[bytes]:
+    return re.findall(rb"""[<>"'!/-]""", data)
+
+
+def _parts(tree: LexborHTMLParser, site: Site) -> Parts:
+    """Takes scripts and styles out of `tree`, which leaves its visible text."""
+    parts: Parts = defaultdict(list)
+    for node in tree.css(_ELEMENTS):
+        for kind, value in _element(node, site):
+            parts[kind].append(value)
+    parts[kinds.LINK] += [node.attrs["href"] or "" for node in tree.css('a[href]:not([href^="#"])')]
+    parts[kinds.INLINE_SCRIPT] += _handlers(tree)
+    parts[kinds.HIDDEN] += _hidden_elements(tree)
+    parts[kinds.TITLE] = [node.text() for node in tree.css("head > title")]
+    tree.strip_tags(["script", "style"])
+    parts[kinds.TEXT] = _pieces(tree.body)
+    return parts
+
+
+def _pieces(node: LexborNode | None) -> list[str]:
+    # The parser turns every NUL of a page into U+FFFD, so none is mistaken for the separator.
+    return list(filter(None, node.text(separator="\0", strip=True).split("\0"))) if node else []
+
+
+def _element(node: LexborNode, site: Site) -> Iterator[tuple[str, str]]:
+    tag, attributes = node.tag, defaultdict(str, {k: v or "" for k, v in node.attributes.items()})
+    if tag == "link":
+        yield from _link(attributes, site)
+    elif tag == "meta":
+        yield from _meta(attributes)
+    elif tag == "script":
+        yield from _script(node, attributes, site)
+    elif tag == "style":
+        yield kinds.CODE, node.text()
+    elif tag in ("img", "video", "audio", "source", "track"):
+        yield from _media(tag, attributes)
+    elif tag in ("input", "textarea", "button", "option"):
+        yield from _field(tag, attributes)
+    elif tag == "area":
+        yield kinds.LINK, attributes["href"]
+    elif tag == "base" and attributes["href"]:
+        yield kinds.BASE_ADDRESS, attributes["href"]
+    elif tag == "form":
+        yield kinds.FORM, attributes["action"].partition("#")[0] or _OWN_PAGE
+    elif tag == "template":
+        # Its content is outside the tree, until a script or a shadow root brings it in.
+        if re.search(r"<(?:script|form|iframe)\b", markup := node.html or ""):
+            yield kinds.INLINE_SCRIPT, markup
+    elif tag in _FRAME_SOURCES:
+        if attributes["srcdoc"]:
+            yield kinds.INLINE_SCRIPT, attributes["srcdoc"]
+        source = _tidy(attributes[_FRAME_SOURCES[tag]])
+        yield kinds.LINK if site.owns(source) else kinds.FRAME, source
+    if attributes["formaction"]:
+        yield kinds.FORM, attributes["formaction"]
+
+
+def _media(tag: str, attributes: dict[str, str]) -> Iterator[tuple[str, str]]:
+    if tag == "img":
+        yield kinds.IMAGE, f"{attributes['src']}\0{attributes['alt']}"
+    elif attributes["src"]:
+        yield kinds.PLAYED, attributes["src"]
+    yield from ((kinds.IMAGE, attributes[name]) for name in ("srcset", "poster") if attributes[name])
+
+
+def _field(tag: str, attributes: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """What a form sends without being typed, such as a price or an account, and its prompts."""
+    value, prompt = attributes["value"], attributes["placeholder"]
+    if value or prompt:
+        yield kinds.FIELD, f"{attributes['name'] or tag}{value and f' = {value}'}{prompt and f' ({prompt})'}"
+
+
+def _hidden_elements(tree: LexborHTMLParser) -> Iterator[str]:
+    for node in dict.fromkeys(tree.css(_MAY_BE_HIDDEN)):
+        if "hidden" in node.attrs or _HIDING_STYLE.search(node.attrs.get("style") or ""):
+            yield "#".join(filter(None, (node.tag, node.id)))
+
+
+def _link(attributes: dict[str, str], site: Site) -> Iterator[tuple[str, str]]:
+    relations, address = attributes["rel"].lower().split(), _tidy(attributes["href"])
+    if "canonical" in relations:
+        yield kinds.CANONICAL, address
+    if "stylesheet" in relations:
+        yield kinds.STYLESHEET, address
+    if "modulepreload" in relations and not site.owns(address):
+        yield kinds.FOREIGN_SCRIPT, address
+
+
+def _meta(attributes: dict[str, str]) -> Iterator[tuple[str, str]]:
+    header, content = attributes["http-equiv"].strip().lower(), attributes["content"]
+    if kind := _NAMED_META.get(attributes["name"].strip().lower()):
+        yield kind, content
+    elif _LINK_PREVIEW.fullmatch(attributes["property"] or attributes["name"]):
+        yield kinds.LINK_PREVIEW, content
+    if header == "refresh":
+        yield kinds.FORWARDING, content
+    elif header and header not in ("content-type", "x-ua-compatible"):
+        yield kinds.PAGE_HEADER, f"{header}: {content}"
+
+
+def _script(node: LexborNode, attributes: dict[str, str], site: Site) -> Iterator[tuple[str, str]]:
+    # Another type, or a hash that is taken away, can let a script run that did not.
+    kind = attributes["type"].strip().lower()
+    terms = f" (type {kind})" * (kind not in _CODE_TYPES) + " (with integrity)" * bool(
+        attributes["integrity"]
+    )
+    for source in (attributes["src"], attributes["href"], attributes["xlink:href"]):  # the last two in SVG
+        if source := _tidy(source):
+            yield (kinds.SCRIPT, source) if site.owns(source) else (kinds.FOREIGN_SCRIPT, source + terms)
+    if (code := node.text()).strip():
+        yield (kinds.DATA, code) if _DATA_TYPE.fullmatch(kind) else (kinds.INLINE_SCRIPT, code + terms)
+
+
+def _handlers(tree: LexborHTMLParser) -> list[str]:
+    """Attributes such as `onclick`. No selector matches them all, so the bytes say which to ask for."""
+    names = {name.decode() for name in _HANDLER.findall(tree.raw_html.lower())} - {
+        "ontent"
+    }  # that is in `content=`
+    if not names:
+        return []
+    selector = "*" if len(names) > _MOST_HANDLER_NAMES else ", ".join(f"[{name}]" for name in sorted(names))
+    return [
+        f"{name}={code}"
+        for node in dict.fromkeys(tree.css(selector))
+        for name, code in node.attributes.items()
+        if name in names and code
+    ]
+
+
+def runs_code(address: str) -> bool:
+    return _tidy(address).lower().startswith("javascript:")
+
+
+def _tidy(address: str) -> str:
+    """Browsers drop these characters from an address, so `java\\nscript:` runs."""
+    return address.strip(_SPACE_AND_CONTROLS).replace("\t", "").replace("\n", "").replace("\r", "")

@@ -1,0 +1,1 @@
+"""Whether a site is sound, and whether it is served."""

@@ -1,0 +1,155 @@
+"""Answers the browser's requests.
+
+The browser always asks for the live host, so a page behaves as it will for visitors. The runner fetches
+each answer itself, from live or from the candidate. Secrets are added here, so no page can read them.
+"""
+
+import asyncio
+import base64
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import SplitResult, unquote, urlsplit
+
+import httpx
+
+from runner.checks.browser.page_loads import Fault, failed_request
+from runner.release.deployment import Endpoint
+from runner.release.routing.router import is_under
+
+_LARGEST_BODY = 64 << 20
+_ATTEMPTS, _RETRY_SECONDS = 3, 0.5
+_BUSY = (429, 502, 503, 504)
+_CODE_OR_DATA = ("Script", "XHR", "Fetch")
+# Reports for the site's statistics, and streams that never end.
+_NOT_SENT = ("Ping", "CSPViolationReport", "EventSource")
+# These describe the bytes on the wire, and the browser is given the decoded body.
+_OF_THE_WIRE = (b"content-encoding", b"content-length", b"transfer-encoding")
+
+# A method of the DevTools protocol's Fetch domain, and its parameters.
+Answer = tuple[str, dict[str, Any]]
+
+
+def _failure(reason: str) -> Answer:
+    return "Fetch.failRequest", {"errorReason": reason}
+
+
+def _host(parts: SplitResult) -> tuple[str | None, int | None]:
+    return parts.hostname, None if parts.port in (80, 443) else parts.port
+
+
+@dataclass
+class Relay:
+    """Serves one load of one page, and notes what went wrong."""
+
+    client: httpx.AsyncClient
+    server: Endpoint  # live or the candidate
+    live: Endpoint
+    aliases: Sequence[str]
+    base: str  # the path that the site lies under, if any
+    main_frame: str = ""
+    status: int = 0  # of the page itself
+    has_left_the_site: bool = False
+    trouble: str | None = None  # why the server gave no usable answer
+    faults: set[Fault] = field(default_factory=set)
+    refused: set[str] = field(default_factory=set)
+    pending: int = 0
+    active_at: float = field(default_factory=time.monotonic)
+
+    async def answer(self, event: dict[str, Any]) -> Answer:
+        request, kind = event["request"], event["resourceType"]
+        url, is_page = urlsplit(request["url"]), kind == "Document" and event["frameId"] == self.main_frame
+        if _host(url) not in [_host(urlsplit(own)) for own in (self.live.url, *self.aliases)]:
+            self.has_left_the_site |= is_page
+            if kind in _CODE_OR_DATA:
+                self.refused.add(url.netloc)
+            return _failure("Aborted" if kind == "Document" else "BlockedByClient")
+        # Chromium asks for /favicon.ico by itself, at a moment of its own choosing.
+        if kind in _NOT_SENT or (kind == "Other" and url.path == "/favicon.ico"):
+            return _failure("BlockedByClient")
+        self.pending += 1
+        try:
+            return await self._from_the_site(request, url, kind, is_page)
+        finally:
+            self.pending -= 1
+            self.active_at = time.monotonic()
+
+    async def _from_the_site(
+        self, request: dict[str, Any], url: SplitResult, kind: str, is_page: bool
+    ) -> Answer:
+        # Where the site lies under a path, the rest of its host is the same before and after the release.
+        server = self.server if is_under(unquote(url.path), self.base) else self.live
+        try:
+            response, body = await self._fetch(_request_to(server, request, url), has_body=kind != "Media")
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            if is_page or isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+                self.trouble = f"{server.url}{url.path} gives no answer: {error or 'timeout'}"
+            elif not isinstance(error, httpx.ReadTimeout):  # a long poll is no fault
+                self.faults.add(failed_request(url.path, "gets a broken answer"))
+            return _failure("Failed")
+        status = response.status_code
+        if is_page:
+            self.status = status
+        if status == 429 or (is_page and status in _BUSY):
+            self.trouble = f"{server.url}{url.path} answers {status}"
+        elif status >= 400:
+            self.faults.add(failed_request(url.path, f"answers {status}"))
+        if body is None:
+            return _failure("Aborted")
+        headers = self._headers_for_the_browser(response, server)
+        return "Fetch.fulfillRequest", {
+            "responseCode": status,
+            "responsePhrase": "-",  # Chromium knows none for some codes
+            "binaryResponseHeaders": base64.b64encode(b"\0".join(headers)).decode(),
+            "body": base64.b64encode(body).decode(),
+        }
+
+    async def _fetch(self, request: httpx.Request, *, has_body: bool) -> tuple[httpx.Response, bytes | None]:
+        for _ in range(_ATTEMPTS - 1 if request.method in ("GET", "HEAD") else 0):
+            try:
+                response, body = await self._fetch_once(request, has_body)
+                if response.status_code not in _BUSY:
+                    return response, body
+            except (httpx.NetworkError, httpx.RemoteProtocolError):
+                pass
+            await asyncio.sleep(_RETRY_SECONDS)
+        return await self._fetch_once(request, has_body)
+
+    async def _fetch_once(
+        self, request: httpx.Request, has_body: bool
+    ) -> tuple[httpx.Response, bytes | None]:
+        response = await self.client.send(request, stream=True)
+        try:
+            if not (has_body or response.is_redirect):
+                return response, None
+            body = bytearray()
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > _LARGEST_BODY:
+                    return response, None
+            return response, bytes(body)
+        finally:
+            await response.aclose()
+
+    def _headers_for_the_browser(self, response: httpx.Response, server: Endpoint) -> list[bytes]:
+        # A server writes its own port into a redirect, with the name that it was asked by.
+        own = urlsplit(server.url)
+        origins = (server.url, f"{own.scheme}://{urlsplit(server.asked_as).hostname}:{own.port}")
+        lines = []
+        for name, value in response.headers.raw:
+            for origin in origins if name.lower() == b"location" else ():
+                if value.startswith(f"{origin}/".encode()):
+                    value = self.live.url.encode() + value.removeprefix(origin.encode())
+            if name.lower() not in _OF_THE_WIRE:
+                lines.append(name + b": " + value)
+        return lines
+
+
+def _request_to(server: Endpoint, request: dict[str, Any], url: SplitResult) -> httpx.Request:
+    headers = httpx.Headers(request["headers"], encoding="utf-8")
+    headers.update({"Accept-Encoding": "gzip", **server.headers})
+    body = b"".join(base64.b64decode(part.get("bytes", "")) for part in request.get("postDataEntries", []))
+    target = server.url + url._replace(scheme="", netloc="").geturl()
+    tls = {"sni_hostname": urlsplit(server.asked_as).hostname} if server.asked_as else {}
+    return httpx.Request(request["method"], target, headers=headers, content=body, extensions=tls)

@@ -1,0 +1,158 @@
+"""The content guard: what must not become public, in a release, in any folder, or in a message."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from runner.checks.guard import secret_values, site_rules
+from runner.checks.guard.advisory import run_advisory
+from runner.checks.guard.clean_files import CleanFiles
+from runner.checks.guard.findings import FILE_KINDS, Finding, Verdict, judge
+from runner.checks.guard.reading import is_large_recording
+from runner.checks.guard.rules import BUILT_IN, Rule
+from runner.checks.guard.scanner import Scanner, Source
+from runner.checks.guard.walk import walk
+from runner.release.release import Mapping, Release
+from runner.release.settings import Config
+from runner.release.settings.guard import GuardConfig
+from runner.system.cache import Cache
+from runner.system.errors import BadInput, LeakFound, RunnerError, collect
+from runner.system.parallel import FEW_ITEMS
+from runner.system.secrets import known_secrets
+from runner.system.text import some
+
+_WORTH_A_FORK_BYTES = 64 << 20
+
+
+class Guard:
+    def __init__(self, config: Config | None) -> None:
+        self._config = config
+        self._settings = config.guard if config else GuardConfig()
+
+    def scan_release(
+        self, release: Release, kept_dir: Path | None = None, cache: Cache | None = None
+    ) -> Verdict:
+        """Scan the sealed bytes of site and media, their names and the redirects; then run the advisories."""
+        config = self._config
+        assert config is not None
+        site, label = f"{config.site.dir}/", _label(config.site.dir, config.folder, "site")
+        sources = [Source(site, name, label, file.sha256) for name, file in release.site.items()]
+        kept = release.kept if kept_dir else {}
+        sources += [Source(f"{kept_dir}/", name, label, asset.sha256) for name, asset in kept.items()]
+        size = sum(file.size for file in release.site.values())
+        if config.media:
+            media, label = f"{config.media.dir}/", _label(config.media.dir, config.folder, "media")
+            for item in release.media:
+                sources.append(
+                    Source(media, item.path, label, item.sha256, not is_large_recording(item.path, item.size))
+                )
+                size += item.size
+
+        rules, is_large = self._rules(), size > _WORTH_A_FORK_BYTES
+        scanner = Scanner(rules)
+        clean = (
+            CleanFiles(cache, rules, sources) if cache and (is_large or len(sources) > FEW_ITEMS) else None
+        )
+        findings = scanner.files(clean.unknown() if clean else sources, few=0 if is_large else FEW_ITEMS)
+        if clean:
+            clean.remember(findings)
+        findings += scanner.closed_archives(sources)
+        table = next(iter(config.mappings.file), config.file)
+        shown = _label(table.parent, config.folder, "mappings") + table.name
+        findings += scanner.redirects(
+            [*release.mappings, *_as_rows(release)], shown, _lines(table) if config.mappings.file else ()
+        )
+        verdict = self._judge(findings)
+        if old := sorted({one.file for one in verdict.findings if one.blocks and one.path in release.kept}):
+            verdict.errors.append(
+                LeakFound(
+                    f"these are not in the build, but are kept for open tabs: {some(old, 10)}",
+                    "to stop serving them, list their URL paths in withdraw under [site], and seal again",
+                )
+            )
+        verdict.notes += [run_advisory(advisory, config.folder) for advisory in self._settings.advisory]
+        return verdict
+
+    def scan_paths(self, paths: Sequence[Path]) -> tuple[Verdict, int]:
+        """Scan files and folders as they are now. Also says how many files that was."""
+        roots = [self._config.site.dir] if self._config else []
+        roots += [self._config.media.dir] if self._config and self._config.media else []
+        sources, unreadable = walk(paths, roots)
+        scanner = Scanner(self._rules())
+        findings = [*scanner.files(sources, few=FEW_ITEMS), *scanner.closed_archives(sources)]
+        findings += [scanner.unreadable(source, cause) for source, cause in unreadable]
+        return self._judge(findings), len(sources)
+
+    def blocks(self, text: str) -> str | None:
+        """The kind of leak in an outgoing message, if any. The preview link passes: reviewers need it."""
+        data = text.encode(errors="backslashreplace")
+        rules = (rule for rule in self._rules() if rule.blocks and rule.kind != site_rules.PREVIEW_LINK)
+        return next((rule.kind for rule in rules if any(rule.values_in(data))), None)
+
+    def _rules(self) -> list[Rule]:
+        # Not kept: the runner learns of some credentials only when it first needs them.
+        return [
+            *BUILT_IN,
+            *secret_values.rules_for([*known_secrets().items(), *self._env_files[0]]),
+            *(site_rules.preview_rules(self._config) if self._config else []),
+            *map(site_rules.operator_rule, self._settings.patterns),
+        ]
+
+    @cached_property
+    def _env_files(self) -> tuple[list[tuple[str, str]], list[RunnerError]]:
+        values: list[tuple[str, str]] = []
+        errors: list[RunnerError] = []
+        for path in self._settings.env_files:
+            with collect(errors):
+                values += secret_values.read_env_file(
+                    path, self._config.shown(path) if self._config else path
+                )
+        return values, errors
+
+    def _judge(self, findings: list[Finding]) -> Verdict:
+        mistakes = list(self._unknown_kinds())
+        verdict = judge(findings, [one for one in self._settings.allow if self._is_kind(one.kind)])
+        verdict.errors[:0] = [*self._env_files[1], *mistakes]
+        return verdict
+
+    @cached_property
+    def _kinds(self) -> list[str]:
+        own = (pattern.name for pattern in self._settings.patterns)
+        return sorted({*(rule.kind for rule in BUILT_IN), *FILE_KINDS, site_rules.PREVIEW_LINK, *own})
+
+    def _is_kind(self, kind: str) -> bool:
+        return kind in self._kinds or kind.startswith(secret_values.KIND_PREFIX)
+
+    def _unknown_kinds(self) -> Iterator[BadInput]:
+        for index, exception in enumerate(self._settings.allow):
+            if self._config and not self._is_kind(exception.kind):
+                [nearest] = difflib.get_close_matches(exception.kind, self._kinds, n=1, cutoff=0)
+                yield BadInput(
+                    f"{self._config.place('guard', 'allow', index, 'kind')}: "
+                    f"guard.allow names the unknown kind {exception.kind!r}",
+                    f"give the kind as a finding spells it; the nearest is {nearest!r}",
+                )
+
+
+def _as_rows(release: Release) -> Iterator[Mapping]:
+    """Visitors get the targets of rules and the values of headers too."""
+    yield from (Mapping(rule.name, rule.target, rule.status) for rule in release.rules)
+    for rule in release.headers:
+        yield from (Mapping(rule.name, f"{name}: {value}", 200) for name, value in rule.headers)
+
+
+def _lines(file: Path) -> Iterator[str]:
+    """Only to place a finding, which stands without them."""
+    with suppress(OSError), file.open(encoding="utf-8", errors="replace") as lines:
+        yield from lines
+
+
+def _label(folder: Path, beside: Path, otherwise: str) -> str:
+    """How messages name a folder. Evidence holds it, so it must not depend on where the project lies."""
+    return (
+        f"{folder.relative_to(beside)}/".removeprefix("./")
+        if folder.is_relative_to(beside)
+        else f"{otherwise}/"
+    )

@@ -1,0 +1,102 @@
+"""Which page of the base each page of the release stands for."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from runner.checks.site.facts import Facts
+from runner.checks.site.site import Hosts, Site
+from runner.release.routing.router import Why
+
+
+class Versions(NamedTuple):
+    name: str
+    now: Facts
+    before: Facts | None  # None: the page is new, or either version could not be parsed
+
+
+class Comparison:
+    def __init__(self, new: Site, old: Site | None, hosts: Hosts) -> None:
+        self.new, self.old, self.hosts = new, old, hosts
+
+    @cached_property
+    def added(self) -> list[str]:
+        return [name for name in self.new.pages if not self.old or name not in self.old.pages]
+
+    @cached_property
+    def removed(self) -> list[str]:
+        return [name for name in self.old.pages if name not in self.new.pages] if self.old else []
+
+    @cached_property
+    def edited(self) -> list[str]:
+        if not (old := self.old):
+            return []
+        was, now = old.release.site, self.new.release.site
+        return [name for name in self.new.pages if name in old.pages and was[name] != now[name]]
+
+    @cached_property
+    def moved(self) -> dict[str, str]:
+        """The new name of each removed page that is recognised by its URL, bytes, title or last segment."""
+        old, new = self.old, self.new
+        if not (old and self.removed and self.added):
+            return {}
+        moves, added = {}, set(self.added)
+        for name in self.removed:
+            answer = new.router.answer(old.pages[name])
+            if answer.why is Why.FILE and answer.file in added:
+                moves[name] = answer.file
+        titles = {
+            site: {name: facts.title for name, facts in site.facts(names)}
+            for site, names in ((old, self.removed), (new, self.added))
+        }
+        marks: list[Callable[[Site, str], str]] = [
+            lambda site, name: site.release.site[name].sha256,
+            lambda site, name: titles[site][name],
+            lambda _, name: name.rpartition(".")[0].removesuffix("/index").rpartition("/")[2].lower(),
+        ]
+        for mark in marks:
+            taken = set(moves.values())
+            before = _unique((mark(old, name), name) for name in self.removed if name not in moves)
+            after = _unique((mark(new, name), name) for name in self.added if name not in taken)
+            moves |= {name: after[key] for key, name in before.items() if key in after}
+        return moves
+
+    @cached_property
+    def came_from(self) -> dict[str, str]:
+        return {now: before for before, now in self.moved.items()}
+
+    def is_new_page(self, name: str) -> bool:
+        is_in_base = self.old is not None and (name in self.old.pages or name in self.came_from)
+        return name in self.new.pages and not is_in_base
+
+    def is_unknown_in_base(self, name: str) -> bool:
+        """Whether the base's version of this file, if it has one, could not be read or parsed."""
+        if not (old := self.old):
+            return False
+        if name in old.paths or name in self.came_from:
+            return self.came_from.get(name, name) in old.unparsed
+        return self._has_lost_unread_files
+
+    @cached_property
+    def _has_lost_unread_files(self) -> bool:
+        return self.old is not None and not self.old.unread <= self.new.paths.keys()
+
+    def changed_pages(self) -> Iterator[Versions]:
+        earlier: dict[str, Facts] = {}
+        if self.old:
+            both = zip(self.new.facts(self.edited), self.old.facts(self.edited), strict=True)
+            yield from (_versions(name, now, before) for (name, now), (_, before) in both)
+            earlier = {self.moved[name]: one for name, one in self.old.facts(self.moved)}
+        yield from (_versions(name, now, earlier.get(name)) for name, now in self.new.facts(self.added))
+
+
+def _versions(name: str, now: Facts, before: Facts | None) -> Versions:
+    return Versions(name, now, None if now.unparsed or not before or before.unparsed else before)
+
+
+def _unique(marked: Iterable[tuple[str, str]]) -> dict[str, str]:
+    names = defaultdict(list)
+    for mark, name in marked:
+        names[mark].append(name)
+    return {mark: found[0] for mark, found in names.items() if mark and len(found) == 1}

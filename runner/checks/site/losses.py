@@ -1,0 +1,97 @@
+"""What visitors could get from the base, and no longer can."""
+
+from collections.abc import Iterator
+
+from runner.checks.site.addresses import Address, address_of
+from runner.checks.site.comparison import Comparison, Versions
+from runner.checks.site.facts import Content, Facts, Role
+from runner.checks.site.findings import Finding
+from runner.checks.site.parsing.files import is_page
+from runner.checks.site.questions import is_catch_all, question_about
+from runner.checks.site.site import Hosts, Site
+from runner.release.files.hashed_names import is_hashed_asset
+from runner.release.routing.router import Why
+
+_EMPTIED = {
+    (Content.FULL, Content.EMPTY): "it had content, and is now empty",
+    (Content.FRAME, Content.EMPTY): "it had content, and is now empty",
+    (Content.SHELL, Content.EMPTY): "it loaded an app, and is now empty",
+    (Content.FORWARD, Content.EMPTY): "it sent visitors to another page, and is now empty",
+    (Content.FULL, Content.FRAME): "its <main> had content, and is now empty",
+}
+
+
+def emptied(sites: Comparison, page: Versions) -> Iterator[Finding]:
+    if not page.before:
+        return
+    cause = _EMPTIED.get((Content(page.before.content), Content(page.now.content)))
+    if not cause and _has_lost_its_app(page.before, page.now, sites.hosts):
+        cause = "it loaded an app, and now has no script of the site and shows nothing"
+    if cause:
+        words = "<main" if page.now.content == Content.FRAME else "<body"
+        yield Finding("empty_page", sites.new.pages[page.name], cause, {page.name: words})
+
+
+def _has_lost_its_app(before: Facts, now: Facts, hosts: Hosts) -> bool:
+    """Whether a page with no content of its own has lost all of the site's scripts, and gained no other.
+
+    A third-party script that stays, such as one for analytics, does not draw the app. A new script might.
+    """
+    if now.content not in (Content.SHELL, Content.EMPTY):
+        return False
+    had, has = set(before.scripts or ()), set(now.scripts or ())
+    own = {one for one in had if "/" in one and hosts.is_own(address_of(one).origin)}
+    return bool(own) and has <= had - own
+
+
+def gone_pages(sites: Comparison, old: Site) -> Iterator[Finding]:
+    new, served = sites.new, set(sites.new.paths.values())
+    # Nobody visits the page for errors at its own address.
+    errors = {old.router.answer(f"{old.release.serving.base}/{name}").file for name in _error_pages(old)}
+    addresses = {Address("", path, ""): name for name, path in old.pages.items() if path not in served}
+    for address in _listed(sites, old, served):
+        if (answer := old.answer(address)).status in range(200, 400) and not is_catch_all(answer):
+            addresses.setdefault(address, answer.file or "")
+        elif old.release.serving.prebuilt and answer.why is Why.MISSING and not new.release.serving.prebuilt:
+            addresses.setdefault(address, "")  # a function may have served it; the release has none
+    for address, name in sorted(addresses.items()):
+        answer = new.answer(address)
+        if name not in errors and (answer.status in (0, 404) or is_catch_all(answer)):
+            moved_to = new.pages.get(sites.moved.get(name, name))
+            hint = f"redirect it to {moved_to}, where its content is now" if moved_to else ""
+            cause = f"{address} is live now, and would be gone, with no redirect or 410"
+            question = question_about(address, "anything", sites)
+            yield Finding("gone_page", address.path, cause, hint=hint, question=question)
+
+
+def _error_pages(site: Site) -> set[str]:
+    return {"404.html", site.release.serving.not_found or "404.html"} - {site.home}
+
+
+def _listed(sites: Comparison, old: Site, served: set[str]) -> Iterator[Address]:
+    for facts in old.others.values():
+        for origin, path, query in map(address_of, facts.references.get(Role.LISTED, ())):
+            if path not in served and sites.hosts.is_own(origin):
+                yield Address("", path, query)
+
+
+def most_dropped(sites: Comparison, old: Site) -> Iterator[Finding]:
+    """A file with a redirect of its own has moved. Many that lead to one place have not."""
+    new, served = sites.new, set(sites.new.paths.values())
+    dropped, destinations = [], set()
+    for name, path in old.paths.items():
+        if path not in served and not is_hashed_asset(name):
+            answer = new.router.answer(path)
+            if answer.location and answer.location not in destinations:
+                destinations.add(answer.location)
+            elif answer.status != 200 or is_catch_all(answer):
+                dropped.append(name)
+    if not dropped:
+        return
+    pages, files = sum(map(is_page, dropped)), sum(not is_hashed_asset(name) for name in old.paths)
+    if 2 * len(dropped) > files:
+        cause = f"this release drops most of the live site: {len(dropped):,} of {files:,} files"
+        yield Finding("most_dropped", "/", cause)
+    elif 2 * pages > len(old.pages):
+        cause = f"this release drops most of the live pages: {pages:,} of {len(old.pages):,}"
+        yield Finding("most_dropped", "/", cause)

@@ -1,0 +1,115 @@
+"""Which files are parsed, and as what."""
+
+import json
+import re
+from collections.abc import Callable
+
+from protego import Protego
+
+from runner.checks.site.facts import Collector, Facts, Role
+from runner.checks.site.parsing.modules import collect_imports
+from runner.checks.site.parsing.pages import page_facts
+from runner.checks.site.parsing.styles import LARGEST_STYLESHEET, collect_styles
+from runner.release import sitemaps
+from runner.release.files.markup_limits import LARGEST_PAGE, past_limits
+
+ROBOTS_PATH = "/robots.txt"
+PAGE_ENDINGS = (".html", ".htm", ".xhtml")
+_ROBOTS_BYTES_THAT_CRAWLERS_READ = 500 << 10
+_MANIFEST = re.compile(r"(?:\.webmanifest|manifest[^/]*\.json)$")
+
+Parser = Callable[[bytes, str], Facts]
+
+
+def is_page(name: str) -> bool:
+    return name.lower().endswith(PAGE_ENDINGS)
+
+
+def parser_for(name: str, path: str) -> Parser | None:
+    name = name.lower()
+    if name.endswith(PAGE_ENDINGS):
+        return _page
+    if name.endswith((".js", ".mjs")):
+        return _module
+    if name.endswith(".css"):
+        return _stylesheet
+    if name.endswith((".xml", ".xml.gz")):
+        return _sitemap
+    if path == ROBOTS_PATH:
+        return _robots
+    return _manifest if _MANIFEST.search(name) else None
+
+
+def too_large(parser: Parser, size: int) -> Facts | None:
+    limits: dict[Parser, int] = {_stylesheet: LARGEST_STYLESHEET, _sitemap: sitemaps.MAX_BYTES}
+    limit = limits.get(parser, LARGEST_PAGE)
+    return Facts({}, f"it is larger than {limit // 1_000_000} MB") if size > limit else None
+
+
+def parse(parser: Parser, data: bytes, path: str) -> Facts:
+    try:
+        return parser(data, path)
+    except RecursionError:
+        return Facts({}, "its brackets nest too deeply")
+    except UnicodeError:  # selectolax obeys charsets that browsers ignore, such as UTF-7
+        return Facts({}, "it is not in the encoding that it declares")
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8-sig", errors="replace")
+
+
+def _page(data: bytes, path: str) -> Facts:
+    return Facts({}, cause) if (cause := past_limits(data)) else page_facts(data, path)
+
+
+def _module(data: bytes, path: str) -> Facts:
+    found = Collector(path)
+    collect_imports(_text(data), found)
+    return Facts(found.references)
+
+
+def _stylesheet(data: bytes, path: str) -> Facts:
+    found = Collector(path)
+    collect_styles(_text(data), found)
+    return Facts(found.references)
+
+
+def _manifest(data: bytes, path: str) -> Facts:
+    found = Collector(path)
+    try:
+        manifest = json.loads(data)
+        shortcuts = [icon for shortcut in manifest.get("shortcuts", []) for icon in shortcut.get("icons", [])]
+        for image in (*manifest.get("icons", []), *manifest.get("screenshots", []), *shortcuts):
+            found.add(Role.IMAGE, image.get("src"))
+        found.add(Role.LINK, manifest.get("start_url"))
+    except (ValueError, AttributeError, TypeError):
+        return Facts({}, "it is not a well-formed web manifest")
+    return Facts(found.references)
+
+
+def _sitemap(data: bytes, path: str) -> Facts:
+    try:
+        data = sitemaps.unpack(data)
+        if not re.search(rb"<(?:\w+:)?(?:urlset|sitemapindex)\b", data[:4096]):
+            return Facts({})
+        sitemap = sitemaps.parse(data)
+    except sitemaps.OtherDocument:
+        return Facts({})
+    except sitemaps.Unreadable as error:
+        return Facts({}, str(error))
+    found = Collector(path)
+    for _, url in sitemap.urls:
+        found.add(Role.SITEMAP if sitemap.is_index else Role.LISTED, url)
+    for url in sitemap.images:
+        found.add(Role.IMAGE_ENTRY, url)
+    for url in sitemap.translations:
+        found.add(Role.HREFLANG, url)
+    return Facts(found.references)
+
+
+def _robots(data: bytes, path: str) -> Facts:
+    found, text = Collector(path), _text(data[:_ROBOTS_BYTES_THAT_CRAWLERS_READ])
+    for url in Protego.parse(text).sitemaps:
+        found.add(Role.SITEMAP, url)
+    return Facts(found.references, robots=text)

@@ -1,0 +1,154 @@
+"""What a page loads and links to, whether it has content, and what it tells crawlers."""
+
+import hashlib
+import json
+import re
+from collections import defaultdict
+from contextlib import suppress
+from urllib.parse import unquote
+
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+
+from runner.checks.site.addresses import folder_of, resolve
+from runner.checks.site.facts import Collector, Content, Facts, Role
+from runner.checks.site.parsing.elements import element_of
+from runner.checks.site.parsing.modules import collect_imports
+from runner.checks.site.parsing.pieces import pieces_of
+from runner.checks.site.parsing.styles import collect_styles
+
+_OTHER_THAN_LINKS = ":is(link,meta,script,[src],[srcset],[style],style,base,area,video,object,use,image)"
+_MEDIA = frozenset({"img", "svg", "video", "audio", "iframe", "canvas", "object", "embed", "input"})
+_UNSEEN = frozenset({"script", "style", "noscript", "template"})
+_MOUNT_POINTS = "#app,#root,#__next,#__nuxt,#___gatsby,#svelte,app-root,[data-sveltekit-preload-data]"
+_SENDS_AWAY = re.compile(r"\blocation(?:\.href)?\s*=[^=]|\blocation\.(?:replace|assign)\(")
+_LARGEST_FORWARDING_PAGE = 2_000
+
+
+def page_facts(data: bytes, path: str) -> Facts:
+    page = _Page(path)
+    for piece in pieces_of(data):
+        page.read(LexborHTMLParser(piece, encoding=True, options=LexborDocumentOptions.WO_EVENTS))
+    return page.facts()
+
+
+class _Page:
+    def __init__(self, path: str) -> None:
+        self._found = Collector(path)
+        self._noindex = self._forwards = self._has_script = self._has_base = False
+        self._ids: set[str | None] = set()
+        self._hrefs: dict[str | None, None] = {}
+        self._content: Content | None = None
+        self._title = ""
+        self._scripts: list[str] = []
+
+    def read(self, tree: LexborHTMLParser) -> None:
+        nodes = tree.css(_OTHER_THAN_LINKS)
+        elements = [element_of(node.tag or "", tuple(node.attributes.items())) for node in nodes]
+        found = self._found
+        if not self._has_base and (base := next((one.base for one in elements if one.base), "")):
+            self._has_base = True
+            found.folder = folder_of(resolve(found.folder, base.partition("#")[0]) or found.folder)
+        for node, element in zip(nodes, elements, strict=True):
+            for role, written in element.references:
+                found.add(role, written)
+            self._noindex |= element.noindex
+            self._forwards |= bool(element.forwards_to)
+            self._has_script |= element.is_script
+            if element.style or element.tag == "style":
+                collect_styles(element.style or node.text(), found)
+            if element.inline_script == "module":
+                collect_imports(node.text(), found)
+            elif element.inline_script == "importmap":
+                self._import_map(node.text())
+        self._ids.update([node.id for node in tree.css("[id]")])
+        self._ids.update([node.attrs.get("name") for node in tree.css("a[name]")])
+        self._hrefs |= dict.fromkeys([node.attrs.get("href") for node in tree.tags("a")])
+        if self._content is None:
+            self._content = self._content_of(tree)
+            if self._content in (Content.SHELL, Content.EMPTY):
+                scripts = (node for node, one in zip(nodes, elements, strict=True) if one.is_script)
+                self._scripts = list(map(self._script_name, scripts))
+            titles = tree.head.css("title") if tree.head else []
+            self._title = " ".join(titles[0].text()[:300].split()) if titles else ""
+        elif self._content != Content.FORWARD:
+            self._content = Content.FULL  # it has come in several pieces
+
+    def facts(self) -> Facts:
+        ids = set(filter(None, self._ids))
+        links, folder = self._found.references.setdefault(Role.LINK, {}), self._found.folder
+        fragments: dict[str, list[str]] = defaultdict(list)
+        for href in filter(None, self._hrefs):
+            written, _, fragment = href.partition("#")
+            if not written:
+                if not (self._has_base or names_a_place(fragment, ids)):
+                    fragments[""].append(fragment)
+            elif target := resolve(folder, written):
+                links.setdefault(target, written)
+                if fragment:
+                    fragments[target].append(fragment)
+        return Facts(
+            self._found.references,
+            content=self._content or "",
+            noindex=self._noindex,
+            title=self._title,
+            ids="\n".join(sorted(ids)),
+            fragments={target: "\n".join(names) for target, names in fragments.items()},
+            scripts=self._scripts,
+        )
+
+    def _script_name(self, node: LexborNode) -> str:
+        source = (node.attrs.get("src") or "").partition("#")[0]
+        return resolve(self._found.folder, source) or hashlib.sha256(node.text().encode()).hexdigest()
+
+    def _import_map(self, text: str) -> None:
+        with suppress(ValueError, RecursionError, AttributeError):
+            imports = json.loads(text)
+            for table in (imports.get("imports", {}), *imports.get("scopes", {}).values()):
+                for key, address in table.items():
+                    self._found.add(Role.REMAPPED, key)
+                    self._found.add(Role.REMAPPED if address.endswith("/") else Role.MODULE, address)
+
+    def _content_of(self, tree: LexborHTMLParser) -> Content:
+        if self._forwards:
+            return Content.FORWARD
+        if (body := tree.body) is None:  # a frameset
+            return Content.FULL
+        main = body.css_first("main")
+        if _shows_something(main or body):
+            return Content.FULL
+        if self._has_script and (main or body).css_first(_MOUNT_POINTS):
+            return Content.SHELL
+        is_small = len(tree.raw_html) < _LARGEST_FORWARDING_PAGE
+        if is_small and any(_SENDS_AWAY.search(node.text()) for node in tree.tags("script")):
+            return Content.FORWARD
+        return Content.FRAME if main and _shows_something(body) else Content.EMPTY
+
+
+def _shows_something(top: LexborNode) -> bool:
+    waiting = [top.first_child]
+    while waiting:
+        if (node := waiting.pop()) is None:
+            continue
+        waiting.append(node.next)
+        if node.is_text_node:
+            if (node.text_content or "").strip():
+                return True
+        elif node.tag in _MEDIA or (
+            node.is_element_node and "-" in (node.tag or "") and node.tag != "app-root"
+        ):
+            return True  # a custom element draws itself
+        elif node.tag not in _UNSEEN:
+            waiting.append(node.first_child)
+    return False
+
+
+def names_a_place(fragment: str, ids: set[str]) -> bool:
+    """Also true of what is no id at all: the top, an app's route, quoted text and a range of lines."""
+    return (
+        fragment in ids
+        or unquote(fragment) in ids
+        or fragment.lower() in ("", "top")
+        or fragment.startswith(("/", "!"))
+        or "=" in fragment
+        or re.fullmatch(r"L?\d+-L?\d+", fragment) is not None
+    )

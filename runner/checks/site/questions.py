@@ -1,0 +1,62 @@
+"""What the files of a release cannot tell, and only a server can."""
+
+from collections.abc import Collection
+
+from runner.checks.site.addresses import Address
+from runner.checks.site.comparison import Comparison
+from runner.checks.site.findings import Question
+from runner.checks.site.parsing.files import is_page
+from runner.checks.spot_checks import Outcome, SpotChecker
+from runner.release.routing.router import Answer, Why, encode_path
+from runner.release.routing.rules import GROUP, Rule
+
+_NO_SUCH_PAGE = "/release-runner-no-such-page-7c1e"
+
+
+def is_catch_all(answer: Answer) -> bool:
+    """Whether it is the one page that an app gives for every path that it lacks."""
+    rule = answer.rule
+    if isinstance(rule, Rule) and answer.status == 200 and is_page(answer.file or ""):
+        return "*" in "".join(rule.pattern[1::2]) and not GROUP.search(rule.target)
+    return answer.why is Why.FALLBACK
+
+
+def question_about(address: Address, wants: str, sites: Comparison) -> Question | None:
+    """None where a rule of the release itself says that there is nothing at this address."""
+    answer = sites.new.answer(address)
+    if answer.why is Why.RULE and not is_catch_all(answer):
+        return None
+    # If live answers a path that the base lacks, the operator's own setup does, and will after the switch.
+    old = sites.old
+    is_operators = old and not old.release.serving.prebuilt and old.answer(address).why is Why.MISSING
+    live_knows = bool(is_operators) or answer.why is Why.OUTSIDE
+    return Question(address.sendable, wants, live_knows, address.path.rstrip("/") + "/" in sites.new.folders)
+
+
+def ask(
+    server: SpotChecker, questions: Collection[Question], base: str
+) -> tuple[set[Question], dict[str, Outcome]]:
+    """The questions that the server answers, and by path what could not be learned."""
+    if not questions:
+        return set(), {}
+    control = encode_path(base) + _NO_SUCH_PAGE
+    outcomes = server({control, *(question.address for question in questions)})
+    for_anything = outcomes.pop(control)
+    answered = {one for one in questions if _answers(outcomes[one.address], one, for_anything)}
+    return answered, {path: outcome for path, outcome in outcomes.items() if not outcome.status}
+
+
+def _answers(outcome: Outcome, question: Question, for_anything: Outcome) -> bool:
+    if outcome.status == 410:
+        return question.wants == "anything"
+    if outcome.status >= 500:
+        return False
+    # nginx gives 403 for a folder that has no index.
+    if outcome.status in (0, 404) or (outcome.status == 403 and question.is_folder):
+        return False
+    if outcome.status == for_anything.status and outcome.status >= 400:
+        return False  # such as a password on the whole server
+    if outcome.status == 200 and question.wants != "page":
+        is_for_anything = bool(outcome.sha256) and outcome == for_anything
+        return not (is_for_anything or (question.wants == "asset" and "html" in outcome.type.lower()))
+    return True

@@ -1,0 +1,195 @@
+"""One side of a comparison: what a release answers, and what its files refer to."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple, Self
+from urllib.parse import unquote, urlsplit
+
+from runner.checks.site.addresses import Address, address_of, folder_of, host_of, is_loopback, resolve
+from runner.checks.site.facts import ASSETS, Facts, Role
+from runner.checks.site.layout import Layout, shard_number
+from runner.checks.site.parsing.files import ROBOTS_PATH, is_page
+from runner.checks.site.shards import UNREAD, Summary
+from runner.release.files.file_reader import Files
+from runner.release.files.hashed_names import is_hashed_asset
+from runner.release.link_patterns import LinkPattern
+from runner.release.release import Release
+from runner.release.routing.router import Answer, Router, Why
+from runner.release.settings import Config
+from runner.system.cache import Cache
+
+_FOLLOWED = (Role.STYLESHEET, Role.MODULE, Role.MANIFEST)
+_MOST_REDIRECTS = 10
+
+
+class Build(NamedTuple):
+    release: Release
+    files: Files
+
+
+class Hosts:
+    """The addresses at which visitors find the site, and those at which they cannot."""
+
+    def __init__(self, own: Iterable[str] = (), previews: Iterable[LinkPattern] = ()) -> None:
+        self._given = own, previews = list(own), list(previews)
+        self.url = own[0] if own else ""
+        self._own = set(map(host_of, own))
+        self._previews = [re.compile(link.regex) for link in previews if link.is_certain]
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        live = config.site.live_url
+        aliases = [*config.deploy.aliases(), *(f"//{host}" for host in config.site.aliases)]
+        return cls([live, *aliases], config.deploy.preview_links(live))
+
+    def also_at(self, url: str) -> "Hosts":
+        own, previews = self._given
+        return Hosts([url, *own], previews)
+
+    def is_own(self, origin: str) -> bool:
+        return not origin or host_of(origin) in self._own
+
+    def is_private(self, origin: str) -> bool:
+        is_preview = any(pattern.search(origin + "/") for pattern in self._previews)
+        return not self.is_own(origin) and (is_preview or is_loopback(origin))
+
+
+class Site:
+    def __init__(self, build: Build, cache: Cache) -> None:
+        self.release, self.files = build
+        self.router = Router(build.release)
+        self.paths = {name: path for path, name in self.router.pages()}
+        self.pages = {name: path for name, path in self.paths.items() if is_page(name)}
+        self.layout = Layout(build.release.site, self.paths, build.files, cache)
+        self.home = self.router.answer(build.release.serving.base + "/").file
+        self.uses: dict[str, Counter[str]] = defaultdict(Counter)  # by role, how many pages name each target
+        self.others: dict[str, Facts] = {}
+        self.unparsed: dict[str, str] = {}
+
+    def add(self, summary: Summary) -> None:
+        for role, targets in summary.uses.items():
+            self.uses[role].update(targets)
+        self.others |= summary.others
+        self.unparsed |= summary.unparsed
+
+    @cached_property
+    def unread(self) -> set[str]:
+        return {name for name, cause in self.unparsed.items() if cause == UNREAD.unparsed}
+
+    @cached_property
+    def folders(self) -> set[str]:
+        """The path of each folder that holds a served file, however deep."""
+        inmost = set(map(folder_of, self.paths.values()))
+        return {path[: end + 1] for path in inmost for end, mark in enumerate(path) if mark == "/"}
+
+    @property
+    def robots(self) -> str:
+        return self.others.get(self.router.answer(ROBOTS_PATH).file or "", Facts({})).robots
+
+    def answer(self, address: Address) -> Answer:
+        return self.router.answer(address.path, address.query, address.origin.partition("//")[2])
+
+    def file_at(self, target: str, hosts: Hosts) -> str | None:
+        """The file that a visitor ends at, if no redirect leads there."""
+        address = address_of(target)
+        if not hosts.is_own(address.origin):
+            return None
+        answer = self.answer(address)
+        if answer.why is Why.FOLDER:
+            answer = self.router.answer(address.path + "/")
+        return answer.file if answer.status == 200 and answer.why is not Why.FALLBACK else None
+
+    def facts(self, names: Iterable[str], *, with_references: bool = False) -> Iterator[tuple[str, Facts]]:
+        """By shard and then by name. Only one shard is unpacked at a time."""
+        by_shard: dict[int, set[str]] = defaultdict(set)
+        for name in names:
+            by_shard[shard_number(name)].add(name)
+        for number, wanted in sorted(by_shard.items()):
+            for member, facts in self.layout.shards[number].facts(with_references=with_references).items():
+                if member.name in wanted:
+                    yield member.name, facts
+
+    def pages_naming(self, targets: Collection[str]) -> Iterator[str]:
+        """At least every page that refers to one of `targets`."""
+        for shard in self.layout.shards.values() if targets else ():
+            if shard.names_any(targets):
+                yield from (member.name for member in shard.members if member.name in self.pages)
+
+    def others_in_use(self, hosts: Hosts, older: "Site | None") -> dict[str, Facts]:
+        """The files besides pages whose references count: a stylesheet that nothing loads breaks nothing."""
+        roots = {self._file_behind(target, hosts) for role in _FOLLOWED for target in self.uses[role]}
+        for name, facts in self.others.items():
+            # A bundler loads its stylesheets from code. One that the base has too may be a leftover.
+            is_bundled = name.endswith(".css") and is_hashed_asset(name)
+            is_for_crawlers = facts.robots or {Role.LISTED, Role.SITEMAP} & facts.references.keys()
+            if is_for_crawlers or (is_bundled and not (older and name in older.release.site)):
+                roots.add(name)
+        return {name: self.others[name] for name in sorted(self._reached(roots, hosts))}
+
+    def loaded_by(self, names: Collection[str], hosts: Hosts) -> set[str]:
+        """What these files load, also through others: keys of `release.site`, and URLs of media."""
+
+        def assets(all_facts: Iterable[Facts]) -> set[str]:
+            return {one for facts in all_facts for role in ASSETS for one in facts.references.get(role, ())}
+
+        targets = assets(facts for _, facts in self.facts(self.pages.keys() & names, with_references=True))
+        reached = self._reached([*names, *(self._file_behind(target, hosts) for target in targets)], hosts)
+        targets |= assets(self.others[name] for name in reached)
+        addresses = set(map(address_of, targets))
+        urls = {self.answer(one).location for one in addresses if hosts.is_own(one.origin)}
+        places = {address_of(resolve("/", url) or "/").path for url in urls if url}
+        places.update(address.path for address in addresses)
+        media = {item.url for item in self.release.media if unquote(urlsplit(item.url).path) in places}
+        files = {name for target in targets if (name := self._file_behind(target, hosts))}
+        unparsed = self.unparsed.keys() & {*names, *files}
+        if any(is_page(name) or name.endswith(".css") for name in unparsed):  # it may load anything
+            return {*self.release.site, *(item.url for item in self.release.media)}
+        return media | files
+
+    def _file_behind(self, target: str, hosts: Hosts) -> str | None:
+        """As `file_at`, but at the end of any redirects."""
+        for _ in range(_MOST_REDIRECTS):
+            address = address_of(target)
+            if not (hosts.is_own(address.origin) and (location := self.answer(address).location)):
+                break
+            target = resolve(folder_of(address.path), location) or target
+        return self.file_at(target, hosts)
+
+    def _reached(self, roots: Iterable[str | None], hosts: Hosts) -> set[str]:
+        reached, waiting = set(), list(roots)
+        while waiting:
+            if (name := waiting.pop()) and name in self.others and name not in reached:
+                reached.add(name)
+                references = self.others[name].references
+                waiting += (
+                    self._file_behind(one, hosts) for role in _FOLLOWED for one in references.get(role, ())
+                )
+        return reached
+
+
+def read_sites(build: Build, base: Build | None, cache: Cache) -> tuple[Site, Site | None]:
+    """Parse what the cache lacks of both, and no file twice."""
+    new, old = Site(build, cache), Site(base, cache) if base else None
+    if old:
+        old.layout.take_known(None)
+    new.layout.take_known(old.layout if old else None)
+    new.layout.parse_the_rest(old.layout if old else None)
+    if old:
+        old.layout.take_known(new.layout)
+        old.layout.parse_the_rest(new.layout)
+    sites = [new, old] if old else [new]
+    # Most shards belong to both sites, so those are added up once.
+    shared = set.intersection(*(set(site.layout.shards.values()) for site in sites))
+    for shard in new.layout.shards.values():
+        if shard in shared:
+            new.add(shard.summary())
+    if old:
+        old.add(Summary(new.uses, new.others, new.unparsed))
+    for site in sites:
+        for shard in site.layout.shards.values():
+            if shard not in shared:
+                site.add(shard.summary())
+    cache.keep_only({key for site in sites for key in site.layout.keys.values()})
+    return new, old

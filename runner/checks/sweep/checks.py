@@ -1,0 +1,139 @@
+"""The checks that a release calls for, made one at a time: there may be a million."""
+
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Container, Iterable, Iterator
+from functools import cached_property
+from urllib.parse import unquote
+
+from runner.checks.sweep import urls
+from runner.checks.sweep.chains import IMPOSSIBLE
+from runner.checks.sweep.expectations import Expectations
+from runner.checks.sweep.findings import Check, Kind
+from runner.release.release import File, Mapping, Release
+from runner.release.routing.router import (
+    SPLAT,
+    Request,
+    Why,
+    composed_names,
+    encode_path,
+    page_paths,
+    twin_of,
+)
+from runner.release.routing.rule_examples import examples, header_examples
+from runner.release.routing.rules import GROUP
+
+# Deep, and in need of escapes, so that a host that decodes or cuts what `*` matched is caught.
+_INVENTED_RESTS = ("release-runner/Splat test-é.html", "splat-test")
+_EXAMPLES_TRIED = 20
+_MOST_REVISITS = 100
+_NEEDS_NO_ESCAPE = re.compile(r"[A-Za-z0-9/._-]*").fullmatch
+
+
+class Checklist:
+    def __init__(self, expectations: Expectations, site: urls.Site) -> None:
+        self._expectations = expectations
+        self._release = expectations.release
+        self._router = expectations.router
+        self._site = site
+
+    def first(self, *, has_marker: bool) -> Iterator[Check]:
+        """The marker, and the self-tests: checks that must fail."""
+        if has_marker:
+            yield Check(Kind.MARKER, self._expectations.marker)
+        yield Check(Kind.SELF_TEST, self._expectations.marker, file=File("0" * 64, 0))
+        impossible = f"{self._expectations.base}/{IMPOSSIBLE}"
+        if has_marker and self._expectations.answer(impossible).status in (404, 410):
+            yield Check(Kind.SELF_TEST, impossible)
+
+    def pages(self, left_out: Container[str] = ()) -> Iterator[Check]:
+        site, has_headers = self._release.site, bool(self._release.headers)
+        for path, name in self._expectations.pages.items():
+            if name in left_out:
+                continue
+            target = path if _NEEDS_NO_ESCAPE(path) else encode_path(path)
+            headers = self._router.headers(Request(path)) if has_headers else ()
+            yield Check(Kind.PAGE, target, name, site[name], headers)
+
+    def kept(self) -> Iterator[Check]:
+        assets = {name: asset.file for name, asset in self._release.kept.items()}
+        for path, name in page_paths(Release(assets, serving=self._release.serving)).items():
+            yield Check(Kind.KEPT, encode_path(path), name, assets[name])
+
+    def media(self) -> Iterator[Check]:
+        for item in self._release.media:
+            yield Check(Kind.MEDIA, urls.resolve(item.url, ""), item.path, File(item.sha256, item.size))
+
+    def routes(self) -> Iterator[Check]:
+        """Every redirect, rule and header rule that answers some request."""
+        for row in self._release.mappings:
+            yield from self._splat_checks(row) if row.is_splat else self._exact_checks(row)
+            if row.either_slash and (twin := twin_of(row.source)) and self._router.answer(twin).rule == row:
+                yield Check(Kind.SPELLING, encode_path(twin))
+        for rule in self._release.rules:
+            kind = Kind.MAPPING if rule.is_redirect else Kind.RULE
+            for request in examples(self._router, rule):
+                invented = bool(GROUP.search(rule.target))
+                yield Check(kind, _target_of(request), rule=rule, invented=invented, host=request.host)
+        requests = (one for rule in self._release.headers for one in header_examples(self._router, rule))
+        for request in dict.fromkeys(requests):
+            # Other hosts label even their 404 with the rule's Content-Encoding, and it is then unreadable.
+            if self._router.answer(*request).headers == self._router.headers(request):
+                yield Check(Kind.HEADER_RULE, _target_of(request), host=request.host)
+
+    def extras(self) -> Iterator[Check]:
+        """Names with accents as people type them, and a script that does not exist."""
+        if self._release.serving.prebuilt:
+            return
+        composed = set(composed_names(self._release).values())
+        for path, name in self._expectations.pages.items() if composed else ():
+            typed = unicodedata.normalize("NFC", path) if name in composed else None
+            if typed and self._router.answer(typed).file == name:
+                yield Check(Kind.ACCENTS, encode_path(typed))
+        script = f"{self._expectations.base}/{IMPOSSIBLE}.js"
+        if self._expectations.fallback and self._expectations.answer(script).why is Why.MISSING:
+            yield Check(Kind.MISSING_ASSET, script)
+
+    def revisits(self, base: Expectations) -> Iterator[Check]:
+        """Changed files. Those of the same size come first, since nginx's ETag holds the size."""
+        site = self._release.site
+        changed = sorted(
+            (old.size != site[name].size, path, name)
+            for path, name in self._expectations.pages.items()
+            if (old := base.file_at(path)) and old != site[name]
+        )
+        for _, path, name in changed[:_MOST_REVISITS]:
+            yield Check(Kind.REVISIT, encode_path(path), name, site[name])
+
+    def _exact_checks(self, row: Mapping) -> Iterator[Check]:
+        if self._router.answer(row.source).rule == row:
+            yield Check(Kind.MAPPING, encode_path(row.source), rule=row)
+
+    def _splat_checks(self, row: Mapping) -> Iterator[Check]:
+        """One invented path, and one that should lead to a real file if there is such a path."""
+        for rests, invented in ((_INVENTED_RESTS, SPLAT in row.target), (self._real_rests(row), False)):
+            paths = (row.source[:-1] + rest for rest in rests)
+            if path := next((path for path in paths if self._router.answer(path).rule == row), None):
+                yield Check(Kind.MAPPING, encode_path(path), rule=row, invented=invented)
+
+    def _real_rests(self, row: Mapping) -> Iterable[str]:
+        address = urls.parts_of(row.target)[0]
+        if address.count(SPLAT) != 1:
+            return []
+        before, after = map(unquote, address.split(SPLAT))
+        return [
+            found[len(start) : len(found) - len(after)]
+            for start in dict.fromkeys((before, self._site.relative(before)))
+            for at in [bisect_left(self._destinations, start)]
+            for found in self._destinations[at : at + _EXAMPLES_TRIED]
+            if found.startswith(start) and found[len(start) :].endswith(after)
+        ]
+
+    @cached_property
+    def _destinations(self) -> list[str]:
+        return sorted([*self._expectations.pages, *(unquote(item.url) for item in self._release.media)])
+
+
+def _target_of(request: Request) -> str:
+    return encode_path(request.path) + (f"?{request.query}" if request.query else "")

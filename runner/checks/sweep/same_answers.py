@@ -1,0 +1,283 @@
+"""Whether the candidate gives the same answers as live, and whether live would let its sweep in."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import Enum
+from typing import NamedTuple
+
+from runner.checks.sweep import urls
+from runner.checks.sweep.chains import ELSEWHERE, PEEK_BYTES, Chains, location_of, usable
+from runner.checks.sweep.client import Client
+from runner.checks.sweep.compared_urls import Compared
+from runner.checks.sweep.exchange import HEADERS, REDIRECTS, Asker, Conversation, Reply, Request
+from runner.checks.sweep.findings import Fault, Finding, Kind, Outcome
+from runner.checks.sweep.job import Sweep
+from runner.checks.sweep.judge import OPEN
+from runner.checks.sweep.probes import first_reply
+from runner.checks.sweep.profiles import differences, seen_in
+from runner.checks.sweep.remedies import for_server
+from runner.checks.sweep.report import Report
+from runner.checks.sweep.symptoms import LOCKED_OUT, Symptom, symptom_of
+from runner.machine.concerns import Concerns
+from runner.release.release import digest
+from runner.release.routing.router import Why
+from runner.system import console
+from runner.system.errors import RunnerError, VerificationFailed
+from runner.system.files import write_atomic
+from runner.system.secrets import mask
+from runner.system.text import count, one_line, some
+
+# So that no cache keeps a 404 for a URL that the release is about to fill.
+_UNCACHED = "?release-runner=compare"
+_MOST_LINES = 8
+_LONGEST_EXAMPLE = 100
+_WOULD_ROLL_BACK = "so its sweep after the switch would fail, and the release would be rolled back"
+
+
+class _Weight(Enum):
+    LOST = "lost"
+    OTHER = "other"
+    UNKNOWN = "unknown"
+    PASSWORD = "password"
+    FORBIDDEN = "forbidden"
+    OPEN = "open"
+
+
+class _Difference(NamedTuple):
+    weight: _Weight
+    what: str  # names no URL
+
+
+def compare_with_live(report: Report) -> Concerns:
+    """`report` is the candidate's passed sweep. It gains the URLs that an `allow` entry excuses here."""
+    job = report.job
+    assert job
+    marker = first_reply(job.live, job.settings, job.expectations.marker + _UNCACHED)
+    symptom = symptom_of(marker)
+    trouble = marker.fault or f"answers {marker.status}"
+    if symptom in LOCKED_OUT:
+        remedy = for_server(symptom, job.live.url, report.keys)
+        return Concerns(blocks=(VerificationFailed(f"live {trouble}, {_WOULD_ROLL_BACK}", remedy),))
+    # This release may be the first, or the repair of a site that is down.
+    if symptom in (Symptom.DOWN, Symptom.UNREACHABLE):
+        return Concerns(evidence=("Not compared with live, which does not answer",))
+    client = Client(job.settings, [job.live, job.endpoint], site_rate=job.behaviour.max_rate)
+    return _Comparison(job, report).concerns(client)
+
+
+class _Comparison:
+    def __init__(self, job: Sweep, report: Report) -> None:
+        self._job, self._report = job, report
+        self._live_site = urls.Site(job.live.url, *job.site_urls)
+        self._live = Chains(job, job.expectations, self._live_site)
+        self._candidate = Chains(job, job.expectations, job.site)
+        self._allowed = urls.Patterns(entry.path for entry in job.settings.allow)
+        self._protected = urls.Patterns(job.settings.protected)
+        self._has_password = bool(report.keys.credential_names(urls.origin_of(job.live.url)))
+        self._both_use_tls = job.live.url.startswith("https:") and job.endpoint.url.startswith("https:")
+
+    def concerns(self, asker: Asker) -> Concerns:
+        found: dict[_Weight, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        total = 0
+        for target, its_differences in asker.run(map(self._compare, self._job.compared)):
+            total += 1
+            for weight, what in its_differences:
+                if weight is not _Weight.OTHER and self._allowed.matching(target):
+                    url = self._job.site.url + target
+                    self._report.findings.append(Finding(Outcome.ALLOWED, Kind.COMPARED, target, url, what))
+                else:
+                    found[weight][what].append(target)
+        self._list_in_full(found)
+        files, pages = self._job.compared.files, len(self._job.expectations.pages)
+        extent = "every file" if files == pages else f"{files:,} of {count(pages, 'file')}"
+        evidence = [f"Compared with live: {count(total, 'URL')}, for {extent}"]
+        evidence += _lines("Other answers than live's, not blocking", found[_Weight.OTHER])
+        return Concerns(tuple(self._blocks(found)), evidence=tuple(evidence)) + self._losses(found)
+
+    def _list_in_full(self, found: dict[_Weight, dict[str, list[str]]]) -> None:
+        """The evidence has room for a few examples only."""
+        if (path := self._job.differences) is None:
+            return
+        rows = sorted(
+            f"{weight.value}\t{target}\t{one_line(what)}\n"
+            for weight, groups in found.items()
+            for what, targets in groups.items()
+            for target in targets
+        )
+        with suppress(OSError):
+            if rows:
+                write_atomic(path, mask("".join(rows)).encode())
+                console.say(f"compared with live: {count(len(rows), 'difference')}, listed in {path}")
+            else:
+                path.unlink(missing_ok=True)
+
+    def _compare(self, one: Compared) -> Conversation[tuple[str, list[_Difference]]]:
+        try:
+            url = self._live_site.url + one.target + ("" if one.file else _UNCACHED)
+            there = usable((yield Request(url, PEEK_BYTES, HEADERS)))
+            if there.status in (401, 403) or self._protected.matching(one.target):
+                return one.target, list(self._refusals(one, there))
+            if there.status == 200 and (seen := self._report.seen.get(one.target)):
+                others = differences(seen_in(there), seen, both_use_tls=self._both_use_tls)
+                return one.target, [_Difference(_Weight.OTHER, what) for what in others]
+            if not (yield from self._works_on_live(one, there)):
+                return one.target, []
+            return one.target, (yield from self._on_candidate(one, there))
+        except Fault as fault:
+            is_unknown = fault.outcome is Outcome.UNKNOWN
+            return one.target, [_Difference(_Weight.UNKNOWN, fault.cause)] if is_unknown else []
+
+    def _refusals(self, one: Compared, there: Reply) -> Iterator[_Difference]:
+        if not one.is_swept:
+            return
+        if self._protected.matching(one.target):
+            if there.status == 200 and not self._has_password:
+                yield _Difference(_Weight.OPEN, OPEN)
+        elif there.status == 401:
+            yield _Difference(_Weight.PASSWORD, "answers 401 on live")
+        elif one.file:  # some servers answer 403 where they have no file
+            yield _Difference(_Weight.FORBIDDEN, "answers 403 on live")
+
+    def _works_on_live(self, one: Compared, reply: Reply) -> Conversation[bool]:
+        """Raises a Fault if it is a redirect that leads nowhere."""
+        target = one.target
+        if reply.status in REDIRECTS:
+            try:
+                url = self._live_site.url + target
+                target, reply, _ = yield from self._live.follow(location_of(url, reply), came_from=url)
+            except Fault as fault:
+                if fault.cause != ELSEWHERE:
+                    raise
+                return True
+        if not 200 <= reply.status < 300:
+            return False
+        if not target.startswith("/") or (one.file and one.file.sha256 == reply.sha256):
+            return True
+        return not (yield from self._live.is_catch_all(one.target, reply))
+
+    def _on_candidate(self, one: Compared, there: Reply) -> Conversation[list[_Difference]]:
+        url = self._job.site.url + one.target
+        here = yield Request(url, PEEK_BYTES, HEADERS)
+        if loss := (yield from self._loss(one, here)):
+            return [_Difference(*self._weighed(one.target, loss))]
+        was, now = (
+            self._brief(self._live_site, one.target, there),
+            self._brief(self._job.site, one.target, here),
+        )
+        if was != now:
+            return [_Difference(_Weight.OTHER, f"{was} on live, {now} on the candidate")]
+        if here.status != 200:
+            return []
+        others = differences(seen_in(there), seen_in(here), both_use_tls=self._both_use_tls)
+        return [_Difference(_Weight.OTHER, what) for what in others]
+
+    def _loss(self, one: Compared, reply: Reply) -> Conversation[str]:
+        """How the candidate fails to answer; empty if it does answer."""
+        url, expectations = self._job.site.url + one.target, self._job.expectations
+        try:
+            if usable(reply).status in REDIRECTS:
+                _, reply, _ = yield from self._candidate.follow(location_of(url, reply), came_from=url)
+        except Fault as fault:
+            if fault.outcome is Outcome.UNKNOWN:
+                raise
+            return "" if fault.cause == ELSEWHERE else fault.cause
+        if not 200 <= reply.status < 300:
+            return f"answers {reply.status}"
+        is_fallback = expectations.fallback and reply.sha256 == expectations.fallback.sha256
+        return (
+            "gets the fallback" if is_fallback and expectations.answer(one.target).why is Why.FALLBACK else ""
+        )
+
+    def _weighed(self, target: str, loss: str) -> tuple[_Weight, str]:
+        """If neither release has anything there, live's own configuration answers, now and later."""
+        base, job = self._job.base_expectations, self._job
+        if (
+            base
+            and not job.base_is_foreign
+            and base.answer(target).why is job.expectations.answer(target).why
+        ):
+            return _Weight.OTHER, f"answered by live's own configuration, while the preview {loss}"
+        return _Weight.LOST, f"now {loss}"
+
+    def _brief(self, site: urls.Site, target: str, reply: Reply) -> str:
+        if reply.status not in REDIRECTS:
+            return str(reply.status)
+        location = urls.normal(self._live_site.relative(site.relative(location_of(site.url + target, reply))))
+        address = urls.parts_of(location)[0]  # a query may hold a token of the request
+        # The usual ones are told without their URL, so that they form one group.
+        if urls.clean_stem(address) == urls.clean_stem(urls.normal(target)):
+            ending = next((end for end in ("/index.html", ".html", "/") if address.endswith(end)), "")
+            address = f"the form with {ending}" if ending else "the bare form"
+        return f"{reply.status} to {address[:_LONGEST_EXAMPLE]}"
+
+    def _blocks(self, found: dict[_Weight, dict[str, list[str]]]) -> Iterator[RunnerError]:
+        for what, targets in found[_Weight.PASSWORD].items():
+            remedy = for_server(Symptom.PASSWORD, self._job.live.url, self._report.keys)
+            yield VerificationFailed(
+                f"{_examples(targets)} {what}, {_WOULD_ROLL_BACK}", f"{remedy}; or {_declare(targets)}"
+            )
+        for what, targets in found[_Weight.OPEN].items():
+            yield VerificationFailed(
+                f"on live, {_examples(targets)} {what}, {_WOULD_ROLL_BACK}",
+                "make the server ask for a password there, or take the pattern out of `protected`",
+            )
+
+    def _losses(self, found: dict[_Weight, dict[str, list[str]]]) -> Concerns:
+        lines = []
+        if lost := found[_Weight.LOST]:
+            lines.append(
+                f"{_summary(lost, 'on live will stop working')}. To keep one, add a redirect, or"
+                " `clean_urls = true` under [site] for pages without .html; to let it go, add it to"
+                " `allow` under [verify]"
+            )
+        for targets in found[_Weight.FORBIDDEN].values():
+            lines.append(
+                f"Live answers 403 for {_examples(targets)}. If it still does after the switch, the release"
+                f" is rolled back; {_declare(targets)}"
+            )
+        if unknown := found[_Weight.UNKNOWN]:
+            lines.append(_summary(unknown, "could not be compared with live"))
+        lines = list(map(one_line, lines))
+        if self._job.settings.lost_urls == "block":
+            return Concerns(blocks=tuple(map(VerificationFailed, lines)))
+        if self._job.settings.lost_urls == "person":
+            return Concerns(needs_person=tuple(lines))
+        return Concerns(warnings=tuple(lines))
+
+
+def _declare(targets: list[str]) -> str:
+    return f"if it is meant to be closed, add {json.dumps(min(targets))} to `protected` under [verify]"
+
+
+def _examples(targets: list[str]) -> str:
+    return some([target[:_LONGEST_EXAMPLE] for target in sorted(targets)])
+
+
+def _largest_first(groups: dict[str, list[str]]) -> list[tuple[str, list[str]]]:
+    return sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))
+
+
+def _counted(groups: dict[str, list[str]]) -> tuple[str, str]:
+    everything = sorted((target, what) for what, targets in groups.items() for target in targets)
+    return count(len({target for target, _ in everything}), "URL"), f"digest {digest(everything)[:16]}"
+
+
+def _summary(groups: dict[str, list[str]], verb: str) -> str:
+    number, its_digest = _counted(groups)
+    causes = [f"{_examples(targets)} ({what})" for what, targets in _largest_first(groups)[:3]]
+    return f"{number} {verb} ({its_digest}): {'; '.join(causes)}"
+
+
+def _lines(title: str, groups: dict[str, list[str]]) -> list[str]:
+    if not groups:
+        return []
+    lines = [f"{title}: {', '.join(_counted(groups))}"]
+    lines += [
+        f"  {count(len(targets), 'URL')}, {what}: {_examples(targets)}"
+        for what, targets in _largest_first(groups)[:_MOST_LINES]
+    ]
+    if len(groups) > _MOST_LINES:
+        lines.append(f"  and {count(len(groups) - _MOST_LINES, 'more difference')}")
+    return list(map(one_line, lines))

@@ -1,0 +1,160 @@
+"""What a failed check means for the release. Nothing here does I/O.
+
+- The marker and the self-test are never allowed or excused.
+- A URL can be "already broken" only where it leads. A file's bytes, and a redirect's own status and
+  Location, are never excused in that way.
+- After the switch, only what the approved sweep listed is excused, a failure counts once it has been
+  seen twice, and an answer that may come from a cache of the base is unknown.
+"""
+
+from runner.checks.sweep import urls
+from runner.checks.sweep.access import Keys
+from runner.checks.sweep.caches import Caches
+from runner.checks.sweep.chains import ON_FALLBACK
+from runner.checks.sweep.exchange import UNREACHABLE, Conversation, Trail, begun, relayed
+from runner.checks.sweep.files import STILL_SERVED
+from runner.checks.sweep.findings import EXTRAS, Check, Fault, Finding, Kind, Outcome
+from runner.checks.sweep.job import Sweep
+from runner.checks.sweep.judge import Judge
+from runner.checks.sweep.profiles import Seen, seen_in
+from runner.checks.sweep.symptoms import Symptom
+
+CONFIRM_AFTER_SECONDS = 1
+_MOST_SILENCES = 20
+_MOST_CONFIRMED = 100  # each takes a second, and by then live is plainly broken
+
+
+class Triage:
+    def __init__(self, job: Sweep) -> None:
+        self.seen: dict[str, Seen] = {}
+        self._job = job
+        self._expectations = job.expectations
+        self._allowed = urls.Patterns(entry.path for entry in job.settings.allow)
+        self._protected = urls.Patterns(job.settings.protected)
+        self._excused = frozenset(job.excused)
+        self._judge = Judge(job, job.expectations, job.site)
+        self._live = None if job.is_of_live else Judge(job, job.expectations, urls.Site(job.live.url))
+        self._caches = Caches(job, self._judge.locations)
+        # A preview may well be open, and a password that the sweep holds opens live too.
+        has_password = Keys(job.settings, []).credential_names(urls.origin_of(job.endpoint.url))
+        self._must_refuse = bool(job.is_of_live and self._protected and not has_password)
+        self._confirmed = 0
+        self._silences = 0  # of live, in a row
+
+    def decide(self, check: Check) -> Conversation[tuple[Check, Finding | None]]:
+        first = None
+        if check.kind is Kind.PAGE and not self._is_closed(check):
+            first = yield self._judge.files.request(check)
+            if first.headers and first.status == 200 and check.target in self._job.remember:
+                self.seen[check.target] = seen_in(first)
+            if self._judge.files.is_plainly_right(check, first):
+                return check, None
+        return check, (yield from begun(self._in_full(check), first))
+
+    def _is_closed(self, check: Check) -> bool:
+        return self._must_refuse and check.kind is Kind.PAGE and bool(self._protected.matching(check.target))
+
+    def _examine(self, check: Check) -> Conversation[Finding | None]:
+        return self._judge.examine_protected(check) if self._is_closed(check) else self._judge.examine(check)
+
+    def _in_full(self, check: Check) -> Conversation[Finding | None]:
+        if self._job.after_switch or (self._job.monitors and self._confirmed < _MOST_CONFIRMED):
+            finding = yield from self._seen_twice(check)
+            self._confirmed += bool(finding and finding.outcome is Outcome.FAILED)
+            return finding
+        finding = yield from self._examine(check)
+        if finding is None:
+            return None
+        if self._live and finding.kind in EXTRAS:
+            if finding.outcome is Outcome.FAILED and not (yield from self._is_made_worse(self._live, check)):
+                return finding._replace(outcome=Outcome.NOTED)
+        elif self._live and finding.kind is Kind.KEEP and finding.cause == ON_FALLBACK:
+            finding = yield from self._unless_page_is_lost(self._live, finding)
+        elif self._live and finding.outcome is Outcome.FAILED and check.kind is not Kind.MEDIA:
+            # An allowed URL too, so that the sweep can be replayed without its allowance.
+            patient = _is_excusable(finding) and self.excuse(finding).outcome is Outcome.FAILED
+            if patient or self._silences < _MOST_SILENCES:
+                finding = yield from relayed(
+                    self._beside_live(self._live, check, finding), [], patient=patient
+                )
+        return self.excuse(finding)
+
+    def excuse(self, finding: Finding) -> Finding:
+        if finding.outcome is Outcome.UNPROVEN or finding.kind in (Kind.MARKER, Kind.SELF_TEST):
+            return finding
+        is_refusal = finding.symptom in (Symptom.PASSWORD, Symptom.FORBIDDEN)
+        if is_refusal and self._protected.matching(finding.answering):
+            return finding._replace(outcome=Outcome.PROTECTED)
+        if self._allowed.matching(finding.target):
+            return finding._replace(outcome=Outcome.ALLOWED)
+        if _is_excusable(finding) and finding.key in self._excused:
+            return finding._replace(outcome=Outcome.ALREADY_BROKEN)
+        return finding
+
+    def _is_made_worse(self, live: Judge, check: Check) -> Conversation[bool]:
+        if self._job.behaviour.set_up_by_operator or self._job.base is None:
+            return False
+        if check.kind is Kind.REVISIT:
+            return True
+        return (yield from relayed(live.examine(check), [], patient=False)) is None
+
+    def _beside_live(self, live: Judge, check: Check, finding: Finding) -> Conversation[Finding]:
+        # Live may serve a redirect with another status; it is enough that it ends in the same way.
+        there = yield from live.examine(
+            Check(Kind.KEEP, check.target, host=check.host) if _is_excusable(finding) else check
+        )
+        self._silences = self._silences + 1 if there and there.outcome is Outcome.UNKNOWN else 0
+        if not _is_excusable(finding):
+            same = there is not None and there.key == finding.key
+            return finding._replace(same_on_live=same and (not finding.absent or self._base_had(check)))
+        if there and (there.cause, there.detail) == (finding.cause, finding.detail):
+            return finding._replace(outcome=Outcome.ALREADY_BROKEN)
+        if there and there.outcome is Outcome.UNKNOWN and UNREACHABLE not in there.cause:
+            return finding._replace(
+                outcome=Outcome.UNKNOWN,
+                cause=f"{finding.cause}, and live could not be checked for comparison",
+            )
+        return finding
+
+    def _unless_page_is_lost(self, live: Judge, finding: Finding) -> Conversation[Finding]:
+        """A route of an app gets the fallback on live too. A page that live really has would be lost."""
+        try:
+            end = yield from live.chains.follow(live.site.url + finding.target)
+            if urls.clean_stem(end.target) == self._expectations.base or (
+                yield from live.chains.is_catch_all(end.target, end.reply)
+            ):
+                return finding
+        except Fault as fault:
+            if fault.outcome is Outcome.UNKNOWN and UNREACHABLE not in fault.cause:
+                return finding._replace(
+                    outcome=Outcome.UNKNOWN,
+                    cause="gets the fallback, and live could not be checked for comparison",
+                )
+            return finding
+        return finding._replace(outcome=Outcome.FAILED, cause="is a page on live, but now gets the fallback")
+
+    def _seen_twice(self, check: Check) -> Conversation[Finding | None]:
+        for wait in (0, CONFIRM_AFTER_SECONDS):
+            trail: Trail = []
+            finding = yield from relayed(self._examine(check), trail, wait=wait)
+            finding = finding and self.excuse(finding)
+            if finding is None or finding.outcome is not Outcome.FAILED:
+                break
+            if finding.cause == STILL_SERVED and not any(reply.cached for _, reply in trail):
+                # The preview has dropped it, so live's own configuration serves it. No rollback mends that.
+                return finding._replace(outcome=Outcome.NOTED)
+            if self._caches.explain(finding, trail, is_first_reading=not wait):
+                return finding._replace(outcome=Outcome.STALE, cause="still answers as the previous release")
+        return finding
+
+    def _base_had(self, check: Check) -> bool:
+        base = self._job.base_expectations
+        if base is None or check.kind is Kind.MARKER:
+            return False
+        return bool(
+            base.answer(check.target).rule if check.rule else base.file_at(urls.path_of(check.target))
+        )
+
+
+def _is_excusable(finding: Finding) -> bool:
+    return finding.far_end and finding.outcome is Outcome.FAILED and finding.kind in (Kind.KEEP, Kind.MAPPING)

@@ -1,0 +1,118 @@
+"""When two spellings are one URL, and which URLs belong to the site."""
+
+import fnmatch
+import re
+import string
+from collections.abc import Iterable
+from functools import lru_cache
+from urllib.parse import parse_qsl, quote, unquote, urljoin, urlsplit
+
+from runner.release.settings.verify import ALL_HTML
+from runner.release.sitemaps import split_url
+from runner.release.spelling import DEFAULT_PORTS
+
+_UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
+_SEMICOLON = "\ue000"  # for private use, so no URL holds it unescaped
+_ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})")
+
+
+def sendable(url: str | bytes) -> str:
+    """As written, but for spaces, controls and non-ASCII, which a request line cannot hold."""
+    return quote(url if isinstance(url, bytes) else url.encode(errors="replace"), safe=string.punctuation)
+
+
+def origin_of(url: str) -> str:
+    """Scheme, host and port in one spelling. Raises ValueError for what is no http(s) URL."""
+    return _origin(split_url(url)[0])
+
+
+@lru_cache(maxsize=256)
+def _origin(start: str) -> str:
+    parts = urlsplit(start)
+    if parts.scheme not in DEFAULT_PORTS or not parts.hostname:
+        raise ValueError(start)
+    host = f"[{parts.hostname}]" if ":" in parts.hostname else unquote(parts.hostname).encode("idna").decode()
+    port = "" if parts.port in (None, DEFAULT_PORTS[parts.scheme]) else f":{parts.port}"
+    return f"{parts.scheme}://{host}{port}"
+
+
+def resolve(base: str, location: str) -> str:
+    """The absolute URL that `location` names. Raises ValueError if it is malformed."""
+    # urljoin would drop a final `;`, which is part of the path.
+    url = urljoin(base, location.replace(";", _SEMICOLON)).replace(_SEMICOLON, ";")
+    if not url.lower().startswith(("http:", "https:")):
+        return url
+    _, mark, fragment = url.partition("#")
+    return origin_of(url) + sendable(split_url(url)[1] + mark + fragment)
+
+
+def normal(url: str) -> str:
+    """One spelling for escapes: `%2f` is `%2F` and `%7E` is `~`, but `%2F` is not `/`."""
+    return _ESCAPE.sub(_normal_escape, quote(url, safe="%/:?#[]@!$&'()*+,;="))
+
+
+def _normal_escape(found: re.Match[str]) -> str:
+    character = chr(int(found[1], 16))
+    return character if character in _UNRESERVED else found[0].upper()
+
+
+def parts_of(url: str) -> tuple[str, str, str]:
+    """Address, query and fragment."""
+    rest, _, fragment = url.partition("#")
+    address, _, query = rest.partition("?")
+    return address, query, fragment
+
+
+def path_of(target: str) -> str:
+    return unquote(parts_of(target)[0])
+
+
+def query_pairs(query: str) -> list[tuple[str, str]]:
+    return sorted(parse_qsl(query, keep_blank_values=True))
+
+
+def clean_stem(path: str) -> str:
+    """The same for /a, /a/, /a.html and /a/index.html."""
+    return path.removesuffix(".html").removesuffix("/index").removesuffix("/")
+
+
+class Site:
+    """One server that stands for the site. URLs under the site's other addresses are asked of it."""
+
+    def __init__(self, url: str, *aliases: str) -> None:
+        self.url = resolve(url + "/", "").removesuffix("/")
+        self._prefixes = [resolve(address + "/", "") for address in (url, *aliases)]
+
+    def relative(self, url: str) -> str:
+        """A resolved URL from its path on, if it is the site's; else as it is."""
+        for prefix in self._prefixes:
+            if url.startswith(prefix):
+                return url[len(prefix) - 1 :]
+        return url
+
+    def absolute(self, target: str) -> str:
+        return self.url + target if target.startswith("/") else target
+
+
+class Patterns:
+    """Patterns in which `*` matches anything, `/` too, and all else is literal."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        escaped = ((text, re.sub(r"[?[]", r"[\g<0>]", text)) for text in patterns)
+        self._patterns = [(text, re.compile(fnmatch.translate(glob))) for text, glob in escaped]
+
+    def __bool__(self) -> bool:
+        return bool(self._patterns)
+
+    def matching(self, target: str, content_type: str = "") -> list[str]:
+        """Those that match a target or a URL: decoded or as written, with or without query and host."""
+        spellings = {target, parts_of(target)[0], path_of(target)}
+        if not target.startswith("/"):
+            path = split_url(target)[1]
+            spellings |= {path, path_of(path)}
+        is_html = content_type.startswith(ALL_HTML)
+        return [
+            text
+            for text, pattern in self._patterns
+            if (is_html and text == ALL_HTML) or any(map(pattern.match, spellings))
+        ]

@@ -1,0 +1,50 @@
+"""A first release.toml, with what the folder gives away filled in."""
+
+import json
+import re
+from pathlib import Path
+from string import Template
+
+from runner.cli.install.generators import Generator
+
+# In this order, since some generators keep their sources in public/.
+_SITE_FOLDERS = ("dist", "_site", "build", "out", "site", "public")
+
+
+def release_name(folder: Path) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", folder.resolve().name)[:100].strip("-") or "site"
+
+
+def nginx_root(folder: Path) -> Path:
+    return Path("/srv/www") / release_name(folder)
+
+
+def release_file(folder: Path, generator: Generator | None, *, one_approval: bool) -> str:
+    built = (name for name in _SITE_FOLDERS if (folder / name / "index.html").is_file())
+    site_dir = generator.site_dir if generator else next(built, "REPLACE_ME")
+    has_404 = generator.has_404 if generator else (folder / site_dir / "404.html").is_file()
+    if generator and generator.is_single_page and not has_404:
+        unknown_paths = 'fallback = "index.html"  # for a single-page app; otherwise not_found = "404.html"'
+    else:
+        unknown_paths = (
+            f'{_unless(has_404)}not_found = "404.html"  # or, for a single-page app, fallback = "index.html"'
+        )
+    return Template(Path(__file__).with_name("release.toml").read_text()).substitute(
+        name=release_name(folder),
+        site_dir=_toml(site_dir),
+        build=f"build = {_toml(generator.build)}" if generator else '# build = ["npm", "run", "build"]',
+        clean_urls=f"{_unless(generator and generator.clean_urls)}clean_urls = true",
+        unknown_paths=unknown_paths,
+        root=nginx_root(folder),
+        media=_unless((folder / "media").is_dir()),
+        gates=_unless(one_approval),
+    )
+
+
+def _unless(is_wanted: object) -> str:
+    """The prefix that comments a line out, or nothing if the line is wanted."""
+    return "" if is_wanted else "# "
+
+
+def _toml(value: str | list[str]) -> str:
+    return json.dumps(value, ensure_ascii=False)

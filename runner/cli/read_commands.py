@@ -1,0 +1,130 @@
+"""The commands that look and change nothing."""
+
+from typing import Annotated
+
+import typer
+
+from runner.approval.gates.files import stop_request
+from runner.cli.common import AsJson, ReleaseFile
+from runner.machine import evidence
+from runner.machine.concerns import Concerns
+from runner.machine.ledger import Ledger
+from runner.release.reading import read_release
+from runner.run import plan_text, sealing
+from runner.run.input_source import opened_for_looking
+from runner.run.phases.kept_assets import with_kept
+from runner.run.workspace import Workspace
+from runner.stores.seal import Seal
+from runner.system import console, stopping
+from runner.system.errors import Findings, Refused, RunnerError, collect, raise_all
+from runner.system.text import count, listed, one_line
+
+
+def doctor(file: ReleaseFile, as_json: AsJson = False) -> None:
+    """Run every startup check, and give a remedy for each finding. Changes nothing, and builds nothing."""
+    errors: list[RunnerError] = []
+    with collect(errors), opened_for_looking(file) as workspace, stopping.stop_on_signals():
+        from runner.run.phases.checks import check_for_the_doctor
+
+        if stop := stop_request(workspace.paths.stop_file):
+            errors.append(Refused(f"every start will be {stop.cause}", stop.remedy))
+        with collect(errors):
+            workspace.lock.require_free()
+        prepared = check_for_the_doctor(workspace)
+        if not (errors or as_json):
+            lines = (
+                [f"Note: {note}" for note in prepared.notes] if prepared else ["The site is not built yet."]
+            )
+            if prepared:
+                found = (*prepared.concerns.needs_person, *prepared.concerns.warnings)
+                lines[:0] = [f"WARNING: {one_line(warning)}" for warning in found]
+            if changes := workspace.config.format_2_would_change():
+                lines.append(f"With `format = 2` at the top of {file}:{listed(changes)}")
+            is_all = prepared and not (prepared.concerns.needs_person or prepared.concerns.warnings)
+            console.say("\n".join([*lines, f"Every {'' if is_all else 'other '}check passes."]))
+    if as_json:
+        console.print_json({"ok": not errors, "findings": _findings(errors)})
+    raise_all(errors)
+
+
+def plan(
+    file: ReleaseFile,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Compare with the last seal; use no network.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a release of the inputs would change. Writes nothing."""
+    from runner.run.phases import site_checks
+
+    with opened_for_looking(file) as workspace, stopping.stop_on_signals():
+        inputs, sealed = read_release(workspace.config), sealing.readable_seal(workspace.paths)
+        release, errors = inputs.release, list[RunnerError]()
+        config, ledger, to_do, checked = workspace.config, Ledger(), {}, None
+        if offline:
+            found = sealing.offline_seal(config, release, sealed.release if sealed else None, None)
+            against = f"the seal of {sealed.release.id}" if sealed else "nothing"
+            checked = site_checks.check_files_offline(workspace, release, sealed.release if sealed else None)
+        elif (live := workspace.target.current()) and live.release == release.id:
+            found = sealing.offline_seal(config, release, release, None)
+            against, to_do = "itself: it is live already", {"objects": 0, "rows": 0}
+        else:
+            release = with_kept(workspace, release, sealed)
+            found = sealing.make_seal(workspace, release, sealed, None, errors, steps=False)
+            against, ledger = str(found.base or "nothing"), workspace.ledger.read()
+            to_do = _to_do(workspace, found, ledger, errors)
+            checked = site_checks.check_files(workspace, release, found.base)
+        concerns = checked.verdict.concerns() if checked else Concerns()
+        errors += concerns.blocks
+        warnings = evidence.warnings(found.summary(), ledger, concerns)
+        if as_json:
+            from runner.run.phases.whole_lists import whole_lists
+
+            lists = whole_lists(config, found, ledger, inputs.whole_notes)
+            facts = {"notes": inputs.notes, "lists": lists, "warnings": warnings, "to_write": to_do or None}
+            faults = {"site_checks": checked.verdict.to_json() if checked else []}
+            console.print_json({**_plan_json(found), **facts, **faults, "findings": _findings(errors)})
+        else:
+            lines = [
+                *(f"WARNING: {warning}" for warning in warnings),
+                f"Release {release.id}, compared with {against}",
+                *plan_text.what_ships(found, workspace.destinations(release, offline=offline), inputs.notes),
+                *concerns.evidence,
+                *(f"To write: {count(number, noun[:-1])}" for noun, number in to_do.items() if number),
+            ]
+            console.say("\n".join(map(one_line, lines)))
+    raise_all(errors)
+
+
+def _to_do(workspace: Workspace, seal: Seal, ledger: Ledger, errors: list[RunnerError]) -> dict[str, int]:
+    from runner.run.phases import mappings, upload
+    from runner.run.phases.progress import Progress
+
+    to_do, release, progress = {}, seal.release, Progress(workspace.paths.state)
+    with collect(errors):
+        to_do["objects"] = len(release.media and upload.survey(workspace.objects, release.media, progress))
+    with collect(errors):
+        command = workspace.paths.command
+        to_do["rows"] = len(
+            release.mappings and mappings.survey(workspace.mappings, seal, ledger, progress, command)
+        )
+    return to_do
+
+
+def _plan_json(seal: Seal) -> dict[str, object]:
+    release = seal.release
+    sizes = {"site": len(release.site), "media": len(release.media), "mappings": len(release.mappings)}
+    parts = {
+        part: {"count": sizes[part], **found._asdict()} for part, found in seal.differences._asdict().items()
+    }
+    return {
+        "release": release.id,
+        "base": seal.base and seal.base.id,
+        **parts,
+        "kept_assets": [*release.kept],
+    }
+
+
+def _findings(errors: list[RunnerError]) -> list[dict[str, object]]:
+    found = Findings(errors).errors if errors else []
+    return [{"exit_code": one.exit_code, "cause": one.cause, "remedy": one.remedy} for one in found]

@@ -1,0 +1,1 @@
+"""Every decision, with no I/O. Start at decide.py."""

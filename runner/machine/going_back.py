@@ -1,0 +1,80 @@
+"""What `rollback` and `adopt` decide."""
+
+from contextlib import suppress
+
+from runner.machine import actions, evidence, rollback
+from runner.machine.actions import Done, Hold
+from runner.machine.asking import approval_of, find_rejection, need, note, readable_terms
+from runner.machine.facts import Adopt, Facts, RollBack
+from runner.machine.ledger import Move
+from runner.machine.moving import (
+    carry_out,
+    give_way_to_a_move_by_hand,
+    notice_move_by_hand,
+    see_if_mended,
+)
+from runner.system.errors import (
+    Declined,
+    Refused,
+    SplitLive,
+)
+
+
+def roll_back(facts: Facts, goal: RollBack) -> Done:
+    """Invariant 8: this reads no STOP, no window and no inputs, and no rules unless it has to ask."""
+    ledger, pending = facts.ledger, facts.ledger.pending
+    if facts.has_done(actions.Switch):  # where to go was chosen before that
+        if pending:
+            carry_out(facts, pending)
+        return Done(f"rolled back: {ledger.live} is live again{rollback.passed_over(ledger, goal.wanted)}")
+    if pending:
+        give_way_to_a_move_by_hand(facts, pending)
+    live = None
+    # Servers or domains that differ are mended by a move that says where they all belong.
+    with suppress(*([SplitLive] if pending or goal.wanted else [])):
+        if not pending:
+            notice_move_by_hand(facts)
+        live = facts.live()
+    seal, choices = need(facts, actions.ReadSeal()), need(facts, actions.ListChoices())
+    situation = rollback.Situation(ledger, seal, live, choices, facts.command)
+    to = rollback.choose(situation, goal.wanted)
+    if isinstance(to, Done):
+        if ledger.broken and live:
+            see_if_mended(facts, live)
+        return to
+    if pending and pending.kind == "rollback" and pending.to == to:
+        carry_out(facts, pending)
+    if not situation.has_been_live(to):  # invariant 2
+        if not (goal.with_approval and situation.is_unknown(to)):
+            raise situation.not_recorded(to)
+        if found := find_rejection(facts):
+            declined = Declined(f"the rollback was rejected by {found[1].by}", "nothing was changed")
+            note(facts, ledger, voids_gate=found[0].gate, then=declined)
+        if not ledger.identity:  # the HOLD names an approval code
+            note(facts, ledger.with_live(live, None))
+        gate = readable_terms(facts).rules.strictest_gate()
+        text = evidence.unrecorded_rollback(gate, facts.settings.name, ledger, live, to)
+        approval_of(facts, Hold(gate, text, needs_person=True))
+    source = (pending.source if pending.kind == "rollback" else pending.to) if pending else live
+    known = ledger if pending else ledger.with_live(live or ledger.live, None)
+    note(facts, known.begun(Move("rollback", source, to, id=facts.random), facts.now))
+
+
+def adopt(facts: Facts, goal: Adopt) -> Done:
+    """Invariant 3: only what visitors get already is adopted."""
+    ledger, pending = facts.ledger, facts.ledger.pending
+    if pending and pending.kind != "adoption":
+        raise rollback.unfinished(pending, facts.command)
+    if pending:
+        carry_out(facts, pending)
+    live = facts.live()
+    if live and live.release:
+        raise Refused(
+            f"release {live} is live already, so there is nothing to adopt",
+            f"release the next change with {facts.command('run')}",
+        )
+    # A first setup may add nginx's include lines before it adopts, and then has no site until it does.
+    copy = need(facts, actions.Copy(goal.folder, may_fill_empty_site=not (live or ledger.live)))
+    if ledger.live != copy or not facts.has_done(actions.Switch):
+        note(facts, ledger.begun(Move("adoption", live, copy, id=facts.random), facts.now))
+    return Done()

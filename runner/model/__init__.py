@@ -1,1 +1,0 @@
-"""Facts and decisions, with no I/O."""

@@ -1,0 +1,1 @@
+"""What ships: settings, files and routing."""

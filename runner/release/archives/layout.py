@@ -1,0 +1,52 @@
+"""What an archive holds, and how its parts stand in for the folders that release.toml names.
+
+archive.json        the format, and where the archive came from
+site/, media/       the files
+redirects/N/NAME    the Nth redirect file, unless it lies in the site
+"""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from runner.release.settings import Config
+
+FORMAT = 1
+DESCRIPTION, SITE, MEDIA, REDIRECTS = "archive.json", "site", "media", "redirects"
+MOST_FILES = 500_000
+MOST_BYTES = 50 * 10**9  # unpacked
+LONGEST_SUBJECT = 1000
+CI_URL = r"^https?://[!-~]{1,500}$"
+
+
+class Description(BaseModel):
+    format: Literal[1] = 1
+    has_media: bool = False  # an empty media folder leaves no other trace
+    # The fields below are the packer's unchecked claims. They are shown to people, and decide nothing.
+    commit: str | None = Field(None, pattern=r"^[0-9a-f]{40,64}$")
+    subject: str = Field("", max_length=LONGEST_SUBJECT)
+    dirty: bool | None = None
+    ci_url: str | None = Field(None, pattern=CI_URL)
+
+
+def redirect_files(config: Config) -> dict[Path, str]:
+    """Each file that [mappings] names, with its name in the archive."""
+    names = {}
+    for number, file in enumerate(config.mappings.file, 1):
+        if file.is_relative_to(config.site.dir):
+            names[file] = f"{SITE}/{file.relative_to(config.site.dir)}"
+        else:
+            names[file] = f"{REDIRECTS}/{number}/{file.name}"
+    return names
+
+
+def with_inputs_from(folder: Path, config: Config) -> Config:
+    """The same settings, with an unpacked archive for their inputs, and so with nothing to build."""
+    files = [folder / name for name in redirect_files(config).values()]
+    tables = {
+        "site": config.site.model_copy(update={"dir": folder / SITE, "build": None}),
+        "media": config.media and config.media.model_copy(update={"dir": folder / MEDIA}),
+        "mappings": config.mappings.model_copy(update={"file": files}),
+    }
+    return config.model_copy(update=tables)

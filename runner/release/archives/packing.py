@@ -1,0 +1,73 @@
+"""Writes an archive. The same files and description give the same bytes, whatever their times and modes."""
+
+import hashlib
+import os
+import shutil
+import stat
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from runner.release.archives import layout
+from runner.release.archives.layout import Description
+from runner.release.files.listing import list_tree
+from runner.release.release import canonical
+from runner.release.settings import Config
+from runner.system import stopping
+from runner.system.errors import BadInput
+from runner.system.text import size
+
+
+def write_archive(config: Config, description: Description, output: Path) -> str:
+    """Returns its SHA-256. The inputs must have passed `read_release`."""
+    folders = {layout.SITE: config.site.dir} | ({layout.MEDIA: config.media.dir} if config.media else {})
+    files = {name: file for file, name in layout.redirect_files(config).items()}
+    for part, folder in folders.items():
+        if output.resolve().is_relative_to(folder.resolve()):
+            raise BadInput(f"{output} lies in the {part} folder, so it would ship", "name another --output")
+        files |= {f"{part}/{name}": folder / name for name in list_tree(folder).files}
+    sizes = {name: file.stat().st_size for name, file in files.items()}
+    require_within_limits(output, len(files), sum(sizes.values()))
+
+    described = description.model_dump() | {"has_media": config.media is not None}
+    partial = output.with_name(f".{output.name}.{os.getpid()}.partial")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with zipfile.ZipFile(partial, "w") as archive:
+            archive.writestr(_entry(layout.DESCRIPTION, 0), canonical(described))
+            for name, file in sorted(files.items()):
+                stopping.safe_point()
+                with file.open("rb") as source, archive.open(_entry(name, sizes[name]), "w") as packed:
+                    shutil.copyfileobj(source, packed)
+        with partial.open("rb") as written:
+            sha256 = hashlib.file_digest(written, "sha256").hexdigest()
+        partial.replace(output)
+    finally:
+        partial.unlink(missing_ok=True)
+    return sha256
+
+
+def require_within_limits(archive: object, files: int, unpacked_bytes: int) -> None:
+    if files > layout.MOST_FILES or unpacked_bytes > layout.MOST_BYTES:
+        raise BadInput(
+            f"{archive}: {files:,} files of {size(unpacked_bytes)} in all are over the limit for an archive, "
+            f"{layout.MOST_FILES:,} files and {size(layout.MOST_BYTES)}",
+            "copy the folders to the release host, and release them from there",
+        )
+
+
+def ci_run_url(environment: Mapping[str, str]) -> str | None:
+    """As GitHub Actions, GitLab, CircleCI, Buildkite and Jenkins give it."""
+    github = [environment.get(f"GITHUB_{name}") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID")]
+    if all(github):
+        return "{}/{}/actions/runs/{}".format(*github)
+    names = ("CI_PIPELINE_URL", "CIRCLE_BUILD_URL", "BUILDKITE_BUILD_URL", "BUILD_URL")
+    return next(filter(None, map(environment.get, names)), None)
+
+
+def _entry(name: str, file_size: int) -> zipfile.ZipInfo:
+    entry = zipfile.ZipInfo(name)  # dated 1980
+    entry.external_attr, entry.file_size = (stat.S_IFREG | 0o644) << 16, file_size
+    # Media is compressed already.
+    entry.compress_type = zipfile.ZIP_STORED if name.startswith(f"{layout.MEDIA}/") else zipfile.ZIP_DEFLATED
+    return entry

@@ -1,0 +1,221 @@
+"""A comparison in a few lines, for a HOLD or a chat message. The same comparison gives the same lines."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from runner.release.changes import comparison as kinds
+from runner.release.changes.comparison import CRITICAL, Change, Comparison, Move, NewPage
+from runner.release.changes.edit_text import FEW_PAGES, label, marked, path_shown, places, shown, some_paths
+from runner.system.text import count
+
+MOST_LINES = 34
+_LONGEST_WORDS, _LONGEST_RULE = 160, 400
+_HOST = re.compile(
+    r"(?:[/\\]{2}|\b(?:https?|wss?):)[/\\]*+(?:[^\s/\\@\"'<>]{0,200}@)?([\w-]++(?:[.:][\w-]++)*+)",
+    re.IGNORECASE,
+)
+_GENERATED = re.compile(
+    r"(?:^|/)(?:index|feed|rss|atom|sitemap[\w-]*|search[\w-]*)\.(?:xml|json|js)(?:\.gz)?$"
+)
+_RULES = (kinds.PAGE_HEADER, kinds.ROBOTS_FILE, kinds.HEADER_RULE)
+_SITE_WIDE, _CODE = (kinds.REDIRECT, kinds.SETTING), (kinds.CODE, kinds.DATA)
+_READ_FIRST = (kinds.ROBOTS_TAG, kinds.TEXT, kinds.TITLE, kinds.CANONICAL)
+
+
+class Section(NamedTuple):
+    """Lines on one topic. If they do not all fit, a count of the rest ends the section."""
+
+    lines: list[str]
+    noun: str
+
+    def within(self, room: int) -> list[str]:
+        if len(self.lines) <= room:
+            return self.lines
+        rest = len(self.lines) - max(room - 1, 1)
+        if room == 1:
+            return [f"{self.lines[0]}  (and {count(rest, 'more ' + self.noun)})"]
+        return [*self.lines[: room - 1], f"And {count(rest, 'more ' + self.noun)}"]
+
+
+def summary(found: Comparison, room: int = MOST_LINES) -> list[str]:
+    """At most `room` lines, unless that would leave out a critical kind of edit or a whole section.
+
+    The lines that start with `!` come first. Each line starts with the runner's words, never the site's.
+    """
+    sections = [section for section in _sections(found) if section.lines]
+    start, end = [headline(found), *_not_compared(found)], _files(found)
+    room -= len(start) + len(end)
+    critical = alerts(found, room - sum(min(len(section.lines), 2) for section in sections))
+    shares = _shared_out([len(section.lines) for section in sections], room - len(critical))
+    rest = [line for section, share in zip(sections, shares, strict=True) for line in section.within(share)]
+    return [*start, *critical, *rest, *end]
+
+
+def alerts(found: Comparison, room: int) -> list[str]:
+    """The critical edits. However little room there is, each new host and each changed rule is named."""
+    by_kind = [[change for change in found.changes if change.edit.kind == kind] for kind in CRITICAL]
+    by_kind = [changes for changes in by_kind if changes]
+    shares = _shared_out([len(changes) for changes in by_kind], room)
+    return [line for changes, share in zip(by_kind, shares, strict=True) for line in _alerts(changes, share)]
+
+
+def headline(found: Comparison) -> str:
+    numbers = {
+        "changed": found.changed_pages,
+        "new": len(found.new_pages) + found.unread_new_pages,
+        "moved": len(found.moves),
+        "gone": len(found.gone_pages),
+    }
+    pages = ", ".join(f"{number:,} {how}" for how, number in numbers.items() if number)
+    return f"Pages: {pages or 'as in the base'}"
+
+
+def _shared_out(wanted: Sequence[int], room: int) -> list[int]:
+    """Divide `room` lines among the sections: one each at least, then one more each in turn."""
+    shares = [1] * len(wanted)
+    while sum(shares) < min(room, sum(wanted)):
+        shares[min((n for n, most in enumerate(wanted) if shares[n] < most), key=shares.__getitem__)] += 1
+    return shares
+
+
+def _not_compared(found: Comparison) -> list[str]:
+    reasons = [
+        f"{count(len(paths), 'file')} ({why}): {some_paths(paths, 2)}"
+        for why, paths in found.not_compared.items()
+    ]
+    reasons[:0] = found.gaps
+    return [f"! NOT COMPARED: {'; '.join(reasons)}"] if reasons else []
+
+
+def _alerts(changes: list[Change], room: int) -> list[str]:
+    """Edits of one critical kind. Those that get no line of their own share the last one."""
+    changes = sorted(changes, key=lambda change: not change.edit.added)
+    own = changes if len(changes) <= room else changes[: room - 1]
+    lines = [f"! {_line(change, _LONGEST_RULE)}{_hosts_cut_off(change)}" for change in own]
+    if rest := changes[len(own) :]:
+        kind = rest[0].edit.kind
+        if kind not in _RULES:
+            hosts = _hosts([change.edit.added for change in rest])
+            pages = list(dict.fromkeys(place for change in rest for place in change.places))
+            told = f"on {some_paths(pages)}" + (f", naming {hosts}" if hosts else "")
+        else:
+            told = "; ".join(marked(change.edit) for change in rest)
+        edits = count(len(rest), f"more {kind} edit" if own else f"{kind} edit")
+        lines.append(f"! {edits}, to read in the full diff: {told}")
+    return lines
+
+
+def _hosts_cut_off(change: Change) -> str:
+    hosts = len(change.edit.added) > _LONGEST_RULE and _hosts([change.edit.added])
+    return f", naming {hosts}" if hosts else ""
+
+
+def _hosts(texts: list[str]) -> str:
+    return ", ".join(sorted({shown(host.lower()) for text in texts for host in _HOST.findall(text)}))
+
+
+def _line(change: Change, longest: int = _LONGEST_WORDS) -> str:
+    where = f" {'in' if change.edit.kind == kinds.CODE else 'on'} {places(change)}" if change.pages else ""
+    return f"{label(change.edit)}{where}: {marked(change.edit, longest)}"
+
+
+def _sections(found: Comparison) -> list[Section]:
+    changes, linking = worth_telling(found)
+    rules = [change for change in changes if change.edit.kind in _SITE_WIDE]
+    code = [change for change in changes if change.edit.kind in _CODE]
+    on_pages = fairly([change for change in changes if change.edit.kind not in (*_SITE_WIDE, *_CODE)])
+    links = (
+        f"Links to the new or moved pages on {some_paths(linking[:3])}{' and others' * (len(linking) > 3)}"
+    )
+    return [
+        Section([_new_page(page) for page in found.new_pages], "new page"),
+        Section(_moves(found.moves), "move"),
+        Section([_gone(page) for page in found.gone_pages], "dropped page"),
+        Section([_line(change) for change in on_pages if change.pages <= FEW_PAGES], "edit"),
+        Section([_line(change) for change in on_pages if change.pages > FEW_PAGES], "shared edit"),
+        Section([_line(change) for change in rules], "changed rule"),
+        Section([links] if linking else [], "page"),
+        Section([_line(change, _LONGEST_WORDS // 2) for change in code], "code edit"),
+    ]
+
+
+def worth_telling(found: Comparison) -> tuple[list[Change], list[str]]:
+    """The edits that are not critical, without those that only follow from a new, moved or rebuilt file.
+
+    Also gives pages that now link to a new or moved page.
+    """
+    came_from = {move.new: move.old for move in found.moves}
+    new, old = {*came_from, *(page.path for page in found.new_pages)}, set(came_from.values())
+    answers = {(f"{move.old} ", move.old_answers) for move in (*found.moves, *found.gone_pages)}
+    changes, linking = [], set[str]()
+    for change in found.changes:
+        kind, removed, added, before, _ = change.edit
+        page = change.places[0] if change.pages == 1 else ""
+        if kind == kinds.LINK and (
+            came_from.get(added) == removed
+            or (not removed and added in new)
+            or (not added and removed in old)
+        ):
+            linking.update(change.places)
+        elif kind == kinds.REDIRECT and not removed and (before, added) in answers:
+            continue
+        elif kind == kinds.CANONICAL and page in came_from:
+            changes += [] if added == removed.removesuffix(came_from[page]) + page else [change]
+        elif kind not in (*CRITICAL, kinds.BUNDLE):
+            changes.append(change)
+    return changes, sorted(linking)
+
+
+def fairly(changes: list[Change]) -> list[Change]:
+    """Each page's first edit comes before any page's second, so one rewritten page hides no other."""
+    turns: Counter[tuple[str, ...]] = Counter()
+    ranked = []
+    for change in sorted(changes, key=lambda change: change.edit.kind not in _READ_FIRST):
+        turns[change.places] += 1
+        ranked.append((turns[change.places], change))
+    return [change for _, change in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _new_page(page: NewPage) -> str:
+    title, text = shown(page.title, 100), shown(page.text, _LONGEST_WORDS)
+    return (
+        f"New page {path_shown(page.path)} ({title or 'no title'}, {count(page.words, 'word')}): {{+{text}+}}"
+    )
+
+
+def _moves(moves: Sequence[Move]) -> list[str]:
+    """Those that leave a 404 behind come first."""
+    return [move_line(move) for move in sorted(moves, key=lambda move: bool(move.old_answers))]
+
+
+def move_line(move: Move) -> str:
+    return f"Moved {path_shown(move.old)} to {path_shown(move.new)}; {_old_path(move)}"
+
+
+def _gone(page: Move) -> str:
+    return f"Dropped page {path_shown(page.old)}; {_old_path(page)}"
+
+
+def _old_path(move: Move) -> str:
+    return f"the old path gives {shown(move.old_answers, 200) or '404, with no redirect'}"
+
+
+def _generated_last(names: list[str]) -> list[str]:
+    """Feeds, sitemaps and search indexes change with every edit, and would fill the few places in a line."""
+    return sorted(names, key=lambda name: bool(_GENERATED.search(name)))
+
+
+def _files(found: Comparison) -> list[str]:
+    lines = []
+    for heading, nouns in {"Other files": ("files", "bundles"), "Media": ("media",)}.items():
+        lists = [
+            f"{len(names):,} {name.split()[0].lower()} ({some_paths(_generated_last(names))})"
+            for name, names in found.files.items()
+            if name.endswith(nouns)
+        ]
+        lines += [f"{heading}: {'; '.join(lists)}"] if lists else []
+    if pages := found.markup_only:
+        lines.append(f"Only the markup differs on {count(len(pages), 'page')}: {some_paths(pages)}")
+    return lines

@@ -1,0 +1,1 @@
+"""Which files ship, and what each is."""

@@ -1,0 +1,143 @@
+"""From release.toml to what ships."""
+
+import json
+import os
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from runner.release.files.folders import check_folder
+from runner.release.files.media import media_objects, site_path_mappings
+from runner.release.files.trees import Hashed, read_tree
+from runner.release.notes import Notes, brief
+from runner.release.redirects import with_routing
+from runner.release.release import MARKER_PATH, Mapping, MediaObject, Release, Serving, StepCommands, Tree
+from runner.release.routing.router import STATIC, Router, page_paths
+from runner.release.settings import Config
+from runner.system.errors import BadInput, RunnerError, collect, raise_all
+
+_LARGEST_BUILD_CONFIG = 64 << 20
+
+
+@dataclass(frozen=True)
+class Inputs:
+    release: Release
+    notes: list[str]  # canonical lines for HOLD-1
+    whole_notes: dict[str, list[str]] = field(default_factory=dict)  # every case of each line
+
+
+def read_release(config: Config) -> Inputs:
+    """Read site, media and mappings, or raise the errors of all three."""
+    errors: list[RunnerError] = []
+    notes = Notes()
+    media: tuple[MediaObject, ...] = ()
+    derived: list[Mapping] = []
+    site: Tree = {}
+    serving = Serving(base=config.site.base, aliases=tuple(sorted(set(config.site.aliases))))
+    with collect(errors):
+        site, serving = _read_site(config, serving, notes)
+    with collect(errors):
+        if config.media:
+            media = media_objects(config.media, _read_folder(config, "media", config.media.dir, notes))
+    with collect(errors):
+        derived = site_path_mappings(config, media, notes)
+    steps = tuple(StepCommands(step.name, tuple(step.command), tuple(step.check)) for step in config.steps)
+    with collect(errors):
+        release = with_routing(config, Release(site, media, (), serving, steps), derived, notes)
+    raise_all(errors)
+
+    _note_hidden_files(release, notes)
+    _note_outdated_media_urls(config, release, notes)
+    release = replace(release, withdrawn=tuple(sorted(set(config.site.withdraw))))
+    return Inputs(release, notes.lines(), notes.whole())
+
+
+def _read_folder(config: Config, section: str, folder: Path, notes: Notes) -> Hashed:
+    check_folder(config, section, folder)
+    hashed = read_tree(folder, config.shown(folder), with_md5=section == "media")
+    for path in hashed.left_out:
+        notes.add(f"Left out of the {section} as clutter", path)
+    for path in hashed.tree if section == "media" else ():  # the site answers to both spellings
+        if not unicodedata.is_normalized("NFC", path):
+            notes.add(f"Names in the {section} with decomposed accents, which a typed link will miss", path)
+    return hashed
+
+
+def _read_site(config: Config, serving: Serving, notes: Notes) -> tuple[Tree, Serving]:
+    site = config.site
+    tree = _read_folder(config, "site", site.dir, notes).tree
+    if not tree:
+        raise BadInput(
+            f"{config.place('site', 'dir')}: the site folder {config.shown(site.dir)} holds no files",
+            "build the site, or correct site.dir",
+        )
+    built = _build_output_config(site.dir, tree)
+    if built:  # `vercel build` keeps its timings there, which would make every build another release
+        tree = {name: file for name, file in tree.items() if not name.startswith("diagnostics/")}
+    serving = serving._replace(
+        clean_urls=site.clean_urls,
+        not_found=site.not_found,
+        fallback=site.fallback,
+        prebuilt=bool(built),
+        renamed=_renamed_files(built),
+    )
+    raise_all(_serving_errors(config, tree, serving))
+    return tree, serving
+
+
+def _build_output_config(folder: Path, tree: Tree) -> dict[str, Any]:
+    """Empty unless the site is Vercel build output."""
+    if "config.json" not in tree or tree["config.json"].size > _LARGEST_BUILD_CONFIG:
+        return {}
+    with suppress(ValueError, RecursionError):
+        described = json.loads((folder / "config.json").read_bytes())
+        has_output = any(os.path.isdir(folder / name) for name in ("static", "functions"))
+        if has_output and isinstance(described, dict) and described.get("version") == 3:
+            return described
+    return {}
+
+
+def _renamed_files(built: dict[str, Any]) -> dict[str, str] | None:
+    with suppress(AttributeError):  # the target's check says what is wrong with malformed overrides
+        paths = {name: override.get("path") for name, override in built.get("overrides", {}).items()}
+        return {name: path for name, path in paths.items() if isinstance(path, str)} or None
+    return None
+
+
+def _serving_errors(config: Config, tree: Tree, serving: Serving) -> Iterator[BadInput]:
+    root, shown = STATIC if serving.prebuilt else "", config.shown(config.site.dir)
+    for key, name in (("not_found", serving.not_found), ("fallback", serving.fallback)):
+        if name is not None and root + name not in tree:
+            yield BadInput(
+                f"{config.place('site', key)}: site.{key}: {brief(name)} is not a file of {shown / root}",
+                "name a file of the built site, relative to that folder",
+            )
+    marker = root + MARKER_PATH[1:]
+    in_the_way = {marker, os.path.dirname(marker), *([marker + ".html"] if serving.clean_urls else [])}
+    for name in tree:
+        if name.startswith(marker + "/") or name in in_the_way:
+            yield BadInput(
+                f"{shown / brief(name)}: the runner serves its own release marker at {MARKER_PATH}",
+                "remove this file from the build",
+            )
+
+
+def _note_hidden_files(release: Release, notes: Notes) -> None:
+    if release.mappings or release.rules:
+        served = {name for _, name in Router(release).pages()}
+        for path, name in page_paths(release).items():
+            if name not in served:
+                notes.add("Files that a redirect hides", path)
+
+
+def _note_outdated_media_urls(config: Config, release: Release, notes: Notes) -> None:
+    if config.media is None or config.media.keys != "content":
+        return
+    unhashed = {f"{unquote(config.media.public_url)}/{item.path}" for item in release.media}
+    for row in release.mappings:
+        if unquote(row.target) in unhashed:
+            notes.add('Redirects to a media URL that lacks the hash of keys = "content"', row.source)

@@ -1,0 +1,138 @@
+"""What a rule of Netlify or Cloudflare Pages means, whether `_redirects` or netlify.toml holds it."""
+
+import re
+from collections.abc import Mapping as Table
+from contextlib import suppress
+from urllib.parse import quote, unquote
+
+from runner.release.notes import brief
+from runner.release.redirects.addresses import BadRule, CannotHonour, Unused, decoded
+from runner.release.redirects.patterns import PatternBuilder
+from runner.release.redirects.rules import Rules, status_of
+from runner.release.release import Mapping
+from runner.release.routing.router import SPLAT, STATUSES, target_for, twin_of
+from runner.release.routing.rule_index import path_groups
+from runner.release.routing.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, Rule
+
+NEVER_MATCHED = "the old host never matched such a source"
+_DEFAULT_STATUS = {"netlify": 301, "cloudflare": 302}
+_WILDCARD = re.compile(r"(\*|:[A-Za-z]\w*)", re.ASCII)
+_NO_NAME = re.compile("(?!)")
+
+
+def add_rule(rules: Rules, source: str, target: str, typed_status: str, query: Table[str, str]) -> None:
+    """`typed_status` may be empty, and ends in ! to force the rule. The caller has refused its conditions."""
+    settings = rules.settings
+    is_netlify = settings.old_host == "netlify"
+    force = typed_status.endswith("!") or not is_netlify
+    code = typed_status.removesuffix("!")
+    status = status_of(code, pages=True) if code else _DEFAULT_STATUS[settings.old_host]
+    host, path = rules.addresses.host_and_path(source, target)
+    is_plain = status in STATUSES and not host and not query
+    if is_plain and not settings.like_old_host:
+        with suppress(BadRule):
+            rules.add(Mapping(rules.addresses.source(path), rules.addresses.target(target, path), status))
+            return
+    if "?" in path or "#" in path or (is_netlify and re.search(r"//|\*[^/]", path)):
+        raise Unused(NEVER_MATCHED)
+    if not target and status == 200 and path.endswith("/*"):
+        target = path[:-1] + SPLAT
+    built = _netlify_pattern(path) if is_netlify else wildcard_pattern(path)
+    spared = _spared(rules, built, target, force) if is_netlify and "*" in path and status in STATUSES else ""
+    if spared:
+        built.except_below(spared)
+    elif is_plain and (row := _plain_row(rules, path, target, status, is_netlify)):
+        rules.add(row, force=force)
+        return
+
+    conditions = tuple((_as_sent(name), _value(value, built)) for name, value in query.items())
+    # Longest first, so that :id does not take the start of :idea.
+    names = "|".join(map(re.escape, sorted(built.groups, key=len, reverse=True)))
+    template = rules.addresses.template(
+        target, re.compile(f":({names})") if names else _NO_NAME, built.groups, status
+    )
+    rules.add(Rule(path, built.pattern(), template, status, force, conditions, host))
+
+
+def refuse_conditions(rules: Rules, source: str, names: list[str]) -> None:
+    if names:
+        rules.addresses.host_and_path(source)  # a rule for another domain is set aside, whatever else it has
+        raise CannotHonour(
+            f"the condition {brief(names[0])} cannot be honoured",
+            "remove the condition to apply the rule to every visitor",
+        )
+
+
+def _spared(rules: Rules, built: PatternBuilder, target: str, force: bool) -> str:
+    """Netlify keeps /* to /en/:splat from looping: it does not match paths that start with /en."""
+    start = unquote((rules.addresses.on_site(target) or "").partition("/" + SPLAT)[0])
+    pattern = built.pattern()
+    if not start.startswith("/") or all(path_groups(pattern, start + rest) is None for rest in ("", "/x")):
+        return ""
+    if (pattern[0] + "/").startswith(start):
+        if force:
+            raise Unused(NEVER_MATCHED)
+        return ""  # such as /* to /, which is meant for the paths that have no file
+    return start
+
+
+def _plain_row(rules: Rules, path: str, target: str, status: int, is_netlify: bool) -> Mapping | None:
+    if is_netlify and path.endswith("*") and not path.endswith("/*") and SPLAT in target:
+        return None  # Netlify's /blog* leaves out a / that follows, and a mapping's does not
+    if (not is_netlify and ":" in path) or "/:" in path:
+        return None
+    try:
+        row = Mapping(rules.addresses.source(path), rules.addresses.target(target, path), status)
+    except BadRule:
+        return None
+    twin = twin_of(row.source)
+    leads_to_twin = _decoded_path(rules, target_for(row, twin)) == twin
+    return row._replace(either_slash=is_netlify and bool(twin) and not leads_to_twin)
+
+
+def _decoded_path(rules: Rules, target: str) -> str:
+    return unquote(re.split("[?#]", rules.addresses.on_site(target) or "")[0])
+
+
+def _netlify_pattern(path: str) -> PatternBuilder:
+    """A placeholder is a whole segment, and a splat ends one. A final / makes no difference."""
+    built = PatternBuilder()
+    segments = path.removesuffix("/").split("/")[1:]
+    for segment in segments:
+        if segment == "*":
+            built.group(OPTIONAL_REST, "splat")
+        elif segment.startswith(":") and segment != ":":
+            built.text("/")
+            built.group(SEGMENT, segment[1:])
+        elif segment.endswith("*"):
+            built.text("/" + decoded(segment[:-1]))
+            built.group(OPTIONAL_SLASH + REST, "splat")
+        else:
+            built.text("/" + decoded(segment))
+    if not segments:
+        built.text("/")
+    elif segments[-1].startswith(":") or not segments[-1].endswith("*"):
+        built.expression(OPTIONAL_SLASH)
+    return built
+
+
+def wildcard_pattern(path: str) -> PatternBuilder:
+    """With * and :name anywhere, as in every source of Cloudflare Pages and in Netlify's `_headers`."""
+    built = PatternBuilder()
+    for number, part in enumerate(_WILDCARD.split(path)):
+        if number % 2:
+            built.group(*((REST, "splat") if part == "*" else (SEGMENT, part[1:])))
+        else:
+            built.text(decoded(part))
+    return built
+
+
+def _value(typed: str, built: PatternBuilder) -> str | None:
+    if typed.startswith(":") and typed != ":":
+        built.name_next_group(typed[1:])
+        return None
+    return _as_sent(typed)
+
+
+def _as_sent(typed: str) -> str:
+    return quote(typed, safe="%/?[]!$()*+,:;@", errors="replace")

@@ -1,0 +1,54 @@
+"""`_redirects`, as Netlify and Cloudflare Pages read it: SOURCE [NAME=VALUE...] TARGET [STATUS]."""
+
+import re
+from itertools import takewhile
+
+from runner.release.notes import brief
+from runner.release.redirects import netlify
+from runner.release.redirects.addresses import Unreadable, trimmed
+from runner.release.redirects.rules import Rules, is_status
+from runner.release.release import Mapping
+from runner.release.routing.router import RedirectTable, twin_of
+
+_PAIR = re.compile(r"[^/?=]+=")
+
+
+def parse(lines: list[str], rules: Rules) -> None:
+    rules.pass_over_unreadable_lines()
+    first = len(rules.entries)
+    for number, line in enumerate(lines, 1):
+        words = list(takewhile(lambda word: not word.startswith("#"), trimmed(line).split()))
+        if words:
+            _add(number, words, rules)
+    if not rules.settings.like_old_host and rules.settings.old_host == "netlify":
+        _note_slashes([one.item for one in rules.entries[first:] if isinstance(one.item, Mapping)], rules)
+
+
+def _add(number: int, words: list[str], rules: Rules) -> None:
+    source, *rest = words
+    pairs = list(takewhile(_PAIR.match, rest))
+    rest = rest[len(pairs) :]
+    target = rest.pop(0) if rest and not is_status(rest[0]) else ""
+    status = rest.pop(0) if rest and rest[0][0].isdigit() else ""
+    with rules.reading(number, source, target):
+        netlify.refuse_conditions(
+            rules, source, [word.partition("=")[0] for word in rest if _PAIR.match(word)]
+        )
+        if rest:
+            raise Unreadable(
+                f"expected SOURCE TARGET [STATUS], but found {brief(' '.join(rest))} after the target",
+                "write a space in an address as %20, and start a comment with #",
+            )
+        if not target and not (status and source.endswith("/*")):
+            raise Unreadable("the target is missing", "add it, or remove the rule")
+        netlify.add_rule(rules, source, target, status, dict(pair.split("=", 1) for pair in pairs))
+        if not status and "old_host" not in rules.settings.model_fields_set:
+            rules.notes.add("Rules with no status, given Netlify's 301 (Cloudflare Pages gives 302)", source)
+
+
+def _note_slashes(rows: list[Mapping], rules: Rules) -> None:
+    table = RedirectTable(rows)
+    for row in rows:
+        twin, is_file = twin_of(row.source), "." in row.source.rpartition("/")[2]
+        if twin and not is_file and twin != row.target and not table.match(twin):
+            rules.notes.add("Paths with no redirect here, which Netlify matches by ignoring a final /", twin)

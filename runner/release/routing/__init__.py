@@ -1,0 +1,1 @@
+"""What each request must get from a release."""

@@ -1,0 +1,196 @@
+"""The shape of release.toml. Relative paths are resolved against the file's folder."""
+
+import json
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
+
+from runner.release.settings.browser import BrowserConfig
+from runner.release.settings.cloudflare import CloudflareConfig
+from runner.release.settings.defaults import Default, left_unset, with_default
+from runner.release.settings.delivery import MonitorConfig, PromotionConfig
+from runner.release.settings.deploy import DeploySettings
+from runner.release.settings.fields import Command, Host, LocalPath, Name, Section, SiteFile
+from runner.release.settings.gates import GatesConfig
+from runner.release.settings.guard import GuardConfig
+from runner.release.settings.inspect import InspectConfig
+from runner.release.settings.notify import TelegramConfig, WebhookConfig
+from runner.release.settings.own_checks import Checks
+from runner.release.settings.site_address import SiteAddress
+from runner.release.settings.steps import StepConfig
+from runner.release.settings.stores import SQLITE, LedgerConfig, MappingsConfig, MediaConfig
+from runner.release.settings.verify import VerifyConfig
+from runner.release.spelling import beside
+
+TELEGRAM_COUNTDOWN_SECONDS = 300
+
+# The way to a value, such as ("steps", 0, "name").
+KeyPath = tuple[str | int, ...]
+
+
+def _moment(value: object) -> datetime:
+    example = "such as 2027-03-01T02:00:00Z or 2027-03-01T03:00:00+01:00"
+    typed = re.sub(r"\s*(UTC|GMT|Z)$", "Z", str(value).strip().upper())
+    try:
+        moment = datetime.fromisoformat(re.sub(r"\s+(?=[+-])", "", typed))
+    except ValueError:
+        raise ValueError(f"must be a date, a time and an offset from UTC, {example}") from None
+    if moment.tzinfo is None:
+        raise ValueError(f"has no time zone, so it would differ between machines; give one, {example}")
+    return moment
+
+
+class SiteConfig(SiteAddress):
+    dir: LocalPath
+    aliases: list[Host] = Field(default_factory=list)
+    build: Command | None = None
+    build_timeout: float = Field(3600, gt=0)
+    clean_urls: bool = False
+    not_found: SiteFile | None = None
+    fallback: SiteFile | None = None
+    keep_assets_days: float = Field(0, ge=0, le=3650)
+    withdraw: list[Annotated[str, Field(min_length=1)]] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _one_answer_for_unknown_paths(self) -> Self:
+        if self.not_found and self.fallback:
+            raise ValueError("not_found and fallback both answer unknown paths; keep one")
+        return self
+
+
+class CutoverConfig(Section):
+    countdown: int | None = Field(None, ge=0)
+    watch: int = Field(0, ge=0)  # seconds for which live is still checked after its sweep has passed
+    # How long live may go on serving the other release after a switch, as caches do.
+    patience: float = Field(60, gt=0)
+    roll_back_when_down: bool = False
+
+
+class AuditConfig(Section):
+    keep_releases: int = Field(0, ge=0)  # whose bulky files are kept; 0 is all
+
+
+class PathsConfig(Section):
+    state: LocalPath | None = None
+    evidence: LocalPath | None = None
+    inbox: LocalPath | None = None
+
+
+class Config(Section):
+    format: Literal[1, 2] = 1
+    name: Name
+    title: str | None = None
+    window_starts: Annotated[datetime, BeforeValidator(_moment)] | None = None
+    window_ends: Annotated[datetime, BeforeValidator(_moment)] | None = None
+    site: SiteConfig
+    media: MediaConfig | None = None
+    mappings: MappingsConfig = Field(default_factory=MappingsConfig)
+    ledger: LedgerConfig = Field(default_factory=LedgerConfig)
+    deploy: DeploySettings  # targets/registry.py narrows it to the settings of each target
+    cloudflare: CloudflareConfig | None = None
+    verify: VerifyConfig = Field(default_factory=VerifyConfig)
+    browser: BrowserConfig | None = None
+    checks: Checks = Field(default_factory=list)
+    promotion: PromotionConfig | None = None
+    monitor: MonitorConfig | None = None
+    cutover: CutoverConfig = Field(default_factory=CutoverConfig)
+    steps: list[StepConfig] = Field(default_factory=list)
+    gates: GatesConfig = Field(default_factory=GatesConfig)
+    guard: GuardConfig = Field(default_factory=GuardConfig)
+    inspect: InspectConfig = Field(default_factory=InspectConfig)
+    telegram: TelegramConfig | None = None
+    webhook: WebhookConfig | None = None
+    audit: AuditConfig = Field(default_factory=AuditConfig)
+    paths: PathsConfig = Field(default_factory=PathsConfig)
+    _file: Path = PrivateAttr()
+    _given: Path = PrivateAttr()
+    _lines: dict[KeyPath, int] = PrivateAttr()
+    _forgone_defaults: list[Default] = PrivateAttr(default_factory=list)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _apply_format(cls, file: dict[str, Any], validate: ModelWrapValidatorHandler[Self]) -> Self:
+        unset = left_unset(file)
+        if file.get("format") != 2:
+            config = validate(file)
+            config._forgone_defaults = unset
+            return config
+        for default in unset:
+            file = with_default(file, default.key, default.value)
+        return validate(file)
+
+    def format_2_would_change(self) -> list[str]:
+        """A sentence for each default that `format = 2` would change here. Empty under format 2."""
+        return [f"{one.key} = {json.dumps(one.value)}: {one.change}" for one in self._forgone_defaults]
+
+    @model_validator(mode="after")
+    def _remember_file(self, info: ValidationInfo) -> Self:
+        assert info.context is not None
+        self._file = info.context["file"]
+        self._given = info.context.get("given", self._file)
+        self._lines = info.context.get("lines", {})
+        return self
+
+    @model_validator(mode="after")
+    def _window_in_order(self) -> Self:
+        if self.window_starts and self.window_ends and self.window_starts >= self.window_ends:
+            raise ValueError("window_starts must come before window_ends")
+        return self
+
+    def place(self, *key: str | int) -> str:
+        """FILE:LINE of a key, to start an error with: `config.place("site", "dir")`."""
+        return f"{self._given}:{line_of(key, self._lines)}"
+
+    def shown(self, path: Path) -> Path:
+        """An absolute path, spelled from where the user named release.toml."""
+        if path.is_relative_to(self.folder):
+            return self._given.parent / path.relative_to(self.folder)
+        return path
+
+    @property
+    def file(self) -> Path:
+        """Absolute."""
+        return self._file
+
+    @property
+    def folder(self) -> Path:
+        return self._file.parent
+
+    @property
+    def store_folder(self) -> Path | None:
+        """The media store, if it is a directory."""
+        return beside(self.folder, self.media.store) if self.media and not self.media.is_s3 else None
+
+    @property
+    def database_file(self) -> Path | None:
+        """The mapping store, if it is SQLite."""
+        return self.sqlite_file(self.mappings.store)
+
+    @property
+    def ledger_file(self) -> Path | None:
+        """The ledger's own store, if it has one and that is SQLite."""
+        return self.sqlite_file(self.ledger.store or "")
+
+    def sqlite_file(self, store: str) -> Path | None:
+        return beside(self.folder, store.removeprefix(SQLITE)) if store.startswith(SQLITE) else None
+
+    @property
+    def countdown(self) -> int:
+        if self.cutover.countdown is not None:
+            return self.cutover.countdown
+        return TELEGRAM_COUNTDOWN_SECONDS if self.telegram else 0
+
+
+def line_of(key: KeyPath, lines: dict[KeyPath, int]) -> int:
+    """The line of `key`, or of the nearest table round it."""
+    return next((lines[key[:end]] for end in range(len(key), 0, -1) if key[:end] in lines), 1)

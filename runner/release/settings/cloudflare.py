@@ -1,0 +1,6 @@
+from runner.release.settings.fields import Identifier, Section, Url
+
+
+class CloudflareConfig(Section):
+    zone: Identifier
+    api: Url = "https://api.cloudflare.com/client/v4"

@@ -1,0 +1,35 @@
+"""What the rest of the runner may ask of `[deploy]`, whichever target it names. Nothing here does I/O."""
+
+from pathlib import Path
+from typing import ClassVar
+
+from runner.release.link_patterns import LinkPattern
+from runner.release.settings.fields import Section
+
+
+class DeploySettings(Section):
+    """Each target's package extends this with its own keys, and overrides the answers that differ."""
+
+    target: str
+    # About how long a switch and a rollback take together, without their sweeps.
+    switch_seconds: ClassVar[float] = 10
+
+    def seconds_until_listed(self) -> float:
+        """How long a new deployment can exist before the target's `find` sees it."""
+        return 0
+
+    def aliases(self) -> list[str]:
+        """Other origins at which the live site answers."""
+        return []
+
+    def preview_links(self, live_url: str) -> list[LinkPattern]:
+        """What a link to a preview looks like, since a page must not ship with one."""
+        return []
+
+    def own_folders(self) -> dict[str, Path]:
+        """The folders on this machine that the target writes to, by the setting that names each."""
+        return {}
+
+    def ledger_folder(self) -> Path | None:
+        """Where the target keeps the site's ledger. None: it is kept in the mapping store."""
+        return None

@@ -1,0 +1,50 @@
+import re
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from runner.release.settings.fields import Command, LocalPath, Name, Reason, Section
+
+
+class GuardPattern(Section):
+    name: Name
+    text: str | None = Field(None, pattern=r"\S", max_length=1000)  # in any letter case
+    regex: str | None = Field(None, max_length=1000)
+    block: bool = True  # False: it only warns
+    secret: bool | None = None  # whether to mask what it finds; None: only for a regex with wildcards
+
+    @field_validator("regex")
+    @classmethod
+    def _usable(cls, regex: str) -> str:
+        try:
+            matches_nothing = re.search(regex.encode(), b"")
+        except (re.error, OverflowError) as error:
+            raise ValueError(f"is not a regular expression: {error}") from None
+        if matches_nothing:
+            raise ValueError("matches empty text, so it would match every file")
+        return regex
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if (self.text is None) == (self.regex is None):
+            raise ValueError("needs either text or regex, and not both")
+        return self
+
+
+class GuardException(Section):
+    path: str = Field(min_length=1)
+    kind: str = Field(min_length=1)
+    reason: Reason
+
+
+class Advisory(Section):
+    name: Name
+    command: Command
+    timeout: float = Field(300, gt=0)
+
+
+class GuardConfig(Section):
+    env_files: list[LocalPath] = Field(default_factory=list)
+    patterns: list[GuardPattern] = Field(default_factory=list)
+    allow: list[GuardException] = Field(default_factory=list)
+    advisory: list[Advisory] = Field(default_factory=list)

@@ -1,0 +1,47 @@
+"""Where a site is served: the origin of its host, and the path that it may lie under."""
+
+import re
+from typing import Annotated, Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import AfterValidator, PrivateAttr, model_validator
+
+from runner.release.routing.rule_index import encode_path
+from runner.release.settings.fields import Section, Url
+
+_PLAIN_PATH = re.compile(r"(?:/(?!\.\.?(?:/|\Z))[\w.~@+-]+)*")
+_LONGEST_PATH = 200
+
+
+def _with_plain_path(url: str) -> str:
+    path = unquote(urlsplit(url).path)
+    if not _PLAIN_PATH.fullmatch(path) or len(path) > _LONGEST_PATH:
+        raise ValueError(
+            f"must have a plain path, such as /docs/: up to {_LONGEST_PATH} letters, digits and . _ ~ @ + -"
+        )
+    if path.lower().endswith((".html", ".htm")):
+        raise ValueError("must name the site's folder, not a page")
+    return url
+
+
+class SiteAddress(Section):
+    # Once it is loaded, the origin alone, since every path in a release is a path of the host.
+    live_url: Annotated[Url, AfterValidator(_with_plain_path)]
+    _base: str = PrivateAttr("")
+
+    @model_validator(mode="after")
+    def _split_off_the_path(self) -> Self:
+        if path := urlsplit(self.live_url).path:
+            self._base = unquote(path)
+            self.__dict__["live_url"] = self.live_url.removesuffix(path)  # the model is frozen
+        return self
+
+    @property
+    def base(self) -> str:
+        """Such as "/docs": decoded, with no final /. Empty for a site at the root of its host."""
+        return self._base
+
+    @property
+    def url(self) -> str:
+        """The whole address, for people."""
+        return self.live_url + encode_path(self._base)

@@ -1,0 +1,1 @@
+"""The loop, and what performs its actions. Start at executor.py."""

@@ -1,0 +1,100 @@
+"""`run`, `rollback` and `adopt`: each takes this host's lock, and hands the machine a goal."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from runner.approval.gates.taps import answer_tap
+from runner.approval.notify.notice import Tap
+from runner.approval.notify.opening import BOT_TOKEN, open_notifiers
+from runner.approval.notify.protocol import Notifier
+from runner.machine import actions
+from runner.machine.facts import Adopt, RollBack, Ship
+from runner.release.deployment import Deployment
+from runner.release.locations import Locations
+from runner.run import sealing
+from runner.run.executor import Executor
+from runner.run.phases import starting
+from runner.run.phases.reporting import Reporter
+from runner.run.release_file import load_config
+from runner.run.workspace import Workspace
+from runner.stores.site_ledger import SiteLedger
+from runner.system.errors import RunnerError
+from runner.system.secrets import credential
+
+
+def run(
+    workspace: Workspace,
+    resume_at: str | None,
+    *,
+    mistake: RunnerError | None = None,
+    next_waits: Callable[[], bool] | None = None,
+) -> None:
+    """The caller holds the lock. With a `mistake` in release.toml, it only settles an unfinished move."""
+    reporter = Reporter(workspace.config, workspace.paths, workspace.audit)
+    resume_at = None if mistake else starting.take_resume_at(workspace.paths, resume_at)
+    with reporter.session("run", partial(_notifiers, workspace), resume_at=resume_at):
+        starting.bound_restarts(workspace.audit, workspace.paths.command)
+        _name_unfinished_release(workspace.ledger, workspace.paths, reporter)
+        Executor(workspace, reporter, Ship(only_settle=mistake is not None), resume_at, next_waits).run()
+        if mistake:
+            raise mistake
+
+
+def roll_back(workspace: Workspace, goal: RollBack) -> None:
+    reporter = Reporter(workspace.config, workspace.paths, workspace.audit)
+    with workspace.locked(workspace.lock.taken_over()):
+        reporter.carry_on_from_last_status()
+        with reporter.session("rollback", partial(_notifiers, workspace)):
+            if seal := sealing.readable_seal(workspace.paths):
+                reporter.remember(seal)
+            Executor(workspace, reporter, goal).run()
+
+
+def adopt(workspace: Workspace, folder: Path) -> Deployment:
+    reporter = Reporter(workspace.config, workspace.paths, workspace.audit)
+    with workspace.locked(workspace.lock.held()):
+        results = Executor(workspace, reporter, Adopt(folder)).run()
+        base: Deployment = results[actions.Copy(folder)]
+        reporter.record("write", what="adoption", summary=f"{folder} as {base.id}")
+        return base
+
+
+def _name_unfinished_release(documents: SiteLedger, paths: Locations, reporter: Reporter) -> None:
+    """So that a start that ends before its checks do is still told as part of that release."""
+    with suppress(RunnerError):  # the checks will report it, with all else
+        ledger, seal = documents.read(), sealing.readable_seal(paths)
+        if seal and not seal.has_finished(ledger, None):
+            reporter.about(seal)
+        elif seal:
+            reporter.remember(seal)
+
+
+def _notifiers(workspace: Workspace) -> list[Notifier]:
+    config, paths = workspace.config, workspace.paths
+
+    def on_tap(tap: Tap) -> str:
+        """Called from a notifier's thread."""
+        try:
+            telegram = load_config(config.file).telegram
+        except (RunnerError, OSError):
+            return "release.toml has a mistake. Press again once it is corrected."
+        return answer_tap(
+            tap, paths.state, config.name, credential(BOT_TOKEN), telegram.users if telegram else ()
+        )
+
+    def reviewers() -> list[int]:
+        try:
+            telegram = load_config(config.file).telegram
+        except (RunnerError, OSError):
+            telegram = config.telegram
+        return telegram.users if telegram else []
+
+    return open_notifiers(
+        config,
+        sent_folder=paths.evidence / "notified",
+        on_tap=on_tap,
+        reviewers=reviewers,
+        blocks=lambda text: workspace.guard.blocks(text),
+    )

@@ -1,0 +1,255 @@
+"""The one loop: observe, decide, perform. machine/decide.py makes every decision, and says why they are safe.
+
+The machine relies on this file for three things: the ledger, live, the rules and STOP are read afresh for
+each decision; `has_lock` is true only if the lock was held before they were read; and a result is kept under
+its action for as long as `learn` allows.
+"""
+
+import math
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from runner.approval.gates.files import GateFiles, stop_request
+from runner.machine import actions
+from runner.machine.decide import decide
+from runner.machine.facts import Facts, Goal, Results, Settings, Ship, learn
+from runner.run import sealing
+from runner.run.phases import kept_assets, moves
+from runner.run.phases.holds import Holds, read_terms
+from runner.run.phases.ledger_writer import LedgerSession
+from runner.run.phases.progress import Progress
+from runner.run.phases.reporting import Reporter
+from runner.run.workspace import Workspace
+from runner.stores.records.retention import expire_bulky_files
+from runner.system import console, stopping, systemd
+from runner.system.errors import RunnerError, raise_all
+
+if TYPE_CHECKING:
+    from runner.run.phases.live import LiveChecks
+    from runner.run.phases.prepared import Prepared
+
+# Less than the unit's TimeoutStopSec. What is cut off stays in the ledger, for the next start.
+_GRACE_SECONDS = 60
+# For this long after the candidate was hashed, the files that the base shares with it count as hashed too.
+_FRESH_HASH_SECONDS = 30
+
+
+class Executor:
+    """One command. The caller holds the release's lock on this host, and has begun the reporter's session."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        reporter: Reporter,
+        goal: Goal,
+        resume_at: str | None = None,
+        next_waits: Callable[[], bool] | None = None,
+    ) -> None:
+        """`next_waits` says whether another release is ready to cut the watch short."""
+        self._next_waits = next_waits
+        self._workspace, self._reporter, self._goal = workspace, reporter, goal
+        self._ledger = LedgerSession(workspace.ledger, workspace.paths, reporter)
+        self._holds = Holds(workspace.config, workspace.paths, reporter, self._ledger.unlock)
+        self._progress = Progress(workspace.paths.state, reporter.phase, resume_at)
+        self._results: Results = {}
+        self._prepared: Prepared | None = None
+        self._hashed_at = -math.inf
+
+    def run(self) -> Results:
+        while True:
+            facts = self._observe()
+            action = decide(facts)
+            if isinstance(action, actions.Refuse):
+                raise action.error
+            if isinstance(action, actions.Done):
+                if action.message:
+                    console.say(action.message)
+                return self._results
+            with self._interruptions(facts, action):
+                result = self._perform(action, facts)
+            self._results = learn(self._results, action, result)
+
+    def _observe(self) -> Facts:
+        workspace, config, paths = self._workspace, self._workspace.config, self._workspace.paths
+        has_lock = self._ledger.proves_lock()
+        try:
+            ledger, witness = self._ledger.read()
+        except RunnerError:
+            if self._goal == Ship() and not self._results:  # the checks report this with all else
+                raise_all(filter(None, [stop_request(paths.stop_file)]))
+                self._check(may_build=False)
+            raise
+        return Facts(
+            goal=self._goal,
+            settings=Settings(
+                config.name, config.countdown, config.cutover.watch, config.cutover.roll_back_when_down
+            ),
+            command=paths.command,
+            now=time.time(),
+            random=secrets.token_hex(8),
+            ledger=ledger,
+            witness=witness,
+            servers=moves.observe_servers(workspace.target),
+            terms=read_terms(config.file),
+            has_lock=has_lock,
+            stop=stop_request(paths.stop_file) if isinstance(self._goal, Ship) else None,
+            has_go_4=GateFiles(paths.state, 4).go.exists(),
+            seconds_needed=self._progress.seconds_needed(config, workspace.target.behaviour),
+            results=self._results,
+        )
+
+    @contextmanager
+    def _interruptions(self, facts: Facts, action: actions.Action[Any]) -> Iterator[None]:
+        """While live moves, STOP is too late and a signal has to wait. Otherwise either ends the action."""
+        is_brief = isinstance(action, actions.Lock | actions.Note | actions.Prune | actions.ReadSeal) or (
+            isinstance(action, actions.Watch) and action.until is None
+        )
+        if facts.ledger.pending or is_brief or not isinstance(self._goal, Ship):
+            with stopping.finishing_first(0 if isinstance(action, actions.Hold) else _GRACE_SECONDS):
+                yield
+        else:
+            # With any grace period at all, closing the terminal does not end the watch.
+            grace = stopping.POLL_SECONDS if facts.ledger.watch_ends else 0
+            with (
+                stopping.finishing_first(grace),
+                stopping.watching(partial(stop_request, self._workspace.paths.stop_file)),
+            ):
+                stopping.safe_point()
+                yield
+
+    def _perform(self, action: actions.Action[Any], facts: Facts) -> object:
+        workspace, reporter = self._workspace, self._reporter
+        match action:
+            case actions.Lock():
+                self._ledger.lock()
+            case actions.Note():
+                self._ledger.note(action)
+            case actions.ReadSeal():
+                return (seal := sealing.readable_seal(workspace.paths)) and seal.summary()
+            case actions.Check():
+                return self._check(may_build=action.may_build)
+            case actions.Hold():
+                return self._holds.await_answer(action, facts.terms)
+            case actions.CountDown():
+                return self._holds.count_down(action, facts.terms)
+            case actions.AwaitSettings():
+                self._holds.await_settings(action.error)
+            case actions.Switch():
+                workspace.target.mend(workspace.ledger.manifest)
+                return moves.switch(workspace.target, reporter, action, is_first=not facts.ledger.arrived)
+            case actions.SweepLive():
+                return self._live.sweep(action.move, action.server, facts.ledger)
+            case actions.SweepBroken():
+                return self._live.sweep_at_rest(action.live, facts.ledger)
+            case actions.Watch():
+                self._ledger.unlock()
+                if not facts.ledger.pending:  # the next release may begin, in any folder
+                    workspace.ledger.store.close()
+                return self._live.watch(action, self._next_waits)
+            case actions.Prune():
+                moves.prune(workspace.target, workspace.ledger, action)
+                if keep := workspace.config.audit.keep_releases:
+                    with suppress(OSError):  # the next release tries again
+                        expire_bulky_files(workspace.audit, keep)
+            case actions.ListChoices():
+                self._mend_if_free()
+                return moves.list_choices(workspace.target, workspace.ledger, workspace.audit, facts.ledger)
+            case actions.Copy():
+                from runner.run.phases import adopting
+
+                return adopting.copy(workspace, action, facts.live())
+            case _:
+                return self._perform_for_the_seal(action, facts)
+        return None
+
+    def _perform_for_the_seal(self, action: actions.Action[Any], facts: Facts) -> object:
+        """The machine asks for these only after `Check`."""
+        from runner.run.phases import candidate, rollback_check, writes
+
+        workspace, reporter, progress, prepared = (
+            self._workspace,
+            self._reporter,
+            self._progress,
+            self._prepared,
+        )
+        assert prepared is not None
+        seal = prepared.seal
+        match action:
+            case actions.CheckFootprint():
+                candidate.require_footprint(workspace.target, seal, workspace.paths.command)
+            case actions.Write():
+                self._ledger.unlock()
+                return writes.write(workspace, reporter, progress, seal, facts.ledger, action.approved_steps)
+            case actions.Find():
+                self._hashed_at = time.monotonic()
+                workspace.ledger.store.lock_preview()
+                patience = workspace.config.deploy.seconds_until_listed() * action.may_be_unlisted
+                return candidate.find(workspace.target, progress, seal.release, patience)
+            case actions.WasDeployedBeforeStates():
+                return workspace.ledger.was_deployed_before_states(seal.release.id)
+            case actions.Deploy():
+                with kept_assets.folder_to_deploy(workspace, seal.release) as folder:
+                    return candidate.deploy(
+                        workspace.target, reporter, progress, seal.release.as_served(), folder
+                    )
+            case actions.Preview():
+                return candidate.preview(workspace.target, action.candidate)
+            case actions.SweepCandidate():
+                self._ledger.unlock()
+                return candidate.sweep_candidate(
+                    workspace, reporter, progress, prepared, action.candidate, action.previews
+                )
+            case actions.Keep():
+                reporter.phase("cutover")
+                workspace.ledger.keep_manifest(seal.release)
+                workspace.ledger.keep_approved_sweep(seal.release.id, action.swept.terms)
+            case actions.CheckBase():
+                is_fresh = time.monotonic() - self._hashed_at < _FRESH_HASH_SECONDS
+                return rollback_check.check_base(
+                    workspace, action.base, action.candidate if is_fresh else None
+                )
+            case actions.CompareBase():
+                return rollback_check.compare_base(workspace, seal.release, action.base, action.candidate)
+            case _:
+                raise AssertionError(f"nothing performs {action}")
+        return None
+
+    def _check(self, *, may_build: bool) -> actions.Checked:
+        from runner.run.phases import checks, reviews
+
+        workspace, reporter = self._workspace, self._reporter
+        self._mend_if_free()
+        if self._results:  # what follows is not about the move that was settled
+            reporter.about_release(None)
+        reporter.phase("checks")
+        self._prepared = prepared = checks.check_for_a_start(workspace, self._progress, may_build=may_build)
+        reporter.about(prepared.seal)
+        self._holds.review_files = reviews.ReviewFiles(workspace, prepared.seal)
+        if prepared.needs_seal:
+            sealing.write_seal(workspace.paths, workspace.audit, prepared.seal)
+        if prepared.is_live:
+            workspace.ledger.keep_manifest(prepared.seal.release)
+            reporter.final_state = "live"
+        reporter.running()
+        systemd.ready()
+        return checks.summarise(prepared, workspace.config.site.url, workspace.destinations)
+
+    def _mend_if_free(self) -> None:
+        """Let the target rewrite files that a power cut has emptied.
+
+        If another runner holds the lock, it has done that.
+        """
+        with suppress(RunnerError):
+            self._workspace.ledger.store.lock()
+            self._workspace.target.mend(self._workspace.ledger.manifest)
+        self._ledger.unlock()
+
+    @cached_property
+    def _live(self) -> "LiveChecks":
+        from runner.run.phases.live import LiveChecks
+
+        return LiveChecks(self._workspace, self._reporter)

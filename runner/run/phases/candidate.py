@@ -1,0 +1,150 @@
+"""The candidate: a deployment that takes no traffic, and everything that is checked on it before HOLD-3."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from runner.checks.sweep.job import Sweep
+from runner.checks.sweep.probes import await_marker
+from runner.checks.sweep.report import Report
+from runner.checks.sweep.same_answers import compare_with_live
+from runner.checks.sweep.sweep import sweep
+from runner.machine import budget
+from runner.machine.actions import Swept
+from runner.machine.concerns import Concerns
+from runner.machine.facts import CommandLine
+from runner.release.deployment import Deployment, Endpoint
+from runner.release.release import Release
+from runner.run.phases import site_checks, sweeps, trials
+from runner.run.phases.prepared import Prepared
+from runner.run.phases.progress import Progress
+from runner.run.phases.reporting import Reporter
+from runner.run.phases.sweep_scope import beside_base
+from runner.run.workspace import Workspace
+from runner.stores.seal import Seal
+from runner.stores.site_ledger import SiteLedger
+from runner.system import console, stopping
+from runner.system.errors import Mismatch, raise_all
+from runner.system.text import listed
+from runner.targets.protocol import Target
+
+SAMPLE_URLS = 200
+_LISTING_POLL_SECONDS = 3
+
+
+def require_footprint(target: Target, seal: Seal, command: CommandLine) -> None:
+    if moved := target.moved_since(seal.footprint, seal.release.id):
+        raise Mismatch(
+            f"these have changed since the seal, although only the switch may change them:{listed(moved)}",
+            f"change them back, or seal again to accept the change: {command('seal')}",
+        )
+
+
+def find(target: Target, progress: Progress, release: Release, patience: float = 0) -> Deployment | None:
+    """Where a new deployment is listed late, a quick restart would take it for absent and make another."""
+    deadline = time.monotonic() + patience
+    if not (found := target.find(release.id)) and patience:
+        console.say(f"an earlier start may have made a deployment; looking for it for {patience:g} s")
+    while not found and (left := deadline - time.monotonic()) > 0:
+        stopping.sleep(min(left, _LISTING_POLL_SECONDS))
+        found = target.find(release.id)
+    progress.refuse_if_skipped("deploy", [] if found else [release], "no deployment of this release")
+    progress.work["deploy"] = 0 if found else budget.units(file.size for file in release.site.values())
+    return found
+
+
+def deploy(
+    target: Target, reporter: Reporter, progress: Progress, release: Release, folder: Path
+) -> Deployment:
+    with progress.doing("deploy"):
+        deployment = target.deploy(release, folder)
+    reporter.record("write", what="deployment", summary=str(deployment))
+    console.say("deploy: deployed, with no traffic")
+    return deployment
+
+
+def preview(target: Target, candidate: Deployment) -> tuple[Endpoint, ...]:
+    """Where the candidate answers: once, or on each server of a fleet."""
+    endpoint = target.preview(candidate)
+    return tuple(server.preview(candidate) for server in target.servers) or (endpoint,)
+
+
+def estimate(progress: Progress, release: Release, keep: Sequence[str], servers: int) -> None:
+    site = budget.units(file.size for file in release.site.values()) + 2 * len(release.mappings) + len(keep)
+    whole = site * max(servers, 1) + budget.units(item.size for item in release.media)
+    progress.work["verify"] = min(whole, SAMPLE_URLS) if progress.skips("verify") else whole
+    # Live, the base after a rollback, and the first server of a fleet.
+    progress.work["cutover"] = (3 if servers else 2) * site
+
+
+def relied_on_sweep(ledger: SiteLedger, progress: Progress, candidate: Deployment) -> dict[str, Any] | None:
+    """The approved sweep, if RESUME_AT relies on one."""
+    if not progress.skips("verify"):
+        return None
+    approved = ledger.approved_sweep(candidate.release or "")
+    missing = [] if approved["deployment"] == candidate.id else [candidate]
+    progress.refuse_if_skipped("verify", missing, f"no sweep of {candidate} has been approved")
+    return approved
+
+
+def sweep_candidate(
+    workspace: Workspace,
+    reporter: Reporter,
+    progress: Progress,
+    prepared: Prepared,
+    candidate: Deployment,
+    previews: Sequence[Endpoint],
+) -> Swept:
+    """Raises unless every check passes."""
+    seal, first = prepared.seal, previews[0]
+    reporter.previewing(first.url)
+    job = sweeps.sweep_of(workspace, seal.release, first, prepared.keep)
+    is_broken = bool(workspace.ledger.read().broken)
+    job = beside_base(job, prepared, workspace.contents(seal.base), workspace.paths, is_broken=is_broken)
+    with progress.doing("verify"):
+        if terms := relied_on_sweep(workspace.ledger, progress, candidate):
+            for endpoint in previews:
+                sample = replace(sweeps.on_terms(job, terms), endpoint=endpoint, sample=SAMPLE_URLS)
+                _sweep(workspace, reporter, "sample", sample)
+        else:
+            for endpoint in previews[1:]:
+                _sweep(workspace, reporter, "candidate", replace(job, endpoint=endpoint, media=False))
+            report = _sweep(workspace, reporter, "candidate", job)
+            inspected = compare_with_live(report) + _inspect(workspace, prepared, job, report)
+            found = Concerns(evidence=tuple(report.evidence())) + inspected
+            raise_all(found.blocks)
+            terms = {
+                "deployment": candidate.id,
+                "evidence": found.evidence,
+                "needs_person": found.needs_person,
+                "warnings": found.warnings,
+                "taken_back": found.taken_back,
+                **sweeps.terms_of(job, report),
+            }
+    lines = (f"Preview: {', '.join(endpoint.url for endpoint in previews)}", *terms["evidence"])
+    said = {key: tuple(terms.get(key, ())) for key in ("needs_person", "warnings", "taken_back")}
+    concerns = Concerns(evidence=lines, **said)
+    for warning in (*concerns.needs_person, *concerns.warnings):
+        console.warn(f"WARNING: {warning}")
+    return Swept(concerns, terms)
+
+
+def _inspect(workspace: Workspace, prepared: Prepared, job: Sweep, report: Report) -> Concerns:
+    """Whether the site works, now that the sweep has shown the candidate to serve the sealed bytes."""
+    assert prepared.site_checks
+    found = site_checks.ask_candidate(workspace, prepared.site_checks, prepared.seal.release, job.endpoint)
+    return found + trials.try_candidate(workspace.config, workspace.paths, prepared.seal, job)
+
+
+def _sweep(workspace: Workspace, reporter: Reporter, of: str, job: Sweep) -> Report:
+    paths = workspace.paths
+    # If the marker never comes, the sweep says what answers instead.
+    await_marker(job.endpoint, job.release.id, job.settings, workspace.config.cutover.patience)
+    report = sweep(replace(job, observations=sweeps.observations_folder(paths) / of))
+    sweeps.publish(reporter, of, report)
+    what = f"the candidate at {job.endpoint.url}" if workspace.target.servers else "the candidate"
+    correct = f"live is untouched. Correct the inputs, then {paths.command('seal')} and start again"
+    sweeps.require_passed(report, what, correct)
+    return report

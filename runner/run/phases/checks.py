@@ -1,0 +1,296 @@
+"""The startup checks: everything that could stop the release, found at once and before any write."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from time import time
+from typing import NamedTuple
+
+from runner.approval.gates import signatures
+from runner.approval.gates.rules import rules_for
+from runner.approval.notify.opening import check_notifiers
+from runner.checks.sweep.access import check_settings
+from runner.machine import budget
+from runner.machine.actions import Checked
+from runner.machine.concerns import Concerns
+from runner.machine.facts import CommandLine
+from runner.machine.gating import require_base_is_live
+from runner.machine.ledger import Ledger
+from runner.release.changes.commits import Receipt
+from runner.release.deployment import Deployment
+from runner.release.difference import name_edits
+from runner.release.reading import read_release
+from runner.release.release import Release, Serving
+from runner.release.settings import Config
+from runner.release.settings.policy import load_policy
+from runner.release.spelling import PLACEHOLDER
+from runner.release.url_lists import read_keep
+from runner.run import plan_text, sealing
+from runner.run.phases import candidate, kept_assets, mappings, promotion, site_checks, steps, upload, wiring
+from runner.run.phases.prepared import Prepared
+from runner.run.phases.progress import Progress
+from runner.run.plan_text import Destinations
+from runner.run.steps.step import is_done
+from runner.run.workspace import Workspace
+from runner.stores.records.checking import check_audit
+from runner.stores.seal import Seal
+from runner.system import console, processes
+from runner.system.errors import Mismatch, Refused, RunnerError, VerificationFailed, collect, raise_all
+from runner.system.secrets import own_credentials
+from runner.system.text import listed
+
+_SHOWN_PROBLEMS = 5
+Errors = list[RunnerError]
+
+
+class _Observed(NamedTuple):
+    sealed: Seal | None
+    ledger: Ledger | None  # None if the ledger or live could not be read
+    live: Deployment | None
+    is_seal_due: bool
+
+
+class _Draft(NamedTuple):
+    """Where no seal can be made, a rough draft of one still lets the other checks find what they can."""
+
+    prepared: Prepared
+    knows_base: bool
+    knows_steps: bool
+
+
+def check_for_a_start(workspace: Workspace, progress: Progress, *, may_build: bool) -> Prepared:
+    """Writes nothing but a build, and a note that staging had these files."""
+    errors: Errors = []
+    observed, draft = _observe(workspace, errors), None
+    with collect(errors):
+        progress.require_known_phase()
+    with collect(errors):
+        is_due = observed.is_seal_due and (
+            observed.sealed or sealing.needs_first_build(workspace.config, workspace.paths)
+        )
+        receipt = sealing.build(workspace.config, workspace.paths) if is_due and may_build else None
+        draft = _read_inputs(workspace, observed, receipt, errors)
+    # Once the inputs are live nothing is left to write, so nothing can stand in the way.
+    if draft and draft.prepared.is_live and not errors:
+        return draft.prepared
+    prepared = _check(workspace, progress, observed, draft, errors)
+    assert prepared is not None
+    promotion.remember_promotion(workspace.config, workspace.paths, prepared.seal)
+    if prepared.needs_seal or prepared.seal.comparison is None:  # the second: a seal of an older version
+        from runner.run.phases.reviews import ready_for_review
+
+        seal = ready_for_review(workspace, prepared.seal, observed.sealed)
+        return replace(prepared, seal=seal, needs_seal=True)
+    return prepared
+
+
+def check_for_the_doctor(workspace: Workspace) -> Prepared | None:
+    """None if the site is not built yet, so that only the host could be checked."""
+    errors: Errors = []
+    config, draft = workspace.config, None
+    observed = _observe(workspace, errors)
+    with collect(errors):
+        errors += _unmended(workspace.ledger.read(), workspace.paths.command)
+    awaits_archive = config.paths.inbox and not config.site.dir.is_dir()
+    with collect(errors):
+        if config.site.build and not awaits_archive:
+            processes.require_program(config.site.build, config.folder)
+    with collect(errors):
+        if awaits_archive or (config.site.build and sealing.needs_first_build(config, workspace.paths)):
+            errors += workspace.target.check(Release(site={}, serving=Serving(base=config.site.base)))
+        else:
+            draft = _read_inputs(workspace, observed, None, errors)
+    return _check(workspace, Progress(workspace.paths.state), observed, draft, errors)
+
+
+def summarise(prepared: Prepared, live_url: str, destinations: Callable[[Release], Destinations]) -> Checked:
+    """What the machine needs, with the body of HOLD-1."""
+    seal, concerns = prepared.seal, prepared.concerns
+    if prepared.is_live:
+        return Checked(seal.summary(), live_url, was_live=True)
+    for warning in (*concerns.needs_person, *concerns.warnings):
+        console.warn(f"WARNING: {warning}")
+    body = (
+        *plan_text.the_plan(seal, destinations(seal.release), prepared.notes),
+        *concerns.evidence,
+    )
+    return Checked(
+        seal.summary(),
+        live_url,
+        concerns,
+        body,
+        plan_text.told_changes(seal),
+        plan_text.lasting_writes(seal.release),
+    )
+
+
+def _unmended(ledger: Ledger, command: CommandLine) -> Iterator[RunnerError]:
+    if ledger.broken:
+        has_just_rolled_back = (
+            ledger.last is not None and ledger.last.kind == "rollback" and ledger.last.to == ledger.live
+        )
+        back = (
+            f"choose from {command('releases')} and go there with {command('rollback', '--to', 'ID')}"
+            if has_just_rolled_back
+            else f"go back with {command('rollback', '--to', 'previous')}"
+        )
+        yield VerificationFailed(
+            f"live is broken: {ledger.broken}",
+            f"{back}; or correct the inputs or the server, and {command('run')}",
+        )
+    for name in ledger.astray:
+        yield Mismatch(
+            f"server {name} missed a switch or a rollback, and may serve another release",
+            f"once it is up, {command('run')} gives it the release that is live",
+        )
+
+
+def _observe(workspace: Workspace, errors: Errors) -> _Observed:
+    sealed = ledger = live = None
+    is_due = False
+    with collect(errors):
+        sealed = workspace.seal()
+        is_due = sealed is None
+    with collect(errors):
+        ledger, live = workspace.settled_ledger(), workspace.target.current()
+        is_due |= bool(sealed and sealed.has_finished(ledger, live))
+    return _Observed(sealed, ledger, live, is_due)
+
+
+def _read_inputs(
+    workspace: Workspace, observed: _Observed, receipt: Receipt | None, errors: Errors
+) -> _Draft:
+    inputs, (sealed, ledger, live, is_due) = read_release(workspace.config), observed
+    release, seal = inputs.release, None
+    if sealed and not is_due and sealed.release.id == release.id:
+        console.warn(f"no input differs from the seal of release {release.id}")
+        if workspace.config.site.build and sealed.receipt.built:
+            reseal = workspace.paths.command("seal")
+            console.warn(f"it is unfinished, so nothing was built; to build from edited sources: {reseal}")
+        seal = sealed
+    elif sealed and not is_due:
+        errors.append(
+            Refused(
+                f"inputs differ from the seal of release {sealed.release.id}, which is unfinished:"
+                f"{listed(name_edits(sealed.release, release))}",
+                f"restore them, or release them as they are: {workspace.paths.command('seal')}",
+            )
+        )
+    known = len(errors)
+    if seal is None and ledger:
+        with collect(errors):
+            release = kept_assets.with_kept(workspace, release, sealed)
+            seal = sealing.make_seal(workspace, release, sealed, receipt, errors, steps=is_due)
+    is_live = live is not None and live.release == release.id
+    knows_base = seal is not None and ledger is not None and not is_live
+    knows_steps = knows_base and (seal is sealed or (is_due and len(errors) == known))
+    needs_seal = is_due and seal is not sealed
+    seal = seal or sealing.offline_seal(workspace.config, release, None, None)
+    return _Draft(Prepared(seal, needs_seal, is_live, tuple(inputs.notes)), knows_base, knows_steps)
+
+
+def _check(
+    workspace: Workspace, progress: Progress, observed: _Observed, draft: _Draft | None, errors: Errors
+) -> Prepared | None:
+    config, prepared = workspace.config, None
+    errors += _check_credentials(config)  # first, so that the content guard knows their values
+    if draft:
+        prepared = _check_release(workspace, progress, observed, draft, errors)
+    if not (draft and draft.knows_steps):
+        for step in config.steps:
+            with collect(errors):
+                is_done(step, config.folder)
+    _check_host(workspace, errors)
+    errors += wiring.wiring_errors(workspace)
+    with collect(errors):
+        keep = read_keep(config.verify.keep, config.site.live_url)
+        prepared = prepared and replace(prepared, keep=keep)
+    if prepared:
+        with collect(errors):
+            candidate.estimate(progress, prepared.seal.release, prepared.keep, len(workspace.target.servers))
+            needed = progress.seconds_needed(config, workspace.target.behaviour) + config.countdown
+            budget.check_window(config.window_starts, config.window_ends, time(), needed)
+    errors += [
+        Refused(f"the credential {name} still holds a placeholder", "put in the real value")
+        for name, value in sorted(own_credentials().items())
+        if PLACEHOLDER.search(value)
+    ]
+    raise_all(errors)
+    return prepared
+
+
+def _check_release(
+    workspace: Workspace, progress: Progress, observed: _Observed, draft: _Draft, errors: Errors
+) -> Prepared:
+    seal, notes, command = draft.prepared.seal, list(draft.prepared.notes), workspace.paths.command
+    release, target, concerns, checked = seal.release, workspace.target, Concerns(), None
+    with collect(errors):
+        errors += target.check(release)
+    with collect(errors):
+        verdict = kept_assets.scan_with_kept(workspace, seal)
+        errors += verdict.errors
+        notes += verdict.notes
+    if release.media:
+        with collect(errors):
+            errors += workspace.objects.check(release.media)
+        with collect(errors):
+            upload.survey(workspace.objects, release.media, progress)
+    if release.mappings:
+        with collect(errors):
+            errors += workspace.mappings.check()
+    if draft.knows_base and observed.ledger:
+        with collect(errors):
+            if release.mappings:
+                mappings.survey(workspace.mappings, seal, observed.ledger, progress, command)
+        with collect(errors):
+            require_base_is_live(observed.live, seal.base, command)
+            candidate.require_footprint(target, seal, command)
+            if found := candidate.find(target, progress, release):
+                candidate.relied_on_sweep(workspace.ledger, progress, found)
+        with collect(errors):
+            checked = site_checks.check_files(workspace, release, seal.base, may_keep=not errors)
+            concerns = checked.verdict.concerns() + plan_text.retargeting(seal)
+            errors += concerns.blocks
+        with collect(errors):
+            concerns += promotion.check_promotion(workspace, seal)
+    if draft.knows_steps:
+        with collect(errors):
+            steps.survey(workspace.config, seal, progress, command)
+    with collect(errors):
+        if auto := rules_for(workspace.config, load_policy()).auto:
+            notes.append(
+                f"gates that open automatically, with no review: {', '.join(map(str, sorted(auto)))}"
+            )
+    if not workspace.ledger.store.excludes_other_hosts:
+        notes.append(
+            "release this site from one host only: without a PostgreSQL store, the lock cannot keep "
+            "out other hosts"
+        )
+    return replace(draft.prepared, notes=tuple(notes), concerns=concerns, site_checks=checked)
+
+
+def _check_credentials(config: Config) -> Errors:
+    errors = [*check_notifiers(config), *check_settings(config.verify)]
+    if config.cloudflare:
+        from runner.targets import cloudflare  # httpx is slow to import
+
+        errors += cloudflare.check(config.cloudflare)
+    return errors
+
+
+def _check_host(workspace: Workspace, errors: Errors) -> None:
+    config, folder = workspace.config, workspace.paths.evidence
+    with collect(errors):
+        if workspace.ledger.store.is_locked_by_another():
+            raise Refused(
+                f"another runner holds the lock on {config.site.url}",
+                "wait for it or stop it; the lock ends with that runner, and there is nothing to remove",
+            )
+    with collect(errors):
+        if problems := check_audit(folder, kept_files=False).problems:
+            raise Mismatch(
+                f"the audit chain is broken:{listed(problems[:_SHOWN_PROBLEMS])}",
+                f"find out who changed it; then move {folder} aside, and the next start begins a new chain",
+            )
+    with collect(errors):
+        if rules_for(config, load_policy()).signers:
+            processes.require_program([signatures.PROGRAM], config.folder)

@@ -1,0 +1,42 @@
+"""Where the bytes of a deployment's files can be had."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+from runner.release.deployment import Deployment
+from runner.release.files.file_reader import Files
+from runner.release.release import Release
+from runner.release.settings import Config
+from runner.run.workspace import Workspace
+from runner.stores.contents.reader import Folder, Reader
+
+
+@runtime_checkable
+class KeepsFilesHere(Protocol):
+    """A target whose deployments may lie on this machine's disk."""
+
+    def site_folder(self, deployment: Deployment) -> Path | None: ...
+
+
+def input_reader(config: Config, inputs: Release) -> Files:
+    return Reader(inputs.site, [Folder(config.site.dir, inputs.site)])
+
+
+def deployment_reader(
+    workspace: Workspace, deployment: Deployment, served: Release, inputs: Release
+) -> Files:
+    """Reads `served`, the contents of `deployment`: from the inputs, the target's disk, or else live."""
+    folders = [Folder(workspace.config.site.dir, inputs.site)]
+    target = workspace.target
+    if isinstance(target, KeepsFilesHere) and (folder := target.site_folder(deployment)):
+        folders.append(Folder(folder, served.site))
+
+    def from_live(names: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
+        from runner.checks.sweep.client import Client
+        from runner.checks.sweep.downloads import download
+
+        client = Client(workspace.config.verify, [workspace.live], site_rate=target.behaviour.max_rate)
+        return download(client, workspace.live.url, served, names)
+
+    return Reader(served.site, folders, from_live)

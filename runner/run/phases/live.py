@@ -1,0 +1,182 @@
+"""Checks of live, after a move and during the watch. They need only the ledger's documents and the site."""
+
+import itertools
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from runner.checks.sweep.job import Sweep
+from runner.checks.sweep.probes import await_marker, compare_responses
+from runner.checks.sweep.report import Report
+from runner.checks.sweep.sweep import sweep
+from runner.machine.actions import Verdict, Watch
+from runner.machine.ledger import Ledger, Move
+from runner.release.deployment import Deployment, Endpoint
+from runner.release.release import File, Release
+from runner.run import sealing
+from runner.run.phases import sweeps, trials
+from runner.run.phases.purge import try_to_purge
+from runner.run.phases.reporting import Reporter
+from runner.run.workspace import Workspace
+from runner.system import console, stopping, systemd
+from runner.system.errors import RunnerError, Transient, collect
+from runner.system.locks import Displaced
+
+_SAMPLE_URLS = 200
+_WATCH_SAMPLE_URLS = 50
+_WATCH_ROUNDS = 20
+_WATCH_PAUSE_SECONDS = (0.5, 15)  # the least and the most between two rounds
+
+
+class LiveChecks:
+    def __init__(self, workspace: Workspace, reporter: Reporter) -> None:
+        self._workspace, self._config, self._reporter = workspace, workspace.config, reporter
+
+    def sweep(self, move: Move, server: str | None, ledger: Ledger) -> Verdict:
+        self._reporter.about_move(move)
+        if server is None and self._config.cloudflare:
+            try_to_purge(self._workspace, self._reporter, move)
+        return _come_what_may(move.kind == "switch", lambda: self._sweep(move, server, ledger))
+
+    def sweep_at_rest(self, live: Deployment, ledger: Ledger) -> Verdict:
+        console.say(f"the ledger says that live is broken, so it is checked again: {ledger.broken}")
+        move = Move("check", None, live)
+        return _come_what_may(False, lambda: self._sweep(move, None, ledger))
+
+    def watch(self, action: Watch, next_waits: Callable[[], bool] | None) -> Verdict:
+        """The verdict of the last round, which follows `until`, or of one that calls for a rollback."""
+        move, endpoint, until = action.move, self._endpoint(action.server), action.until or 0
+        self._reporter.about_release(move.to.release)
+        if until:
+            self._reporter.phase("cutover" if action.server else "watch")
+            systemd.ready()
+            console.say(f"watching {action.server or endpoint.url} for {max(until - time.time(), 0):.0f} s")
+        least, most = _WATCH_PAUSE_SECONDS
+        pause = min(max(self._config.cutover.watch / _WATCH_ROUNDS, least), most)
+        job, verdict = self._job(move, endpoint), Verdict("passed")
+
+        def next_release() -> Displaced | None:
+            makes_way = until and not action.server and next_waits and next_waits()
+            return Displaced("stopped to make way for the next release") if makes_way else None
+
+        try:
+            for number in itertools.count(int(time.time() / pause)):
+                with stopping.watching(next_release):
+                    stopping.sleep(min(pause, max(until - time.time(), 0)))
+                is_last = time.time() >= until
+                if until and self._workspace.ledger.read().watch_ends != until:
+                    return Verdict("passed")  # another runner has cut the watch short
+                sample = job and replace(job, sample=_WATCH_SAMPLE_URLS, seed=number)
+                verdict = _come_what_may(False, partial(self._watch_once, sample, endpoint))
+                if (
+                    is_last
+                    or verdict.outcome == "failed"
+                    or (verdict.outcome == "down" and move.rolls_back_when_down)
+                ):
+                    break
+        except Displaced:
+            if action.server or not until:
+                raise
+            return Verdict("handed over")
+        return verdict
+
+    def _watch_once(self, job: Sweep | None, endpoint: Endpoint) -> Verdict:
+        if job is None:
+            return Verdict("unknown", "the list of its files is lost")
+        report = sweep(job)
+        if report.failures or report.unknown:
+            sweeps.publish(self._reporter, "watch", report)
+        if not report.failures and (fault := trials.watch_live(self._config, endpoint, job.release.id)):
+            return Verdict("failed", fault.cause, fault.remedy)
+        return _verdict(report)
+
+    def _sweep(self, move: Move, server: str | None, ledger: Ledger) -> Verdict:
+        """Before the public URL of a fleet, a sample of each server: the balancer could hide one."""
+        workspace, config = self._workspace, self._config
+        each = [
+            one.live for one in workspace.target.servers if server is None and one.name not in ledger.astray
+        ]
+        for endpoint in (*each, self._endpoint(server)):
+            serves_marker = await_marker(endpoint, move.to.release, config.verify, config.cutover.patience)
+            is_whole = not any(endpoint is one for one in each)
+            if job := self._job(move, endpoint):
+                # A pass clears `broken`, and the fault may lie in a file that did not change.
+                if move.kind != "switch" or ledger.broken:
+                    job = replace(job, scope=None)
+                report = sweep(job if is_whole else replace(job, sample=_SAMPLE_URLS, observations=None))
+            elif move.kind == "switch":
+                return Verdict("failed", "the list of its files is lost, so it could not be checked")
+            elif recorded := workspace.ledger.responses(move.to):
+                report = compare_responses(endpoint, recorded, config.verify)
+            elif serves_marker:
+                console.warn(
+                    f"the ledger has no list of the files of {move.to}, so only its marker was checked"
+                )
+                verdict = Verdict("passed")
+                continue
+            else:
+                return Verdict("unknown", f"{endpoint.url} still serves another release", serves_marker=False)
+            verdict = _verdict(report)._replace(serves_marker=serves_marker)
+            if is_whole or verdict.outcome != "passed":
+                sweeps.publish(self._reporter, "base" if move.kind == "rollback" else "live", report)
+            if verdict.outcome != "passed":
+                return verdict
+        shipped = job.release.site if job else {}
+        return verdict._replace(forgiven=tuple(name for name in ledger.rejected_pages if name in shipped))
+
+    def _endpoint(self, server: str | None) -> Endpoint:
+        servers = self._workspace.target.servers
+        return next((one.live for one in servers if one.name == server), self._workspace.live)
+
+    def _job(self, move: Move, endpoint: Endpoint) -> Sweep | None:
+        """None if nothing says what that deployment ships."""
+        workspace, release = self._workspace, self._manifest(move.to)
+        if release is None:
+            return None
+        job = sweeps.sweep_of(workspace, release, endpoint)
+        return replace(
+            sweeps.on_terms(job, workspace.ledger.approved_sweep(release.id)),
+            base=workspace.contents(move.source) or self._as_recorded(move.source),
+            after_switch=True,
+            # Media on another host is where it was when HOLD-3 saw every byte.
+            media=any(item.url.startswith(workspace.live.url + "/") for item in release.media[:1]),
+            observations=None
+            if move.kind == "rollback"
+            else sweeps.observations_folder(workspace.paths) / "live",
+        )
+
+    def _manifest(self, deployment: Deployment) -> Release | None:
+        if deployment.release is None:
+            return None
+        if release := self._workspace.ledger.manifest(deployment.release):
+            return release
+        seal = sealing.readable_seal(self._workspace.paths)
+        return seal.release if seal and seal.release.id == deployment.release else None
+
+    def _as_recorded(self, base: Deployment | None) -> Release | None:
+        """Enough of a base whose files are unknown to recognise its pages in a cache."""
+        recorded = self._workspace.ledger.responses(base) if base else None
+        if recorded is None:
+            return None
+        hashes = {path: reply["sha256"] for path, reply in recorded["responses"].items() if "sha256" in reply}
+        return Release(
+            {path[1:] + "index.html" * path.endswith("/"): File(one, 0) for path, one in hashes.items()}
+        )
+
+
+def _verdict(report: Report) -> Verdict:
+    if not (report.failures or report.unknown):
+        return Verdict("passed")
+    cause, remedy = sweeps.main_cause(report), report.remedy(correct="correct the inputs or the server")
+    return Verdict("failed" if report.failures else "down" if report.down else "unknown", cause, remedy)
+
+
+def _come_what_may(is_own_switch: bool, check: Callable[[], Verdict]) -> Verdict:
+    """A release that the runner switched to and cannot check, for a reason that will not pass, goes back."""
+    errors: list[RunnerError] = []
+    with collect(errors):
+        return check()
+    is_lasting = is_own_switch and not isinstance(errors[0], Transient)
+    cause = f"it could not be checked: {errors[0].cause}"
+    return Verdict("failed" if is_lasting else "unknown", cause, errors[0].remedy)

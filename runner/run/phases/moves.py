@@ -1,0 +1,107 @@
+"""The target's side of moving live: where each server stands, the switch, the choices, and pruning."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+
+from runner.machine.actions import Choice, Prune, Switch
+from runner.machine.ledger import Ledger
+from runner.release.deployment import Deployment
+from runner.run.phases.reporting import Reporter
+from runner.stores.records.audit import AuditLog
+from runner.stores.records.history import read_history
+from runner.stores.site_ledger import SiteLedger
+from runner.system import console
+from runner.system.errors import RunnerError, collect
+from runner.targets.protocol import Server, Target
+
+T = TypeVar("T")
+_SERVERS_AT_ONCE = 32
+_MOST_LOOKED_UP = 10
+
+
+def observe_servers(target: Target) -> dict[str, Deployment | RunnerError | None]:
+    return _on_each(_servers(target), lambda server: server.current())
+
+
+def switch(
+    target: Target, reporter: Reporter, action: Switch, *, is_first: bool
+) -> tuple[tuple[str, RunnerError], ...]:
+    move = action.move
+    is_rollback = move.kind == "rollback"
+    if move.kind != "adoption" and move.id:
+        reporter.moving(move)
+    if is_first and move.id and target.servers:
+        errors: list[RunnerError] = []
+        with collect(errors):
+            target.prepare_move(move.source, move.to)
+        if errors and not is_rollback:
+            return tuple((name, errors[0]) for name in action.servers)
+    servers = {name: server for name, server in _servers(target).items() if name in action.servers}
+    results = _on_each(servers, lambda server: server.switch(move.to, rollback=is_rollback))
+    if moved := [name for name, error in results.items() if error is None]:
+        reporter.moved(move, list(filter(None, moved)))
+    for name, error in results.items():
+        if name and error:
+            console.warn(f"server {name} was not switched: {error.cause}")
+    return tuple((name, error) for name, error in results.items() if error)
+
+
+def list_choices(
+    target: Target, documents: SiteLedger, audit: AuditLog, ledger: Ledger
+) -> tuple[Choice, ...]:
+    """Some targets cannot list their deployments, so those that the ledger names are looked up too."""
+    held = target.deployments()
+    ends = [end for move in (ledger.pending, ledger.last) if move for end in (move.source, move.to)]
+    recent = [entry.deployment for entry in ledger.newest_first()[:_MOST_LOOKED_UP]]
+    held += [one for one in dict.fromkeys([*ends, *recent]) if one and one not in held and target.exists(one)]
+    # Version 1 of the ledger kept no titles or dates.
+    told = {}
+    if any(entry.arrival and not entry.live_at for entry in ledger.entries):
+        with suppress(OSError, RunnerError):
+            told = {release.id: release for release in read_history(audit.events()).releases}
+    return tuple(
+        Choice(
+            one,
+            was_a_base=not ledger.has_been_live(one) and documents.responses(one) is not None,
+            title=past.title if (past := told.get(one.release or "-")) else "",
+            date=f"{past.first_seen[:16].replace('T', ' ')} UTC" if past else "",
+        )
+        for one in held
+    )
+
+
+def prune(target: Target, documents: SiteLedger, action: Prune) -> None:
+    """The release is live by now, so a failure here is only worth a warning."""
+    errors: list[RunnerError] = []
+    with collect(errors):
+        before = target.deployments()
+        good = [one for one in action.good if one in before or not before]
+        target.prune([one.id for one in (*good[: target.keep_releases], *action.needed)])
+        left = {deployment.release for deployment in target.deployments()}
+        for release in filter(None, {deployment.release for deployment in before} - left):
+            documents.forget(release)
+    for error in errors:
+        console.warn(f"old releases were not pruned: {error}")
+
+
+def _servers(target: Target) -> dict[str, Server | Target]:
+    return {server.name: server for server in target.servers} or {"": target}
+
+
+def _on_each(
+    servers: dict[str, Server | Target], work: Callable[[Server | Target], T]
+) -> dict[str, T | RunnerError]:
+    """Side by side. One server's error is its result, and stops no other."""
+
+    def attempt(server: Server | Target) -> T | RunnerError:
+        errors: list[RunnerError] = []
+        with collect(errors):
+            return work(server)
+        return errors[0]
+
+    if len(servers) == 1:
+        return {name: attempt(server) for name, server in servers.items()}
+    with ThreadPoolExecutor(_SERVERS_AT_ONCE) as threads:
+        return dict(zip(servers, threads.map(attempt, servers.values()), strict=True))

@@ -1,0 +1,115 @@
+"""The site checks: a release's files against the base's at startup, then what only the candidate knows."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from runner.checks.site.findings import Question
+from runner.checks.site.inspection import Inspection, inspect
+from runner.checks.site.questions import ask
+from runner.checks.site.site import Build, Hosts
+from runner.checks.site.verdict import Verdict
+from runner.checks.spot_checks import SpotChecker
+from runner.machine.concerns import Concerns
+from runner.release.deployment import Deployment, Endpoint
+from runner.release.release import Release
+from runner.release.settings import Config
+from runner.run.phases.deployed_files import deployment_reader, input_reader
+from runner.run.workspace import Workspace
+from runner.stores.contents.reader import Folder, Reader
+from runner.system.errors import Transient, VerificationFailed
+from runner.system.text import count, one_line
+from runner.targets.protocol import Target
+
+
+@dataclass(frozen=True)
+class SiteChecks:
+    """What is known before there is a candidate."""
+
+    inspection: Inspection
+    answered_by_live: set[Question]
+    verdict: Verdict
+
+
+def check_files(
+    workspace: Workspace, release: Release, base: Deployment | None, *, may_keep: bool = False
+) -> SiteChecks:
+    """`may_keep` what is parsed only if the content guard passed it: an address may hold a secret."""
+    release, served, older = _without_kept(release), workspace.contents(base), None
+    if base and served:
+        older = Build(_without_kept(served), deployment_reader(workspace, base, served, release))
+    inspection = _inspect(workspace, release, older, may_keep=may_keep)
+    for_live = {question for question in inspection.questions if question.live_knows}
+    answered = set[Question]()
+    if base and for_live:  # a live site that is down answers none of them, and holds nothing up
+        answered, _ = ask(
+            _server(workspace.config, workspace.target, workspace.live, patient=False),
+            for_live,
+            release.serving.base,
+        )
+    return _early(workspace.config, inspection, answered)
+
+
+def check_files_offline(workspace: Workspace, release: Release, sealed: Release | None) -> SiteChecks:
+    inputs = [Folder(workspace.config.site.dir, release.site)]
+    older = Build(_without_kept(sealed), Reader(sealed.site, inputs)) if sealed else None
+    return _early(workspace.config, _inspect(workspace, _without_kept(release), older, may_keep=False), set())
+
+
+def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, preview: Endpoint) -> Concerns:
+    """Settles the findings that waited for the candidate, and takes back their first wording."""
+    settings, inspection = workspace.config.inspect, checks.inspection
+    waiting = [one.finding for one in checks.verdict.judged if one.awaits_candidate]
+    questions = {finding.question for finding in waiting if finding.question}
+    # A finding that only warns is not worth a wait, and stands if the candidate cannot tell.
+    decisive = {
+        one.finding.question.address
+        for one in checks.verdict.judged
+        if one.finding.question and one.level in ("block", "person")
+    }
+    server = _server(workspace.config, workspace.target, preview, patient=bool(decisive))
+    answered, unknown = ask(server, questions, release.serving.base)
+    if undecided := decisive & unknown.keys():
+        path = min(undecided)
+        outcome = unknown[path]
+        raise Transient(
+            one_line(f"{preview.url}{path} {outcome.fault}, so it is unknown whether the candidate has it"),
+            "start again; or if it never will answer, correct the link or excuse it under [[inspect.allow]]",
+        )
+    settled = Verdict(replace(inspection, findings=waiting), settings, answered).concerns()
+    answered |= checks.answered_by_live
+    lines = Verdict(inspection, settings, answered).concerns().evidence
+    if answered:
+        paths = count(len({question.address for question in answered}), "path")
+        lines += (f"Site checks: {paths} not in the build, which the server answers itself",)
+    reseal = f". After a change of the inputs: {workspace.paths.command('seal')}"
+    blocks = tuple(VerificationFailed(error.cause, error.remedy + reseal) for error in settled.blocks)
+    return replace(settled, blocks=blocks, evidence=lines, taken_back=checks.verdict.provisional_lines())
+
+
+def _inspect(workspace: Workspace, release: Release, base: Build | None, *, may_keep: bool) -> Inspection:
+    build = Build(release, input_reader(workspace.config, release))
+    config, cache = workspace.config, workspace.cache("parsed", may_keep=may_keep)
+    return inspect(build, base, Hosts.of(config), cache, trace_loads=config.verify.scope == "changed")
+
+
+def _early(config: Config, inspection: Inspection, answered: set[Question]) -> SiteChecks:
+    return SiteChecks(inspection, answered, Verdict(inspection, config.inspect, answered, is_final=False))
+
+
+def _without_kept(release: Release) -> Release:
+    """A page must not lean on an asset that is served only for old tabs, and only for some days."""
+    if release.kept.keys().isdisjoint(release.site):
+        return release
+    return replace(
+        release, site={name: file for name, file in release.site.items() if name not in release.kept}
+    )
+
+
+def _server(config: Config, target: Target, endpoint: Endpoint, *, patient: bool) -> SpotChecker:
+    from runner.checks.sweep.client import Client
+    from runner.checks.sweep.spot_checks import spot_check
+    from runner.checks.sweep.urls import Site
+
+    client = Client(config.verify, [endpoint], site_rate=target.behaviour.max_rate)
+    site = Site(endpoint.url, config.site.live_url, *config.deploy.aliases())
+    return partial(spot_check, client, site, patient=patient)

@@ -1,0 +1,64 @@
+"""Whether the site works when it is used: the operator's own checks, and a real browser."""
+
+from dataclasses import replace
+
+from runner.checks import own_checks
+from runner.checks.sweep.access import Keys
+from runner.checks.sweep.job import Sweep
+from runner.checks.sweep.triage import CONFIRM_AFTER_SECONDS
+from runner.checks.sweep.urls import origin_of
+from runner.machine.concerns import Concerns
+from runner.release.deployment import Endpoint
+from runner.release.locations import Locations
+from runner.release.settings import Config
+from runner.release.settings.own_checks import CheckConfig
+from runner.stores.seal import Seal
+from runner.system import console, stopping
+from runner.system.errors import Refused, Transient, VerificationFailed
+
+
+def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> Concerns:
+    found = own_checks.check_candidate(config, job.endpoint.url, seal.release.id)
+    if config.browser is None:
+        return found
+    from runner.checks.browser.check import check_in_browser
+    from runner.checks.browser.job import BrowserJob
+
+    def with_secrets(endpoint: Endpoint) -> Endpoint:
+        origin = Keys(config.verify, [endpoint]).origin(origin_of(endpoint.url))
+        return replace(endpoint, headers=origin.headers())
+
+    return found + check_in_browser(
+        BrowserJob(
+            settings=config.browser,
+            folder=config.folder,
+            state=paths.state,
+            release=seal.release,
+            base=job.base,
+            has_base=seal.base is not None,
+            candidate=with_secrets(job.endpoint),
+            live=with_secrets(job.live),
+            aliases=job.aliases,
+            ca_file=config.verify.ca_file,
+        )
+    )
+
+
+def watch_live(config: Config, live: Endpoint, release_id: str) -> VerificationFailed | None:
+    """One round of the checks that are marked for the watch. A check must fail twice in a row."""
+
+    def failure_of(check: CheckConfig) -> VerificationFailed | None:
+        try:
+            own_checks.run_check(config, check, "live", live.url, release_id)
+        except VerificationFailed as failure:
+            return failure
+        except (Refused, Transient) as error:
+            console.warn(f"{error.cause}\n  That is no reason to roll back, so the watch goes on.")
+        return None
+
+    for check in config.checks:
+        if check.watch and failure_of(check):
+            stopping.sleep(CONFIRM_AFTER_SECONDS)
+            if failure := failure_of(check):
+                return failure
+    return None

@@ -1,0 +1,118 @@
+"""One release file, and the adapters that it names. Each is imported and opened when first used."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runner.machine import rollback
+from runner.machine.ledger import Ledger
+from runner.release.deployment import Deployment, Endpoint
+from runner.release.locations import locations_of
+from runner.release.release import Release, Serving
+from runner.release.settings import Config
+from runner.run.plan_text import Destinations
+from runner.run.release_file import load_config
+from runner.stores.contents.kept import KeptFiles
+from runner.stores.opening import open_ledger, open_mappings, open_objects
+from runner.stores.protocols import MappingStore, ObjectStore
+from runner.stores.records.audit import AuditLog
+from runner.stores.records.seals import read_seal
+from runner.stores.seal import Seal
+from runner.stores.site_ledger import SiteLedger
+from runner.system import stopping
+from runner.system.cache import Cache
+from runner.system.locks import ReleaseLock
+from runner.targets.protocol import Target
+from runner.targets.registry import open_target
+
+if TYPE_CHECKING:
+    from runner.checks.guard.guard import Guard
+
+
+class Workspace:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.paths = locations_of(config.file, config.name, config.paths.state, config.paths.evidence)
+        self.lock = ReleaseLock(config.folder, config.name)
+        self.audit = AuditLog(self.paths.evidence)
+        self.ledger = SiteLedger(open_ledger(config), self.paths.command("rebuild-ledger"))
+
+    @cached_property
+    def target(self) -> Target:
+        return open_target(self.config)
+
+    @cached_property
+    def objects(self) -> ObjectStore:
+        return open_objects(self.config)
+
+    @cached_property
+    def mappings(self) -> MappingStore:
+        return open_mappings(self.config)
+
+    @cached_property
+    def guard(self) -> "Guard":
+        from runner.checks.guard.guard import Guard
+
+        return Guard(self.config)
+
+    @cached_property
+    def kept_files(self) -> KeptFiles:
+        return KeptFiles()
+
+    @cached_property
+    def live(self) -> Endpoint:
+        return self.target.endpoint(self.config.site.live_url)
+
+    @contextmanager
+    def locked(self, lock: AbstractContextManager[None]) -> Iterator[None]:
+        """The site's lock goes before the release's, so that whoever takes over finds both free."""
+        with (
+            stopping.stop_on_signals(),
+            lock,
+            closing(self.ledger.store),
+            stopping.watching(self.lock.displacement),
+        ):
+            yield
+
+    def cache(self, name: str, *, may_keep: bool = True) -> Cache:
+        """With the evidence, since reviewers and agents can write to the state folder."""
+        is_a_run = self.lock.holder() == os.getpid()  # `doctor` takes no lock, and writes nothing
+        return Cache(self.paths.evidence / name, writable=may_keep and is_a_run)
+
+    def seal(self) -> Seal | None:
+        return read_seal(self.paths.seal_file, self.paths.command("seal"))
+
+    def settled_ledger(self) -> Ledger:
+        ledger = self.ledger.read()
+        if ledger.pending:
+            raise rollback.unfinished(ledger.pending, self.paths.command)
+        return ledger
+
+    def contents(self, deployment: Deployment | None) -> Release | None:
+        """What a deployment serves, as far as anything knows."""
+        if deployment is None:
+            return None
+        if deployment.release:
+            return self.ledger.manifest(deployment.release)
+        files = self.target.files(deployment)
+        return None if files is None else Release(files, serving=Serving(base=self.config.site.base))
+
+    def destinations(self, release: Release, *, offline: bool = False) -> Destinations:
+        return Destinations(
+            live_url=self.config.site.url,
+            target=self.config.deploy.target if offline else self.target.describe(),
+            objects=self.objects.describe() if release.media else None,
+            mappings=self.mappings.describe() if release.mappings else None,
+        )
+
+
+@contextmanager
+def opened(file: Path, load: Callable[[Path], Config] = load_config) -> Iterator[Workspace]:
+    workspace = Workspace(load(file))
+    try:
+        yield workspace
+    finally:
+        workspace.ledger.store.close()

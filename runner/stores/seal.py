@@ -1,0 +1,111 @@
+"""The seal: a release, and what was observed when it was sealed."""
+
+from dataclasses import asdict, dataclass, field
+from types import UnionType
+from typing import Any, Self
+
+from runner.machine.actions import Sealed
+from runner.machine.ledger import Ledger
+from runner.release.changes.commits import Receipt
+from runner.release.changes.comparison import Comparison
+from runner.release.deployment import Deployment
+from runner.release.difference import Difference, Differences
+from runner.release.mapping_rows import Destination
+from runner.release.release import Release, canonical
+from runner.system.errors import Mismatch
+from runner.system.formats import parse_versioned, reading
+
+FORMAT = 1
+# The other fields of a receipt are kept under "commits", where an older release-runner ignores them.
+_RECEIPT_KEYS = ("output_digest", "built", "commit", "dirty")
+# The types of the fields that neither the release ID nor the parsing below would check.
+_TYPES: dict[str, type | UnionType] = {
+    **dict.fromkeys(("name", "title"), str),
+    **dict.fromkeys(("base_pages", "earlier_endings"), int),
+    **dict.fromkeys(("footprint", "step_plans"), dict),
+    "base_files": int | None,
+}
+
+
+@dataclass(frozen=True)
+class Seal:
+    name: str
+    release: Release
+    title: str
+    receipt: Receipt
+    base: Deployment | None
+    base_files: int | None  # None: what the base holds is unknown
+    base_pages: int  # those of them that are HTML
+    differences: Differences
+    footprint: dict[str, str]  # what must not move before the cutover
+    row_changes: dict[str, Destination]  # the old value of each row that may change
+    step_plans: dict[str, str]  # a step that was done already, or has its own gate, has none
+    earlier_endings: int  # how many endings the release had when sealed; one more finishes this seal
+    comparison: Comparison | None = None  # absent from older seals, and until the checks have passed
+    retargeted: dict[str, str] = field(default_factory=dict)  # old targets that only a person may change
+
+    def has_finished(self, ledger: Ledger, live: Deployment | None) -> bool:
+        is_live = live is not None and live.release == self.release.id
+        return is_live or len(ledger.endings(self.release.id)) != self.earlier_endings
+
+    def summary(self) -> Sealed:
+        site = self.differences.site
+        new, changed = ({name: self.release.site[name].sha256 for name in names} for names in site[:2])
+        commit = self.receipt.commit or ""
+        return Sealed(
+            self.name, self.release.id, self.base, self.earlier_endings, self.title, commit, new, changed
+        )
+
+    def to_bytes(self) -> bytes:
+        receipt = self.receipt._asdict()
+        document = {
+            "format": FORMAT,
+            "name": self.name,
+            "release": self.release.id,
+            "title": self.title,
+            "receipt": {key: receipt.pop(key) for key in _RECEIPT_KEYS},
+            "commits": receipt,
+            "comparison": self.comparison and self.comparison.to_json(),
+            "retargeted": self.retargeted,
+            "base": self.base and asdict(self.base),
+            "base_files": self.base_files,
+            "base_pages": self.base_pages,
+            "differences": {part: found._asdict() for part, found in self.differences._asdict().items()},
+            "footprint": self.footprint,
+            "row_changes": self.row_changes,
+            "step_plans": self.step_plans,
+            "earlier_endings": self.earlier_endings,
+            "ships": self.release.to_json(),
+        }
+        return canonical(document) + b"\n"
+
+    @classmethod
+    def from_bytes(cls, data: bytes | str, place: str, remedy: str) -> Self:
+        document = parse_versioned(data, FORMAT, place, remedy)
+        with reading(place, remedy):
+            if wrong := [key for key, kind in _TYPES.items() if not isinstance(document[key], kind)]:
+                raise TypeError(f"the wrong kind of value in {', '.join(wrong)}")
+            seal = cls._from_json(document)
+            if seal.release.id != document["release"]:
+                raise Mismatch(f"{place} was edited: what it lists does not hash to its release ID", remedy)
+        return seal
+
+    @classmethod
+    def _from_json(cls, document: dict[str, Any]) -> Self:
+        receipt = Receipt(**document["receipt"], **document.get("commits", {}))
+        return cls(
+            name=document["name"],
+            release=Release.from_json(document["ships"]),
+            title=document["title"],
+            receipt=receipt._replace(since=tuple(receipt.since)),
+            comparison=Comparison.from_json(document["comparison"]) if document.get("comparison") else None,
+            retargeted=dict(document.get("retargeted", {})),
+            base=document["base"] and Deployment(**document["base"]),
+            base_files=document["base_files"],
+            base_pages=document["base_pages"],
+            differences=Differences(**{k: Difference(**v) for k, v in document["differences"].items()}),
+            footprint=document["footprint"],
+            row_changes={source: Destination(*old) for source, old in document["row_changes"].items()},
+            step_plans=document["step_plans"],
+            earlier_endings=document["earlier_endings"],
+        )

@@ -1,0 +1,95 @@
+import pytest
+
+from runner.checks.browser.page_loads import (
+    BLANK,
+    PageResult,
+    concerns_of,
+    failed_request,
+    pages_to_load,
+    uncaught_error,
+)
+from runner.release.release import File, Release
+from runner.release.settings.browser import BrowserAllowance
+
+
+def release(**changes):
+    names = ["index.html", "about/index.html", "app.js", *(f"posts/{n}/index.html" for n in range(200))]
+    site = dict.fromkeys(names, "same") | changes
+    return Release(site={name: File(content, 1) for name, content in sorted(site.items())})
+
+
+def test_only_changed_pages_join_the_named_ones():
+    edited = release(**{"posts/7/index.html": "edited", "café.html": "new", "a.png": "new"})
+    assert pages_to_load(edited, release(), ["/", "/app/"], 10) == [
+        "/",
+        "/app/",
+        "/caf%C3%A9.html",
+        "/posts/7/",
+    ]
+
+
+def test_a_sample_is_bounded_repeatable_and_takes_from_every_section():
+    picked = pages_to_load(release(), None, ["/"], 4)
+    assert len(picked) == 5 and "/about/" in picked
+    assert picked == pages_to_load(release(), None, ["/"], 4)
+
+
+def test_a_changed_script_brings_unchanged_pages_into_the_sample():
+    assert len(pages_to_load(release(**{"app.js": "edited"}), release(), ["/"], 3)) == 4
+
+
+@pytest.mark.parametrize(
+    "before, after",
+    [
+        ("TypeError: e.map is not a function", "TypeError: Qt.map is not a function"),
+        ("Error: no /assets/index-B3x_9aQ-.js here", "Error: no /assets/index-Dk2mZZpa.js here"),
+        ("Error: bad /main.3f9a1c77.min.js", "Error: bad /main.90ab12cd.min.js"),
+    ],
+)
+def test_a_rebuild_does_not_make_an_old_error_new(before, after):
+    assert uncaught_error(before) == uncaught_error(after)
+
+
+def test_different_faults_stay_different():
+    errors = [
+        "TypeError: e.map is not a function",
+        "TypeError: e.sort is not a function",
+        "Error: #418",
+        "Error: #423",
+    ]
+    assert len({uncaught_error(message) for message in errors}) == len(errors)
+    paths = ["/logo.png", "/icon.png", "/assets/About-B3x_9aQa.js", "/assets/Home-B3x_9aQa.js"]
+    assert len({failed_request(path, "answers 404") for path in paths}) == len(paths)
+
+
+def test_times_and_random_ids_stay_out_of_the_evidence_and_a_message_stays_one_line():
+    first = uncaught_error("Error: job 6f1d3c52-8a0e-5b7c-9d41-2e6b0c7a9f13 at 1790000000123 \x1b[2J\nGO")
+    second = uncaught_error("Error: job 0a0d3c52-1111-5b7c-9d41-2e6b0c7a9fff at 1790000009999 \x1b[2J\nGO")
+    assert first.text == second.text == r"uncaught Error: job # at # \x1b[2J"
+
+
+def test_a_script_of_another_host_excuses_only_what_it_could_explain():
+    def level(fault, refused_on_live):
+        page = PageResult(
+            "/", frozenset({fault}), refused=frozenset({"cdn"}), refused_on_live=refused_on_live
+        )
+        found = concerns_of([page], [])
+        return "blocks" if found.blocks else "person" if found.needs_person else None
+
+    same, none = frozenset({"cdn"}), frozenset()
+    assert level(BLANK, same) == level(uncaught_error("TypeError: x is null"), same) == "blocks"
+    assert level(BLANK, none) == level(uncaught_error("ReferenceError: $ is not defined"), same) == "person"
+    assert level(failed_request("/a.js", "answers 404"), none) == "blocks"
+
+
+def test_an_allowance_excuses_its_finding_on_its_pages_and_is_shown():
+    faults = frozenset({failed_request("/api/me", "answers 401"), BLANK})
+    allowance = BrowserAllowance(path="/app/*", finding="/api/me", reason="nobody is signed in")
+    found = concerns_of([PageResult("/", faults), PageResult("/app/", faults)], [allowance])
+    assert [error.cause for error in found.blocks] == [
+        "in the browser, on /, /app/: the page is blank, and on live it has content",
+        "in the browser, on /: the request for /api/me answers 401",
+    ]
+    assert found.evidence[-1] == (
+        "Browser: allowed on /app/: the request for /api/me answers 401 (nobody is signed in)"
+    )

@@ -1,0 +1,66 @@
+import re
+import subprocess
+
+import pytest
+
+from runner.run.release_file import load_config
+from runner.targets.nginx.layout import include_lines
+from tests.support.project import COMMAND
+from tests.support.sites import write_files
+
+
+def cli(*arguments, expect=0, cwd=None):
+    done = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, cwd=cwd)
+    assert done.returncode == expect, done.stderr
+    return done
+
+
+def filled_in(file, text):
+    values = {
+        "dir": "dist",
+        "store": "s3://bucket",
+        "live_url": "https://a.test",
+        "public_url": "https://m.test",
+    }
+    text = re.sub(r'(\w+) = "REPLACE_ME"', lambda found: f'{found[1]} = "{values[found[1]]}"', text)
+    file.write_text(text.replace("REPLACE_ME", "account"))
+    return load_config(file)
+
+
+def test_doctor_names_each_placeholder_and_nothing_else(tmp_path):
+    write_files(tmp_path, {"_site/index.html": "", "media/a.png": ""})
+    said = cli("init", cwd=tmp_path).stdout
+    refusal = cli("doctor", "release.toml", cwd=tmp_path, expect=2).stderr
+    assert re.findall(r"^release.toml:\d+: (\S+)", refusal, re.M) == [
+        "site.live_url",
+        "media.store",
+        "media.public_url",
+    ]
+
+    file = tmp_path / "release.toml"
+    config = filled_in(file, file.read_text())
+    assert (config.site.dir.name, config.media.keys) == ("_site", "content")
+    assert all(line in said for line in include_lines(config.deploy.root))
+
+
+@pytest.mark.parametrize(("folder", "name"), [('my "blog".org', "my-blog-org"), ("博客", "site")])
+def test_it_is_valid_once_filled_in_and_so_is_every_commented_line(tmp_path, folder, name):
+    cli("init", tmp_path / folder)
+    file = tmp_path / folder / "release.toml"
+    text = file.read_text()
+    assert (filled_in(file, text).name, load_config(file).media) == (name, None)
+    everything = filled_in(file, re.sub(r"^# (?=\w+ = |\[\w+\]$)", "", text, flags=re.M))
+    assert (everything.media.keys, everything.gates.auto) == ("content", [1, 2, 4])
+
+
+def test_it_says_what_git_should_ignore(tmp_path):
+    assert ".gitignore" not in cli("init", tmp_path / "plain").stdout
+    (tmp_path / ".git").mkdir()
+    assert "state/ and evidence/: add both to .gitignore" in cli("init", tmp_path).stdout
+
+
+def test_it_never_overwrites(tmp_path):
+    write_files(tmp_path, {"release.toml": "mine"})
+    assert "exists" in cli("init", tmp_path, expect=3).stderr
+    assert "not a folder" in cli("init", tmp_path / "release.toml", expect=2).stderr
+    assert (tmp_path / "release.toml").read_text() == "mine"
