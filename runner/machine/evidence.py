@@ -50,7 +50,7 @@ def _text(*lines: str) -> bytes:
 
 
 def warnings(seal: Sealed, ledger: Ledger, concerns: Concerns) -> list[str]:
-    found = [*concerns.needs_person, *concerns.warnings]
+    found = list(concerns.shown)
     if rejected := rejected_files(seal, ledger):
         found.append(f"rejected before, and still in the build: {some(rejected, 10)}")
     return found

@@ -38,7 +38,7 @@ def pass_gates(facts: Facts, checked: Checked) -> NoReturn:
         text = evidence.hold_text(gate, subject, checked, ledger, shown, body)
         return Hold(gate, text, needs_person=was_turned_down or is_unseen)
 
-    first = approval_of(facts, hold(1, "the plan", checked.plan, concerns))
+    first = approval_of(facts, hold(1, "the plan", checked.plan, concerns, bool(concerns.needs_person_first)))
     need(facts, actions.CheckFootprint())
     steps: tuple[actions.StepPlan, ...] = ()
     while step := (written := need(facts, actions.Write(steps))).waiting_step:
