@@ -4,19 +4,18 @@ import hashlib
 import json
 import os
 import signal
-import subprocess
-import sys
 import tempfile
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
 from runner.targets.registry import open_target
+from tests.support import launcher
+from tests.support.launcher import COMMAND
 from tests.support.nginx_site import get, nginx_site
 from tests.support.servers import wait_until
 from tests.support.sites import write_files
 
-COMMAND = [str(Path(sys.executable).with_name("release-runner"))]
 OLD_SITE = {"index.html": "<title>Old</title>old home", "about/index.html": "old about"}
 NEW_SITE = {"index.html": "<title>New</title>new home", "about/index.html": "new about", "a.css": "a {}"}
 
@@ -66,14 +65,7 @@ class Project:
 
     def cli(self, verb, *arguments, expect=0, env=None):
         """Run a command on the release file, to its end."""
-        done = subprocess.run(
-            [*self.command, verb, self.file, *arguments],
-            env=self._environment(env),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
+        done = launcher.run([*self.command, verb, self.file, *arguments], env=self._environment(env))
         assert expect in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
         assert "Traceback" not in done.stderr, done.stderr
         return done
@@ -149,10 +141,8 @@ class Runner:
 
     def __init__(self, project, command, env, log):
         self.project, self._log, self.approved, self._answered = project, log, [], set()
-        with log.open("wb") as out:
-            self.process = subprocess.Popen(
-                command, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=subprocess.STDOUT
-            )
+        with open(os.devnull) as nothing, log.open("wb") as out:
+            self.process = launcher.start(command, env=env, stdin=nothing, stdout=out, stderr=out)
 
     @property
     def output(self):
