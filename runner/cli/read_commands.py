@@ -17,7 +17,7 @@ from runner.run.workspace import Workspace
 from runner.stores.seal import Seal
 from runner.system import console, stopping
 from runner.system.errors import Findings, Refused, RunnerError, collect, raise_all
-from runner.system.text import count, listed, one_line
+from runner.system.text import count, one_line
 
 
 def doctor(file: ReleaseFile, as_json: AsJson = False) -> None:
@@ -38,8 +38,6 @@ def doctor(file: ReleaseFile, as_json: AsJson = False) -> None:
             if prepared:
                 found = (*prepared.concerns.needs_person, *prepared.concerns.warnings)
                 lines[:0] = [f"WARNING: {one_line(warning)}" for warning in found]
-            if changes := workspace.config.format_2_would_change():
-                lines.append(f"With `format = 2` at the top of {file}:{listed(changes)}")
             is_all = prepared and not (prepared.concerns.needs_person or prepared.concerns.warnings)
             console.say("\n".join([*lines, f"Every {'' if is_all else 'other '}check passes."]))
     if as_json:

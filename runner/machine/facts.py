@@ -59,7 +59,6 @@ class Settings(NamedTuple):
     name: str = ""
     countdown: int = 0
     watch: int = 0
-    roll_back_when_down: bool = False
 
 
 @dataclass(frozen=True)

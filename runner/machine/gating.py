@@ -77,8 +77,9 @@ def pass_gates(facts: Facts, checked: Checked) -> NoReturn:
         waiting = actions.CountDown(cutover, began_with_tap=by_people[-1:] == ["telegram"])
         if is_early or waiting not in facts.results:
             raise Decided(waiting)
-    when_down = facts.settings.roll_back_when_down and live_answers
-    move = Move("switch", seal.base, candidate, "", facts.random, ledger.approval_code, approvals, when_down)
+    move = Move(
+        "switch", seal.base, candidate, "", facts.random, ledger.approval_code, approvals, live_answers
+    )
     note(facts, ledger.begun(move, facts.now), keeps_approvals=True)
 
 

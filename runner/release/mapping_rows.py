@@ -42,12 +42,11 @@ def permitted_changes(
     served: Iterable[Mapping],
     standing: Collection[str],
     allow_changes: bool,
-    ask_about_changes: bool = False,
 ) -> dict[str, Destination]:
     """The old value of each differing row that may change.
 
     `served` are the base's mappings; `standing` are the releases that went live and stayed.
-    With `ask_about_changes`, the caller must put what `retargeted` finds before a person.
+    Without `allow_changes`, the caller must put what `retargeted` finds before a person.
     """
     on_live = {mapping.source: destination_of(mapping) for mapping in served if not mapping.from_site_path}
     changes = {}
@@ -56,10 +55,8 @@ def permitted_changes(
         if row is None or row.destination == new:
             continue
         was_never_live = row.written_for is not None and row.written_for not in standing
-        # A draft may have replaced a row that the live site still serves. Live's redirect must not change.
-        agrees_with_live = on_live.get(mapping.source, new) == new
         is_ours = row.from_site_path or was_never_live or row.destination == on_live.get(mapping.source)
-        if allow_changes or (is_ours and (agrees_with_live or ask_about_changes)):
+        if allow_changes or is_ours:
             changes[mapping.source] = row.destination
     return changes
 

@@ -85,9 +85,7 @@ class Executor:
             raise
         return Facts(
             goal=self._goal,
-            settings=Settings(
-                config.name, config.countdown, config.cutover.watch, config.cutover.roll_back_when_down
-            ),
+            settings=Settings(config.name, config.countdown, config.cutover.watch),
             command=paths.command,
             now=time.time(),
             random=secrets.token_hex(8),

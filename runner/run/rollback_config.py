@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable
+from copy import deepcopy
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,7 @@ def load_config_for_rollback(file: Path, warn: Callable[[str], None] = console.w
     while True:
         if isinstance(data.get("site"), dict):
             data["site"].setdefault("dir", ".")  # it is required, but a rollback reads no input
-        config, mistakes = check_config(file, data, lines)
+        config, mistakes = check_config(file, deepcopy(data), lines)
         if config:
             return config
         if needed := [mistake for mistake in mistakes if _is_needed(mistake.key)]:
@@ -45,8 +46,8 @@ def _is_needed(key: KeyPath) -> bool:
     match key:
         case ("site", name, *_):
             return name == "live_url"
-        case ("mappings", "file" | "allow_changes" | "ask_about_changes", *_):
-            return False
+        case ("mappings", name, *_):
+            return str(name).startswith("sto")
         case (str(table), *_) if table not in Config.model_fields:
             # A misspelt table, or a key that has strayed out of one, may be a needed one.
             return table in ("store", "state", "evidence") or bool(

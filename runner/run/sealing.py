@@ -84,8 +84,9 @@ def make_seal(
     base = ledger.came_from(live) if is_live else live
     served = workspace.contents(base)
     row_changes: dict[str, Destination] = {}
-    may_ask = config.mappings.ask_about_changes and not config.mappings.allow_changes
-    asked = retargeted(release.mappings, served.mappings) if served and may_ask else {}
+    asked = (
+        retargeted(release.mappings, served.mappings) if served and not config.mappings.allow_changes else {}
+    )
     with collect(errors):
         row_changes = _row_changes(workspace.mappings, config, release, served, ledger, same)
     step_plans = _step_plans(config, same, errors) if steps else {}
@@ -139,7 +140,6 @@ def _row_changes(
         served=served.mappings if served else (),
         standing=ledger.standing(),
         allow_changes=config.mappings.allow_changes,
-        ask_about_changes=config.mappings.ask_about_changes,
     )
     return {**(same.row_changes if same else {}), **changes}
 

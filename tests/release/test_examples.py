@@ -17,12 +17,15 @@ def example(page, language):
 
 
 @pytest.mark.parametrize(
-    ("language", "name", "status"),
-    [("csv", "m.csv", 308), ("redirects", "_redirects", 301), ("json", "v.json", 301)],
+    ("language", "name", "row"),
+    [
+        ("csv", "m.csv", ("/blog/*", "/posts/:splat", 308)),
+        ("redirects", "_redirects", ("/blog/*", "/posts/:splat", 301)),
+        ("json", "v.json", ("/sale", "/shop/", 307)),
+    ],
 )
-def test_the_redirect_files(tmp_path, language, name, status):
-    rows = rows_of(tmp_path, name, example("redirects.md", language))
-    assert ("/blog/*", "/posts/:splat", status) in rows
+def test_the_redirect_files(tmp_path, language, name, row):
+    assert row in rows_of(tmp_path, name, example("redirects.md", language))
 
 
 def test_the_guard_settings(tmp_path):

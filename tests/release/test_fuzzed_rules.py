@@ -68,7 +68,7 @@ def damaged(text, random):
 def test_a_damaged_file_is_refused_by_line_or_served_safely(tmp_path, name):
     configs = [
         project(tmp_path, more=f'[mappings]\nfile = "{name}"\n{settings}')
-        for settings in ("", "like_old_host = true", 'like_old_host = true\nold_host = "cloudflare"')
+        for settings in ("", 'old_host = "cloudflare"')
     ]
     site = Release({"index.html": File("0" * 64, 1)}, serving=Serving(aliases=("old.example",)))
     accepted = 0

@@ -13,10 +13,11 @@ CAPPED_READER = """
 import pathlib, resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (300 << 20, 300 << 20))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-from runner.errors import RunnerError
-from runner.inputs import config, release
+from runner.release.reading import read_release
+from runner.run.release_file import load_config
+from runner.system.errors import RunnerError
 try:
-    release.read_release(config.load_config(pathlib.Path(sys.argv[1])))
+    read_release(load_config(pathlib.Path(sys.argv[1])))
 except RunnerError as error:
     print(error)
     sys.exit(error.exit_code)

@@ -171,7 +171,7 @@ def test_a_file_means_what_it_meant_on_its_old_host(tmp_path, make):
     for seed in SEEDS[:20] if make is headers_file else SEEDS:
         random, folder = Random(seed), tmp_path / str(seed)
         name, text = make(random)
-        settings = f'[mappings]\nfile = "{name}"\nlike_old_host = true\n'
+        settings = f'[mappings]\nfile = "{name}"\n'
         try:
             release = inputs_of(folder, {name: text, **FILES}, settings, f'aliases = ["{ALIAS}"]').release
         except RunnerError as error:

@@ -171,13 +171,19 @@ def test_redirects_file_refuses_by_line_what_it_cannot_honour(tmp_path):
     rules = {
         "/app/* https://app.example/ 200": "proxy",
         "/ /de 302 Language=de": "condition Language",
-        "/my page /b": "%20",
-        "/c": "target is missing",
-        "/d 301": "target is missing",
         "/gone /403.html 403": "status 403",
     }
     found = errors_of(tmp_path, "_redirects", "\n".join(["/docs/* /manual/:splat", *rules]))
     assert_refusals(found, *((f"_redirects:{line}", phrase) for line, phrase in enumerate(rules.values(), 2)))
+
+
+@pytest.mark.parametrize(
+    ("line", "phrase"), [("/my page /b", "%20"), ("/c", "target is missing"), ("/d 301", "target is missing")]
+)
+def test_an_unreadable_line_is_set_aside_as_on_netlify_unless_there_is_no_rule(tmp_path, line, phrase):
+    assert_refusals(errors_of(tmp_path, "_redirects", line), ("_redirects:1", phrase))
+    [note] = with_redirects(tmp_path, "_redirects", f"/a /b 301\n{line}").notes
+    assert "could not read them either" in note and "(_redirects:2)" in note
 
 
 def test_vercel_json(tmp_path):
@@ -187,18 +193,15 @@ def test_vercel_json(tmp_path):
         {"source": "/e\\(1\\)", "destination": "/f", "statusCode": 301},
         {"source": "/blog/:path*", "destination": "/news/:path*"},
         {"source": "/docs/(.*)", "destination": "https://docs.example/$1"},
-        cleanUrls=True,
     )
     inputs = with_redirects(tmp_path, "vercel.json", text)
     assert [row[:3] for row in inputs.release.mappings] == [
         ("/a", "/b", 308),
-        ("/blog", "/news/", 308),
-        ("/blog/*", "/news/:splat", 308),
         ("/c", "/d", 307),
         ("/docs/*", "https://docs.example/:splat", 308),
         ("/e(1)", "/f", 301),
     ]
-    assert inputs.notes == ["Settings beside the redirects that are not applied (1): cleanUrls"]
+    assert [rule.source for rule in inputs.release.rules] == ["/blog/:path*"] and not inputs.notes
 
 
 def test_vercel_json_refuses_by_line_what_it_cannot_honour(tmp_path):

@@ -35,8 +35,9 @@ def test_the_release_id_ignores_place_locale_and_clutter(tmp_path):
     assert cluttered.notes == ["Left out of the site as clutter (2): .DS_Store, d/._a"]
 
     script = """import pathlib, sys
-from runner.inputs import config, release
-print(release.read_release(config.load_config(pathlib.Path(sys.argv[1]))).release.id)"""
+from runner.release.reading import read_release
+from runner.run.release_file import load_config
+print(read_release(load_config(pathlib.Path(sys.argv[1]))).release.id)"""
     ascii_locale = {**os.environ, "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     printed = subprocess.check_output(
         [sys.executable, "-c", script, tmp_path / "a/release.toml"], env=ascii_locale

@@ -16,10 +16,9 @@ SITE = {
     f"dist/{name}": name for name in ("app/index.html", "app/m.js", "fr/404.html", "gone.html", "notes.txt")
 }
 ALIASES = 'aliases = ["https://Old.example/"]'
-LIKE = "like_old_host = true\n"
 
 
-def read(folder, files, settings=LIKE, site=ALIASES):
+def read(folder, files, settings="", site=ALIASES):
     listed = json.dumps([name for name in files if not name.startswith("dist/")])
     return inputs_of(folder, {**SITE, **files}, f"[mappings]\nfile = {listed}\n{settings}", site)
 
@@ -30,8 +29,7 @@ def answers(inputs, *requests):
     return [(answer.status, answer.location or answer.file) for answer in found]
 
 
-@pytest.mark.parametrize("settings", ["", LIKE])
-def test_every_kind_of_netlify_rule(tmp_path, settings):
+def test_every_kind_of_netlify_rule(tmp_path):
     text = """
 /docs/:lang/setup.html   /docs/:lang/install.html   301
 /:lang/start             /:lang/guide/
@@ -54,7 +52,7 @@ https://old.example/*    https://www.example.org/:splat  301!
         "/shop": (404, None),
         ("/a", "b", "old.example"): (301, "https://www.example.org/a?b"),
     }
-    assert answers(read(tmp_path, {"_REDIRECTS": text}, settings), *expected) == list(expected.values())
+    assert answers(read(tmp_path, {"_REDIRECTS": text}), *expected) == list(expected.values())
 
 
 def test_plain_redirects_stay_mappings_among_other_rules(tmp_path):
@@ -65,12 +63,11 @@ def test_plain_redirects_stay_mappings_among_other_rules(tmp_path):
     assert [(rule.name, rule.early) for rule in release.rules] == [("old.example/*", True), ("/*", False)]
 
 
-def test_only_like_old_host_changes_what_an_accepted_file_means(tmp_path):
+def test_a_file_means_what_it_meant_on_its_old_host(tmp_path):
     files = {"_redirects": "/a /b\n/notes.txt /b\n/blog* /posts/:splat\n"}
     asked = ("/a/", "/notes.txt", "/blog/a")
-    assert answers(read(tmp_path, files, ""), *asked) == [(404, None), (301, "/b"), (301, "/posts//a")]
     assert answers(read(tmp_path, files), *asked) == [(301, "/b"), (200, "notes.txt"), (301, "/posts/a")]
-    cloudflare = read(tmp_path, files, LIKE + 'old_host = "cloudflare"')
+    cloudflare = read(tmp_path, files, 'old_host = "cloudflare"')
     assert answers(cloudflare, *asked) == [(404, None), (302, "/b"), (302, "/posts//a")]
 
 
@@ -120,7 +117,7 @@ def test_what_cannot_be_honoured_is_one_report_and_its_remedy_works(tmp_path):
     assert "hunter2" not in "".join(found)
 
     entries = [re.search(r"\{ source.*\}", error)[0].replace("...", "moved") for error in found]
-    inputs = read(tmp_path, files, f"{LIKE}set_aside = [{', '.join(entries)}]")
+    inputs = read(tmp_path, files, f"set_aside = [{', '.join(entries)}]")
     assert answers(inputs, "/", "/x", "/api/a") == [(302, "/en/"), (404, None), (404, None)]
     assert [rule.headers for rule in inputs.release.headers] == [(("X-A", "1"),)]
     assert len(inputs.whole_notes["Rules set aside by mappings.set_aside (moved)"]) == 7
@@ -153,11 +150,10 @@ def test_the_builds_own_files_are_applied_and_not_published(tmp_path):
         "m.csv": "/c/*,/d\n/c/e,/f\n",
         "netlify.toml": '[[redirects]]\nfrom = "/*"\nto = "/app/"\nstatus = 200\n',
     }
-    inputs = read(tmp_path, files, "build_redirects = true\nbuild_headers = true")
+    inputs = read(tmp_path, files)
     assert answers(inputs, "/a", "/c/e", "/_redirects") == [(301, "/b"), (308, "/f"), (200, "app/index.html")]
     assert Router(inputs.release).answer("/").headers == (("X-A", "1, 2"),)
     assert not {"_redirects", "_Headers"} & set(inputs.release.site)
-    assert {"_redirects", "_Headers"} <= set(read(tmp_path, files, "").release.site)
 
 
 def test_cloudflares_headers_add_up_and_can_be_taken_back(tmp_path):
@@ -206,8 +202,7 @@ def test_a_rule_for_the_live_host_does_not_hide_its_neighbour_for_an_alias(tmp_p
 
 def test_the_guard_reads_rules_and_headers_that_are_no_longer_files(tmp_path):
     files = {"dist/_headers": "/*\n  X-Note: DRAFT\n", "dist/_redirects": "/:a/b /DRAFT/:a\n"}
-    settings = "[mappings]\nbuild_redirects = true\nbuild_headers = true\n"
-    settings += '[[guard.patterns]]\nname = "draft"\nregex = "DRAFT"\n'
+    settings = '[[guard.patterns]]\nname = "draft"\nregex = "DRAFT"\n'
     config = project(tmp_path, files, settings)
     [error] = Guard(config).scan_release(read_release(config).release).errors
     assert [line.partition(":")[0] for line in error.cause.splitlines()] == [
@@ -267,7 +262,7 @@ def test_header_lines_that_netlify_passed_over_do_not_refuse_the_file(tmp_path):
 def test_one_header_is_set_aside_as_the_remedy_says(tmp_path):
     files = {"_headers": "/*\n  ETag: x\n  X-A: 1\n"}
     [refusal] = limits.check(read(tmp_path, files).release)
-    inputs = read(tmp_path, files, f"{LIKE}set_aside = [{re.search('{.*}', refusal.remedy)[0]}]\n")
+    inputs = read(tmp_path, files, f"set_aside = [{re.search('{.*}', refusal.remedy)[0]}]\n")
     assert limits.check(inputs.release) == []
     assert Router(inputs.release).answer("/").headers == (("X-A", "1"),)
     assert "name no rule" not in "".join(inputs.notes)

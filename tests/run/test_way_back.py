@@ -107,10 +107,10 @@ def test_a_failed_rollback_is_on_record_until_the_site_is_mended(folder):
         assert project.live().body == OLD_HOME and project.json("status")["broken"] is None
 
 
-@pytest.mark.parametrize(("format", "status", "code"), [(2, 503, 8), (1, 503, 75), (2, 429, 75)])
-def test_a_site_that_is_down_after_the_switch_goes_back_under_format_2(folder, format, status, code):
+@pytest.mark.parametrize(("status", "code"), [(503, 8), (429, 75)])
+def test_a_site_that_is_down_after_the_switch_goes_back(folder, status, code):
     with nginx_project(folder, live=f"if (-f $document_root/a.css) {{ return {status}; }}") as project:
-        project.configure(format=format, gates=UNATTENDED, verify={"patience": 0}, cutover={"patience": 0.1})
+        project.configure(gates=UNATTENDED, verify={"patience": 0}, cutover={"patience": 0.1})
         project.release(expect=code)
         assert project.live().status == (200 if code == 8 else status)
 

@@ -13,7 +13,8 @@ CHANGES = {
     "only its status differs": (Row(Destination("/new", 301), "live"), [], False),
     "of a release that never went live or was rolled back": (Row(OLD, "draft"), [], True),
     "from site_path": (Row(OLD, "live", True), [Mapping("/a", *OLD, True)], True),
-    "a draft's, over a redirect that live serves": (Row(OLD, "draft"), [Mapping("/a", "/first", 308)], False),
+    "a draft's, over a redirect that live serves": (Row(OLD, "draft"), [Mapping("/a", "/first", 308)], True),
+    "the very redirect that live serves": (Row(OLD, "live"), [Mapping("/a", *OLD)], True),
     "a draft's, back to the redirect that live serves": (Row(OLD, "draft"), [WANTED], True),
 }
 

@@ -29,7 +29,7 @@ REDIRECTS, HEADERS = "_redirects", "_headers"
 
 def with_routing(config: Config, release: Release, derived: Sequence[Mapping], notes: Notes) -> Release:
     """`release`, which has its files, with the rules of every file and the rows `derived` from site_path."""
-    files, unpublished = _files(config, release, notes)
+    files, unpublished = _files(config, release)
     rules, errors = Rules(config, release.serving, notes), list[RunnerError]()
     for file in files:
         with collect(errors):
@@ -44,21 +44,14 @@ def with_routing(config: Config, release: Release, derived: Sequence[Mapping], n
     return arranged.release
 
 
-def _files(config: Config, release: Release, notes: Notes) -> tuple[list[Path], set[str]]:
+def _files(config: Config, release: Release) -> tuple[list[Path], list[str]]:
     """The files to read, in order, and those among them that are in the site and must not be published."""
-    settings, unpublished = config.mappings, set[str]()
-    files = list(dict.fromkeys(settings.file))
-    for name in (name for name in release.site if name[0] == "_" and name.lower() in (REDIRECTS, HEADERS)):
-        file, is_headers = config.site.dir / name, name.lower() == HEADERS
-        if (settings.build_headers or file in files) if is_headers else settings.build_redirects:
-            unpublished.add(name)
-            if file not in files:
-                # Netlify tries the build's own rules before those of netlify.toml.
-                files.insert(next((n for n, one in enumerate(files) if _is_toml(one)), len(files)), file)
-        elif is_headers:
-            notes.add("Served as a plain file and not applied, since mappings.build_headers is off", name)
-        elif not settings.file:
-            notes.add("Served as a plain file and not read, since mappings.file is not set", name)
+    files = list(dict.fromkeys(config.mappings.file))
+    unpublished = [name for name in release.site if name[0] == "_" and name.lower() in (REDIRECTS, HEADERS)]
+    for file in (config.site.dir / name for name in unpublished):
+        if file not in files:
+            # Netlify tries the build's own rules before those of netlify.toml.
+            files.insert(next((n for n, one in enumerate(files) if _is_toml(one)), len(files)), file)
     return files, unpublished
 
 

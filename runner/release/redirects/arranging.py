@@ -176,7 +176,8 @@ class _Arranger:
             return False
         above = sorted({n for one in _requests(rule) for n in self._index.candidates(one) if n < number})
         if (hider := self._hider(rule, above)) is not None:
-            return self._stays_though_hidden(entry, hider)
+            self._note_hidden(entry, hider)
+            return False
         if not rule.force and is_exact(rule.pattern) and any(map(self._files.by_file, _paths(rule.pattern))):
             if rule.status != 200 or self._files.page_for(rule.target) != self._files.page_for(
                 rule.pattern[0]
@@ -188,19 +189,16 @@ class _Arranger:
     def _hider(self, rule: Rule, above: list[int]) -> Entry | None:
         return next((self._entries[n] for n in above if _covers(self._all[n], rule)), None)
 
-    def _stays_though_hidden(self, entry: Entry, hider: Entry) -> bool:
+    def _note_hidden(self, entry: Entry, hider: Entry) -> None:
         row, first = entry.item, hider.item
-        if (
+        is_answered_alike = _rule_of(entry) == _rule_of(hider) or (
             isinstance(row, Mapping)
             and isinstance(first, Mapping)
             and row.status == first.status
             and same_address(target_for(row, row.source), target_for(first, row.source))
-        ):
-            # Nothing is lost. Format 1 keeps such a row under a splat, and its release IDs must not move.
-            return row.source != first.source and not self._rules.settings.like_old_host
-        if _rule_of(entry) != _rule_of(hider):
+        )
+        if not is_answered_alike:
             self._rules.put_aside(entry.place, _HIDDEN)
-        return False
 
     def _keep_unhidden_spelling(self, number: int, above: list[int]) -> bool:
         """No path may belong to two mappings, so a row gives up the one of /a and /a/ that is taken."""

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping as Table
-from contextlib import suppress
 from urllib.parse import quote, unquote
 
 from runner.release.notes import brief
@@ -29,10 +28,6 @@ def add_rule(rules: Rules, source: str, target: str, typed_status: str, query: T
     status = status_of(code, pages=True) if code else _DEFAULT_STATUS[settings.old_host]
     host, path = rules.addresses.host_and_path(source, target)
     is_plain = status in STATUSES and not host and not query
-    if is_plain and not settings.like_old_host:
-        with suppress(BadRule):
-            rules.add(Mapping(rules.addresses.source(path), rules.addresses.target(target, path), status))
-            return
     if "?" in path or "#" in path or (is_netlify and re.search(r"//|\*[^/]", path)):
         raise Unused(NEVER_MATCHED)
     if not target and status == 200 and path.endswith("/*"):

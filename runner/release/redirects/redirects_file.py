@@ -7,21 +7,16 @@ from runner.release.notes import brief
 from runner.release.redirects import netlify
 from runner.release.redirects.addresses import Unreadable, trimmed
 from runner.release.redirects.rules import Rules, is_status
-from runner.release.release import Mapping
-from runner.release.routing.router import RedirectTable, twin_of
 
 _PAIR = re.compile(r"[^/?=]+=")
 
 
 def parse(lines: list[str], rules: Rules) -> None:
     rules.pass_over_unreadable_lines()
-    first = len(rules.entries)
     for number, line in enumerate(lines, 1):
         words = list(takewhile(lambda word: not word.startswith("#"), trimmed(line).split()))
         if words:
             _add(number, words, rules)
-    if not rules.settings.like_old_host and rules.settings.old_host == "netlify":
-        _note_slashes([one.item for one in rules.entries[first:] if isinstance(one.item, Mapping)], rules)
 
 
 def _add(number: int, words: list[str], rules: Rules) -> None:
@@ -44,11 +39,3 @@ def _add(number: int, words: list[str], rules: Rules) -> None:
         netlify.add_rule(rules, source, target, status, dict(pair.split("=", 1) for pair in pairs))
         if not status and "old_host" not in rules.settings.model_fields_set:
             rules.notes.add("Rules with no status, given Netlify's 301 (Cloudflare Pages gives 302)", source)
-
-
-def _note_slashes(rows: list[Mapping], rules: Rules) -> None:
-    table = RedirectTable(rows)
-    for row in rows:
-        twin, is_file = twin_of(row.source), "." in row.source.rpartition("/")[2]
-        if twin and not is_file and twin != row.target and not table.match(twin):
-            rules.notes.add("Paths with no redirect here, which Netlify matches by ignoring a final /", twin)

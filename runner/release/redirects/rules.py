@@ -93,8 +93,8 @@ class Rules:
         self._passes_over = False
 
     def pass_over_unreadable_lines(self) -> None:
-        """Under `like_old_host`, skip the open file's unreadable lines. For formats whose host does so."""
-        self._passes_over = self.settings.like_old_host
+        """Skip the open file's unreadable lines. For formats whose host does so."""
+        self._passes_over = True
 
     def close(self) -> None:
         if self._unreadable and len(self._unreadable) == self._rules_read:

@@ -27,8 +27,8 @@ _KEYS = {
 _SWITCHES = ("cleanUrls", "trailingSlash")
 _NOT_READ = ("routes", "bulkRedirectsPath")
 _PLAIN_SOURCE = re.compile(
-    r"(?P<literal>(?:https?://[^/]*)?(?:\\[^?]|[^\\:(){}*+?])*+)"
-    r"(?P<splat>(?<=/):(?P<segments>\w+)\*|(?::(?P<name>\w+))?\(\.\*\))?",
+    r"(?P<literal>(?:https?://[^/]*)?(?>(?:\\[^?]|[^\\:(){}*+?])*))"
+    r"(?P<splat>(?::(?P<name>\w+))?\(\.\*\))?",
     re.ASCII,
 )
 _IN_DESTINATION = re.compile(r"\$(\d+)|:([A-Za-z_]\w*)(?:\([^()]*\))?[*+]?", re.ASCII)
@@ -50,18 +50,13 @@ def parse(text: str, rules: Rules) -> None:
     if not isinstance(document, dict) or document.keys().isdisjoint([*_KEYS, *_SWITCHES, *_NOT_READ]):
         raise rules.error(1, 'there is no list named "redirects"', _EXAMPLE)
     _refuse_others(document, lines, rules)
-    if rules.settings.like_old_host:
-        _add_switches(document, lines, rules)
-        for line, rule in _listed(document, "headers", lines, rules):
-            with rules.reading(line, _typed(rule, "source")):
-                _add_headers(line, _checked(rule, "headers"), rules)
-    else:
-        for name in document.keys() & {"headers", *_SWITCHES}:
-            rules.notes.add("Settings beside the redirects that are not applied", name)
-    sources: set[str] = set()
+    _add_switches(document, lines, rules)
+    for line, rule in _listed(document, "headers", lines, rules):
+        with rules.reading(line, _typed(rule, "source")):
+            _add_headers(line, _checked(rule, "headers"), rules)
     for line, rule in _listed(document, "redirects", lines, rules):
         with rules.reading(line, _typed(rule, "source"), _typed(rule, "destination")):
-            _add_redirect(_checked(rule, "redirects"), sources, rules)
+            _add_redirect(_checked(rule, "redirects"), rules)
     for line, rule in _listed(document, "rewrites", lines, rules):
         with rules.reading(line, _typed(rule, "source"), _typed(rule, "destination")):
             status = status_of(str(_checked(rule, "rewrites").get("statusCode", 200)), pages=True)
@@ -162,37 +157,21 @@ def _add_headers(line: int, rule: dict[str, Any], rules: Rules) -> None:
         rules.add_headers(line, rule["source"], HeaderRule(path, pattern, tuple(last_wins.values()), host))
 
 
-def _add_redirect(rule: dict[str, Any], sources: set[str], rules: Rules) -> None:
-    """`sources` are those of the plain redirects so far."""
+def _add_redirect(rule: dict[str, Any], rules: Rules) -> None:
     source, destination, status = _text(rule, "source"), _text(rule, "destination"), _status(rule)
-    found = _PLAIN_SOURCE.fullmatch(source)
-    # Vercel's /a/:path* does not match a final /, and a mapping's splat does.
-    if found and not (found["segments"] and rules.settings.like_old_host):
+    # /a/:path* is not plain: it does not match a final /, and a mapping's splat does.
+    if found := _PLAIN_SOURCE.fullmatch(source):
         with suppress(BadRule):
-            for row in _plain_rows(found, destination, status, sources, rules):
-                rules.add(row)
-                sources.add(row.source)
+            rules.add(_plain_row(found, destination, status, rules))
             return
     _add_rule(source, destination, status, rules, force=True)
 
 
-def _plain_rows(
-    found: re.Match[str], target: str, status: int, sources: set[str], rules: Rules
-) -> list[Mapping]:
-    def row(source: str, target: str) -> Mapping:
-        return Mapping(rules.addresses.source(source), rules.addresses.target(target, source), status)
-
-    literal = re.sub(r"\\(.)", lambda escaped: quote(escaped[1], errors="replace"), found["literal"])
-    if not found["splat"]:
-        return [row(literal, target)]
-    target = _with_splat(target, found["segments"] or found["name"])
-    rows = [row(literal + "*", target)]
-    # /a/:path* matches /a too, and Vercel then leaves the rest empty.
-    if found["segments"] and literal != "/":
-        bare = row(literal[:-1], target.replace(SPLAT, "") or "/")
-        takers = {bare.source, *(bare.source[:end] + "*" for end in range(len(bare.source) + 1))}
-        rows += [bare] if takers.isdisjoint(sources) else []
-    return rows
+def _plain_row(found: re.Match[str], target: str, status: int, rules: Rules) -> Mapping:
+    source = re.sub(r"\\(.)", lambda escaped: quote(escaped[1], errors="replace"), found["literal"])
+    if found["splat"]:
+        source, target = source + "*", _with_splat(target, found["name"])
+    return Mapping(rules.addresses.source(source), rules.addresses.target(target, source), status)
 
 
 def _add_rule(source: str, destination: str, status: int, rules: Rules, *, force: bool) -> None:

@@ -1,23 +1,14 @@
 """The shape of release.toml. Relative paths are resolved against the file's folder."""
 
-import json
 import re
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    ModelWrapValidatorHandler,
-    PrivateAttr,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
 from runner.release.settings.browser import BrowserConfig
 from runner.release.settings.cloudflare import CloudflareConfig
-from runner.release.settings.defaults import Default, left_unset, with_default
 from runner.release.settings.delivery import MonitorConfig, PromotionConfig
 from runner.release.settings.deploy import DeploySettings
 from runner.release.settings.fields import Command, Host, LocalPath, Name, Section, SiteFile
@@ -58,7 +49,7 @@ class SiteConfig(SiteAddress):
     clean_urls: bool = False
     not_found: SiteFile | None = None
     fallback: SiteFile | None = None
-    keep_assets_days: float = Field(0, ge=0, le=3650)
+    keep_assets_days: float = Field(7, ge=0, le=3650)
     withdraw: list[Annotated[str, Field(min_length=1)]] = Field(default_factory=list)
 
     @model_validator(mode="after")
@@ -73,11 +64,10 @@ class CutoverConfig(Section):
     watch: int = Field(0, ge=0)  # seconds for which live is still checked after its sweep has passed
     # How long live may go on serving the other release after a switch, as caches do.
     patience: float = Field(60, gt=0)
-    roll_back_when_down: bool = False
 
 
 class AuditConfig(Section):
-    keep_releases: int = Field(0, ge=0)  # whose bulky files are kept; 0 is all
+    keep_releases: int = Field(30, ge=0)  # whose bulky files are kept; 0 is all
 
 
 class PathsConfig(Section):
@@ -87,7 +77,6 @@ class PathsConfig(Section):
 
 
 class Config(Section):
-    format: Literal[1, 2] = 1
     name: Name
     title: str | None = None
     window_starts: Annotated[datetime, BeforeValidator(_moment)] | None = None
@@ -115,23 +104,6 @@ class Config(Section):
     _file: Path = PrivateAttr()
     _given: Path = PrivateAttr()
     _lines: dict[KeyPath, int] = PrivateAttr()
-    _forgone_defaults: list[Default] = PrivateAttr(default_factory=list)
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _apply_format(cls, file: dict[str, Any], validate: ModelWrapValidatorHandler[Self]) -> Self:
-        unset = left_unset(file)
-        if file.get("format") != 2:
-            config = validate(file)
-            config._forgone_defaults = unset
-            return config
-        for default in unset:
-            file = with_default(file, default.key, default.value)
-        return validate(file)
-
-    def format_2_would_change(self) -> list[str]:
-        """A sentence for each default that `format = 2` would change here. Empty under format 2."""
-        return [f"{one.key} = {json.dumps(one.value)}: {one.change}" for one in self._forgone_defaults]
 
     @model_validator(mode="after")
     def _remember_file(self, info: ValidationInfo) -> Self:

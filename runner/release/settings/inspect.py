@@ -32,7 +32,6 @@ class Excuse(Section):
 
 
 class InspectConfig(Section):
-    enforce: bool = False  # False: a kind that `levels` leaves out is a warning at most
     levels: dict[Kind, Level] = Field(default_factory=dict)
     allow: list[Excuse] = Field(default_factory=list)
 
@@ -41,4 +40,4 @@ class InspectConfig(Section):
             return self.levels[kind]
         if kind == "broken_fragment":
             return "note"
-        return ("block" if kind in _BLOCKING else "person") if self.enforce else "warning"
+        return "block" if kind in _BLOCKING else "person"

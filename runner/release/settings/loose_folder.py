@@ -6,7 +6,6 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from runner.release.settings import Config, SiteConfig
-from runner.release.settings.defaults import NEWEST_FORMAT
 from runner.system.errors import BadInput
 
 _NOWHERE = Path(os.devnull) / "release.toml"  # so that no folder holds the state or the evidence
@@ -14,7 +13,7 @@ _NO_URL = "https://site.invalid"
 
 
 def config_for_folder(folder: Path, url: str | None, given: Config | None) -> Config:
-    """`given`, with this folder and URL. Without it, the defaults of format 2."""
+    """`given`, with this folder and URL. Without it, the defaults."""
     if not folder.is_dir() or not any(folder.iterdir()):
         cause = "is empty" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
         raise BadInput(f"{folder} {cause}", "name the folder that the site was built into")
@@ -29,5 +28,5 @@ def config_for_folder(folder: Path, url: str | None, given: Config | None) -> Co
         others = {key: value for key, value in given.site if key not in site}
         moved = (named if url else given.site).model_copy(update={**others, "dir": named.dir})
         return given.model_copy(update={"site": moved})
-    settings = {"format": NEWEST_FORMAT, "name": "site", "site": site}
-    return Config.model_validate({**settings, "deploy": {"target": "none"}}, context={"file": _NOWHERE})
+    settings = {"name": "site", "site": site, "deploy": {"target": "none"}}
+    return Config.model_validate(settings, context={"file": _NOWHERE})

@@ -19,8 +19,5 @@ def _one_or_more(files: object) -> object:
 
 class RedirectsConfig(Section):
     file: Annotated[list[LocalPath], BeforeValidator(_one_or_more)] = Field(default_factory=list)
-    like_old_host: bool = False
     old_host: Literal["netlify", "cloudflare"] = "netlify"
-    build_redirects: bool = False
-    build_headers: bool = False
     set_aside: list[SetAside] = Field(default_factory=list)

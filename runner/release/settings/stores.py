@@ -71,7 +71,6 @@ class MediaConfig(Section):
 class MappingsConfig(RedirectsConfig):
     store: Annotated[str, AfterValidator(_database)] = "sqlite:///mappings.db"
     allow_changes: bool = False
-    ask_about_changes: bool = False
 
 
 class LedgerConfig(Section):

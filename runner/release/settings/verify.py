@@ -55,10 +55,10 @@ class Access(Section):
 class VerifyConfig(Section):
     scope: Literal["all", "changed"] = "all"
     # What it means that a URL works on live and not on the candidate.
-    lost_urls: Literal["warning", "person", "block"] = "warning"
+    lost_urls: Literal["warning", "person", "block"] = "person"
     keep: list[LocalPath] = Field(default_factory=list)
     concurrency: int = Field(64, ge=1, le=512)
-    streams: int = Field(1, ge=1, le=16)  # over HTTP/2, so many times `concurrency` requests are in flight
+    streams: int = Field(4, ge=1, le=16)  # over HTTP/2, so many times `concurrency` requests are in flight
     max_rate: float | None = Field(None, ge=0)  # None: what the target tolerates
     allow: list[Allowance] = Field(default_factory=list)
     # Only their status and content type are checked.

@@ -97,7 +97,7 @@ def test_a_typo_a_post_a_rename_and_a_theme_each_take_one_approval_of_a_hold_tha
 ):
     with nginx_project(folder, adopted=False) as project:
         url = project.served.live_url
-        project.configure(format=2, gates={"auto": [1, 2, 4]}, mappings={"file": "redirects.csv"})
+        project.configure(gates={"auto": [1, 2, 4]}, mappings={"file": "redirects.csv"})
         project.write({"redirects.csv": "source,target,status\n/shop,/,302\n"})
         project.cli("adopt", Source(generator).build_into(folder / "old", url))
         for day, (site, title, lines) in enumerate(days()):
@@ -228,8 +228,6 @@ def test_a_page_renamed_a_second_time_is_shown_to_a_person_and_needs_no_setting(
         project.release()
         (project.folder / "dist/about").rename(project.folder / "dist/team")
         project.write({"mappings.csv": "source,target\n/studio/,/team/\n/about/,/team/\n"})
-        assert "allow_changes" in project.cli("doctor", expect=4).stderr
-        project.configure(format=2)
         runner = project.start()
         runner.reach(3)
         assert "WARNING: 1 live redirect will lead elsewhere: /studio/ (was /about/)" in project.hold(3)
@@ -242,7 +240,7 @@ def test_asking_does_not_open_a_row_that_someone_else_wrote():
     served, wanted = [Mapping("/a", "/b", 301)], [Mapping("/a", "/c", 301)]
 
     def changes(row):
-        options = {"standing": {"live"}, "allow_changes": False, "ask_about_changes": True}
+        options = {"standing": {"live"}, "allow_changes": False}
         return permitted_changes(wanted, {"/a": row}, served=served, **options)
 
     assert changes(Row(Destination("/b", 301), "live")) and changes(Row(Destination("/x", 301), "draft"))

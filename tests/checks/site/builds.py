@@ -46,7 +46,7 @@ def inspected(new, old=HOME, cache=None):
 
 
 def verdict(new, old=HOME, cache=None, **settings):
-    return Verdict(inspected(new, old, cache), InspectConfig(**{"enforce": True, **settings}))
+    return Verdict(inspected(new, old, cache), InspectConfig(**settings))
 
 
 def found(new, old=HOME, **settings):

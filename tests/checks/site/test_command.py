@@ -60,7 +60,6 @@ def test_redirects_and_excuses_come_from_the_folder_or_the_release_file(tmp_path
     done = inspect(new, "--base", old, expect=6)
     assert "WARNING" not in done.stdout and "name that file with --rules" in done.stderr
     rules = f"""
-        format = 2
         name = "site"
         site = {{ dir = "dist", live_url = "{URL}" }}
         deploy = {{ target = "nginx", root = "www", preview_url = "http://127.0.0.1:1", reload = ["true"] }}

@@ -144,7 +144,6 @@ def test_each_kind_has_its_level_and_counts_only_when_new(files, expected):
     assert [line.rpartition(" ")[0] for line in found(files)] == [expected]
     assert found({**files, "index.html": files["index.html"] + "An edit."}, files) == []
     assert [line.split()[0] for line in found(files, None)] == ["warning"]
-    assert [line.split()[0] for line in found(files, enforce=False)] == ["warning"]
 
 
 def test_a_redirect_a_rewrite_or_the_fallback_answers_a_link_but_a_page_is_no_asset():

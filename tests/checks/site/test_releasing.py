@@ -13,7 +13,7 @@ from tests.targets.hosts import command_host, vercel_host
 HUGO = Source("hugo")
 FRAME, ABOUT, KNOTS = "layouts/baseof.html", "content/about.md", "content/posts/knots.md"
 NOINDEX = '<meta name="robots" content="noindex">'
-UNATTENDED = {"format": 2, "gates": {"auto": [1, 2, 3, 4]}}
+UNATTENDED = {"gates": {"auto": [1, 2, 3, 4]}}
 
 
 def in_head(markup):
@@ -142,7 +142,7 @@ def test_the_same_hold_comes_back_without_the_cache(site):
     assert (site.hold(1), site.hold(3)) == holds
 
 
-def test_format_1_only_warns_and_the_printed_excuse_works(folder):
+def test_the_printed_excuse_works_and_a_lowered_level_only_warns(folder):
     with nginx_project(folder, adopted=False) as project:
         release_first(project, HUGO)
         lacking = HUGO.with_files({"static/images/buoy.svg": None})
@@ -152,7 +152,7 @@ def test_format_1_only_warns_and_the_printed_excuse_works(folder):
         project.configure(inspect={"allow": [excuse]})
         assert "WARNING" not in project.cli("run").stderr and "It is being redrawn" in project.hold(3)
 
-        project.configure(format=1)
+        project.configure(inspect={"levels": {"robots": "warning", "broken_link": "warning"}})
         build(
             project,
             lacking.replacing(KNOTS, "/posts/tides/", "/nowhere/").with_files(

@@ -19,10 +19,9 @@ NEW = {**OLD, "p7.html": page("<img src=/x.png>")}
 BROKEN = {"index.html": page("<img src=/x.png>"), "old/a.html": page("<img src=/x.png><img src=/y.png>")}
 
 
-def test_a_level_can_be_set_with_or_without_the_format_2_defaults():
+def test_a_level_can_be_set():
     assert found(NEW, OLD, levels={"missing_asset": "person"}) == ["person missing_asset /x.png"]
     assert found(NEW, OLD, levels={"missing_asset": "off"}) == []
-    assert found(NEW, OLD, enforce=False, levels={"missing_asset": "block"}) == ["block missing_asset /x.png"]
 
 
 @pytest.mark.parametrize(
@@ -41,7 +40,7 @@ def test_an_excuse_names_the_page_or_what_it_lacks(kind, path, left):
 
 
 def test_what_a_server_may_answer_blocks_only_once_the_candidate_has_not():
-    inspection, strict = inspected(NEW, OLD), InspectConfig(enforce=True)
+    inspection, strict = inspected(NEW, OLD), InspectConfig()
     early = Verdict(inspection, strict, is_final=False).concerns()
     assert not early.blocks and "unless the candidate answers it" in early.warnings[0]
     assert Verdict(inspection, strict).concerns().blocks
