@@ -24,7 +24,7 @@ def diff(inputs: Inputs, race: Race) -> Iterator[Target]:
         copy.write_bytes(data)
 
     with project_of(Site(edited, [])) as project:
-        project.cli("adopt", inputs.manual)
+        project.adopt(inputs.manual)
         for _ in race.rounds():
             report = json.loads(race.time("diff", [*COMMAND, "diff", "--json", project.file]))
             counts = {change["added"]: change["pages"] for change in report["changes"]}

@@ -72,4 +72,5 @@ def project_of(site: Site, **nginx_blocks: str) -> Iterator[Project]:
     with readable_folder() as folder, nginx_site(folder, **nginx_blocks) as served:
         settings = {"name": "bench", "site": {"dir": site.folder, "live_url": served.live_url}}
         with Project(folder / "project", {**settings, "deploy": served.deploy_table}) as project:
+            project.served = served
             yield project

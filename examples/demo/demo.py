@@ -33,6 +33,9 @@ def main() -> None:
             require_alive(nginx)
         tell("The old site becomes the base: the way back.")
         command("adopt", FILE, "state/demo-site/old")
+        # The runner's include takes the place of `root`, from nginx's next reload on.
+        conf = WORK / "nginx.conf"
+        conf.write_text(conf.read_text().replace("root old;", "include www/live/*.conf;"))
         show(port, "/")
 
         tell("Start the release. It checks everything, then waits at the first gate.")

@@ -330,4 +330,3 @@ class Copy(Action[Deployment]):
 
     needs_lock = True
     folder: Path
-    may_fill_empty_site: bool = field(default=False, compare=False)  # also pass if live serves nothing

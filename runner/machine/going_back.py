@@ -73,8 +73,7 @@ def adopt(facts: Facts, goal: Adopt) -> Done:
             f"release {live} is live already, so there is nothing to adopt",
             f"release the next change with {facts.command('run')}",
         )
-    # A first setup may add nginx's include lines before it adopts, and then has no site until it does.
-    copy = need(facts, actions.Copy(goal.folder, may_fill_empty_site=not (live or ledger.live)))
+    copy = need(facts, actions.Copy(goal.folder))
     if ledger.live != copy or not facts.has_done(actions.Switch):
         note(facts, ledger.begun(Move("adoption", live, copy, id=facts.random), facts.now))
     return Done()

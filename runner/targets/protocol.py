@@ -131,7 +131,7 @@ class Target(Protocol):
 class Adopting(Protocol):
     """A target that cannot see what was served before it came, and so has to be given that folder."""
 
-    def copy_served(self, folder: Path) -> Deployment:
+    def copy_served(self, folder: Path, without: Collection[str] = ()) -> Deployment:
         """Make a deployment that is a copy of the folder that is served today. It takes no traffic."""
 
 

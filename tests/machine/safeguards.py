@@ -25,7 +25,6 @@ SAFEGUARDS = {
     "live is the base": Safeguard("    if live != base:\n", "    if False:\n", "overtaken", 1),
     "the first server goes first": Safeguard("bool(others and move.source)", "False", "fleet", 1),
     "only what has been live": Safeguard("if not situation.has_been_live(to)", "if False", "drafts", 2),
-    "adopt changes nothing": Safeguard("site=not (live or ledger.live)", "site=True", "three releases", 3),
     "HOLD-4 names the code": Safeguard("code {ledger.approval_code}", "", "restored twice", 4),
     "the witness": Safeguard(
         "if facts.witness and facts.ledger.is_behind(facts.witness)", "if False", "ledger", 4

@@ -346,7 +346,7 @@ def _prune(world, index, action, fault):
 
 def _copy(world, index, action, fault):
     copy = Deployment(action.folder.name)
-    if not action.may_fill_empty_site and copy != world.live:
+    if copy != world.live:
         raise Refused("live does not serve that folder", "start again")
     return world._replace(held=world.held | {copy}), copy
 

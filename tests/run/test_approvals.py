@@ -9,7 +9,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.run.sites import NEW_HOME, OLD_HOME, command_project, revert_by_hand, unknown_on_live
-from tests.support.project import COMMAND, NEW_SITE, nginx_project
+from tests.support.fleet import reload
+from tests.support.project import COMMAND, NEW_SITE, OLD_SITE, nginx_project
 from tests.support.servers import wait_until
 
 DAILY = {"auto": [1, 2, 4]}
@@ -100,17 +101,27 @@ def test_a_go_4_does_not_outlive_the_results_that_it_was_given_for(blog):
     assert blog.start().next_hold()["number"] == 4 and blog.live().body == OLD_HOME
 
 
-@pytest.mark.parametrize("extra", [{}, {"index.html": OLD_HOME, "about/index.html": "old about"}])
-def test_adopt_publishes_nothing_over_an_adopted_base(blog, extra):
-    folder = blog.write({**(extra or NEW_SITE), ".env": "TOKEN=1"}, "draft")
-    assert "is not what" in blog.cli("adopt", folder, expect=3).stderr
+def test_adopt_publishes_nothing_over_an_adopted_base(blog):
+    same = {"index.html": OLD_HOME, "about/index.html": "old about", ".env": "TOKEN=1"}
+    for name, files in {"draft": NEW_SITE, "part": {"index.html": OLD_HOME}}.items():
+        assert "is not what" in blog.cli("adopt", blog.write(files, name), expect=3).stderr
+    assert "does not serve them: .env" in blog.cli("adopt", blog.write(same, "same")).stderr
     assert blog.live().body == OLD_HOME and blog.live("/.env").status == 404
 
 
-def test_a_first_adoption_into_an_empty_site_passes_the_content_guard(folder):
+def test_adopt_fills_no_empty_site_and_whoever_added_the_include_too_early_has_a_way_on(folder):
     with nginx_project(folder, adopted=False) as project:
-        project.cli("adopt", project.write({**NEW_SITE, ".env": "TOKEN=1"}, "draft"), expect=7)
+        served, old = project.served, project.write(OLD_SITE, "old")
+        assert "put `root` back in its place" in project.cli("adopt", old, expect=3).stderr
         assert project.live().status == 404
+
+        served.configure(live=f"root {old};")  # beside the include, which is one step short
+        reload(served.nginx)
+        assert "leave the reload to the runner" in project.cli("adopt", old, expect=3).stderr
+        served.configure()
+        project.cli("adopt", old)
+        (old / "index.html").unlink()
+        assert project.live().body == OLD_HOME
 
 
 @pytest.mark.parametrize("with_stop", [True, False])

@@ -43,7 +43,7 @@ def test_two_releases_share_a_host_and_one_database(folder):
         database = f"sqlite:///{folder}/shared.db"
         shared = {"ledger": {"store": database}, "mappings": {"file": "mappings.csv", "store": database}}
         top.configure(**shared)
-        top.cli("adopt", write_files(folder / "old", {"index.html": "old home"}))
+        top.adopt(write_files(folder / "old", {"index.html": "old home"}))
         in_http, in_live, in_preview = include_lines(root)
         served.configure(http=in_http, live=in_live, preview=in_preview)
         top.release()
@@ -52,7 +52,8 @@ def test_two_releases_share_a_host_and_one_database(folder):
         settings = {"name": "docs", "site": site, "deploy": {**served.deploy_table, "root": root}, **shared}
         with Project(folder / "docs", settings) as docs:
             docs.write({"mappings.csv": "/docs/old,/docs/guide/\n"})
-            docs.cli("adopt", write_files(folder / "old-docs", {"index.html": "old docs"}))
+            old_docs = write_files(folder / "old-docs", {"index.html": "old docs"})
+            docs.cli("adopt", served.serve_until_the_next_reload(old_docs, "/docs"))
             assert top.live("/docs/").body == b"old docs"
             docs.write({"index.html": "<title>Docs</title>docs", "guide/index.html": "guide"}, "dist")
             assert f"is live at {served.live_url}/docs" in docs.release().output

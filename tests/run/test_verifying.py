@@ -42,7 +42,7 @@ def test_verify_live_checks_what_is_live_beside_a_waiting_runner_and_changes_not
 def test_a_url_that_only_the_old_server_gave_makes_an_unattended_release_wait(folder):
     with nginx_project(folder, adopted=False, live="try_files $uri $uri.html $uri/ =404;") as blog:
         blog.write({"guide.html": "<title>Guide</title><p>Read me"}, "dist")
-        blog.cli("adopt", shutil.copytree(blog.folder / "dist", folder / "old"))
+        blog.adopt(shutil.copytree(blog.folder / "dist", folder / "old"))
         blog.configure(format=2, gates={"auto": [1, 2, 3, 4]})
         runner = blog.start()
         assert runner.next_hold()["number"] == 3
@@ -156,7 +156,7 @@ def test_an_adopted_site_may_have_names_that_are_not_utf_8(folder):
     ]
     with nginx_project(folder, adopted=False) as blog:
         old = write_files(folder / "old", OLD_SITE | dict.fromkeys(names, "<title>Old</title><a href=gone>"))
-        blog.cli("adopt", old)
+        blog.adopt(old)
         blog.write({f"{number}.html": f"<title>{number}</title><p>Text" for number in range(300)}, "dist")
         blog.configure(format=2)
         blog.cli("diff")

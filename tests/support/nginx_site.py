@@ -1,6 +1,8 @@
 """A real nginx that is set up for the nginx target, as docs/how-to/nginx.md says."""
 
 import http.client
+import secrets
+import subprocess
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from runner.targets.nginx.layout import include_lines
+from runner.targets.nginx.probe import wait_out_old_workers
 from runner.targets.registry import ReleaseToml
 from tests.support.servers import Nginx, free_port, program
 
@@ -78,6 +81,18 @@ class NginxSite:
     def configure(self, **blocks):
         """Edit nginx.conf as its operator would. Does not reload."""
         self.nginx.configure(self.http_block(**blocks))
+
+    def serve_until_the_next_reload(self, folder, base="", reload=None):
+        """Make `folder` the site of today, for `adopt`, whose reload then brings in the includes."""
+        file, name = self.nginx.folder / "nginx.conf", secrets.token_hex(8)
+        own = file.read_text()
+        self.configure(
+            live=f"add_header X-Today {name} always; location {base}/ {{ alias {folder}/; }}", serving=folder
+        )
+        reload() if reload else subprocess.run(self.nginx.reload, check=True, capture_output=True)
+        assert wait_out_old_workers(lambda: get(self.live_url, "/").headers["X-Today"] == name)
+        file.write_text(own)
+        return folder
 
 
 @contextmanager

@@ -103,6 +103,9 @@ class Project:
     def live(self, path="/"):
         return get(self.settings["site"]["live_url"], path)
 
+    def adopt(self, folder):
+        self.cli("adopt", self.served.serve_until_the_next_reload(folder))
+
     def serve_by_hand(self, files):
         """Make nginx serve these, behind the runner's back."""
         target = open_target(self.served.config)
@@ -219,5 +222,5 @@ def nginx_project(folder, *, adopted=True, media=None, redirects=None, **site_op
                 project.write({"mappings.csv": redirects})
                 project.configure(mappings={"file": "mappings.csv"})
             if adopted:
-                project.cli("adopt", write_files(folder / "old", OLD_SITE))
+                project.adopt(write_files(folder / "old", OLD_SITE))
             yield project

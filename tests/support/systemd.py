@@ -121,9 +121,15 @@ class UnitProject(Project):
         options = {"account": self.account, **options}
         return self.machine.run(*self.command, verb, self.place / "release.toml", *arguments, **options)
 
+    def adopt(self, folder, **options):
+        self.served.serve_until_the_next_reload(
+            folder, reload=lambda: self.machine.run("systemctl", "reload", "nginx")
+        )
+        self.cli("adopt", folder, **options)
+
     def install(self, *arguments, **options):
         """Adopt OLD_SITE, and install the units."""
-        self.cli("adopt", write_files(self.served.folder / "old", OLD_SITE))
+        self.adopt(write_files(self.served.folder / "old", OLD_SITE))
         return self.cli("install-units", *self._scope, *arguments, **options)
 
     def systemctl(self, verb, *arguments, unit="release-runner", **options):

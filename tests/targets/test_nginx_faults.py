@@ -202,7 +202,8 @@ def test_the_way_back_is_hashed_wherever_it_shares_no_folder_with_the_candidate(
     assert not host.target.is_whole(base, beside=candidate)
 
 
-def test_only_the_folder_that_is_served_today_passes_for_adoption(folder):
+@pytest.mark.parametrize("more", ["", "location = / { return 302 /en/; } error_page 404 =302 /;"])
+def test_only_the_folder_that_is_served_today_passes_for_adoption(folder, more):
     files = {"index.html": "home", "a b/index.html": "a", "50x.html": "oops", ".env": "x", "own/x.css": "x"}
     today = write_files(folder / "today", files)
     rules = r"location ~ /\. { return 404; } location = /50x.html { internal; } location /own/ { deny all; }"
@@ -210,12 +211,12 @@ def test_only_the_folder_that_is_served_today_passes_for_adoption(folder):
     def check(candidate):
         copy = host.target.copy_served(candidate)
         assert host.target.current() is None
-        require_served(Endpoint(host.live_url), host.target.files(copy), candidate, host.config.verify)
+        return require_served(Endpoint(host.live_url), host.target.files(copy), candidate, host.config.verify)
 
-    with empty_nginx_host(folder, serving=today, live=rules) as host:
-        check(today)
+    with empty_nginx_host(folder, serving=today, live=rules + more) as host:
+        assert check(today) == {".env"}
         for name, change in {"edited": {"index.html": "draft"}, "added": {"new.html": ""}}.items():
-            with pytest.raises(Refused, match=r"is not what .* serves today: it lacks or has other bytes"):
+            with pytest.raises(Refused, match=r"is not what .* serves today: it differs at"):
                 check(write_files(folder / name, {**files, **change}))
         with pytest.raises(Refused, match="serves none of those files"):
             check(write_files(folder / "denied", {"own/x.css": "x"}))

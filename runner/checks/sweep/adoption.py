@@ -1,5 +1,7 @@
 """Whether a folder is what a site serves today, so that making it live changes nothing for visitors."""
 
+import re
+import secrets
 from pathlib import Path
 
 from runner.checks.sweep import urls
@@ -11,45 +13,55 @@ from runner.release.settings.verify import VerifyConfig
 from runner.system.errors import Refused
 from runner.system.text import some
 
-_SAMPLE = 500
+# nginx's `internal` answers these with 404, and still needs them.
+_ERROR_PAGE = re.compile(r"(?:^|/)[45]\d[\dx]\.html?$")
+_RUN_BY_THE_SERVER = (".php", ".cgi", ".shtml")
 
 
-def require_served(live: Endpoint, files: Tree, folder: Path, settings: VerifyConfig) -> None:
-    """Ask live for a sample of the folder's files. Raises Refused unless it answers with their bytes.
+def require_served(
+    live: Endpoint, files: Tree, folder: Path, settings: VerifyConfig, earlier: Tree | None = None
+) -> set[str]:
+    """Ask live for each of the folder's files. Raises Refused unless it answers with their bytes.
 
     A file that the server's own rules deny or redirect proves nothing either way, and those rules stay.
+    Returns the files that live may be hiding or may lack, which must be left out of the copy.
+    `earlier` is the copy that was adopted before, which nginx may be serving.
     """
-    names = [name for name in sorted(files) if _is_plain(name)] or sorted(files)
-    by_path = {live.base + _path_of(name): name for name in names[:: len(names) // _SAMPLE + 1]}
-    responses = record_responses(live, list(by_path), settings)["responses"]
+    gone = {name: file for name, file in (earlier or {}).items() if name not in files}
+    names = {live.base + path: name for name in {*files, *gone} for path in _paths_of(name)}
+    nowhere = f"{live.base}/{secrets.token_hex(8)}.html"
+    responses = record_responses(live, [*names, nowhere], settings)["responses"]
     rewritten = urls.Patterns(settings.rewritten)
-    same, other = [], []
-    for path, response in responses.items():
-        is_equal = response.get("sha256") == files[by_path[path]].sha256 or rewritten.matching(path)
-        if response["status"] == 200 and is_equal:
-            same.append(path)
-        elif response["status"] in (200, 404) and not _is_error_page(path):
-            other.append(path)
-    if other or not same:
-        sign = f"it lacks or has other bytes at {some(other)}" if other else "it serves none of those files"
+    same, other, hidden = set[str](), set[str](), set[str]()
+    for path, name in names.items():
+        response = responses.get(path, {"status": 404})
+        status, sha256 = response["status"], response.get("sha256")
+        # Some sites answer every unknown path with one page, or with one redirect.
+        is_absent = status == 404 or (status < 400 and response == responses.get(nowhere))
+        if name in gone:
+            other |= {name} if sha256 == gone[name].sha256 and not is_absent else set()
+        elif status == 200 and (sha256 == files[name].sha256 or rewritten.matching(path)):
+            same.add(name)
+        elif is_absent and not _ERROR_PAGE.search(name):
+            (other if _is_plain(name) else hidden).add(name)
+        elif status == 200 and not is_absent and not name.endswith(_RUN_BY_THE_SERVER):
+            other.add(name)
+    if (other := other - same) or not same:
+        sign = f"it differs at {some(sorted(other))}" if other else "it serves none of those files"
         raise Refused(
             f"{folder} is not what {live.url}{live.base} serves today: {sign}",
-            "give the folder that nginx's `root` names now, before you replace `root` with the include. "
-            "To publish other files, release them with `run`",
+            "give the folder that nginx's `root` names now. If the live include has replaced `root` already, "
+            "put `root` back in its place, reload nginx, and adopt again. To publish files that are not "
+            "served today, release them with `run`",
         )
+    return hidden - same
 
 
 def _is_plain(name: str) -> bool:
-    """Servers often hide names that start with a dot, and run scripts instead of sending them."""
+    """Servers often hide names that start with a dot, and kinds of file that are no part of a site."""
     return "/." not in f"/{name}" and name.rpartition(".")[2].lower() in BY_EXTENSION
 
 
-def _is_error_page(path: str) -> bool:
-    """Such as /404.html or /50x.html, which nginx's `internal` answers with 404."""
-    stem = path.rpartition("/")[2].partition(".")[0]
-    return len(stem) == 3 and stem[:2].isdigit()
-
-
-def _path_of(name: str) -> str:
-    path = f"/{name}"
-    return path.removesuffix("index.html") if path.endswith("/index.html") else path
+def _paths_of(name: str) -> set[str]:
+    """An index is asked for by its own name too, since its folder may redirect."""
+    return {f"/{name}", re.sub(r"/index\.html$", "/", f"/{name}")}

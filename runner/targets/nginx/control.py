@@ -27,7 +27,8 @@ from runner.targets.nginx.syntax import include, to_bytes
 NOTHING = "nothing"  # as a link's target: an include that matches no file is no error
 _WITHOUT_ROOT = "without root, leave `test` out and reload through systemctl, as the systemd how-to shows"
 _REMEDIES = {
-    '"root" directive is duplicate': "remove `root` from the server block: the include sets it",
+    '"root" directive is duplicate': "remove `root` from the server block, since the include sets it, "
+    "and leave the reload to the runner",
     "duplicate location": "remove that location from the server block, and include each folder only once",
     'unknown "rr': "add `{http}` to nginx's http block",
     "directive is not allowed here": "put `{http}` in the http block, and the other two in server blocks",

@@ -141,12 +141,13 @@ class NginxTarget(Target):
         return self._write(release.id, release, source.inventory(tree, self._earlier(release)), source)
 
     @explained
-    def copy_served(self, folder: Path) -> Deployment:
+    def copy_served(self, folder: Path, without: Collection[str] = ()) -> Deployment:
         raise_all(self._check_servers())
         first = self._all[0]
         refuse_root_inside(folder, first.machine.root)
         with first.connector.fetched(folder) as copy:
-            tree = read_served_folder(copy, first.connector.show(folder))
+            whole = read_served_folder(copy, first.connector.show(folder))
+            tree = {name: file for name, file in whole.items() if name not in without}
             _check_depth(tree, folder)
             source = Source(copy)
             return self._write(

@@ -99,7 +99,7 @@ def test_a_typo_a_post_a_rename_and_a_theme_each_take_one_approval_of_a_hold_tha
         url = project.served.live_url
         project.configure(gates={"auto": [1, 2, 4]}, mappings={"file": "redirects.csv"})
         project.write({"redirects.csv": "source,target,status\n/shop,/,302\n"})
-        project.cli("adopt", Source(generator).build_into(folder / "old", url))
+        project.adopt(Source(generator).build_into(folder / "old", url))
         for day, (site, title, lines) in enumerate(days()):
             site.build_into(project.folder / "dist", url)
             if (generator, day) == ("mkdocs", 2):
@@ -212,9 +212,7 @@ def test_a_hold_stays_within_60_lines_when_every_page_changes(folder):
         pages = [
             {f"p/{n}.html": f"<p>{word}{n}<script>{word}{n}()</script>" for n in range(80)} for word in "ab"
         ]
-        project.cli(
-            "adopt", write_files(folder / "old", pages[0] | {f"gone/{n}.html": f"{n}" for n in range(90)})
-        )
+        project.adopt(write_files(folder / "old", pages[0] | {f"gone/{n}.html": f"{n}" for n in range(90)}))
         project.write(pages[1], "dist")
         project.release()
         for gate in (1, 2, 3, 4):

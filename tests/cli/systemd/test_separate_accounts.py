@@ -41,7 +41,7 @@ def project(machine, folder, s3):
     machine.shell(
         "cd /srv/blog; echo picture > media/a.png; echo /old,/about/ > mappings.csv", account="agent"
     )
-    project.cli("adopt", write_files(folder / "old", OLD_SITE), account="release")
+    project.adopt(write_files(folder / "old", OLD_SITE), account="release")
     assert "Warning" not in machine.shell(documented("systemd.md", "install-units")).stdout
     return project
 

@@ -25,7 +25,8 @@ class OnNginx:
         self._old_worker = self._reloading = None
 
     def set_up(self, world, edition):
-        world.command("adopt", write_files(world.folder / edition, pages(edition)), expect=0, checked=False)
+        today = self.served.serve_until_the_next_reload(write_files(world.folder / edition, pages(edition)))
+        world.command("adopt", today, expect=0, checked=False)
 
     def publish_by_hand(self, world, edition):
         """With no lock, and no word in the site's record."""
