@@ -3,8 +3,10 @@
 Imports and schemas are most of what a small release costs, so they are paid once, here.
 """
 
+import atexit
 import functools
 import gc
+import hashlib
 import importlib
 import os
 import pkgutil
@@ -13,22 +15,27 @@ import signal
 import socket
 import sys
 import tempfile
+import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import botocore.session
 import httpx
+import hyperscan
 import pydantic
 
 import runner
+from runner.approval.review import page
 
 
 def preload():
-    for module in pkgutil.walk_packages(runner.__path__, "runner."):
-        if not module.name.endswith("__main__"):
+    names = [module.name for module in pkgutil.walk_packages(runner.__path__, "runner.")]
+    for name in [*names, "dotenv", "psycopg", "tests.run.crash.reporting"]:
+        if not name.endswith("__main__"):
             # One that cannot be imported fails only the commands that need it.
             with suppress(ImportError):
-                importlib.import_module(module.name)
+                importlib.import_module(name)
     models = [pydantic.BaseModel]
     for model in models:
         models += model.__subclasses__()
@@ -42,7 +49,31 @@ def preload():
     transports = httpx._transports.default
     transports.create_ssl_context = functools.cache(transports.create_ssl_context)
     httpx.Client().close()
+    page._template()
     gc.freeze()
+
+
+def share_compiled_patterns(folder):
+    """Hyperscan compiles each set of patterns once, and not once for each command."""
+    plain = hyperscan.Database
+
+    class Database:
+        def compile(self, *arguments, **options):
+            file = folder / hashlib.sha256(repr((arguments, options)).encode()).hexdigest()
+            if file.exists():
+                self._database = hyperscan.loadb(file.read_bytes(), hyperscan.HS_MODE_BLOCK)
+                self._database.scratch = hyperscan.Scratch(self._database)
+                return
+            self._database = plain()
+            self._database.compile(*arguments, **options)
+            partial = file.with_suffix(f".{os.getpid()}")
+            partial.write_bytes(hyperscan.dumpb(self._database))
+            partial.replace(file)
+
+        def __getattr__(self, name):
+            return getattr(self._database, name)
+
+    hyperscan.Database = Database
 
 
 def serve(listener, lifeline):
@@ -90,9 +121,20 @@ def become(streams, entry_point, command, environment, folder, umask):
     os.chdir(folder)
     os.umask(umask)
     sys.argv, sys.orig_argv = command, [sys.executable, *command]
-    sys.exit(pkgutil.resolve_name(entry_point)())
+    try:
+        code = pkgutil.resolve_name(entry_point)()
+    except SystemExit as end:
+        code = end.code
+    # As Python ends, but without freeing each module, which would cost more than many a command.
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code or 0)
 
 
 if __name__ == "__main__":
     preload()
-    become(*serve(socket.socket(fileno=os.dup(0)), int(sys.argv[1])))
+    listener = socket.socket(fileno=os.dup(0))
+    share_compiled_patterns(Path(listener.getsockname()).parent)
+    become(*serve(listener, int(sys.argv[1])))

@@ -2,12 +2,13 @@
 
 import os
 import re
-import select
-import signal
+import sys
 from collections import Counter
 from contextlib import suppress
-from multiprocessing.connection import Client
+from multiprocessing import Pipe
 from typing import NamedTuple
+
+from tests.support.launcher import COMMAND, Fork
 
 MOMENTS = ("lost", "after", "before")
 WAITING = re.compile(r"Waiting at HOLD-(\d+), SHA-256 (\w{64})")
@@ -88,11 +89,17 @@ class Start:
         self._seen, self._under_way = Counter(), {}
 
     def follow(self):
-        with Client(self.world.launcher) as connection:
-            _, self.pid = connection.recv()
-            self._process = os.pidfd_open(self.pid)
+        connection, theirs = Pipe()
+        with theirs:
+            self._process = Fork(
+                [*COMMAND, *self.arguments],
+                {**os.environ, **self.host.env},
+                (theirs, sys.__stderr__, sys.__stderr__),
+                entry_point="tests.run.crash.reporting:run",
+            )
+        with connection:
             try:
-                connection.send((self.arguments, self.host.env, str(self.world.folder)))
+                connection.send(str(self.world.folder))
                 with suppress(Killed, EOFError, ConnectionError):
                     while self.code is None:
                         assert connection.poll(_PATIENCE_SECONDS), "the runner hangs"
@@ -100,14 +107,10 @@ class Start:
                         connection.send(getattr(self, name)(*details))
             finally:
                 self.kill()
-                os.close(self._process)
 
     def kill(self):
-        with suppress(ProcessLookupError):
-            signal.pidfd_send_signal(self._process, signal.SIGKILL)
-        ended = select.poll()
-        ended.register(self._process, select.POLLIN)
-        ended.poll()
+        self._process.kill()
+        self._process.wait()
 
     def before(self, kind, label):
         if self.disk_is_full and label.startswith(_NEEDS_SPACE):

@@ -33,7 +33,7 @@ class Story(ExitStack):
 
     def __init__(self, services, moment):
         super().__init__()
-        self.launcher, _, databases = services
+        _, databases = services
         self.moment, self.struck, self.starts, self.approvals = moment, [], [], 0
         self.state, self.has_failed_on_live = None, False
         self.folder = self.enter_context(readable_folder())

@@ -34,7 +34,7 @@ printf '{"index": "search"}\\nProceed? [y/N] '; read -r answer; [ "$answer" = y 
 class World(ExitStack):
     def __init__(self, services, target, *, postgresql=False):
         super().__init__()
-        self.launcher, self.s3, self._postgres = services
+        self.s3, self._postgres = services
         self._kind, self._on_postgresql = target, postgresql or target == "vercel"
         self.starts, self.releases = [], {}  # release ID by edition
         self.live = BASE
