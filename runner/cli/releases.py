@@ -7,7 +7,7 @@ from runner.machine import rollback
 from runner.machine.actions import Choice
 from runner.run import sealing
 from runner.run.phases.moves import list_choices
-from runner.run.rollback_config import load_config_for_rollback
+from runner.run.release_file import load_config_for_rollback
 from runner.run.workspace import opened
 from runner.system import console, stopping
 from runner.system.text import one_line

@@ -11,8 +11,7 @@ from runner.cli.common import AsJson, ReleaseFile
 from runner.machine.budget import PHASES
 from runner.machine.facts import PREVIOUS, RollBack
 from runner.release.settings import Config
-from runner.run.release_file import load_config
-from runner.run.rollback_config import load_config_for_rollback
+from runner.run.release_file import load_config, load_config_for_rollback
 from runner.run.workspace import opened
 from runner.stores.records.status import read_status
 from runner.system import console, stopping

@@ -1,32 +1,79 @@
-"""release.toml."""
+"""release.toml, read strictly or, for a rollback, without its faulty keys."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from runner.release.settings import Config, KeyPath
 from runner.release.settings.migration import NEWEST_FORMAT, migrate
-from runner.release.settings.mistakes import Mistake
-from runner.release.settings.toml_files import Lines, load_toml, texts, validate
-from runner.targets.registry import ReleaseToml
+from runner.release.settings.mistakes import Mistake, dotted
+from runner.release.settings.toml_files import (
+    LIMITS,
+    Lines,
+    blank_bad_syntax,
+    error_of,
+    parse_rows,
+    texts,
+    validate,
+)
+from runner.release.text_files import read_lines
+from runner.system import console
+from runner.system.errors import BadInput, raise_all
+from runner.targets.registry import ReleaseToml, settings_class
+
+# These say which site it is, and where its records are. A default in their place could move another site.
+_SITE_AND_RECORDS: list[KeyPath] = [
+    ("name",),
+    ("site", "live_url"),
+    ("paths", "state"),
+    ("paths", "evidence"),
+    ("ledger", "store"),
+]
+# A rollback reads no input, and a file with a mistake must not have anything deleted.
+_STAND_INS = {"site": {"dir": os.devnull}, "audit": {"keep_releases": 0}}
 
 
 def load_config(file: Path) -> Config:
-    return load_toml(
-        file, ReleaseToml, lambda data, _: migrate(data), _repeated_steps, newest_format=NEWEST_FORMAT
-    )
+    data, lines = parse_rows(file, read_lines(file, file, LIMITS))
+    config, mistakes = _checked(file, data, lines)
+    raise_all(error_of(file, mistake, lines) for mistake in mistakes)
+    assert config is not None
+    return config
 
 
-def check_config(file: Path, data: dict[str, Any], lines: Lines) -> tuple[Config | None, list[Mistake]]:
-    return validate(
-        file,
-        ReleaseToml,
-        data,
-        lines,
-        lambda data, _: migrate(data),
-        _repeated_steps,
-        newest_format=NEWEST_FORMAT,
-    )
+def load_config_for_rollback(file: Path, warn: Callable[[str], None] = console.warn) -> Config:
+    """Like `load_config`, but a faulty key that a rollback can do without falls away, with a warning."""
+    rows = read_lines(file, file, LIMITS)
+    # Each fault has the key that fell away, and then any that a misspelt or strayed key may stand for.
+    faults: list[tuple[list[KeyPath], BadInput]] = [
+        ([key], error) for key, error in blank_bad_syntax(file, rows)
+    ]
+    data, lines = parse_rows(file, rows)
+    target = settings_class(data)
+    spared = target.unused_in_rollback
+    needed = [*_SITE_AND_RECORDS, *(("deploy", key) for key in target.model_fields if key not in spared)]
+    while True:
+        _refuse_faults_in(needed, faults)
+        for table, values in {**_STAND_INS, "deploy": spared}.items() if faults else ():
+            if isinstance(data.setdefault(table, {}), dict):
+                data[table] = values | data[table]
+        config, mistakes = _checked(file, data, lines)
+        if config:
+            break
+        first = mistakes[0]
+        faults.append(([_remove(data, first.key), *first.meant], error_of(file, first, lines)))
+    if not (config.ledger.store or config.deploy.ledger_folder()):
+        _refuse_faults_in([("mappings", "store")], faults)  # it holds the ledger
+    for (key, *_), error in faults:
+        warn(f"Warning: {error.cause}; going on without {dotted(key)}")
+    return config
+
+
+def _checked(file: Path, data: dict[str, Any], lines: Lines) -> tuple[Config | None, list[Mistake]]:
+    found = [*migrate(data), *_repeated_steps(data, lines)]
+    return validate(file, ReleaseToml, data, lines, found, newest_format=NEWEST_FORMAT)
 
 
 def _repeated_steps(data: dict[str, Any], lines: Lines) -> Iterator[Mistake]:
@@ -35,3 +82,24 @@ def _repeated_steps(data: dict[str, Any], lines: Lines) -> Iterator[Mistake]:
         if key[2:] == ("name",) and first.setdefault(name, key) != key:
             cause = f"this step has the same name as the one on line {lines[first[name]]}"
             yield Mistake(key, cause, "give each step a name of its own")
+
+
+def _refuse_faults_in(needed: list[KeyPath], faults: list[tuple[list[KeyPath], BadInput]]) -> None:
+    """A fault in a table counts for each of its keys, and one below a key for that key."""
+    raise_all(
+        error
+        for keys, error in faults
+        if any(key[: len(one)] == one[: len(key)] for key in keys for one in needed)
+    )
+
+
+def _remove(data: dict[str, Any], key: KeyPath) -> KeyPath:
+    """Take out the value at `key`, or else the table that lacks it, and say which. A list goes whole."""
+    names = tuple(takewhile(lambda part: isinstance(part, str), key))
+    holder: Any = data
+    for depth, name in enumerate(names, 1):
+        if depth == len(names) or names[depth] not in holder[name]:
+            holder.pop(name, None)
+            return names[:depth]
+        holder = holder[name]
+    return ()

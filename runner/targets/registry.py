@@ -3,7 +3,7 @@
 To add one, write a package with a `TargetSettings` and a `Target` (see protocol.py), and list it below.
 """
 
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
 from pydantic import Field
 
@@ -20,6 +20,13 @@ class ReleaseToml(Config):
     """release.toml, with `[deploy]` read by the target that it names."""
 
     deploy: Annotated[Settings, Field(discriminator="target")]
+
+
+def settings_class(file: dict[str, Any]) -> type[TargetSettings]:
+    """For the target that a parsed release.toml names, if it names one."""
+    named = file["deploy"].get("target") if isinstance(file.get("deploy"), dict) else None
+    kinds = (kind for kind in get_args(Settings) if named in get_args(kind.model_fields["target"].annotation))
+    return next(kinds, TargetSettings)
 
 
 def settings_of(config: Config) -> TargetSettings:

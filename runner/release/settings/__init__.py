@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from runner.release.settings.browser import BrowserConfig
 from runner.release.settings.cloudflare import CloudflareConfig
@@ -52,11 +52,12 @@ class SiteConfig(SiteAddress):
     keep_assets_days: float = Field(7, ge=0, le=3650)
     withdraw: list[Annotated[str, Field(min_length=1)]] = Field(default_factory=list)
 
-    @model_validator(mode="after")
-    def _one_answer_for_unknown_paths(self) -> Self:
-        if self.not_found and self.fallback:
+    @field_validator("fallback")
+    @classmethod
+    def _one_answer_for_unknown_paths(cls, fallback: str | None, info: ValidationInfo) -> str | None:
+        if fallback and info.data.get("not_found"):
             raise ValueError("not_found and fallback both answer unknown paths; keep one")
-        return self
+        return fallback
 
 
 class CutoverConfig(Section):
@@ -113,11 +114,12 @@ class Config(Section):
         self._lines = info.context.get("lines", {})
         return self
 
-    @model_validator(mode="after")
-    def _window_in_order(self) -> Self:
-        if self.window_starts and self.window_ends and self.window_starts >= self.window_ends:
-            raise ValueError("window_starts must come before window_ends")
-        return self
+    @field_validator("window_ends")
+    @classmethod
+    def _window_in_order(cls, ends: datetime | None, info: ValidationInfo) -> datetime | None:
+        if ends and (starts := info.data.get("window_starts")) and starts >= ends:
+            raise ValueError("must come after window_starts")
+        return ends
 
     def place(self, *key: str | int) -> str:
         """FILE:LINE of a key, to start an error with: `config.place("site", "dir")`."""

@@ -13,6 +13,8 @@ class DeploySettings(Section):
     target: str
     # About how long a switch and a rollback take together, without their sweeps.
     switch_seconds: ClassVar[float] = 10
+    # A mistake in one of these keys does not hold up a rollback. The value then stands in for it.
+    unused_in_rollback: ClassVar[dict[str, object]] = {}
 
     def seconds_until_listed(self) -> float:
         """How long a new deployment can exist before the target's `find` sees it."""

@@ -21,8 +21,13 @@ def migrate(data: dict[str, Any]) -> list[Mistake]:
     """Take what is obsolete out of a parsed file. Returns the keys that ask for behaviour that is gone."""
     if data.get("format") in (1, NEWEST_FORMAT):
         del data["format"]
-    return [
-        Mistake((table, key), f"{table}.{key} can no longer be turned off", f"remove it; {step}")
-        for (table, key), step in _ALWAYS_ON.items()
-        if isinstance(data.get(table), dict) and data[table].pop(key, True) is not True
-    ]
+    mistakes = []
+    for (table, key), step in _ALWAYS_ON.items():
+        if not isinstance(data.get(table), dict) or key not in data[table]:
+            continue
+        if data[table][key] is True:
+            del data[table][key]
+        else:
+            cause = f"{table}.{key} can no longer be turned off"
+            mistakes.append(Mistake((table, key), cause, f"remove it; {step}"))
+    return mistakes

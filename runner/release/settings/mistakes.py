@@ -39,6 +39,7 @@ class Mistake(NamedTuple):
     key: KeyPath
     cause: str
     remedy: str = ""
+    meant: tuple[KeyPath, ...] = ()  # the keys that an unknown one may stand for
 
 
 def dotted(key: KeyPath) -> str:
@@ -134,9 +135,10 @@ def _unknown_key(key: KeyPath, tables: Tables) -> Mistake:
     if _SECRET_KEY.search(name):
         return Mistake(key, f"{cause}, which looks like a secret", SECRETS_REMEDY)
     if nearest := _nearest(key, tables):
-        return Mistake(key, cause, f"did you mean {nearest}?")
+        return Mistake(key, cause, f"did you mean {nearest}?", ((*key[:-1], nearest),))
     if homes := _homes(name, tables):
-        return Mistake(key, cause, f"move {name} {' or '.join(map(_where, homes))}")
+        meant = tuple((*filter(None, home.split(".")), name) for home in homes)
+        return Mistake(key, cause, f"move {name} {' or '.join(map(_where, homes))}", meant)
     return Mistake(key, cause, f"remove it; the keys here are {', '.join(sorted(tables.get(table, ())))}")
 
 

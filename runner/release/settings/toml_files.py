@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,12 +19,16 @@ from runner.system.errors import BadInput, raise_all
 
 Model = TypeVar("Model", bound=BaseModel)
 Lines = dict[KeyPath, int]
-Check = Callable[[dict[str, Any], Lines], Iterable[Mistake]]
 
 LIMITS = Limits(megabytes=1, lines=20_000, line_length=100_000)
 
 # tomllib needs memory by the square of a key's length.
-DEEP_KEY = re.compile(rf"""[\s\[]*+(?:(?:[\w-]++|"[^"]*+"|'[^']*+')\s*+\.\s*+){{{MAX_NESTING}}}""")
+_DEEP_KEY = re.compile(rf"""[\s\[]*+(?:(?:[\w-]++|"[^"]*+"|'[^']*+')\s*+\.\s*+){{{MAX_NESTING}}}""")
+_MOST_BLANKED = 100
+# A table's header, a key, or a stray word at the margin. The further lines of a list look like none of them.
+_STATEMENT = re.compile(
+    r"""\s*\[\[?\s*(?P<table>[\w.-]+)[\s\]]*(#|$)|\s*(?P<key>[\w.-]+)\s*=|(?P<word>\w+)|[<=>/;]"""
+)
 _URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s$][^/\s]*@")
 _SYNTAX_REMEDIES = (
     (r"[\xa0\u200b\u3000]", "replace the no-break or invisible space in this line with a plain one"),
@@ -36,29 +41,34 @@ _SYNTAX_REMEDIES = (
 )
 
 
-def load_toml(file: Path, model: type[Model], *checks: Check, newest_format: int = 1) -> Model:
+def load_toml(file: Path, model: type[Model]) -> Model:
     data, lines = parse_rows(file, read_lines(file, file, LIMITS))
-    loaded, mistakes = validate(file, model, data, lines, *checks, newest_format=newest_format)
-    raise_mistakes(file, mistakes, lines)
+    loaded, mistakes = validate(file, model, data, lines, [], newest_format=1)
+    raise_all(error_of(file, mistake, lines) for mistake in mistakes)
     assert loaded is not None
     return loaded
 
 
-def raise_mistakes(file: Path, mistakes: list[Mistake], lines: Lines) -> None:
-    raise_all(BadInput(f"{file}:{line_of(key, lines)}: {cause}", remedy) for key, cause, remedy in mistakes)
+def error_of(file: Path, mistake: Mistake, lines: Lines) -> BadInput:
+    return BadInput(f"{file}:{line_of(mistake.key, lines)}: {mistake.cause}", mistake.remedy)
 
 
 def validate(
-    file: Path, model: type[Model], data: dict[str, Any], lines: Lines, *checks: Check, newest_format: int
+    file: Path,
+    model: type[Model],
+    data: dict[str, Any],
+    lines: Lines,
+    found: list[Mistake],
+    newest_format: int,
 ) -> tuple[Model | None, list[Mistake]]:
-    """The model, or else the mistakes in the order of their lines."""
+    """The model, or else the mistakes, with those `found` already, in the order of their lines."""
     if isinstance(data.get("format"), int) and data["format"] > newest_format:
         raise BadInput(
             f"{file}:{lines['format',]}: format {data['format']} is newer than this release-runner reads",
             "upgrade release-runner",
         )
 
-    mistakes = [*_unusable_texts(data), *(mistake for check in checks for mistake in check(data, lines))]
+    mistakes = [*_unusable_texts(data), *found]
     try:
         context = {"file": file.parent.resolve() / file.name, "given": file, "lines": lines}
         loaded = model.model_validate(data, context=context)
@@ -71,7 +81,7 @@ def validate(
 
 def parse_rows(file: Path, rows: list[str]) -> tuple[dict[str, Any], Lines]:
     text = "".join(rows)
-    deep = next((number for number, row in enumerate(rows, 1) if DEEP_KEY.match(row)), None)
+    deep = next((number for number, row in enumerate(rows, 1) if _DEEP_KEY.match(row)), None)
     try:
         if deep:
             raise RecursionError
@@ -81,6 +91,36 @@ def parse_rows(file: Path, rows: list[str]) -> tuple[dict[str, Any], Lines]:
         raise BadInput(f"{file}:{deep or 1}: {cause}", "flatten it") from None
     except ValueError as error:
         raise _syntax_error(file, rows, error) from None
+
+
+def blank_bad_syntax(file: Path, rows: list[str]) -> Iterator[tuple[KeyPath, BadInput]]:
+    """Blank each statement of `rows` that is not TOML, and yield its key. A header takes its table along."""
+    starts = {number: found for number, row in enumerate(rows) if (found := _STATEMENT.match(row))}
+    headers = [number for number, found in starts.items() if found["table"]]
+    bounds = sorted({0, *starts, len(rows)})
+
+    def error_up_to(end: int) -> BadInput | None:
+        try:
+            parse_rows(file, rows[:end])
+        except BadInput as error:
+            return error
+        return None
+
+    for _ in range(_MOST_BLANKED):
+        if not error_up_to(len(rows)):
+            return
+        # tomllib may notice a fault lines later, so the culprit is the first statement that spoils the text.
+        index = bisect_left(bounds, True, key=lambda end: error_up_to(end) is not None)
+        start, end = bounds[index - 1], bounds[index]
+        error = error_up_to(end)
+        assert error is not None
+        names = [starts[number]["table"] for number in headers if number <= start][-1:]
+        if start in headers:
+            end = next((number for number in headers if number > start), len(rows))
+        else:
+            names.append((start in starts and (starts[start]["key"] or starts[start]["word"])) or "that line")
+        rows[start:end] = ["\n"] * (end - start)
+        yield tuple(".".join(names).split(".")), error
 
 
 @lru_cache(maxsize=2)  # a runner reads release.toml and the policy again for every decision

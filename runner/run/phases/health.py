@@ -28,7 +28,7 @@ def read_health(paths: Locations, *, is_running: bool) -> Health:
 
 
 def _ledger_on_this_machine(paths: Locations) -> Ledger | None:
-    from runner.run.rollback_config import load_config_for_rollback
+    from runner.run.release_file import load_config_for_rollback
     from runner.stores.opening import open_ledger
     from runner.stores.site_ledger import SiteLedger
 

@@ -1,4 +1,4 @@
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -23,6 +23,8 @@ class CommandConfig(TargetSettings):
     timeout: float = Field(600, gt=0)
     clean_url_redirects: bool = False
     reorders_query: bool = False
+
+    unused_in_rollback: ClassVar[dict[str, object]] = {"find": ["false"], "deploy": ["false"], "prune": None}
 
     def open(self, config: Config) -> Target:
         from runner.targets.command.target import CommandTarget

@@ -1,5 +1,6 @@
 import os
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -74,6 +75,7 @@ class NginxConfig(TargetSettings):
     ssh: Command = Field(default_factory=lambda: ["ssh"])
 
     switch_seconds: ClassVar[float] = 4
+    unused_in_rollback: ClassVar[dict[str, object]] = {"keep_releases": sys.maxsize}
 
     @field_validator("servers")
     @classmethod

@@ -35,6 +35,12 @@ class VercelConfig(TargetSettings):
     switch_timeout: float = Field(180, gt=0)
 
     switch_seconds: ClassVar[float] = 20
+    unused_in_rollback: ClassVar[dict[str, object]] = {
+        "cli": "vercel",
+        "bulk_redirects": 0,
+        "listing_delay": 0,
+        "deploy_timeout": 1,
+    }
 
     def open(self, config: Config) -> Target:
         from runner.targets.vercel.target import VercelTarget
