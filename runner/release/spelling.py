@@ -2,8 +2,9 @@
 
 import os
 import re
+from ipaddress import IPv6Address
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 PLACEHOLDER = re.compile(
@@ -25,7 +26,7 @@ def ascii_host(typed: str) -> str:
     name, colon, rest = typed.lower().partition(":")
     host = name.encode("idna").decode() + colon + rest  # which also refuses an empty or overlong label
     if host.startswith("["):
-        urlsplit(f"//{host}")  # refuses what is no IPv6 address
+        IPv6Address(host[1:].partition("]")[0])  # urlsplit checks this only from Python 3.11.4
     found = _HOST.fullmatch(host)
     if not found or not 0 < int(found["port"] or 1) < 65536:
         raise ValueError("not a host")

@@ -98,4 +98,5 @@ def is_loopback(origin: str) -> bool:
         number = ip_address(name)
     except ValueError:
         return name == "localhost" or name.endswith(".localhost")
+    number = getattr(number, "ipv4_mapped", None) or number  # only some patch versions of Python do this
     return number.is_loopback or number.is_unspecified

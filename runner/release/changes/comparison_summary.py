@@ -13,7 +13,7 @@ from runner.system.text import count
 MOST_LINES = 34
 _LONGEST_WORDS, _LONGEST_RULE = 160, 400
 _HOST = re.compile(
-    r"(?:[/\\]{2}|\b(?:https?|wss?):)[/\\]*+(?:[^\s/\\@\"'<>]{0,200}@)?([\w-]++(?:[.:][\w-]++)*+)",
+    r"(?:[/\\]{2}|\b(?:https?|wss?):)[/\\]*+(?:[^\s/\\@\"'<>]{0,200}@)?([\w-]++(?>(?:[.:][\w-]++)*))",
     re.IGNORECASE,
 )
 _GENERATED = re.compile(

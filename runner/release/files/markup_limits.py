@@ -20,7 +20,7 @@ _SAMPLE = 512
 
 _TAG = re.compile(rb"</?[A-Za-z][\w:-]*+(?=[\s>])")
 _CROWDED_TAG = re.compile(
-    rb"""<[A-Za-z][\w:-]*+(?:\s++[^\s>"'=]++(?:=(?>"[^"]*"|'[^']*'|[^\s>]*))?+){%d}""" % MOST_ATTRIBUTES
+    rb"""<[A-Za-z][\w:-]*+(?:\s++[^\s>"'=]++(?>(?:=(?>"[^"]*"|'[^']*'|[^\s>]*))?)){%d}""" % MOST_ATTRIBUTES
 )
 _FORMATTING = frozenset(b"b big code em font i nobr s small strike strong tt u".split())
 # Void elements, those whose end tag is optional, and SVG's shapes, which usually close themselves.

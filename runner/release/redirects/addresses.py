@@ -16,7 +16,7 @@ MAX_SOURCE_BYTES = 2_000
 MAX_TARGET_BYTES = 4_000
 
 # Nearly every address is this plain, and needs no closer look.
-_PLAIN_PATH = re.compile(r"(?:/[\w~-][\w.~-]*+)*+/?", re.ASCII)
+_PLAIN_PATH = re.compile(r"(?>(?:/[\w~-][\w.~-]*+)*)/?", re.ASCII)
 _ABSOLUTE = re.compile(r"(https?)://([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 _HOST_NAME = re.compile(r"(?:[\w-]++\.)+(?P<ending>[^\W\d_]{2,})(:\d+)?")

@@ -9,14 +9,14 @@ from runner.release.routing.rules import Rule
 
 STATUS = 301
 
-_WORD = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^\s;"'#][^\s;]*+"""
+_WORD = r""""(?>(?:[^"\\]++|\\.)*)"|'(?>(?:[^'\\]++|\\.)*)'|[^\s;"'#][^\s;]*+"""
 _ROW = re.compile(rf"({_WORD})\s++({_WORD})\s*+;\s*+")
 _OPENING = re.compile(r"map\s++\S++\s++\$\w++\s*+\{\s*+")
 _NO_ROW = re.compile(r"(?:\}|volatile;|map_hash_\w++\s++\w++;)?\s*+(?:#.*)?")
 _START = re.compile(r"""map\s.*\{|default\s.*;|["']?(?:/|~|https?://)""")
 _VARIABLE = re.compile(r"\$(\d|[A-Za-z_]\w*)|\$\{(\w+)\}")
-_NAMED_GROUP = re.compile(r"\\.|\[(?:\\.|[^]\\])*+\]|\((?:\?P?<(\w+)>|(?!\?))")
-_PLAIN_START = re.compile(r"(?:(?:[\w/-]|\\[./-])(?![*+?{]))*+", re.ASCII)
+_NAMED_GROUP = re.compile(r"\\.|\[(?>(?:\\.|[^]\\]++)*)\]|\((?:\?P?<(\w+)>|(?!\?))")
+_PLAIN_START = re.compile(r"(?>(?:(?:[\w/-]|\\[./-])(?![*+?{]))*)", re.ASCII)
 
 
 def is_map(lines: list[str]) -> bool:
@@ -123,7 +123,7 @@ def _expression(source: str) -> PatternBuilder:
 
 def _has_alternatives(expression: str) -> bool:
     depth = 0
-    for token in re.findall(r"\\.|\[(?:\\.|[^]\\])*+\]|[()|]", expression):
+    for token in re.findall(r"\\.|\[(?>(?:\\.|[^]\\]++)*)\]|[()|]", expression):
         depth += {"(": 1, ")": -1}.get(token, 0)
         if token == "|" and not depth:
             return True

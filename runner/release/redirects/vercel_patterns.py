@@ -7,7 +7,7 @@ from runner.release.redirects.addresses import BadRule, CannotHonour, decoded
 from runner.release.redirects.patterns import PatternBuilder, checked
 from runner.release.routing.rules import spellings
 
-_TEXT = re.compile(r"(?:\\.|[^\\:(){}*+?])*+", re.DOTALL)
+_TEXT = re.compile(r"(?>(?:\\.|[^\\:(){}*+?]++)*)", re.DOTALL)
 _NAME = re.compile(r"(?::(\w+))?", re.ASCII)
 _MODIFIER = re.compile(r"[*+?]?")
 _BRACKET = re.compile(r"\\.|[()]", re.DOTALL)

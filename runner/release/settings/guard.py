@@ -5,6 +5,9 @@ from pydantic import Field, field_validator, model_validator
 
 from runner.release.settings.fields import Command, LocalPath, Name, Reason, Section
 
+# Such as (?:ab)*+, which Python matches wrongly before 3.11.5.
+POSSESSIVE_GROUP = re.compile(r"(?<!\\)(?:\\\\)*\)(?:[*+?]|\{[\d,]+\})\+")
+
 
 class GuardPattern(Section):
     name: Name
@@ -22,6 +25,8 @@ class GuardPattern(Section):
             raise ValueError(f"is not a regular expression: {error}") from None
         if matches_nothing:
             raise ValueError("matches empty text, so it would match every file")
+        if POSSESSIVE_GROUP.search(regex):
+            raise ValueError("has a possessive group, which some Pythons misread: for (ab)*+ write (?>(ab)*)")
         return regex
 
     @model_validator(mode="after")

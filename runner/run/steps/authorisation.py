@@ -35,7 +35,9 @@ _OPENING = re.compile(
       | (?P<foreign> [{\[]\s*+' | \{\s*+\w++\s*+[:=] )""",
     re.VERBOSE,
 )
-_UP_TO_BRACKET = re.compile(r"""(?: [^"\[\]{}]++ | "(?:[^"\\\n]++|\\.)*+"? )*+ ([\[\]{}])""", re.VERBOSE)
+_UP_TO_BRACKET = re.compile(
+    r"""(?>(?: [^"\[\]{}]++ | "(?>(?:[^"\\\n]++|\\.)*)"? )*) ([\[\]{}])""", re.VERBOSE
+)
 _WORDLESS = re.compile(r"[\[\]{}\d\s,.-]*")
 _LINE_END = re.compile(r"[ \t]*(?:\n|\Z|Proceed\?)")
 

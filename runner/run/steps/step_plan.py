@@ -22,7 +22,7 @@ MAX_DEPTH = 100
 MAX_VALUES = 1_000_000
 _SHOWN_CHARACTERS = 80
 _CONCEALED = re.compile(r" \[exact value: sha256 ([0-9a-f]{64})\]\Z")
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_STRING = re.compile(r'"(?>(?:[^"\\]++|\\.)*)"?')
 _ABSENT = object()
 
 Value = Any  # dict, list, str, Number, bool or None

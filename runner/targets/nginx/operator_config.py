@@ -27,7 +27,7 @@ USUAL_FILES = (
 _DEEPEST = 20
 _GUARD = re.compile(r"(?s)(auth_\w+|access_by_\w+|deny|internal|secure_link|return 40\d)\b(?! off;).*")
 _TOKEN = re.compile(
-    r"""#[^\n]*+|[{};]|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|(?:\$\{|\\.|[^\s;{])++""", re.DOTALL
+    r"""#[^\n]*+|[{};]|"(?>(?:[^"\\]++|\\.)*)"|'(?>(?:[^'\\]++|\\.)*)'|(?>(?:\$\{|\\.|[^\s;{])+)""", re.DOTALL
 )
 
 

@@ -9,19 +9,19 @@ import re
 from runner.checks.site.facts import Collector, Role
 
 _MAY_IMPORT = re.compile(r"""(?:import|from)[\s(]*+(?:["'`](?:\.{0,2}/|https?:)|/\*)""")
-_GAP = r"(?:\s|/\*[^*]*+\*/)*+"
+_GAP = r"(?>(?:\s|/\*[^*]*+\*/)*)"
 _ADDRESS = r"""(?P<quote>["'`])(?P<address>(?:\.{0,2}/|https?://)[^"'`\\\n$]*+)(?P=quote)"""
 _TOKEN = re.compile(
     rf"""
       (?<![\w$.])(?:from|import(?P<call>{_GAP}\()?){_GAP}{_ADDRESS}(?(call)(?={_GAP}[,)]))
     | //[^\n]*+ | /\*.*?(?:\*/|\Z)
-    | "(?:[^"\\\n]++|\\\r?.)*+" | '(?:[^'\\\n]++|\\\r?.)*+'
+    | "(?>(?:[^"\\\n]++|\\\r?.)*)" | '(?>(?:[^'\\\n]++|\\\r?.)*)'
     | (?P<mark>[`{{}}/"'])
     """,
     re.VERBOSE | re.DOTALL,
 )
-_TEMPLATE_TEXT = re.compile(r"(?:[^`\\$]++|\\.|\$(?!\{))*+(`|\$\{)", re.DOTALL)
-_REGULAR_EXPRESSION = re.compile(r"(?:[^/\\\[\n]++|\\.|\[(?:[^\]\\\n]++|\\.)*+\])++/")
+_TEMPLATE_TEXT = re.compile(r"(?>(?:[^`\\$]++|\\.|\$(?!\{))*)(`|\$\{)", re.DOTALL)
+_REGULAR_EXPRESSION = re.compile(r"(?>(?:[^/\\\[\n]++|\\.|\[(?>(?:[^\]\\\n]++|\\.)*)\])+)/")
 _BEFORE_A_VALUE = re.compile(
     r"(?:^|[(,=:\[!&|?{};*%<>~^]|(?<!\+)\+|(?<!-)-|(?<![\w$.])(?:return|typeof|case|in|of|else|void|yield))\s*\Z"
 )
