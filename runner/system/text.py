@@ -20,6 +20,8 @@ def size(amount: float) -> str:
 
 def one_line(text: str) -> str:
     """Users' text, made unable to pose as another line of evidence or to steer a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.support import launcher
 from tests.support.project import COMMAND
 
 
@@ -24,8 +25,8 @@ def public(keys, *names):
 def sign_elsewhere(project, number, key):
     """Away from the runner, `approve` cannot know whose keys count."""
     copy = shutil.copy(project.state / f"HOLD-{number}.txt", project.folder / "copy.txt")
-    signed = subprocess.run([*COMMAND, "approve", copy, "--key", key], capture_output=True, check=True)
-    (project.state / f"GO-{number}").write_bytes(signed.stdout)
+    signed = launcher.run([*COMMAND, "approve", copy, "--key", key], check=True)
+    (project.state / f"GO-{number}").write_text(signed.stdout)
 
 
 def test_only_a_quorum_of_allowed_signers_opens_a_gate(blog, keys):
@@ -43,7 +44,7 @@ def test_only_a_quorum_of_allowed_signers_opens_a_gate(blog, keys):
         refused = blog.cli("approve", "--sha", sha256, "--key", keys[name], expect=3)
         assert "Approved" not in refused.stdout and "give the key of first, second" in refused.stderr
         beside = [*COMMAND, "approve", blog.state / "HOLD-1.txt", "--write", "--key", keys[name]]
-        assert subprocess.run(beside, capture_output=True).returncode == 3
+        assert launcher.run(beside).returncode == 3
         sign_elsewhere(blog, 1, keys[name])
         runner.says("does not open the gate", reports)
     blog.cli("approve", "--sha", sha256, "--key", keys["first"])
@@ -65,16 +66,16 @@ def test_a_copy_of_the_hold_is_signed_elsewhere_and_audit_checks_the_signature(b
     runner.reach(3)
     copy = shutil.copy(blog.state / "HOLD-3.txt", folder / "attachment.txt")
     signing = [*COMMAND, "approve", copy, "--key", keys["first"]]
-    assert subprocess.run([*signing, "--sha", "0" * 64], capture_output=True).returncode == 3
-    (blog.state / "GO-3").write_bytes(subprocess.run(signing, capture_output=True, check=True).stdout)
+    assert launcher.run([*signing, "--sha", "0" * 64]).returncode == 3
+    (blog.state / "GO-3").write_text(launcher.run(signing, check=True).stdout)
     runner.ended(0)
     assert blog.json("history")["releases"][0]["approvals"][2]["by"] == ["first"]
 
     elsewhere = shutil.copytree(blog.evidence, folder / "copy")
-    assert subprocess.run([*COMMAND, "audit", elsewhere], capture_output=True).returncode == 0
+    assert launcher.run([*COMMAND, "audit", elsewhere]).returncode == 0
     [go] = elsewhere.glob("releases/*/GO-3*")
     go.write_text(f"reviewed {blog.sha256(3)}\n")
-    assert subprocess.run([*COMMAND, "audit", elsewhere], capture_output=True).returncode == 4
+    assert launcher.run([*COMMAND, "audit", elsewhere]).returncode == 4
 
 
 def test_release_toml_cannot_loosen_the_policy(blog, keys):
@@ -115,9 +116,9 @@ def test_hold_is_one_gate_for_a_script(folder):
     for process, approval in waiting("1,947 files\n"):
         subprocess.run(approval, shell=True, check=True)
         assert process.wait(90) == 0
-    assert subprocess.run(command, capture_output=True, timeout=90).returncode == 0
+    assert launcher.run(command).returncode == 0
     for process, _ in waiting("1,948 files\n"):
         (gates / "STOP").touch()
         assert process.wait(90) == 5
     evidence.unlink()
-    assert subprocess.run(command, capture_output=True).returncode == 2
+    assert launcher.run(command).returncode == 2

@@ -3,8 +3,6 @@
 import gzip
 import json
 import os
-import subprocess
-import sys
 
 import pytest
 from hypothesis import given
@@ -17,6 +15,7 @@ from runner.checks.guard.search import LONGEST_MATCH, Search
 from runner.release.reading import read_release
 from tests.checks.guard.leaks import DOUBTFUL, GITHUB, KEY, TOKENS
 from tests.release.projects import MEDIA, project
+from tests.support import launcher
 from tests.support.sites import write_files
 
 LEAK = f"one\n{GITHUB}\n"
@@ -160,8 +159,7 @@ def test_many_findings_fit_one_screen_and_do_not_depend_on_the_folder(scan, tmp_
 
 def test_the_scan_command(tmp_path):
     def scan(*arguments):
-        command = [os.path.join(os.path.dirname(sys.executable), "release-runner"), "scan", *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        return launcher.run([*launcher.COMMAND, "scan", *arguments], cwd=tmp_path)
 
     allow = '[guard]\nallow = [{ path = "a.html", kind = "github-token", reason = "revoked" }]'
     project(tmp_path, {"dist/a.html": LEAK}, allow)

@@ -1,16 +1,16 @@
 """`release-runner inspect`, on real builds."""
 
 import json
-import subprocess
 
 import pytest
 
+from tests.support import launcher
 from tests.support.generators import GENERATORS, URL, Source
 from tests.support.sites import write_files
 
 
 def inspect(*arguments, expect=0):
-    done = subprocess.run(["release-runner", "inspect", *arguments], capture_output=True, text=True)
+    done = launcher.run([*launcher.COMMAND, "inspect", *arguments])
     assert done.returncode == expect, done.stderr
     return done
 

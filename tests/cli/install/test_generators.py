@@ -8,8 +8,8 @@ import pytest
 
 from runner.cli.install.generators import recognise
 from runner.run.release_file import load_config
+from tests.support import launcher
 from tests.support.generators import GENERATORS, TOOLS, Source
-from tests.support.project import COMMAND
 from tests.support.sites import write_files
 
 
@@ -23,7 +23,7 @@ def test_the_written_build_makes_the_written_folder_and_404_page(tmp_path, gener
     for installed in [*(TOOLS / "node_modules").glob("[!.]*"), TOOLS / "node_modules/.bin"]:
         (tmp_path / "node_modules").mkdir(exist_ok=True)
         (tmp_path / "node_modules" / installed.name).symlink_to(installed)
-    subprocess.run([*COMMAND, "init", "--one-approval", tmp_path], check=True)
+    launcher.run([*launcher.COMMAND, "init", "--one-approval", tmp_path], check=True)
     file = tmp_path / "release.toml"
     file.write_text(file.read_text().replace("REPLACE_ME", "https://site.example"))
     config = load_config(file)

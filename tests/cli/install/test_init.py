@@ -1,16 +1,15 @@
 import re
-import subprocess
 
 import pytest
 
 from runner.run.release_file import load_config
 from runner.targets.nginx.layout import include_lines
-from tests.support.project import COMMAND
+from tests.support import launcher
 from tests.support.sites import write_files
 
 
 def cli(*arguments, expect=0, cwd=None):
-    done = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, cwd=cwd)
+    done = launcher.run([*launcher.COMMAND, *arguments], cwd=cwd)
     assert done.returncode == expect, done.stderr
     return done
 
