@@ -25,7 +25,6 @@ def daily(inputs: Inputs, race: Race) -> Iterator[Target]:
     with readable_folder() as folder, nginx_site(folder) as served:
         site = shutil.copytree(inputs.manual, folder / "site")
         settings = {
-            "format": 2,
             "name": "bench",
             "site": {"dir": site, "live_url": served.live_url},
             "deploy": served.deploy_table,
