@@ -19,7 +19,7 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from runner.system import console, processes, stopping
+from runner.system import console, linux, stopping
 from runner.system.errors import Findings, Refused, Stopped
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ def map_batches(
             yield function(list(items))
         return
 
-    cores = len(os.sched_getaffinity(0))
+    cores = linux.usable_cores()
     size = -(-len(items) // (cores * _BATCHES_A_CORE))
     batches = [list(items[start : start + size]) for start in range(0, len(items), size)]
     with (
@@ -100,11 +100,17 @@ def _started(work: Callable[[int], R], count: int, cores: int, label: str) -> It
 def _prepare(work: Callable[[int], Any]) -> None:
     global _work
     _work = work
-    processes.die_with_parent()
-    if not ((parent := multiprocessing.parent_process()) and parent.pid == os.getppid()):
-        os._exit(1)  # it died just before
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.freeze()  # the parent's garbage may own connections, which must not be finalised here
     signal.signal(_GIVE_UP, _give_up)
+
+
+def _end_with_parent() -> None:
+    """So that no worker goes on writing beside a restarted runner."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()  # waits on a pipe, which closes however the parent ends
+    os._exit(1)
 
 
 def _do(number: int) -> Any:

@@ -1,27 +1,26 @@
 """Every subprocess that needs no terminal starts here: no shell, bounded in time and output."""
 
-import ctypes
 import os
+import re
 import shlex
 import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from runner.system import stopping
+from runner.system import console, linux, stopping
 from runner.system.errors import Refused
 from runner.system.secrets import mask
 from runner.system.tether import Tether, tethered
 
 KEPT_OUTPUT_BYTES = 16 << 20
 MAX_OUTPUT_BYTES = 256 << 20
-_PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class TimedOut(Refused):
@@ -40,11 +39,6 @@ class Finished:
         last = (self.stdout.splitlines()[-8:] + self.stderr.splitlines()[-12:])[-12:]
         quoted = "".join(f"\n  | {mask(line)[:300]}" for line in last)
         return f"`{shlex.join(self.command)}` exited {self.exit_code}{quoted}"
-
-
-def die_with_parent() -> None:
-    """Call in a child, so that it cannot go on writing beside a restarted runner."""
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def child_environment() -> dict[str, str]:
@@ -71,17 +65,20 @@ def run(
     stoppable: bool = True,
     may_prompt: bool = False,
     tether: Tether | None = None,
+    leave_daemons: bool = True,
+    show_output: bool = False,
 ) -> Finished:
     """Run to the end, whatever the exit code. A stop ends the command too, if it is `stoppable`.
 
     Only a command that `may_prompt` can reach the user's terminal. Whatever the command started ends with
-    a runner that dies meanwhile. Give a `tether` to extend that past the command's own end.
+    a runner that dies meanwhile. Give a `tether` to extend that past the command's own end. Unless it may
+    `leave_daemons`, they end when the command does. `show_output` prints each line as it comes, masked.
     """
     # Files, not pipes: a daemon that the command leaves behind would hold a pipe open for ever.
     with (
-        _scratch() as given,
-        _scratch() as out,
-        _scratch() as err,
+        linux.scratch_file() as given,
+        linux.scratch_file() as out,
+        linux.scratch_file() as err,
         nullcontext(tether) if tether else tethered() as tether,
     ):
         given.write(stdin)
@@ -95,41 +92,67 @@ def run(
                 stdout=out,
                 stderr=err,
                 start_new_session=not may_prompt,
-                preexec_fn=die_with_parent,
+                preexec_fn=tether.attach_this_process,
             )
         except OSError as error:
             raise Refused(
                 f"cannot run `{shlex.join(command)}`: {error.strerror}",
                 "check that the program and its interpreter exist, and that this account may run them",
             ) from error
+        echoes = [_Echo(out), _Echo(err)] if show_output else []
+
+        def meanwhile() -> None:
+            for echo in echoes:
+                echo.print_new_lines()
+            if stoppable:
+                stopping.safe_point()
+
         try:
-            tether.follow(None if may_prompt else child.pid)
-            _wait(child, shlex.join(command), timeout, (out, err), stoppable)
+            _wait(child, shlex.join(command), timeout, (out, err), meanwhile)
         except BaseException:
             with suppress(ProcessLookupError, PermissionError):
                 (os.kill if may_prompt else os.killpg)(child.pid, signal.SIGKILL)
                 child.wait()
             raise
         finally:
-            tether.follow(None)
+            if leave_daemons:
+                tether.follow(None)
+            else:
+                tether.end_all()
+            for echo in echoes:
+                echo.print_new_lines(has_ended=True)
         return Finished(command, child.returncode, _tail(out), _tail(err))
 
 
-def _scratch() -> IO[bytes]:
-    """In memory, so that a full disk keeps no command of a rollback from running or from being heard."""
-    return open(os.memfd_create("release-runner"), "w+b")
+class _Echo:
+    """Prints a command's output by whole lines, so that no secret is cut in two before it is masked."""
+
+    def __init__(self, output: IO[bytes]) -> None:
+        self._descriptor, self._printed = output.fileno(), 0
+
+    def print_new_lines(self, *, has_ended: bool = False) -> None:
+        unread = max(0, os.fstat(self._descriptor).st_size - self._printed)
+        # Not `read`: the command writes at the same file position.
+        new = os.pread(self._descriptor, unread, self._printed)
+        whole = new if has_ended else new[: new.rfind(b"\n") + 1]
+        self._printed += len(whole)
+        if whole:
+            console.warn("\n".join(_COLOUR.sub("", whole.decode(errors="replace")).splitlines()))
 
 
 def _wait(
-    child: subprocess.Popen[bytes], shown: str, timeout: float, outputs: Sequence[IO[bytes]], stoppable: bool
+    child: subprocess.Popen[bytes],
+    shown: str,
+    timeout: float,
+    outputs: Sequence[IO[bytes]],
+    meanwhile: Callable[[], None],
 ) -> None:
     deadline = time.monotonic() + timeout
     while True:
         with suppress(subprocess.TimeoutExpired):
             child.wait(stopping.POLL_SECONDS)
             return
-        if stoppable:
-            stopping.safe_point()
+        meanwhile()
         if time.monotonic() > deadline:
             raise TimedOut(f"`{shown}` did not end within {timeout:g} s", "run it by hand to see why")
         if sum(os.fstat(output.fileno()).st_size for output in outputs) > MAX_OUTPUT_BYTES:

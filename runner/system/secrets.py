@@ -18,7 +18,7 @@ _asked_for: dict[str, str] = {}
 
 
 @cache
-def _systemd_credentials() -> dict[str, str]:
+def systemd_credentials() -> dict[str, str]:
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
     files = sorted(Path(folder).glob("*")) if folder else []
     return {file.name: file.read_text(errors="replace").strip() for file in files if file.is_file()}
@@ -26,7 +26,7 @@ def _systemd_credentials() -> dict[str, str]:
 
 def credential(name: str) -> str | None:
     """The systemd credential of that name, else the environment variable."""
-    value = _systemd_credentials().get(name) or os.environ.get(name, "").strip()
+    value = systemd_credentials().get(name) or os.environ.get(name, "").strip()
     if value:
         remember(name, value)
     return value or None
@@ -49,7 +49,7 @@ def remember(name: str, value: str) -> None:
 
 def own_credentials() -> dict[str, str]:
     """Those that were given to the unit, or that the runner has used."""
-    return {**_systemd_credentials(), **_asked_for}
+    return {**systemd_credentials(), **_asked_for}
 
 
 def known_secrets() -> dict[str, str]:

@@ -1,22 +1,25 @@
 """Ends everything that a command started, even if the runner is killed while the command runs.
 
-The kernel can end a child with its parent, but not that child's children. So a small shell waits on a pipe
-from the runner. When the pipe closes, however that came about, the shell kills the command's process group.
-It then kills every process whose environment has the tether's token, which finds those that left the group,
-as `timeout` and `setsid` do. It cannot reach a process of another account, or on another machine.
+A small shell waits on a pipe from the runner. When the pipe closes, however that came about, the shell kills
+the command and its process group. Where there is a /proc, it then kills every process that bears the tether's
+mark, which finds those that left the group, as `timeout` and `setsid` do. It cannot reach a process of
+another account, or on another machine.
 """
 
+import os
 import secrets
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from runner.system import linux
+
 VARIABLE = "RELEASE_RUNNER_TETHER"
 _WATCHER = """
-while read -r line; do group=$line; done
-[ -z "$group" ] || kill -s KILL -- "-$group"
+while read -r line; do command=$line; done
+[ -z "$command" ] || kill -s KILL -- "-$command" || kill -s KILL "$command"
 for _ in 1 2 3 4 5 6 7 8; do  # again, since one of them may just have forked
-    found=$(grep -lsF "$1" /proc/[0-9]*/environ | cut -d/ -f3)
+    found=$(grep -lsF "$1" /proc/[0-9]*/environ /proc/[0-9]*/limits | cut -d/ -f3)
     [ "$found" ] || break
     kill -s KILL $found
 done
@@ -25,23 +28,29 @@ done
 
 class Tether:
     def __init__(self) -> None:
-        token = secrets.token_hex(16)
-        self.environment = {VARIABLE: token}  # each command must be given this
+        self._mark = 10**18 + secrets.randbelow(10**18)
+        self.environment = {VARIABLE: str(self._mark)}  # each command must be given this
         self._watcher = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHER, "release-runner-tether", f"{VARIABLE}={token}"],
+            ["/bin/sh", "-c", _WATCHER, "release-runner-tether", str(self._mark)],
             bufsize=0,
             cwd="/",
+            env={"PATH": os.environ.get("PATH", os.defpath)},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
 
-    def follow(self, group: int | None) -> None:
-        """Name the running command's process group; None once it has ended, since IDs are reused."""
+    def attach_this_process(self) -> None:
+        """Call between fork and exec, so that the command never runs unwatched."""
+        linux.mark_descendants(self._mark)
+        self.follow(os.getpid())
+
+    def follow(self, pid: int | None) -> None:
+        """Name the running command; None once it has ended, since IDs are reused."""
         assert self._watcher.stdin
         with suppress(BrokenPipeError):
-            self._watcher.stdin.write(f"{group or ''}\n".encode())
+            self._watcher.stdin.write(f"{pid or ''}\n".encode())
 
     def end_all(self) -> None:
         with self._watcher:  # closes the pipe, and waits

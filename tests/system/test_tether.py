@@ -18,10 +18,11 @@ FAMILIES = {
     "one with no environment": f"env -i {WORKER}; :",
     "one in a group of its own": f"timeout 100 {WORKER}; :",
     "a daemon": f"setsid -f {WORKER}; sleep 100",
+    "a daemon with no environment": f"env -i setsid -f {WORKER}; sleep 100",
 }
 RUN = "from runner.system import processes; processes.run(['sh', '-c', sys.argv[1]], cwd=folder)"
 SWITCH = """
-from runner.model.deployment import Deployment
+from runner.release.deployment import Deployment
 from runner.targets.registry import open_target
 from tests.support.nginx_site import config_of
 table = dict.fromkeys(["find", "deploy", "current"], ["sh", "-c", "touch asked; echo null"])
@@ -76,3 +77,28 @@ def test_the_daemon_of_a_command_that_ended_stays(tmp_path):
     worker = worker_in(tmp_path)
     assert is_running(worker)
     os.kill(worker, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("start", ["", "env -i", "setsid -f", "env -i setsid -f"])
+def test_a_command_that_may_leave_no_daemon_leaves_none(tmp_path, start):
+    script = f"({start} {WORKER} &); until [ -e pid ]; do sleep 0.01; done"
+    assert processes.run(["sh", "-c", script], cwd=tmp_path, leave_daemons=False).exit_code == 0
+    wait_until(lambda: not is_running(worker_in(tmp_path)), "the worker's end", 5)
+
+
+def test_output_is_shown_while_the_command_runs_and_a_secret_in_two_pieces_is_masked(tmp_path):
+    script = (
+        r"printf '\033[32mone\033[0m\nkey: Zq8made'; until [ -e seen ]; do sleep 0.01; done; printf Up4Kx2w"
+    )
+    program = (
+        "import sys; from runner.system import processes as p; p.run(sys.argv[1:], cwd='.', show_output=True)"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", program, "sh", "-c", script],
+        cwd=tmp_path,
+        env={**os.environ, "API_TOKEN": "Zq8madeUp4Kx2w"},
+        stderr=subprocess.PIPE,
+    ) as process:
+        assert process.stderr.readline() == b"one\n"
+        (tmp_path / "seen").touch()
+        assert process.stderr.read() == b"key: [masked]\n"

@@ -94,7 +94,6 @@ def _spawn(command: Sequence[str], folder: Path, variables: dict[str, str]) -> "
 
 
 def _prepare_child() -> None:
-    processes.die_with_parent()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the tool would inherit that
 
 

@@ -1,0 +1,44 @@
+"""What Linux offers beyond POSIX. On any other system, each function does the nearest thing or nothing."""
+
+import os
+import resource
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+_NO_LOGIN = 2**32 - 1
+_RLIMIT_LOCKS = 10
+
+
+def _is_linux() -> bool:
+    return sys.platform == "linux"
+
+
+def usable_cores() -> int:
+    """A container or a unit may be given fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if _is_linux() else os.cpu_count() or 1
+
+
+def scratch_file() -> IO[bytes]:
+    """In memory, so that a full disk keeps no command of a rollback from running or from being heard."""
+    return open(os.memfd_create("release-runner"), "w+b") if _is_linux() else tempfile.TemporaryFile()
+
+
+def mark_descendants(mark: int) -> None:
+    """Show `mark` in /proc/PID/limits of this process and of all that it starts.
+
+    The limit on file locks is no longer enforced, and it is inherited even where the environment is emptied.
+    """
+    if _is_linux():
+        with suppress(OSError, ValueError):  # the hard limit is lower
+            resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
+
+
+def login_uid() -> int | None:
+    """The account that logged in, which `sudo` and `su` do not change."""
+    with suppress(OSError, ValueError):
+        if (login := int(Path("/proc/self/loginuid").read_text())) != _NO_LOGIN:
+            return login
+    return None
