@@ -7,6 +7,7 @@ from runner.machine.concerns import Concerns
 from runner.release.routing.router import encode_path
 from runner.release.settings import Config
 from runner.release.settings.own_checks import CheckConfig
+from runner.release.untrusted import run_untrusted
 from runner.system import console, processes
 from runner.system.errors import Refused, RunnerError, Transient, VerificationFailed, collect
 from runner.system.secrets import mask
@@ -39,9 +40,10 @@ def run_check(
     """VerificationFailed says that the site is broken. Any other error, that the check could not tell."""
     url += encode_path(config.site.base)
     variables = {"CHECK_URL": url, "CHECK_OF": of, "LIVE_URL": config.site.url, "RELEASE_ID": release_id}
-    environment = processes.child_environment() | variables
     try:
-        finished = processes.run(check.command, cwd=config.folder, env=environment, timeout=check.timeout)
+        finished = run_untrusted(
+            config, check.command, check.credentials, timeout=check.timeout, variables=variables
+        )
     except processes.TimedOut as error:
         cause = f"the check {check.name} gave no result: {error.cause}"
         raise Refused(cause, "run it by hand to see why, or raise its `timeout`") from None

@@ -13,13 +13,14 @@ from runner.release.locations import Locations
 from runner.release.mapping_rows import Destination, permitted_changes, retargeted
 from runner.release.release import Release, digest
 from runner.release.settings import Config
+from runner.release.untrusted import run_untrusted
 from runner.run.plan_text import count_pages
 from runner.run.workspace import Workspace
 from runner.stores.protocols import MappingStore
 from runner.stores.records.audit import AuditLog
 from runner.stores.records.seals import read_seal
 from runner.stores.seal import Seal
-from runner.system import console, processes
+from runner.system import console
 from runner.system.errors import Refused, RunnerError, collect
 from runner.system.files import write_atomic
 
@@ -40,7 +41,9 @@ def build(config: Config, paths: Locations) -> Receipt | None:
     console.warn(f"build: {' '.join(site.build)}")
     unfinished = paths.state / _UNFINISHED_BUILD
     write_atomic(unfinished, b"")
-    built = processes.run(site.build, cwd=config.folder, timeout=site.build_timeout)
+    built = run_untrusted(
+        config, site.build, site.build_credentials, timeout=site.build_timeout, show_output=True
+    )
     if built.exit_code:
         raise Refused(f"the build failed: {built.describe()}", "correct it, then seal or start again")
     unfinished.unlink(missing_ok=True)

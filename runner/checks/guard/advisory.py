@@ -1,16 +1,16 @@
 """The operator's own checks, which warn and never block."""
 
-from pathlib import Path
-
+from runner.release.settings import Config
 from runner.release.settings.guard import Advisory
-from runner.system import console, processes
+from runner.release.untrusted import run_untrusted
+from runner.system import console
 from runner.system.errors import Refused
 
 
-def run_advisory(advisory: Advisory, folder: Path) -> str:
+def run_advisory(advisory: Advisory, config: Config) -> str:
     """A line for HOLD-1. What the command printed goes to the log only, since it may differ each time."""
     try:
-        finished = processes.run(advisory.command, cwd=folder, timeout=advisory.timeout)
+        finished = run_untrusted(config, advisory.command, advisory.credentials, timeout=advisory.timeout)
     except Refused as error:
         console.warn(f"advisory {advisory.name}: {error.cause}")
         return f"Guard warning: advisory {advisory.name} did not run to its end; the log says why"

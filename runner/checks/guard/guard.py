@@ -72,7 +72,7 @@ class Guard:
                     "to stop serving them, list their URL paths in withdraw under [site], and seal again",
                 )
             )
-        verdict.notes += [run_advisory(advisory, config.folder) for advisory in self._settings.advisory]
+        verdict.notes += [run_advisory(advisory, config) for advisory in self._settings.advisory]
         return verdict
 
     def scan_paths(self, paths: Sequence[Path]) -> tuple[Verdict, int]:

@@ -11,7 +11,7 @@ from runner.release.settings.browser import BrowserConfig
 from runner.release.settings.cloudflare import CloudflareConfig
 from runner.release.settings.delivery import MonitorConfig, PromotionConfig
 from runner.release.settings.deploy import DeploySettings
-from runner.release.settings.fields import Command, Host, LocalPath, Name, Section, SiteFile
+from runner.release.settings.fields import Command, CredentialName, Host, LocalPath, Name, Section, SiteFile
 from runner.release.settings.gates import GatesConfig
 from runner.release.settings.guard import GuardConfig
 from runner.release.settings.inspect import InspectConfig
@@ -45,6 +45,7 @@ class SiteConfig(SiteAddress):
     dir: LocalPath
     aliases: list[Host] = Field(default_factory=list)
     build: Command | None = None
+    build_credentials: list[CredentialName] = Field(default_factory=list)
     build_timeout: float = Field(3600, gt=0)
     clean_urls: bool = False
     not_found: SiteFile | None = None

@@ -28,6 +28,10 @@ class DeploySettings(Section):
         """What a link to a preview looks like, since a page must not ship with one."""
         return []
 
+    def credential_names(self) -> list[str]:
+        """The variables that these settings name as credentials."""
+        return []
+
     def own_folders(self) -> dict[str, Path]:
         """The folders on this machine that the target writes to, by the setting that names each."""
         return {}

@@ -1,6 +1,7 @@
 """Field types that the sections share. Validation needs `context={"file": absolute path}`."""
 
 import posixpath
+import re
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -56,6 +57,12 @@ def _file_of_site(name: str) -> str:
     return posixpath.normpath(name).lstrip("/")
 
 
+def _credential_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("must be the name of a credential, such as PREVIEW_AUTH, and not the secret itself")
+    return name
+
+
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$", max_length=100)]
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]  # of a thing at a service
 LocalPath = Annotated[Path, AfterValidator(_beside_file)]
@@ -65,3 +72,4 @@ Host = Annotated[str, AfterValidator(_host)]
 SiteFile = Annotated[str, Field(min_length=1), AfterValidator(_file_of_site)]
 Command = Annotated[list[str], Field(min_length=1)]
 Reason = Annotated[str, Field(pattern=r"\S")]
+CredentialName = Annotated[str, AfterValidator(_credential_name)]

@@ -3,7 +3,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from runner.release.settings.fields import Command, LocalPath, Name, Reason, Section
+from runner.release.settings.fields import Command, CredentialName, LocalPath, Name, Reason, Section
 
 # Such as (?:ab)*+, which Python matches wrongly before 3.11.5.
 POSSESSIVE_GROUP = re.compile(r"(?<!\\)(?:\\\\)*\)(?:[*+?]|\{[\d,]+\})\+")
@@ -45,6 +45,7 @@ class GuardException(Section):
 class Advisory(Section):
     name: Name
     command: Command
+    credentials: list[CredentialName] = Field(default_factory=list)
     timeout: float = Field(300, gt=0)
 
 

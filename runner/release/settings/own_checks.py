@@ -2,12 +2,13 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from runner.release.settings.fields import Command, Name, Section
+from runner.release.settings.fields import Command, CredentialName, Name, Section
 
 
 class CheckConfig(Section):
     name: Name
     command: Command
+    credentials: list[CredentialName] = Field(default_factory=list)
     timeout: float = Field(300, gt=0)
     candidate: bool = True  # run it against the candidate, before HOLD-3
     watch: bool = False  # run it against live, while the runner watches after the switch

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from runner.release.settings.fields import LocalPath, Reason, Section
+from runner.release.settings.fields import CredentialName, LocalPath, Reason, Section
 from runner.release.spelling import ascii_host
 
 ALL_HTML = "text/html"  # under `rewritten`: every page, whatever its URL looks like
@@ -28,14 +28,7 @@ def _pattern_or_html(pattern: str) -> str:
     return pattern if pattern == ALL_HTML else _pattern(pattern)
 
 
-def _credential_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise ValueError("must be the name of a credential, such as PREVIEW_AUTH, and not the secret itself")
-    return name
-
-
 PathPattern = Annotated[str, AfterValidator(_pattern)]
-CredentialName = Annotated[str, AfterValidator(_credential_name)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 

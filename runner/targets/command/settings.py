@@ -1,9 +1,9 @@
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from runner.release.settings import Config
-from runner.release.settings.fields import Command
+from runner.release.settings.fields import Command, CredentialName
 from runner.targets.protocol import Target, TargetSettings
 
 
@@ -17,14 +17,15 @@ class CommandConfig(TargetSettings):
     deployments: Command | None = None
     prune: Command | None = None
     # Names to put in the commands' environment, from systemd credentials or the runner's own.
-    credentials: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = Field(
-        default_factory=list
-    )
+    credentials: list[CredentialName] = Field(default_factory=list)
     timeout: float = Field(600, gt=0)
     clean_url_redirects: bool = False
     reorders_query: bool = False
 
     unused_in_rollback: ClassVar[dict[str, object]] = {"find": ["false"], "deploy": ["false"], "prune": None}
+
+    def credential_names(self) -> list[str]:
+        return self.credentials
 
     def open(self, config: Config) -> Target:
         from runner.targets.command.target import CommandTarget
