@@ -14,7 +14,7 @@ ACTIONLINT := .tools/actionlint/.installed
 VERCEL := tests/vercel-cli/node_modules/.installed
 GENERATORS := .tools/generators/.installed
 OLD_HOSTS := tests/old-hosts/node_modules/.installed
-EARLIER := .tools/earlier/.installed
+EARLIER := .tools/earlier-815bf53/.installed .tools/earlier-efc4a85/.installed
 TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(GENERATORS) $(ACTIONLINT)
 
 # The tests that need no server, no browser and no tool outside .venv.
@@ -105,7 +105,7 @@ $(GENERATORS): tests/generators/requirements.lock tests/generators/package-lock.
 	cd $(@D) && npm ci --ignore-scripts --no-audit --no-fund --loglevel error
 	touch $@
 
-# The version whose scripts and stored data must keep working.
-$(EARLIER): | $(UV)
-	scripts/install-earlier-version $(UV) $(PYTHON) 815bf53 $(TOOLS)/earlier
+# The versions whose scripts and stored data must keep working.
+$(EARLIER): .tools/earlier-%/.installed: | $(UV)
+	scripts/install-earlier-version $(UV) $(PYTHON) $* $(TOOLS)/earlier-$*
 	touch $@

@@ -19,7 +19,7 @@ https://old.example/*   https://www.example.org/:splat  301!
 
 def test_the_builds_redirects_and_headers_are_served_and_swept(folder):
     with nginx_project(folder) as project:
-        project.configure(format=2, site={"aliases": ["old.example"]})
+        project.configure(site={"aliases": ["old.example"]})
         project.write({"_redirects": REDIRECTS, "_headers": '/*.css\n  X-Note: $uri "a"\n'}, "dist")
         hidden = "Rules set aside, since an earlier rule always matches first"
         assert project.json("plan", "--offline")["lists"][hidden] == ["/retired/x (_redirects:6)"]

@@ -27,7 +27,6 @@ def served(project):
 @pytest.fixture
 def project(folder):
     with nginx_project(folder, adopted=False) as project:
-        project.configure(format=2)
         yield project
 
 
@@ -89,7 +88,6 @@ def test_on_vercel_the_bytes_are_read_from_live(folder):
     with Vercel(folder / "vercel") as vercel:
         deploy, live_url, secrets = vercel.settings()
         settings = {
-            "format": 2,
             "name": "site",
             "site": {"dir": "dist", "live_url": live_url},
             "deploy": deploy,

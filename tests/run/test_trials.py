@@ -72,7 +72,7 @@ def test_production_takes_only_what_staging_serves_and_staging_may_then_move_on(
 
 
 def test_status_suggests_the_command_that_shows_the_failure_again(blog):
-    blog.configure(format=2, gates=UNATTENDED)
+    blog.configure(gates=UNATTENDED)
     blog.write({"about/index.html": ""}, "dist")
     blog.cli("run", expect=6)
     assert "1 empty page" in blog.cli(blog.json("status")["next"].split()[1], expect=6).stderr

@@ -43,7 +43,7 @@ def test_a_url_that_only_the_old_server_gave_makes_an_unattended_release_wait(fo
     with nginx_project(folder, adopted=False, live="try_files $uri $uri.html $uri/ =404;") as blog:
         blog.write({"guide.html": "<title>Guide</title><p>Read me"}, "dist")
         blog.adopt(shutil.copytree(blog.folder / "dist", folder / "old"))
-        blog.configure(format=2, gates={"auto": [1, 2, 3, 4]})
+        blog.configure(gates={"auto": [1, 2, 3, 4]})
         runner = blog.start()
         assert runner.next_hold()["number"] == 3
         assert "WARNING: 1 URL on live will stop working" in blog.hold(3) and "/guide (" in blog.hold(3)
@@ -158,7 +158,6 @@ def test_an_adopted_site_may_have_names_that_are_not_utf_8(folder):
         old = write_files(folder / "old", OLD_SITE | dict.fromkeys(names, "<title>Old</title><a href=gone>"))
         blog.adopt(old)
         blog.write({f"{number}.html": f"<title>{number}</title><p>Text" for number in range(300)}, "dist")
-        blog.configure(format=2)
         blog.cli("diff")
         blog.release()
         assert "caf" in blog.hold(1) and blog.live("/caf%E9.html").status == 404

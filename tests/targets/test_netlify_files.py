@@ -20,19 +20,18 @@ https://old.example/* https://www.example.org/:splat 301!
 """,
     "vercel.json": json.dumps({"redirects": [{"source": "/n/:n(\\d+)", "destination": "/m/:n"}]}),
 }
-SETTINGS = "[mappings]\nlike_old_host = true\nbuild_redirects = true\nbuild_headers = true\n"
 ALIASES = 'aliases = ["old.example"]'
 
 
 def test_the_bundle_says_each_rule_or_names_it(tmp_path):
-    release = inputs_of(tmp_path, FILES, SETTINGS + 'file = "vercel.json"', ALIASES).release
+    release = inputs_of(tmp_path, FILES, '[mappings]\nfile = "vercel.json"', ALIASES).release
     write_bundle(release, tmp_path / "dist", bundle := tmp_path / "bundle")
     written = {f"dist/{name}": (bundle / name).read_text() for name in ("_redirects", "_headers")}
     assert "# This file has no way to say the rule for /n/:n(\\d+)." in written["dist/_redirects"]
     assert json.loads((bundle / "release.json").read_text())["rules"][0]["pattern"] == r"^/n/(\d+)$"
 
     first = Router(release)
-    again = Router(inputs_of(tmp_path / "again", {**FILES, **written}, SETTINGS, ALIASES).release)
+    again = Router(inputs_of(tmp_path / "again", {**FILES, **written}, site=ALIASES).release)
     requests = [("/a/",), *(one for rule in release.rules[1:] for one in examples(first, rule))]
     assert len(requests) > 8
     assert [again.answer(*one)[:5] for one in requests] == [first.answer(*one)[:5] for one in requests]

@@ -1,8 +1,8 @@
-"""Compatibility with the real commit 815bf53, which `make setup` installs from this history.
+"""Compatibility with the real earlier versions, which `make setup` installs from this history.
 
-1. What was written against its commands, flags, exit codes, JSON and release.toml keeps working, and the same
-   inputs keep their release ID.
-2. What it stored opens whole, between releases and from each gate.
+1. What was written against their commands, flags, exit codes, JSON and release.toml keeps working, and inputs
+   that are served the same keep their release ID.
+2. What they stored opens whole, between releases and from each gate.
 """
 
 import json
@@ -17,8 +17,7 @@ from tests.support.project import COMMAND, NEW_SITE, OLD_SITE, Project, nginx_pr
 from tests.support.servers import REPOSITORY
 from tests.support.vercel import Vercel
 
-EARLIER = [str(REPOSITORY / ".tools/earlier/venv/bin/release-runner")]
-EARLIER_PYTHON = REPOSITORY / ".tools/earlier/venv/bin/python"
+FIRST, SECOND = VERSIONS = "815bf53", "efc4a85"
 MEDIA = {"a.png": b"\x89PNG one", "b/é c.mp3": b"ID3 two"}
 REDIRECTS = "source,target,status\n/old,/about/,301\n/blog/*,/about/:splat,302\n"
 FLAGS = """
@@ -29,21 +28,22 @@ print(json.dumps([[name, o] for name, one in commands.items() for each in one.pa
 """
 
 
-@pytest.fixture(autouse=True)
-def installed():
-    assert EARLIER_PYTHON.exists(), "the earlier version is not installed: run `make setup`"
+def program(version, name="release-runner"):
+    path = REPOSITORY / f".tools/earlier-{version}/venv/bin" / name
+    assert path.exists(), "the earlier version is not installed: run `make setup`"
+    return [str(path)]
 
 
 @contextmanager
-def on_nginx(folder):
+def on_nginx(folder, version):
     with nginx_project(folder, adopted=False, media=MEDIA, redirects=REDIRECTS) as project:
-        project.command = EARLIER
+        project.command = program(version)
         project.cli("adopt", project.write(OLD_SITE, "old"))
         yield project
 
 
 @contextmanager
-def on_vercel(folder):
+def on_vercel(folder, version):
     """Its ledger is in the mapping store, where nginx's is in files."""
     with Vercel(folder / "vercel", first_site=OLD_SITE) as vercel:
         vercel.quirks.names_latest_build = False  # the earlier version takes that for a move of live
@@ -52,7 +52,7 @@ def on_vercel(folder):
         with Project(folder / "project", {**settings, "mappings": {"file": "m.csv"}}, env=secrets) as project:
             project.write(NEW_SITE, "dist")
             project.write({"m.csv": REDIRECTS})
-            project.command, project.vercel = EARLIER, vercel
+            project.command, project.vercel = program(version), vercel
             yield project
 
 
@@ -64,9 +64,16 @@ def shape(value, path=""):
     return set() if value is None else {(path, type(value).__name__)}
 
 
-@pytest.mark.parametrize(("host", "gate"), [*((on_nginx, n) for n in (1, 2, 3, 4)), (on_vercel, 3)])
-def test_a_release_that_waits_at_a_gate_goes_on_with_this_version(folder, host, gate):
-    with host(folder) as project:
+@pytest.mark.parametrize(
+    ("version", "host", "gate"),
+    [
+        *((FIRST, on_nginx, gate) for gate in (1, 3, 4)),
+        *((SECOND, on_nginx, gate) for gate in (2, 4)),
+        *((version, on_vercel, 3) for version in VERSIONS),
+    ],
+)
+def test_a_release_that_waits_at_a_gate_goes_on_with_this_version(folder, version, host, gate):
+    with host(folder, version) as project:
         earlier = project.start()
         sha256, release = earlier.reach(gate), project.sealed_release()
         project.command = COMMAND
@@ -89,9 +96,10 @@ def test_a_release_that_waits_at_a_gate_goes_on_with_this_version(folder, host, 
         project.cli("audit")
 
 
+@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("host", [on_nginx, on_vercel])
-def test_a_site_goes_on_between_releases(folder, host):
-    with host(folder) as project:
+def test_a_site_goes_on_between_releases(folder, host, version):
+    with host(folder, version) as project:
         project.release()
         first = project.live_release()
         project.write({"index.html": "<title>Second</title>second"}, "dist")
@@ -117,8 +125,9 @@ def test_a_site_goes_on_between_releases(folder, host):
         project.cli("report")
 
 
-def test_what_the_earlier_version_rolled_back_does_not_ship_on_its_old_go(folder):
-    with on_nginx(folder) as project:
+@pytest.mark.parametrize("version", VERSIONS)
+def test_what_the_earlier_version_rolled_back_does_not_ship_on_its_old_go(folder, version):
+    with on_nginx(folder, version) as project:
         project.release()
         project.cli("rollback")
         project.command = COMMAND
@@ -126,29 +135,31 @@ def test_what_the_earlier_version_rolled_back_does_not_ship_on_its_old_go(folder
         assert project.start().next_hold() and project.live_release() is None
 
 
+CSV = "\ufeffFrom;To\n/é a;https://x.test/?a=1#b\n/B/;/about/\n/b/*;/about/:splat\n"
+NETLIFY = "# old\n/a /about/ 302\n/b/* /about/:splat\n/b/c /about/c\n"
+VERCEL = '{"cleanUrls": true, "redirects": [{"source": "/a/:path*", "destination": "/about/:path*"}]}'
+STORE = {"dir": "media", "store": "out", "public_url": "http://127.0.0.1:9/m", "keys": "content"}
+FULL = {
+    "site": {"fallback": "index.html"},
+    "media": {**STORE, "site_path": "/assets"},
+    "steps": [{"name": "index", "command": ["true"], "check": ["true"]}],
+}
+
+
 @pytest.mark.parametrize(
-    ("name", "text", "settings"),
+    ("version", "name", "text", "settings"),
     [
-        ("m.csv", "\ufeffFrom;To\n/é a;https://x.test/?a=1#b\n/B/;/about/\n", {"site": {"clean_urls": True}}),
-        ("_redirects", "# old\n/a /about/ 302\n/b/* /about/:splat\n", {"site": {"not_found": "a.css"}}),
-        (
-            "vercel.json",
-            '{"redirects": [{"source": "/a/:path*", "destination": "/about/:path*", "permanent": false}]}',
-            {
-                "site": {"fallback": "index.html"},
-                "media": {
-                    "dir": "media",
-                    "store": "out",
-                    "public_url": "http://127.0.0.1:9/m",
-                    "keys": "content",
-                    "site_path": "/assets",
-                },
-                "steps": [{"name": "index", "command": ["true"], "check": ["true"]}],
-            },
-        ),
+        *((version, "m.csv", CSV, FULL) for version in VERSIONS),
+        (FIRST, "m.csv", CSV, {"format": 1, "site": {"clean_urls": True, "not_found": "a.css"}}),
+        (SECOND, "m.map", "/a /about/;\n", {"site": {"live_url": "http://127.0.0.1:9/docs"}}),
+        # Under format 1 these files were served differently, unless they were Cloudflare's.
+        (SECOND, "_redirects", "/a /about/\n/b/* /about/:splat\n", {"mappings": {"old_host": "cloudflare"}}),
+        (SECOND, "_redirects", NETLIFY, {"format": 2}),
+        (SECOND, "dist/_headers", "/*\n  X-A: 1\n", {"format": 2}),
+        (SECOND, "vercel.json", VERCEL, {"mappings": {"like_old_host": True}}),
     ],
 )
-def test_the_same_inputs_keep_their_release_id(tmp_path, name, text, settings):
+def test_inputs_that_are_served_the_same_keep_their_release_id(tmp_path, version, name, text, settings):
     site = {"dir": "dist", "live_url": "http://127.0.0.1:9"}
     deploy = {"target": "nginx", "root": "www", "preview_url": "http://127.0.0.1:10", "reload": ["true"]}
     project = Project(tmp_path, {"name": "site", "site": site, "deploy": deploy, "mappings": {"file": name}})
@@ -157,14 +168,15 @@ def test_the_same_inputs_keep_their_release_id(tmp_path, name, text, settings):
     project.write({**NEW_SITE, "ü/e\u0301 x.html": "odd name", "empty": ""}, "dist")
     project.write(MEDIA, "media")
     now = project.json("plan", "--offline")["release"]
-    project.command = EARLIER
+    project.command = program(version)
     assert re.fullmatch("[0-9a-f]{24}", now) and project.json("plan", "--offline")["release"] == now
 
 
-def test_every_command_and_flag_is_still_there(tmp_path):
+@pytest.mark.parametrize("version", VERSIONS)
+def test_every_command_and_flag_is_still_there(tmp_path, version):
     def flags(python):
-        printed = subprocess.check_output([python, "-c", FLAGS], cwd=tmp_path)
+        printed = subprocess.check_output([*python, "-c", FLAGS], cwd=tmp_path)
         return set(map(tuple, json.loads(printed)))
 
-    earlier = flags(EARLIER_PYTHON)
-    assert ("rollback", "--to") in earlier and earlier <= flags(sys.executable)
+    earlier = flags(program(version, "python"))
+    assert ("rollback", "--to") in earlier and earlier <= flags([sys.executable])

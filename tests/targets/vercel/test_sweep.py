@@ -279,8 +279,7 @@ def test_the_rules_and_headers_of_another_host(site):
         /docs/*             /app                200
     """
     pages = {**PAGES, "_redirects": redirects, "_headers": "/docs/*\n  X-A: 1", "ne\u0301e.html": "accents"}
-    settings = "like_old_host = true\nbuild_redirects = true\nbuild_headers = true"
-    site.deploy(pages, site='clean_urls = true\nfallback = "app.html"', mappings=settings)
+    site.deploy(pages, site='clean_urls = true\nfallback = "app.html"')
     site.require_clean_sweep()
     assert len(site.release.rules) == 4
     assert site.output.router.route("/docs/guide.html", "", site.output.page)[1:] == (
