@@ -96,10 +96,15 @@ class NginxSite:
 
 
 @contextmanager
-def nginx_site(folder, *, root=None, site=None, deploy=None, workers=1, **blocks):
-    """`site` and `deploy` add to those tables of `.config`. See `http_block` for the rest."""
+def nginx_site(folder, *, root=None, site=None, deploy=None, workers=1, today=None, **blocks):
+    """`site` and `deploy` add to those tables of `.config`. See `http_block` for the rest.
+
+    Live serves the folder `today` until the first reload, as it would before `adopt`.
+    """
     served = NginxSite(folder, root or folder / "www", free_port(3))
     served.media_dir.mkdir(parents=True, exist_ok=True)
-    with Nginx(folder / "nginx", served.http_block(**blocks), served.port, workers) as served.nginx:
+    at_first = served.http_block(serving=today) if today else served.http_block(**blocks)
+    with Nginx(folder / "nginx", at_first, served.port, workers) as served.nginx:
+        served.configure(**blocks)
         served.config = config_of(folder, served.live_url, {**served.deploy_table, **(deploy or {})}, site)
         yield served

@@ -207,7 +207,8 @@ class Runner:
 @contextmanager
 def nginx_project(folder, *, adopted=True, media=None, redirects=None, **site_options):
     """NEW_SITE, ready to release on real nginx over OLD_SITE. `.served` is the NginxSite."""
-    with nginx_site(folder, **site_options) as served:
+    today = write_files(folder / "old", OLD_SITE) if adopted else None
+    with nginx_site(folder, today=today, **site_options) as served:
         site = {"dir": "dist", "live_url": served.live_url}
         with Project(
             folder / "project", {"name": "site", "site": site, "deploy": served.deploy_table}
@@ -222,5 +223,5 @@ def nginx_project(folder, *, adopted=True, media=None, redirects=None, **site_op
                 project.write({"mappings.csv": redirects})
                 project.configure(mappings={"file": "mappings.csv"})
             if adopted:
-                project.adopt(write_files(folder / "old", OLD_SITE))
+                project.cli("adopt", today)
             yield project

@@ -25,7 +25,7 @@ class OnNginx:
         self._old_worker = self._reloading = None
 
     def set_up(self, world, edition):
-        today = self.served.serve_until_the_next_reload(write_files(world.folder / edition, pages(edition)))
+        today = write_files(world.folder / "today", pages(edition))
         world.command("adopt", today, expect=0, checked=False)
 
     def publish_by_hand(self, world, edition):
@@ -159,7 +159,8 @@ class OnVercel(Vercel):
 
 @contextmanager
 def on_nginx(folder):
-    with nginx_site(folder, live=_with_traps(folder)) as served:
+    with nginx_site(folder, live=_with_traps(folder), serving=folder / "today") as served:
+        served.configure(live=_with_traps(folder))  # for the reload in `adopt`
         yield OnNginx(served)
 
 
