@@ -5,7 +5,7 @@ import subprocess
 import pytest
 import trustme
 
-from runner.checks.sweep.wiring import try_servers
+from runner.checks.sweep.probes import try_servers
 from runner.release.settings.verify import VerifyConfig
 from runner.targets.nginx.layout import include_lines
 from runner.targets.nginx.operator_config import read_local

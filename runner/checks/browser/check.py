@@ -4,8 +4,7 @@ import asyncio
 from importlib.util import find_spec
 from pathlib import Path
 
-from runner.checks.browser.job import BrowserJob
-from runner.checks.browser.page_loads import concerns_of
+from runner.checks.browser.page_loads import BrowserJob, concerns_of
 from runner.checks.browser.screenshots import keep_screenshots
 from runner.machine.concerns import Concerns
 from runner.release.settings.browser import BrowserConfig

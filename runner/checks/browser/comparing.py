@@ -6,9 +6,8 @@ import httpx
 from playwright.async_api import Error
 
 from runner.checks.browser.chromium import started
-from runner.checks.browser.job import BrowserJob
 from runner.checks.browser.loading import Loader
-from runner.checks.browser.page_loads import Load, PageResult, pages_to_load, relatives
+from runner.checks.browser.page_loads import BrowserJob, Load, PageResult, pages_to_load, relatives
 from runner.checks.browser.relay import Relay
 from runner.checks.browser.screenshots import Screenshots
 from runner.release.deployment import Endpoint
@@ -34,7 +33,7 @@ async def compare_pages(job: BrowserJob, program: str) -> list[tuple[PageResult,
             loader = Loader(
                 browser, job.settings.timeout, lambda to: Relay(client, to, job.live, job.aliases, base_path)
             )
-            comparison = _Comparison(job, loader)
+            comparison = _PageComparison(job, loader)
             with console.progress("browser", len(paths)) as advance:
                 for path in paths:
                     results.append(await comparison.of(path))
@@ -47,7 +46,7 @@ async def compare_pages(job: BrowserJob, program: str) -> list[tuple[PageResult,
     return results
 
 
-class _Comparison:
+class _PageComparison:
     def __init__(self, job: BrowserJob, loader: Loader) -> None:
         self._job, self._loader = job, loader
         self._of_live: dict[str, Load] = {}

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import chain, islice, zip_longest
+from pathlib import Path
 from urllib.parse import unquote
 
 from runner.machine.concerns import Concerns
+from runner.release.deployment import Endpoint
 from runner.release.release import Release, digest
 from runner.release.routing.router import Router, encode_path
-from runner.release.settings.browser import BrowserAllowance
+from runner.release.settings.browser import BrowserAllowance, BrowserConfig
 from runner.system.errors import VerificationFailed
 from runner.system.text import count, one_line, some
 
@@ -26,8 +28,22 @@ _SHORT_NAME = re.compile(r"(?<![\w$/-])[A-Za-z_$][\w$]?(?![\w$])")
 _LACKS_SCRIPT_OR_DATA = re.compile(r"is not defined|Failed to fetch|Network ?Error|Failed to load")
 
 
+@dataclass(frozen=True, kw_only=True)
+class BrowserJob:
+    settings: BrowserConfig
+    folder: Path  # of release.toml
+    state: Path  # where the screenshots are kept
+    release: Release
+    base: Release | None  # None if its files are unknown
+    has_base: bool  # False if nothing is live
+    candidate: Endpoint  # with every header that it needs
+    live: Endpoint
+    aliases: Sequence[str] = ()  # the site's other domains, as URLs
+    ca_file: Path | None = None
+
+
 @dataclass(frozen=True, order=True)
-class Fault:
+class PageFault:
     """Two faults are equal if they are the same defect, even in different builds."""
 
     key: str
@@ -38,20 +54,20 @@ class Fault:
         return self.key.startswith("request ")
 
 
-BLANK = Fault("blank", "the page is blank, and on live it has content")
-HANGS = Fault("hangs", "the page does not finish loading")
-NOT_LOADED = Fault("not loaded", "the browser cannot show the page")
+BLANK = PageFault("blank", "the page is blank, and on live it has content")
+HANGS = PageFault("hangs", "the page does not finish loading")
+NOT_LOADED = PageFault("not loaded", "the browser cannot show the page")
 
 
-def uncaught_error(message: str) -> Fault:
+def uncaught_error(message: str) -> PageFault:
     text = _steady(message.partition("\n")[0])
-    return Fault(f"error {_SHORT_NAME.sub('_', _NAME_HASH.sub('', text))}", f"uncaught {text}")
+    return PageFault(f"error {_SHORT_NAME.sub('_', _NAME_HASH.sub('', text))}", f"uncaught {text}")
 
 
-def failed_request(path: str, outcome: str) -> Fault:
+def failed_request(path: str, outcome: str) -> PageFault:
     """The fault is identified by the file's name alone, since a relative URL moves with its page."""
     name = _NAME_HASH.sub("", posixpath.basename(path.rstrip("/")))
-    return Fault(f"request {_steady(name)}", f"the request for {_steady(path)} {outcome}")
+    return PageFault(f"request {_steady(name)}", f"the request for {_steady(path)} {outcome}")
 
 
 def _steady(text: str) -> str:
@@ -63,7 +79,7 @@ class Load:
     """What the browser saw when it loaded one page once."""
 
     status: int = 200
-    faults: frozenset[Fault] = frozenset()
+    faults: frozenset[PageFault] = frozenset()
     is_blank: bool = False
     refused: frozenset[str] = frozenset()  # the other hosts that it asked for a script or for data
     screenshot: bytes | None = None
@@ -72,7 +88,7 @@ class Load:
     def is_page(self) -> bool:
         return 0 < self.status < 400
 
-    def faults_beside(self, live: "Load") -> frozenset[Fault]:
+    def faults_beside(self, live: "Load") -> frozenset[PageFault]:
         has_gone_blank = self.is_blank and live.is_page and not live.is_blank
         return self.faults | {BLANK} if has_gone_blank else self.faults
 
@@ -80,8 +96,8 @@ class Load:
 @dataclass(frozen=True)
 class PageResult:
     path: str
-    new: frozenset[Fault] = frozenset()  # seen in two loads of the candidate, and never on live
-    old: frozenset[Fault] = frozenset()  # seen on live too
+    new: frozenset[PageFault] = frozenset()  # seen in two loads of the candidate, and never on live
+    old: frozenset[PageFault] = frozenset()  # seen on live too
     refused: frozenset[str] = frozenset()
     refused_on_live: frozenset[str] = frozenset()
     is_compared: bool = True  # False if live could not be read
@@ -188,11 +204,11 @@ def concerns_of(results: Sequence[PageResult], allow: Sequence[BrowserAllowance]
     )
 
 
-def _excuses(entry: BrowserAllowance, path: str, fault: Fault) -> bool:
+def _excuses(entry: BrowserAllowance, path: str, fault: PageFault) -> bool:
     return fnmatchcase(unquote(path), unquote(entry.path)) and entry.finding in fault.text
 
 
-def _hosts_that_may_explain(fault: Fault, page: PageResult) -> frozenset[str]:
+def _hosts_that_may_explain(fault: PageFault, page: PageResult) -> frozenset[str]:
     """Visitors get scripts and data from other hosts, and the check does not. That may be the only fault."""
     if fault.is_request:
         return frozenset()

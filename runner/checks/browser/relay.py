@@ -14,7 +14,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import httpx
 
-from runner.checks.browser.page_loads import Fault, failed_request
+from runner.checks.browser.page_loads import PageFault, failed_request
 from runner.release.deployment import Endpoint
 from runner.release.routing.router import is_under
 
@@ -52,7 +52,7 @@ class Relay:
     status: int = 0  # of the page itself
     has_left_the_site: bool = False
     trouble: str | None = None  # why the server gave no usable answer
-    faults: set[Fault] = field(default_factory=set)
+    faults: set[PageFault] = field(default_factory=set)
     refused: set[str] = field(default_factory=set)
     pending: int = 0
     active_at: float = field(default_factory=time.monotonic)

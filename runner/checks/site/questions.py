@@ -1,16 +1,19 @@
 """What the files of a release cannot tell, and only a server can."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from runner.checks.site.addresses import Address
 from runner.checks.site.comparison import Comparison
 from runner.checks.site.findings import Question
 from runner.checks.site.parsing.files import is_page
-from runner.checks.spot_checks import Outcome, SpotChecker
+from runner.checks.sweep.exchange import Reply
 from runner.release.routing.router import Answer, Why, encode_path
 from runner.release.routing.rules import GROUP, Rule
 
 _NO_SUCH_PAGE = "/release-runner-no-such-page-7c1e"
+
+# From paths with their queries, as they are sent, to the reply that each ends in. Status 0 is no answer.
+SpotChecker = Callable[[Collection[str]], dict[str, Reply]]
 
 
 def is_catch_all(answer: Answer) -> bool:
@@ -35,28 +38,28 @@ def question_about(address: Address, wants: str, sites: Comparison) -> Question 
 
 def ask(
     server: SpotChecker, questions: Collection[Question], base: str
-) -> tuple[set[Question], dict[str, Outcome]]:
+) -> tuple[set[Question], dict[str, Reply]]:
     """The questions that the server answers, and by path what could not be learned."""
     if not questions:
         return set(), {}
     control = encode_path(base) + _NO_SUCH_PAGE
-    outcomes = server({control, *(question.address for question in questions)})
-    for_anything = outcomes.pop(control)
-    answered = {one for one in questions if _answers(outcomes[one.address], one, for_anything)}
-    return answered, {path: outcome for path, outcome in outcomes.items() if not outcome.status}
+    replies = server({control, *(question.address for question in questions)})
+    for_anything = replies.pop(control)
+    answered = {one for one in questions if _answers(replies[one.address], one, for_anything)}
+    return answered, {path: reply for path, reply in replies.items() if not reply.status}
 
 
-def _answers(outcome: Outcome, question: Question, for_anything: Outcome) -> bool:
-    if outcome.status == 410:
+def _answers(reply: Reply, question: Question, for_anything: Reply) -> bool:
+    if reply.status == 410:
         return question.wants == "anything"
-    if outcome.status >= 500:
+    if reply.status >= 500:
         return False
     # nginx gives 403 for a folder that has no index.
-    if outcome.status in (0, 404) or (outcome.status == 403 and question.is_folder):
+    if reply.status in (0, 404) or (reply.status == 403 and question.is_folder):
         return False
-    if outcome.status == for_anything.status and outcome.status >= 400:
+    if reply.status == for_anything.status and reply.status >= 400:
         return False  # such as a password on the whole server
-    if outcome.status == 200 and question.wants != "page":
-        is_for_anything = bool(outcome.sha256) and outcome == for_anything
-        return not (is_for_anything or (question.wants == "asset" and "html" in outcome.type.lower()))
+    if reply.status == 200 and question.wants != "page":
+        is_for_anything = bool(reply.sha256) and reply == for_anything
+        return not (is_for_anything or (question.wants == "asset" and "html" in reply.type.lower()))
     return True

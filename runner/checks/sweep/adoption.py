@@ -4,11 +4,14 @@ import re
 import secrets
 from pathlib import Path
 
-from runner.checks.sweep import urls
+from runner.checks.sweep.comparing import Expected
 from runner.checks.sweep.probes import record_responses
+from runner.checks.sweep.server import Server
+from runner.release import urls
 from runner.release.deployment import Endpoint
 from runner.release.files.content_types import BY_EXTENSION
 from runner.release.release import Tree
+from runner.release.routing.router import encode_path
 from runner.release.settings.verify import VerifyConfig
 from runner.system.errors import Refused
 from runner.system.text import some
@@ -29,18 +32,24 @@ def require_served(
     """
     gone = {name: file for name, file in (earlier or {}).items() if name not in files}
     names = {live.base + path: name for name in {*files, *gone} for path in _paths_of(name)}
+    expected = {
+        encode_path(path): Expected(200, *(files.get(name) or gone[name])) for path, name in names.items()
+    }
+    served = {target for target, _, fault in Server(live, settings).compare(expected) if not fault}
+    # The rest is read twice, to tell a steady answer from one that changes at every reading.
     nowhere = f"{live.base}/{secrets.token_hex(8)}.html"
-    responses = record_responses(live, [*names, nowhere], settings)["responses"]
+    rest = [path for path, name in names.items() if name in gone or encode_path(path) not in served]
+    responses = record_responses(live, [*rest, nowhere], settings)["responses"]
     rewritten = urls.Patterns(settings.rewritten)
     same, other, hidden = set[str](), set[str](), set[str]()
     for path, name in names.items():
         response = responses.get(path, {"status": 404})
-        status, sha256 = response["status"], response.get("sha256")
+        status, is_served = response["status"], encode_path(path) in served
         # Some sites answer every unknown path with one page, or with one redirect.
         is_absent = status == 404 or (status < 400 and response == responses.get(nowhere))
         if name in gone:
-            other |= {name} if sha256 == gone[name].sha256 and not is_absent else set()
-        elif status == 200 and (sha256 == files[name].sha256 or rewritten.matching(path)):
+            other |= {name} if is_served and not is_absent else set()
+        elif is_served or (status == 200 and rewritten.matching(path)):
             same.add(name)
         elif is_absent and not _ERROR_PAGE.search(name):
             (other if _is_plain(name) else hidden).add(name)

@@ -4,18 +4,18 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import pycurl
 
-from runner.checks.sweep.access import Keys, check_settings, trust_options
-from runner.checks.sweep.exchange import Conversation, Reply, Request
-from runner.checks.sweep.origins import Origin
+from runner.checks.sweep.access import Keys, Origin, check_settings, trust_options
+from runner.checks.sweep.exchange import Conversation, HttpRequest, Reply
 from runner.checks.sweep.pacing import Pace, Slack
 from runner.checks.sweep.transfer import CUT_SHORT, Transfer
-from runner.checks.sweep.urls import origin_of
 from runner.release.deployment import Endpoint
 from runner.release.settings.verify import VerifyConfig
+from runner.release.urls import origin_of
 from runner.system import console, stopping
 from runner.system.errors import raise_all
 from runner.system.retry import LONGEST_WAIT_SECONDS
@@ -45,7 +45,7 @@ class _Lane:
     """One conversation at a time, and the request that it waits on."""
 
     conversation: Conversation[Any]
-    request: Request
+    request: HttpRequest
     host: _Host
     due: float
     sent_at: float
@@ -67,7 +67,7 @@ class Client:
         endpoints: Sequence[Endpoint],
         *,
         site_rate: float = 0,
-        observe: Callable[[Request, Reply], None] | None = None,
+        observe: Callable[[HttpRequest, Reply], None] | None = None,
     ) -> None:
         raise_all(check_settings(settings))
         self._settings = settings
@@ -80,7 +80,10 @@ class Client:
         """Yield what each returns, in any order. They are drawn lazily, and every call connects afresh."""
         connections = self._settings.concurrency
         most = max((host.pace.most for host in self._hosts.values()), default=connections)
-        lanes = min(at_once or most, most)
+        source = iter(conversations)
+        # A handle costs time to make, so a few conversations get only a few lanes.
+        first = list(islice(source, min(at_once or most, most)))
+        lanes = len(first)
         with trust_options(self._settings.ca_file) as trust, ExitStack() as cleanup:
             multi = pycurl.CurlMulti()
             # A redirect's check goes to and fro between the site and the media.
@@ -91,7 +94,7 @@ class Client:
             for lane in idle:
                 cleanup.callback(lane.transfer.handle.close)
             cleanup.callback(multi.close)
-            yield from self._loop(multi, idle, iter(conversations))
+            yield from self._loop(multi, idle, chain(first, source))
 
     def _loop(
         self, multi: pycurl.CurlMulti, lanes: list[_Lane], source: Iterator[Conversation[T]]
@@ -176,7 +179,7 @@ class Client:
                 results.append(end.value)
         return False
 
-    def _take(self, lane: _Lane, request: Request, now: float) -> None:
+    def _take(self, lane: _Lane, request: HttpRequest, now: float) -> None:
         url = request.url
         start = url[: url.index("/", _PAST_SCHEME)]
         lane.host = self._hosts.get(start) or self._meet(start)
@@ -213,7 +216,7 @@ class Client:
         if now >= host.announce_at:
             host.announce_at = now + _ANNOUNCE_SECONDS
             wait = f" in {retry_after:.0f} s" if retry_after else ""
-            console.warn(f"{lane.request.url} {reply.fault or f'answers {reply.status}'}; asking again{wait}")
+            console.warn(f"{lane.request.url} {reply.in_words}; asking again{wait}")
         return None
 
 

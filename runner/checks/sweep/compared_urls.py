@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.urls import Patterns
 from runner.release.release import File
 from runner.release.routing.router import Why, encode_path
+from runner.release.urls import Patterns
 
 _FILES_OF_A_KIND = 2
 MOST_SAMPLED = 50

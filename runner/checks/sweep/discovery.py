@@ -6,12 +6,12 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from runner.checks.sweep import urls
-from runner.checks.sweep.chains import ELSEWHERE, location_of, usable
-from runner.checks.sweep.exchange import REDIRECTS, TEXT, Conversation, Request
+from runner.checks.sweep.chains import ELSEWHERE
+from runner.checks.sweep.comparing import location_of, usable
+from runner.checks.sweep.exchange import REDIRECTS, TEXT, Conversation, HttpRequest, follow, within
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.findings import Check, Fault, Finding, Kind, Outcome
-from runner.release import sitemaps
+from runner.checks.sweep.findings import Fault, Finding, Kind, Outcome, UrlCheck
+from runner.release import sitemaps, urls
 from runner.release.release import Release
 from runner.release.routing.router import encode_path
 
@@ -19,7 +19,6 @@ _ROBOTS = "/robots.txt"
 _SITEMAP_NAME = re.compile(r"/[^/]*sitemap[^/]*\.xml(\.gz)?")
 _SITEMAP_LINE = re.compile(r"^\s*sitemap:\s*(\S+)", re.IGNORECASE | re.MULTILINE)
 _FUNCTION = re.compile(r"functions(/.*?)\.func(?:/|$)")
-_HOPS = 5
 
 
 class _Source(NamedTuple):
@@ -28,7 +27,7 @@ class _Source(NamedTuple):
 
 
 class Discovery:
-    def __init__(self, expectations: Expectations, site: urls.Site, live_urls: Iterable[str]) -> None:
+    def __init__(self, expectations: Expectations, site: urls.ServedSite, live_urls: Iterable[str]) -> None:
         self.targets: set[str] = set()  # that no other check covers
         self.findings: list[Finding] = []
         self._expectations = expectations
@@ -73,14 +72,11 @@ class Discovery:
         return []
 
     def _fetch(self, source: _Source) -> Conversation[bytes]:
-        target = source.target
-        for _ in range(_HOPS):
-            reply = usable((yield Request(self._site.url + target, sitemaps.MAX_BYTES, TEXT)))
-            if reply.status not in REDIRECTS:
-                break
-            target = self._site.relative(location_of(self._site.url + target, reply))
-            if not target.startswith("/"):
-                raise Fault(ELSEWHERE, urls.parts_of(target)[0], Outcome.UNPROVEN)
+        request = HttpRequest(self._site.url + source.target, sitemaps.MAX_BYTES, TEXT)
+        end = yield from follow(request, within(self._site))
+        reply = usable(end.reply)
+        if reply.status in REDIRECTS and not end.loops:
+            raise Fault(ELSEWHERE, urls.parts_of(location_of(end.request.url, reply))[0], Outcome.UNPROVEN)
         if reply.status == 200 and not reply.sha256:
             raise sitemaps.Unreadable(f"it is longer than the limit of {sitemaps.MAX_BYTES // 1_000_000} MB")
         if reply.status == 200 and (not reply.type.startswith("text/html") or b"<loc>" in reply.body):
@@ -118,7 +114,7 @@ class Discovery:
                 yield urls.sendable(target)
 
     def _note(self, target: str, fault: Fault) -> None:
-        self.findings.append(fault.finding(Check(Kind.SITEMAP, target), self._site))
+        self.findings.append(fault.finding(UrlCheck(Kind.SITEMAP, target), self._site))
 
 
 _site_name = lru_cache(maxsize=256)(sitemaps.site_name)

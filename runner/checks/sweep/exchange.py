@@ -1,11 +1,14 @@
-"""What the judge asks and what it is told.
+"""Requests, replies, what kind of trouble a reply shows, and the following of redirects.
 
 A check is a conversation: a generator that yields requests and is sent replies. So it does no I/O,
 and the network, a file of observations and a test's table of replies can all answer it.
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator
+from enum import StrEnum
 from typing import NamedTuple, Protocol, TypeVar
+
+from runner.release import urls
 
 T = TypeVar("T")
 
@@ -19,7 +22,7 @@ RAW = "raw"  # to hash it as it is sent, whatever its Content-Encoding
 Headers = tuple[tuple[str, str], ...]
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     url: str
     limit: int  # of decoded bytes; reading stops past it
     purpose: str = WHOLE
@@ -49,11 +52,16 @@ class Reply(NamedTuple):
     def header(self, name: str) -> str:
         return next((value for sent, value in self.headers if sent == name), "")
 
+    @property
+    def in_words(self) -> str:
+        return self.fault or f"answers {self.status}"
 
-Conversation = Generator[Request, Reply, T]
-Trail = list[tuple[Request, Reply]]
+
+Conversation = Generator[HttpRequest, Reply, T]
+Trail = list[tuple[HttpRequest, Reply]]
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
+MAX_HOPS = 20  # where browsers give up
 UNREACHABLE = "cannot be reached"
 REFUSED = f"{UNREACHABLE}: it refuses connections"
 CHALLENGE = "meets a bot challenge"
@@ -61,9 +69,94 @@ UNTRUSTED = "has a TLS certificate that is not trusted"
 BAD_CERTIFICATE = "has a TLS certificate that is out of date, or not for this host"
 
 
+class Symptom(StrEnum):
+    """It decides the remedy, and whether a server counts as down."""
+
+    NONE = ""
+    DOWN = "down"
+    THROTTLED = "throttled"
+    CHALLENGED = "challenged"
+    UNREACHABLE = "unreachable"
+    UNTRUSTED = "untrusted"
+    BAD_CERTIFICATE = "bad certificate"
+    PASSWORD = "password"
+    FORBIDDEN = "forbidden"
+    CATCH_ALL = "catch-all"
+    OTHER_HTML = "other HTML"
+    OTHER_HEADER = "other header"
+    DOUBLED_HEADER = "doubled header"
+    SAME_VALIDATORS = "same validators"
+    PAGE_FOR_ASSET = "page for asset"
+
+
+# Asking again, or asking for other URLs, would give the same answer.
+LOCKED_OUT = (Symptom.UNTRUSTED, Symptom.BAD_CERTIFICATE, Symptom.PASSWORD)
+_OF_FAULT = {
+    CHALLENGE: Symptom.CHALLENGED,
+    REFUSED: Symptom.DOWN,
+    UNTRUSTED: Symptom.UNTRUSTED,
+    BAD_CERTIFICATE: Symptom.BAD_CERTIFICATE,
+}
+_OF_STATUS = {
+    401: Symptom.PASSWORD,
+    403: Symptom.FORBIDDEN,
+    429: Symptom.THROTTLED,
+    **dict.fromkeys((502, 503, 504), Symptom.DOWN),
+}
+
+
+def symptom_of(reply: Reply) -> Symptom:
+    if reply.fault in _OF_FAULT:
+        return _OF_FAULT[reply.fault]
+    if reply.fault.startswith(UNREACHABLE) or (reply.unknown and not reply.status):
+        return Symptom.UNREACHABLE
+    return _OF_STATUS.get(reply.status, Symptom.NONE)
+
+
 class Asker(Protocol):
     def run(self, conversations: Iterable[Conversation[T]], at_once: int | None = None) -> Iterator[T]:
         """Answer the conversations, and yield what each returns, in any order."""
+
+
+class End(NamedTuple):
+    """Where a chain of redirects stopped."""
+
+    request: HttpRequest
+    reply: Reply
+    passed: list[str]  # the URLs that redirected on the way
+    loops: bool = False  # if so, `request` was not sent
+
+
+# From a request and the URL that it redirects to, the request to send next. None stops there.
+Onward = Callable[[HttpRequest, str], HttpRequest | None]
+
+
+def follow(request: HttpRequest, onward: Onward, came_from: str = "") -> Conversation[End]:
+    """Follow redirects for as long as `onward` agrees. A missing or malformed Location ends the chain."""
+    passed, reply = [came_from] if came_from else [], Reply()
+    while request.url not in passed and len(passed) <= MAX_HOPS:
+        reply = yield request
+        if reply.fault or reply.status not in REDIRECTS or not reply.location:
+            return End(request, reply, passed)
+        try:
+            url = urls.resolve(request.url, reply.location)
+        except ValueError:
+            return End(request, reply, passed)
+        if (following := onward(request, url)) is None:
+            return End(request, reply, passed)
+        passed.append(request.url)
+        request = following
+    return End(request, reply, passed, loops=True)
+
+
+def within(site: urls.ServedSite) -> Onward:
+    """Follows redirects to any of the site's addresses, and asks this one server for them."""
+
+    def onward(request: HttpRequest, url: str) -> HttpRequest | None:
+        target = site.relative(url).partition("#")[0]
+        return request._replace(url=site.url + target) if target.startswith("/") else None
+
+    return onward
 
 
 def relayed(
@@ -95,7 +188,7 @@ def begun(conversation: Conversation[T], first: Reply | None) -> Conversation[T]
         return result
 
 
-def converse(conversation: Conversation[T], answer: Callable[[Request], Reply]) -> T:
+def converse(conversation: Conversation[T], answer: Callable[[HttpRequest], Reply]) -> T:
     try:
         request = next(conversation)
         while True:

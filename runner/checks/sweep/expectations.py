@@ -2,7 +2,7 @@
 
 from urllib.parse import unquote
 
-from runner.checks.sweep import urls
+from runner.release import urls
 from runner.release.release import File, Mapping, Release
 from runner.release.routing.router import STATIC, Answer, Router, Why, encode_path
 from runner.release.routing.rules import GROUP, Rule

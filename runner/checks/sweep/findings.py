@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from runner.checks.sweep.exchange import Headers
-from runner.checks.sweep.symptoms import Symptom
-from runner.checks.sweep.urls import Site, origin_of
+from runner.checks.sweep.exchange import Headers, Symptom
 from runner.release.release import File, Mapping
 from runner.release.routing.rules import Rule
+from runner.release.urls import ServedSite, origin_of
 
 
 class Kind(StrEnum):
@@ -36,7 +35,7 @@ class Kind(StrEnum):
 EXTRAS = (Kind.ACCENTS, Kind.MISSING_ASSET, Kind.REVISIT)
 
 
-class Check(NamedTuple):
+class UrlCheck(NamedTuple):
     kind: Kind
     target: str  # path and query as they are sent; for media, the URL
     name: str = ""  # of the file
@@ -105,7 +104,7 @@ class Fault(Exception):
     curl: str = ""
     symptom: Symptom = Symptom.NONE
 
-    def finding(self, check: Check, site: Site) -> Finding:
+    def finding(self, check: UrlCheck, site: ServedSite) -> Finding:
         fields: dict[str, Any] = vars(self) | {"url": self.url or site.absolute(check.target)}
         if check.host:
             fields["cause"] += f", when asked as {check.host}"

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from runner.checks.sweep.compared_urls import ComparedUrls
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.urls import Site
 from runner.release.deployment import Behaviour, Endpoint
 from runner.release.release import Release
 from runner.release.settings.verify import VerifyConfig
+from runner.release.urls import ServedSite
 
 
-class Scope(NamedTuple):
+class SweepScope(NamedTuple):
     """For `scope = "changed"`."""
 
     base_id: str  # of the release that the changes are from; beside any other base, every URL is swept
@@ -38,7 +38,7 @@ class Sweep:
     has_marker: bool = True  # False for an adopted site, of which only the files are known
     excused: Collection[str] = ()  # Report.excused of the approved sweep
     extras: bool = True  # False to replay a recording of format 1, which did not ask for `findings.EXTRAS`
-    scope: Scope | None = None  # None is every URL
+    scope: SweepScope | None = None  # None is every URL
     sample: int | None = None  # check only so many URLs, and the marker
     # None draws the sample afresh. Seeds 0, 1, 2... give samples that rotate until they cover the site.
     seed: int | None = None
@@ -61,12 +61,12 @@ class Sweep:
         return [url for url in (self.live.url, self.live.asked_as, self.endpoint.asked_as) if url]
 
     @cached_property
-    def site(self) -> Site:
-        return Site(self.endpoint.url, *self.site_urls)
+    def site(self) -> ServedSite:
+        return ServedSite(self.endpoint.url, *self.site_urls)
 
     @property
     def is_of_live(self) -> bool:
-        return self.after_switch or self.monitors or Site(self.live.url).url == self.site.url
+        return self.after_switch or self.monitors or ServedSite(self.live.url).url == self.site.url
 
     @cached_property
     def compared(self) -> ComparedUrls:

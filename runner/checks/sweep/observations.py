@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from runner.checks.sweep.exchange import HEADERS, WHOLE, Conversation, Reply, Request, converse
+from runner.checks.sweep.exchange import HEADERS, WHOLE, Conversation, HttpRequest, Reply, converse
 from runner.system import console, stopping
 from runner.system.errors import BadInput
 from runner.system.formats import newer_format
@@ -28,7 +28,7 @@ _UNOBSERVED = Reply(fault="was not asked in the recorded sweep", unknown=True)
 
 
 @contextmanager
-def recording(path: Path, heading: dict[str, Any]) -> Iterator[Callable[[Request, Reply], None]]:
+def recording(path: Path, heading: dict[str, Any]) -> Iterator[Callable[[HttpRequest, Reply], None]]:
     """Yield `observe`. The file appears whole, and only if the block ends well.
 
     A file that cannot be written costs only the replay, so it never ends the sweep.
@@ -51,7 +51,7 @@ class _Recorder:
         self._mode = "wb"
         self._error: OSError | None = None
 
-    def observe(self, request: Request, reply: Reply) -> None:
+    def observe(self, request: HttpRequest, reply: Reply) -> None:
         if reply.is_as_expected and not request.sends:
             self._rows.append((request.url, reply.type, reply.size))
         else:
@@ -113,7 +113,7 @@ class Recording:
                 stopping.safe_point()
             yield converse(conversation, self._answer)
 
-    def _answer(self, request: Request) -> Reply:
+    def _answer(self, request: HttpRequest) -> Reply:
         reply = self._replies.get(_key(request))
         if reply is None and request.purpose == WHOLE:
             reply = self._replies.get(_key(request._replace(purpose=HEADERS)))
@@ -122,7 +122,7 @@ class Recording:
         return reply or _UNOBSERVED
 
 
-def _key(request: Request) -> tuple[str, str, str]:
+def _key(request: HttpRequest) -> tuple[str, str, str]:
     purpose = "\n".join([request.purpose, *request.sends]) if request.sends else request.purpose
     return request.url, purpose, request.range
 

@@ -1,26 +1,36 @@
-"""Small questions around a switch: which release answers, and whether a site answers as it once did."""
+"""Small questions to a server: whether it answers, with which release, and whether as it once did."""
 
+import secrets
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from runner.checks.sweep import urls
-from runner.checks.sweep.access import Keys
-from runner.checks.sweep.chains import location_of, usable
-from runner.checks.sweep.client import Client
-from runner.checks.sweep.exchange import PEEK, REDIRECTS, TEXT, Conversation, Reply, Request, relayed
-from runner.checks.sweep.files import EXCESS_BYTES
-from runner.checks.sweep.findings import Check, Fault, Finding, Kind, Outcome
+from runner.checks.sweep.comparing import EXCESS_BYTES, Expected, location_of
+from runner.checks.sweep.exchange import (
+    LOCKED_OUT,
+    PEEK,
+    REDIRECTS,
+    TEXT,
+    Conversation,
+    HttpRequest,
+    Reply,
+    Symptom,
+    symptom_of,
+)
+from runner.checks.sweep.findings import Fault, Finding, Kind, Outcome, UrlCheck
 from runner.checks.sweep.judge import MARKER_BYTES, release_named_by
-from runner.checks.sweep.remedies import for_server
 from runner.checks.sweep.report import Report
-from runner.checks.sweep.symptoms import LOCKED_OUT, Symptom, symptom_of
+from runner.checks.sweep.server import Server
 from runner.checks.sweep.triage import CONFIRM_AFTER_SECONDS
+from runner.release import urls
 from runner.release.deployment import Endpoint
+from runner.release.release import MARKER_PATH
 from runner.release.routing.router import encode_path
 from runner.release.settings.verify import VerifyConfig
+from runner.release.wiring import Wiring
 from runner.system import console, stopping
-from runner.system.errors import Transient
+from runner.system.errors import Refused, RunnerError, Transient
 from runner.system.formats import newer_format
 
 FORMAT = 1
@@ -38,25 +48,52 @@ def is_answering(endpoint: Endpoint, settings: VerifyConfig) -> bool:
     return bool(reply.status) and symptom_of(reply) is not Symptom.DOWN
 
 
-def _remedy(reply: Reply, endpoint: Endpoint, settings: VerifyConfig) -> str:
-    symptom = symptom_of(reply)
-    return for_server(symptom, endpoint.url, Keys(settings, [endpoint])) if symptom else ""
-
-
 def first_reply(endpoint: Endpoint, settings: VerifyConfig, target: str = "") -> Reply:
     """Ask for one URL, or the home page, and again briefly, so that one lost packet decides nothing."""
 
     def ask() -> Conversation[Reply]:
-        url = urls.Site(endpoint.url).absolute(target or encode_path(endpoint.base + "/"))
+        url = urls.ServedSite(endpoint.url).absolute(target or encode_path(endpoint.base + "/"))
         for wait in _PROBE_WAITS:
-            reply = yield Request(url, MARKER_BYTES, PEEK, patient=False, fresh=True, wait=wait)
+            reply = yield HttpRequest(url, MARKER_BYTES, PEEK, patient=False, fresh=True, wait=wait)
             if not reply.unknown and reply.status < 500:
                 break
         return reply
 
     brief = settings.model_copy(update={"timeout": min(settings.timeout, _PROBE_SECONDS), "patience": 0})
-    [reply] = Client(brief, [endpoint]).run([ask()], at_once=1)
+    [reply] = Server(endpoint, brief).run([ask()], at_once=1)
     return reply
+
+
+def try_servers(
+    settings: VerifyConfig, wirings: Sequence[Wiring], others: Sequence[str]
+) -> list[RunnerError]:
+    """The previews must answer. The `others`, such as live, may be down: the release may be the repair."""
+    errors: list[RunnerError] = []
+    for wiring in wirings:
+        errors += wiring.errors
+        reply = _uncached_marker(Endpoint(wiring.preview_url, asked_as=wiring.asked_as), settings)
+        if symptom_of(reply) in LOCKED_OUT:
+            errors.append(_locked_out(wiring.preview_url, reply, settings))
+        elif not reply.status and wiring.remedy_for_silence:
+            cause = f"nothing answers at preview_url: {wiring.preview_url} {reply.fault}"
+            errors.append(Refused(cause, wiring.remedy_for_silence))
+    for origin in dict.fromkeys(urls.origin_of(url) for url in others if url.startswith("https:")):
+        reply = _uncached_marker(Endpoint(origin), settings)
+        if symptom_of(reply) in (Symptom.UNTRUSTED, Symptom.BAD_CERTIFICATE):
+            errors.append(_locked_out(origin, reply, settings))
+    return errors
+
+
+def _uncached_marker(endpoint: Endpoint, settings: VerifyConfig) -> Reply:
+    # With a query of its own, so that no cache keeps a 404 for the URL that the release is about to fill.
+    return first_reply(endpoint, settings, f"{MARKER_PATH}?{secrets.token_hex(4)}")
+
+
+def _locked_out(url: str, reply: Reply, settings: VerifyConfig) -> Refused:
+    return Refused(
+        f"{url} {reply.in_words}, so the release could not be verified there",
+        Server(Endpoint(url), settings).remedy(reply),
+    )
 
 
 def await_marker(endpoint: Endpoint, release_id: str | None, settings: VerifyConfig, timeout: float) -> bool:
@@ -67,13 +104,13 @@ def await_marker(endpoint: Endpoint, release_id: str | None, settings: VerifyCon
     """
     started, pause, announced = time.monotonic(), _BETWEEN_ANSWERS_SECONDS, False
     brief = settings.model_copy(update={"timeout": max(1, min(settings.timeout, int(timeout)))})
-    client = Client(brief, [endpoint])
+    server = Server(endpoint, brief)
     while True:
-        [dissent] = client.run([_dissent(endpoint, release_id)], at_once=1)
-        if dissent is None:
+        [wrong] = server.run([_first_wrong_marker(endpoint, release_id)], at_once=1)
+        if wrong is None:
             return True
         waited = time.monotonic() - started
-        if waited >= timeout or symptom_of(dissent) in LOCKED_OUT:
+        if waited >= timeout or symptom_of(wrong) in LOCKED_OUT:
             return False
         if waited >= _QUIET_SECONDS and not announced:
             announced = True
@@ -84,10 +121,10 @@ def await_marker(endpoint: Endpoint, release_id: str | None, settings: VerifyCon
         pause = min(pause * 2, _LONGEST_POLL_SECONDS)
 
 
-def _dissent(endpoint: Endpoint, release_id: str | None) -> Conversation[Reply | None]:
+def _first_wrong_marker(endpoint: Endpoint, release_id: str | None) -> Conversation[Reply | None]:
     """The first reply that does not name the release, if there is one."""
-    url = urls.Site(endpoint.url).url + endpoint.marker_path
-    request = Request(url, MARKER_BYTES, TEXT, patient=False, fresh=True)
+    url = urls.ServedSite(endpoint.url).url + endpoint.marker_path
+    request = HttpRequest(url, MARKER_BYTES, TEXT, patient=False, fresh=True)
     for _ in range(_AGREEING_ANSWERS):
         reply = yield request
         if reply.fault or reply.status >= 500 or release_named_by(reply) != release_id:
@@ -98,11 +135,12 @@ def _dissent(endpoint: Endpoint, release_id: str | None) -> Conversation[Reply |
 
 def record_responses(endpoint: Endpoint, paths: Sequence[str], settings: VerifyConfig) -> dict[str, Any]:
     """What a site answers for these decoded paths, as far as two readings agree."""
-    site = urls.Site(endpoint.url)
-    readings = dict(Client(settings, [endpoint]).run(_read_twice(site, path) for path in set(paths)))
+    server = Server(endpoint, settings)
+    site = server.site
+    readings = dict(server.run(_read_twice(site, path) for path in set(paths)))
     if readings and all(first.fault for first, _ in readings.values()):
         reply = readings[min(readings)][0]
-        remedy = _remedy(reply, endpoint, settings) or "check `live_url` and the site, then start again"
+        remedy = server.remedy(reply) or "check `live_url` and the site, then start again"
         raise Transient(f"{endpoint.url} {reply.fault}", remedy)
     responses = {}
     for path, replies in sorted(readings.items()):
@@ -113,13 +151,13 @@ def record_responses(endpoint: Endpoint, paths: Sequence[str], settings: VerifyC
     return {"format": FORMAT, "site": site.url, "responses": responses}
 
 
-def _read_twice(site: urls.Site, path: str) -> Conversation[tuple[str, tuple[Reply, Reply]]]:
-    request = Request(site.url + encode_path(path), EXCESS_BYTES)
+def _read_twice(site: urls.ServedSite, path: str) -> Conversation[tuple[str, tuple[Reply, Reply]]]:
+    request = HttpRequest(site.url + encode_path(path), EXCESS_BYTES)
     first = yield request
     return path, (first, first if first.fault else (yield request))
 
 
-def _response(site: urls.Site, url: str, reply: Reply) -> dict[str, Any]:
+def _response(site: urls.ServedSite, url: str, reply: Reply) -> dict[str, Any]:
     """Servers write the bodies of redirects and errors themselves, often with their own name in them."""
     response: dict[str, Any] = {"status": reply.status}
     if reply.status == 200 and reply.sha256:
@@ -136,43 +174,24 @@ def compare_responses(endpoint: Endpoint, recorded: dict[str, Any], settings: Ve
     """Whether a server answers as `record_responses` saw the site answer."""
     if recorded["format"] > FORMAT:
         raise newer_format("the record of the base's responses", recorded["format"], FORMAT)
-    site = urls.Site(endpoint.url, recorded["site"])
+    server = Server(endpoint, settings, [recorded["site"]])
     allowed = urls.Patterns(entry.path for entry in settings.allow)
-    rewritten = urls.Patterns(settings.rewritten)
-    report = Report(settings, Keys(settings, [endpoint]))
+    expected = {encode_path(path): Expected(**response) for path, response in recorded["responses"].items()}
 
-    def compare(path: str, expected: dict[str, Any]) -> Conversation[Finding | None]:
-        check = Check(Kind.RECORDED, encode_path(path))
-        finding = yield from _compare(site, check, expected, rewritten)
-        if finding and allowed.matching(check.target):
-            return finding._replace(outcome=Outcome.ALLOWED)
-        if finding and finding.outcome is Outcome.FAILED:
-            return (
-                yield from relayed(_compare(site, check, expected, rewritten), [], wait=CONFIRM_AFTER_SECONDS)
-            )
-        return finding
+    def compare(targets: Iterable[str]) -> dict[str, Finding]:
+        compared = server.compare({one: expected[one] for one in targets}, rewritten=settings.rewritten)
+        return {
+            target: fault.finding(UrlCheck(Kind.RECORDED, target), server.site)
+            for target, _, fault in compared
+            if fault
+        }
 
-    for finding in Client(settings, [endpoint]).run(compare(*item) for item in recorded["responses"].items()):
-        report.counts[Kind.RECORDED] += 1
-        report.findings += [finding] if finding else []
-    return report
-
-
-def _compare(
-    site: urls.Site, check: Check, expected: dict[str, Any], rewritten: urls.Patterns
-) -> Conversation[Finding | None]:
-    url = site.url + check.target
-    try:
-        reply = usable((yield Request(url, EXCESS_BYTES)))
-        found = _response(site, url, reply)
-        if found["status"] != expected["status"]:
-            raise Fault(f"answers {found['status']}, not {expected['status']}", symptom=symptom_of(reply))
-        if "location" in expected and found["location"] != expected["location"]:
-            raise Fault("leads elsewhere", f"to {found['location']}, not {expected['location']}")
-        is_exact = "sha256" in expected and not rewritten.matching(check.target, reply.type)
-        if is_exact and found.get("sha256") != expected["sha256"]:
-            symptom = Symptom.OTHER_HTML if reply.type.startswith("text/html") else Symptom.NONE
-            raise Fault("has other bytes", f"live gave SHA-256 {expected['sha256'][:12]}", symptom=symptom)
-    except Fault as fault:
-        return fault.finding(check, site)
-    return None
+    findings = {
+        target: finding._replace(outcome=Outcome.ALLOWED) if allowed.matching(target) else finding
+        for target, finding in compare(expected).items()
+    }
+    # As in a sweep of live, a failure counts only if a new connection shows it again.
+    if failed := {target for target, finding in findings.items() if finding.outcome is Outcome.FAILED}:
+        stopping.sleep(CONFIRM_AFTER_SECONDS)
+        findings = {target: findings[target] for target in findings.keys() - failed} | compare(failed)
+    return Report(settings, server.keys, Counter({Kind.RECORDED: len(expected)}), list(findings.values()))

@@ -37,17 +37,17 @@ class Profile(NamedTuple):
     headers: Headers
 
 
-class Seen(NamedTuple):
+class ProfiledReply(NamedTuple):
     """A reply with status 200. Thousands share one profile."""
 
     profile: Profile
     size: int
 
 
-def seen_in(reply: Reply) -> Seen:
+def seen_in(reply: Reply) -> ProfiledReply:
     sent = dict(reply.headers)
     headers = tuple((name, sent[name.lower()]) for name in _COMPARED if name.lower() in sent)
-    return Seen(_profile(reply.type, bool(reply.encoding), headers), reply.size)
+    return ProfiledReply(_profile(reply.type, bool(reply.encoding), headers), reply.size)
 
 
 @lru_cache(maxsize=1024)
@@ -66,7 +66,7 @@ def _steady(name: str, value: str) -> str:
     return value
 
 
-def differences(live: Seen, candidate: Seen, *, both_use_tls: bool) -> Iterator[str]:
+def differences(live: ProfiledReply, candidate: ProfiledReply, *, both_use_tls: bool) -> Iterator[str]:
     """Each names no URL, so that equal differences can be told once."""
     old, new = live.profile, candidate.profile
     # To name the charset where live names none is no loss.

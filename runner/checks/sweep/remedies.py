@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 
 from runner.checks.sweep.access import Keys
+from runner.checks.sweep.exchange import Symptom
 from runner.checks.sweep.findings import Finding, Kind, Outcome
-from runner.checks.sweep.symptoms import Symptom
-from runner.checks.sweep.urls import origin_of, parts_of
+from runner.release.urls import origin_of, parts_of
 from runner.system.text import one_line
 
 _ABOUT_THE_SERVER = {

@@ -8,11 +8,11 @@ from typing import Any
 from runner.checks.sweep.access import Keys
 from runner.checks.sweep.findings import Finding, Kind, Outcome
 from runner.checks.sweep.job import Sweep
-from runner.checks.sweep.profiles import Seen
+from runner.checks.sweep.profiles import ProfiledReply
 from runner.checks.sweep.remedies import remedy_for
-from runner.checks.sweep.urls import Patterns
 from runner.release.release import digest
 from runner.release.settings.verify import VerifyConfig
+from runner.release.urls import Patterns
 from runner.system.text import count, one_line, some
 
 FORMAT = 1
@@ -34,7 +34,7 @@ class Report:
     unchecked_routes: list[str] = field(default_factory=list)
     ended_early: bool = False
     scope: list[str] = field(default_factory=list)  # lines that say what `scope = "changed"` left out
-    seen: dict[str, Seen] = field(default_factory=dict)  # by target, for the comparison with live
+    seen: dict[str, ProfiledReply] = field(default_factory=dict)  # by target, for the comparison with live
     job: Sweep | None = None  # what was swept, with the tables that it has built
     may_allow: bool = True  # whether a new `allow` entry would count when the sweep is run again
 

@@ -7,11 +7,21 @@ from contextlib import suppress
 from enum import Enum
 from typing import NamedTuple
 
-from runner.checks.sweep import urls
-from runner.checks.sweep.chains import ELSEWHERE, PEEK_BYTES, Chains, location_of, usable
+from runner.checks.sweep.chains import ELSEWHERE, PEEK_BYTES, Chains
 from runner.checks.sweep.client import Client
 from runner.checks.sweep.compared_urls import Compared
-from runner.checks.sweep.exchange import HEADERS, REDIRECTS, Asker, Conversation, Reply, Request
+from runner.checks.sweep.comparing import location_of, usable
+from runner.checks.sweep.exchange import (
+    HEADERS,
+    LOCKED_OUT,
+    REDIRECTS,
+    Asker,
+    Conversation,
+    HttpRequest,
+    Reply,
+    Symptom,
+    symptom_of,
+)
 from runner.checks.sweep.findings import Fault, Finding, Kind, Outcome
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.judge import OPEN
@@ -19,8 +29,8 @@ from runner.checks.sweep.probes import first_reply
 from runner.checks.sweep.profiles import differences, seen_in
 from runner.checks.sweep.remedies import for_server
 from runner.checks.sweep.report import Report
-from runner.checks.sweep.symptoms import LOCKED_OUT, Symptom, symptom_of
 from runner.machine.concerns import Concerns
+from runner.release import urls
 from runner.release.release import digest
 from runner.release.routing.router import Why
 from runner.system import console
@@ -56,23 +66,22 @@ def compare_with_live(report: Report) -> Concerns:
     assert job
     marker = first_reply(job.live, job.settings, job.expectations.marker + _UNCACHED)
     symptom = symptom_of(marker)
-    trouble = marker.fault or f"answers {marker.status}"
     if symptom in LOCKED_OUT:
         remedy = for_server(symptom, job.live.url, report.keys)
-        return Concerns(blocks=(VerificationFailed(f"live {trouble}, {_WOULD_ROLL_BACK}", remedy),))
+        return Concerns(blocks=(VerificationFailed(f"live {marker.in_words}, {_WOULD_ROLL_BACK}", remedy),))
     # This release may be the first, or the repair of a site that is down.
     if symptom in (Symptom.DOWN, Symptom.UNREACHABLE):
         return Concerns(evidence=("Not compared with live, which does not answer",))
     client = Client(job.settings, [job.live, job.endpoint], site_rate=job.behaviour.max_rate)
-    return _Comparison(job, report).concerns(client)
+    return _LiveComparison(job, report).concerns(client)
 
 
-class _Comparison:
+class _LiveComparison:
     def __init__(self, job: Sweep, report: Report) -> None:
         self._job, self._report = job, report
-        self._live_site = urls.Site(job.live.url, *job.site_urls)
-        self._live = Chains(job, job.expectations, self._live_site)
-        self._candidate = Chains(job, job.expectations, job.site)
+        self._live_site = urls.ServedSite(job.live.url, *job.site_urls)
+        self._live = Chains(job, self._live_site)
+        self._candidate = Chains(job, job.site)
         self._allowed = urls.Patterns(entry.path for entry in job.settings.allow)
         self._protected = urls.Patterns(job.settings.protected)
         self._has_password = bool(report.keys.credential_names(urls.origin_of(job.live.url)))
@@ -116,7 +125,7 @@ class _Comparison:
     def _compare(self, one: Compared) -> Conversation[tuple[str, list[_Difference]]]:
         try:
             url = self._live_site.url + one.target + ("" if one.file else _UNCACHED)
-            there = usable((yield Request(url, PEEK_BYTES, HEADERS)))
+            there = usable((yield HttpRequest(url, PEEK_BYTES, HEADERS)))
             if there.status in (401, 403) or self._protected.matching(one.target):
                 return one.target, list(self._refusals(one, there))
             if there.status == 200 and (seen := self._report.seen.get(one.target)):
@@ -146,7 +155,7 @@ class _Comparison:
         if reply.status in REDIRECTS:
             try:
                 url = self._live_site.url + target
-                target, reply, _ = yield from self._live.follow(location_of(url, reply), came_from=url)
+                target, reply = yield from self._live.reach(location_of(url, reply), came_from=url)
             except Fault as fault:
                 if fault.cause != ELSEWHERE:
                     raise
@@ -159,7 +168,7 @@ class _Comparison:
 
     def _on_candidate(self, one: Compared, there: Reply) -> Conversation[list[_Difference]]:
         url = self._job.site.url + one.target
-        here = yield Request(url, PEEK_BYTES, HEADERS)
+        here = yield HttpRequest(url, PEEK_BYTES, HEADERS)
         if loss := (yield from self._loss(one, here)):
             return [_Difference(*self._weighed(one.target, loss))]
         was, now = (
@@ -178,7 +187,7 @@ class _Comparison:
         url, expectations = self._job.site.url + one.target, self._job.expectations
         try:
             if usable(reply).status in REDIRECTS:
-                _, reply, _ = yield from self._candidate.follow(location_of(url, reply), came_from=url)
+                _, reply = yield from self._candidate.reach(location_of(url, reply), came_from=url)
         except Fault as fault:
             if fault.outcome is Outcome.UNKNOWN:
                 raise
@@ -201,7 +210,7 @@ class _Comparison:
             return _Weight.OTHER, f"answered by live's own configuration, while the preview {loss}"
         return _Weight.LOST, f"now {loss}"
 
-    def _brief(self, site: urls.Site, target: str, reply: Reply) -> str:
+    def _brief(self, site: urls.ServedSite, target: str, reply: Reply) -> str:
         if reply.status not in REDIRECTS:
             return str(reply.status)
         location = urls.normal(self._live_site.relative(site.relative(location_of(site.url + target, reply))))

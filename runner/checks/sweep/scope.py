@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
-from runner.checks.sweep import urls
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.findings import Check, Kind
+from runner.checks.sweep.findings import Kind, UrlCheck
+from runner.release import urls
 from runner.release.files.hashed_names import is_hashed_asset
 from runner.release.release import Release, digest, folders_of
 from runner.release.routing.router import STATIC, encode_path
@@ -62,7 +62,7 @@ class ChangedScope:
         media = [item.path for item in release.media if item in old_media and item.url not in needed]
         self.left_out = {Kind.PAGE: _unsampled(pages, release.id), Kind.MEDIA: _unsampled(media, release.id)}
 
-    def takes(self, check: Check) -> bool:
+    def takes(self, check: UrlCheck) -> bool:
         return check.name not in self.left_out.get(check.kind, ())
 
     def evidence(self) -> list[str]:
@@ -80,14 +80,14 @@ class ChangedScope:
         return lines if len(lines) > 1 else [*lines, "Left out: nothing"]
 
 
-def dropped_files(base: Expectations, expectations: Expectations) -> Iterator[Check]:
+def dropped_files(base: Expectations, expectations: Expectations) -> Iterator[UrlCheck]:
     """Assets with hashed names may be kept on purpose, and a URL may give the same bytes another way."""
     for path, name in base.pages.items():
         if path not in expectations.pages and not is_hashed_asset(name):
             file, target = base.release.site[name], encode_path(path)
             now = expectations.release.site.get(expectations.answer(target).file or "")
             if file != now and file not in expectations.files_near(path):
-                yield Check(Kind.DROPPED, target, name, file)
+                yield UrlCheck(Kind.DROPPED, target, name, file)
 
 
 def excepted_files(expectations: Expectations, settings: VerifyConfig) -> list[str]:

@@ -9,22 +9,21 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from runner.checks.sweep import urls
 from runner.checks.sweep.access import Keys
 from runner.checks.sweep.chains import INVENTED
-from runner.checks.sweep.checks import Checklist
+from runner.checks.sweep.checklist import Checklist
 from runner.checks.sweep.client import Client
 from runner.checks.sweep.discovery import Discovery, unchecked_routes
-from runner.checks.sweep.exchange import Asker
+from runner.checks.sweep.exchange import LOCKED_OUT, Asker, Symptom
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.findings import Check, Finding, Kind, Outcome
-from runner.checks.sweep.job import Scope, Sweep
+from runner.checks.sweep.findings import Finding, Kind, Outcome, UrlCheck
+from runner.checks.sweep.job import Sweep, SweepScope
 from runner.checks.sweep.observations import Recording, recording
 from runner.checks.sweep.probes import first_reply
 from runner.checks.sweep.report import Report
 from runner.checks.sweep.scope import ChangedScope, dropped_files, why_whole
-from runner.checks.sweep.symptoms import LOCKED_OUT, Symptom
 from runner.checks.sweep.triage import Triage
+from runner.release import urls
 from runner.release.deployment import Endpoint
 from runner.release.files.content_types import content_type
 from runner.release.release import Mapping
@@ -93,7 +92,7 @@ def replay(job: Sweep, observations: Path) -> Report:
         seed=then.get("rotation"),
         extras=then["format"] > 1,
         base=job.base if job.base and job.base.id == then.get("base") else None,
-        scope=Scope(*then["scope"]) if then.get("scope") else None,
+        scope=SweepScope(*then["scope"]) if then.get("scope") else None,
         **as_it_was,
     )
     no_waiting = job.settings.model_copy(update={"patience": 0})
@@ -120,7 +119,7 @@ class _Run:
             job=job,
             may_allow=not job.after_switch,
         )
-        self._stale: dict[Check, Finding] = {}
+        self._stale: dict[UrlCheck, Finding] = {}
         self._followed: set[Mapping | Rule] = set()  # patterns that led to a real page
         self._unfollowed: dict[Mapping | Rule, Finding] = {}
         self._has_failed = False
@@ -147,7 +146,7 @@ class _Run:
             return set(self._random.sample(range(total), size))
         return {(step * total // size + self._job.seed) % total for step in range(size)}
 
-    def _listed_checks(self) -> list[Check]:
+    def _listed_checks(self) -> list[UrlCheck]:
         discovery = Discovery(self._expectations, self._job.site, self._job.site_urls)
         if not self._must_hurry and self._job.has_marker:
             discovery.explore(lambda conversations: self._asker.run(conversations, _SITEMAPS_AT_ONCE))
@@ -160,10 +159,10 @@ class _Run:
             self._job.release, [*self._report.listed, *discovery.read]
         )
         return [
-            Check(Kind.KEEP if target in keep else Kind.SITEMAP, target) for target in self._report.listed
+            UrlCheck(Kind.KEEP if target in keep else Kind.SITEMAP, target) for target in self._report.listed
         ]
 
-    def _checks(self) -> tuple[int, Iterable[Check]]:
+    def _checks(self) -> tuple[int, Iterable[UrlCheck]]:
         """How many there are, and the checks. Those of files are made as they are needed."""
         job, checklist, base = self._job, self._checklist, self._job.base_expectations
         others = [*checklist.routes(), *self._listed_checks(), *checklist.kept()]
@@ -192,14 +191,14 @@ class _Run:
         self._report.scope = scope.evidence()
         return scope
 
-    def _changed_first(self, checks: Iterable[Check]) -> Iterable[Check]:
+    def _changed_first(self, checks: Iterable[UrlCheck]) -> Iterable[UrlCheck]:
         """After the switch, visitors see a fault until it is found, and most faults lie in what changed."""
         base = self._job.base
         if base is None or not self._job.after_switch:
             return checks
         old_rules = {*base.mappings, *base.rules}
 
-        def is_as_before(check: Check) -> bool:
+        def is_as_before(check: UrlCheck) -> bool:
             if check.kind is Kind.PAGE:
                 return base.site.get(check.name) == check.file
             return check.rule is None or check.rule in old_rules
@@ -211,14 +210,14 @@ class _Run:
         """Visitors see a broken site until the rollback, so one confirmed failure is enough."""
         return self._has_failed and self._job.after_switch and isinstance(self._asker, Client)
 
-    def _until_hurry(self, checks: Iterable[Check]) -> Iterator[Check]:
+    def _until_hurry(self, checks: Iterable[UrlCheck]) -> Iterator[UrlCheck]:
         for check in checks:
             if self._must_hurry:
                 self._report.ended_early = True
                 return
             yield check
 
-    def _ask(self, checks: Iterable[Check], total: int) -> None:
+    def _ask(self, checks: Iterable[UrlCheck], total: int) -> None:
         counts, rewritten = self._report.counts, self._rewritten or None
         if self._job.after_switch:
             checks = self._until_hurry(checks)
@@ -234,7 +233,7 @@ class _Run:
                 if done % _PROGRESS_STEP == 0:
                     advance(_PROGRESS_STEP)
 
-    def _file(self, check: Check, finding: Finding | None) -> None:
+    def _file(self, check: UrlCheck, finding: Finding | None) -> None:
         if isinstance(check.rule, Mapping) and check.rule.is_splat and not check.invented:
             self._followed.add(check.rule)
         if finding is None:

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import pycurl
 
+from runner.checks.sweep.access import Origin
 from runner.checks.sweep.exchange import (
     BAD_CERTIFICATE,
     CHALLENGE,
@@ -21,12 +22,11 @@ from runner.checks.sweep.exchange import (
     UNTRUSTED,
     WHOLE,
     Headers,
+    HttpRequest,
     Reply,
-    Request,
 )
-from runner.checks.sweep.origins import Origin
-from runner.checks.sweep.urls import sendable
 from runner.release.sitemaps import split_url
+from runner.release.urls import sendable
 from runner.system.secrets import MASK
 
 CUT_SHORT = "breaks off in mid-reply"
@@ -86,7 +86,7 @@ class Transfer:
         # Told that there is none, libcurl does not search the environment at every request.
         self._no_proxy = None if any(name.lower().endswith("_proxy") for name in os.environ) else ""
 
-    def _configure(self, request: Request, origin: Origin, verbatim: str | None) -> None:
+    def _configure(self, request: HttpRequest, origin: Origin, verbatim: str | None) -> None:
         """From scratch, so that nothing meant for the last origin stays in place."""
         self.handle.reset()
         headers = origin.headers() | dict(line.split(": ", 1) for line in request.sends)
@@ -106,7 +106,7 @@ class Transfer:
             if value is not None:
                 self._set(option, value)
 
-    def prepare(self, request: Request, origin: Origin) -> None:
+    def prepare(self, request: HttpRequest, origin: Origin) -> None:
         url = origin.named() + split_url(request.url)[1] if origin.asked_as else request.url
         verbatim = _verbatim_target(url) if "%" in url else None
         mode = (request.range, request.fresh, request.sends, request.purpose == RAW, verbatim)

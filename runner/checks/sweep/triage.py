@@ -7,17 +7,17 @@
   seen twice, and an answer that may come from a cache of the base is unknown.
 """
 
-from runner.checks.sweep import urls
 from runner.checks.sweep.access import Keys
-from runner.checks.sweep.caches import Caches
 from runner.checks.sweep.chains import ON_FALLBACK
-from runner.checks.sweep.exchange import UNREACHABLE, Conversation, Trail, begun, relayed
-from runner.checks.sweep.files import STILL_SERVED
-from runner.checks.sweep.findings import EXTRAS, Check, Fault, Finding, Kind, Outcome
+from runner.checks.sweep.comparing import location_of
+from runner.checks.sweep.exchange import UNREACHABLE, Conversation, Reply, Symptom, Trail, begun, relayed
+from runner.checks.sweep.expectations import Expectations
+from runner.checks.sweep.findings import EXTRAS, Fault, Finding, Kind, Outcome, UrlCheck
 from runner.checks.sweep.job import Sweep
-from runner.checks.sweep.judge import Judge
-from runner.checks.sweep.profiles import Seen, seen_in
-from runner.checks.sweep.symptoms import Symptom
+from runner.checks.sweep.judge import STILL_SERVED, Judge, release_named_by
+from runner.checks.sweep.profiles import ProfiledReply, seen_in
+from runner.release import urls
+from runner.release.routing.router import Why
 
 CONFIRM_AFTER_SECONDS = 1
 _MOST_SILENCES = 20
@@ -26,38 +26,37 @@ _MOST_CONFIRMED = 100  # each takes a second, and by then live is plainly broken
 
 class Triage:
     def __init__(self, job: Sweep) -> None:
-        self.seen: dict[str, Seen] = {}
+        self.seen: dict[str, ProfiledReply] = {}
         self._job = job
         self._expectations = job.expectations
         self._allowed = urls.Patterns(entry.path for entry in job.settings.allow)
         self._protected = urls.Patterns(job.settings.protected)
         self._excused = frozenset(job.excused)
-        self._judge = Judge(job, job.expectations, job.site)
-        self._live = None if job.is_of_live else Judge(job, job.expectations, urls.Site(job.live.url))
-        self._caches = Caches(job, self._judge.locations)
+        self._judge = Judge(job, job.site)
+        self._live = None if job.is_of_live else Judge(job, urls.ServedSite(job.live.url))
         # A preview may well be open, and a password that the sweep holds opens live too.
         has_password = Keys(job.settings, []).credential_names(urls.origin_of(job.endpoint.url))
         self._must_refuse = bool(job.is_of_live and self._protected and not has_password)
         self._confirmed = 0
         self._silences = 0  # of live, in a row
 
-    def decide(self, check: Check) -> Conversation[tuple[Check, Finding | None]]:
+    def decide(self, check: UrlCheck) -> Conversation[tuple[UrlCheck, Finding | None]]:
         first = None
         if check.kind is Kind.PAGE and not self._is_closed(check):
-            first = yield self._judge.files.request(check)
+            first = yield self._judge.file_request(check)
             if first.headers and first.status == 200 and check.target in self._job.remember:
                 self.seen[check.target] = seen_in(first)
-            if self._judge.files.is_plainly_right(check, first):
+            if self._judge.is_plainly_right(check, first):
                 return check, None
         return check, (yield from begun(self._in_full(check), first))
 
-    def _is_closed(self, check: Check) -> bool:
+    def _is_closed(self, check: UrlCheck) -> bool:
         return self._must_refuse and check.kind is Kind.PAGE and bool(self._protected.matching(check.target))
 
-    def _examine(self, check: Check) -> Conversation[Finding | None]:
+    def _examine(self, check: UrlCheck) -> Conversation[Finding | None]:
         return self._judge.examine_protected(check) if self._is_closed(check) else self._judge.examine(check)
 
-    def _in_full(self, check: Check) -> Conversation[Finding | None]:
+    def _in_full(self, check: UrlCheck) -> Conversation[Finding | None]:
         if self._job.after_switch or (self._job.monitors and self._confirmed < _MOST_CONFIRMED):
             finding = yield from self._seen_twice(check)
             self._confirmed += bool(finding and finding.outcome is Outcome.FAILED)
@@ -91,17 +90,17 @@ class Triage:
             return finding._replace(outcome=Outcome.ALREADY_BROKEN)
         return finding
 
-    def _is_made_worse(self, live: Judge, check: Check) -> Conversation[bool]:
+    def _is_made_worse(self, live: Judge, check: UrlCheck) -> Conversation[bool]:
         if self._job.behaviour.set_up_by_operator or self._job.base is None:
             return False
         if check.kind is Kind.REVISIT:
             return True
         return (yield from relayed(live.examine(check), [], patient=False)) is None
 
-    def _beside_live(self, live: Judge, check: Check, finding: Finding) -> Conversation[Finding]:
+    def _beside_live(self, live: Judge, check: UrlCheck, finding: Finding) -> Conversation[Finding]:
         # Live may serve a redirect with another status; it is enough that it ends in the same way.
         there = yield from live.examine(
-            Check(Kind.KEEP, check.target, host=check.host) if _is_excusable(finding) else check
+            UrlCheck(Kind.KEEP, check.target, host=check.host) if _is_excusable(finding) else check
         )
         self._silences = self._silences + 1 if there and there.outcome is Outcome.UNKNOWN else 0
         if not _is_excusable(finding):
@@ -119,9 +118,9 @@ class Triage:
     def _unless_page_is_lost(self, live: Judge, finding: Finding) -> Conversation[Finding]:
         """A route of an app gets the fallback on live too. A page that live really has would be lost."""
         try:
-            end = yield from live.chains.follow(live.site.url + finding.target)
-            if urls.clean_stem(end.target) == self._expectations.base or (
-                yield from live.chains.is_catch_all(end.target, end.reply)
+            end, reply = yield from live.chains.reach(live.site.url + finding.target)
+            if urls.clean_stem(end) == self._expectations.base or (
+                yield from live.chains.is_catch_all(end, reply)
             ):
                 return finding
         except Fault as fault:
@@ -133,7 +132,7 @@ class Triage:
             return finding
         return finding._replace(outcome=Outcome.FAILED, cause="is a page on live, but now gets the fallback")
 
-    def _seen_twice(self, check: Check) -> Conversation[Finding | None]:
+    def _seen_twice(self, check: UrlCheck) -> Conversation[Finding | None]:
         for wait in (0, CONFIRM_AFTER_SECONDS):
             trail: Trail = []
             finding = yield from relayed(self._examine(check), trail, wait=wait)
@@ -143,11 +142,56 @@ class Triage:
             if finding.cause == STILL_SERVED and not any(reply.cached for _, reply in trail):
                 # The preview has dropped it, so live's own configuration serves it. No rollback mends that.
                 return finding._replace(outcome=Outcome.NOTED)
-            if self._caches.explain(finding, trail, is_first_reading=not wait):
+            if self._may_be_cached(finding, trail, is_first_reading=not wait):
                 return finding._replace(outcome=Outcome.STALE, cause="still answers as the previous release")
         return finding
 
-    def _base_had(self, check: Check) -> bool:
+    def _may_be_cached(self, finding: Finding, trail: Trail, *, is_first_reading: bool) -> bool:
+        """Whether a wrong answer may be a cache's copy of what the base answered."""
+        base, new = self._job.base_expectations, self._job.expectations
+        if base is None:
+            return False
+        for request, reply in trail:
+            target = self._job.site.relative(request.url)
+            if not target.startswith("/"):
+                continue
+            # The first reading may itself fill the cache, so only a hit at that one says anything.
+            if reply.cached and is_first_reading:
+                if reply.status == 404 and not (
+                    base.answer(target).rule or base.files_near(urls.path_of(target))
+                ):
+                    return True
+                headers_changed = base.answer(target).headers != new.answer(target).headers
+                if finding.symptom is Symptom.OTHER_HEADER and headers_changed:
+                    return True
+            if self._answers_as(base, target, reply) and not self._answers_as(new, target, reply):
+                return True
+        return False
+
+    def _answers_as(self, expectations: Expectations, target: str, reply: Reply) -> bool:
+        answer, url = expectations.answer(target), self._job.site.url + target
+        if answer.why is Why.MARKER:
+            return release_named_by(reply) == expectations.release.id
+        if answer.rule and answer.location is not None:
+            expected = urls.resolve(url, answer.location)
+            try:
+                found = location_of(url, reply)
+            except Fault:
+                return False
+            return reply.status == answer.status and not self._judge.comparer.location_difference(
+                found, expected
+            )
+        if answer.rule:
+            page = expectations.release.site.get(answer.file or "")
+            return reply.status == answer.status and (page is None or page.sha256 == reply.sha256)
+        if files := expectations.files_near(urls.path_of(target)):
+            return any(file.sha256 == reply.sha256 for file in files)
+        # If both releases have the same error page, it may as well mean that the file is missing.
+        stand_in, new = expectations.fallback or expectations.not_found, self._job.expectations
+        is_shared = stand_in in (new.fallback, new.not_found)
+        return stand_in is not None and not is_shared and stand_in.sha256 == reply.sha256
+
+    def _base_had(self, check: UrlCheck) -> bool:
         base = self._job.base_expectations
         if base is None or check.kind is Kind.MARKER:
             return False

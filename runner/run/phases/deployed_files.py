@@ -33,10 +33,9 @@ def deployment_reader(
         folders.append(Folder(folder, served.site))
 
     def from_live(names: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
-        from runner.checks.sweep.client import Client
-        from runner.checks.sweep.downloads import download
+        from runner.checks.sweep.server import Server
 
-        client = Client(workspace.config.verify, [workspace.live], site_rate=target.behaviour.max_rate)
-        return download(client, workspace.live.url, served, names)
+        server = Server(workspace.live, workspace.config.verify, rate=target.behaviour.max_rate)
+        return server.download(served, names)
 
     return Reader(served.site, folders, from_live)

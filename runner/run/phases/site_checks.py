@@ -5,10 +5,9 @@ from functools import partial
 
 from runner.checks.site.findings import Question
 from runner.checks.site.inspection import Inspection, inspect
-from runner.checks.site.questions import ask
+from runner.checks.site.questions import SpotChecker, ask
 from runner.checks.site.site import Build, Hosts
 from runner.checks.site.verdict import Verdict
-from runner.checks.spot_checks import SpotChecker
 from runner.machine.concerns import Concerns
 from runner.release.deployment import Deployment, Endpoint
 from runner.release.release import Release
@@ -106,10 +105,9 @@ def _without_kept(release: Release) -> Release:
 
 
 def _server(config: Config, target: Target, endpoint: Endpoint, *, patient: bool) -> SpotChecker:
-    from runner.checks.sweep.client import Client
-    from runner.checks.sweep.spot_checks import spot_check
-    from runner.checks.sweep.urls import Site
+    from runner.checks.sweep.server import Server
 
-    client = Client(config.verify, [endpoint], site_rate=target.behaviour.max_rate)
-    site = Site(endpoint.url, config.site.live_url, *config.deploy.aliases())
-    return partial(spot_check, client, site, patient=patient)
+    aliases = [config.site.live_url, *config.deploy.aliases()]
+    return partial(
+        Server(endpoint, config.verify, aliases, target.behaviour.max_rate).spot_check, patient=patient
+    )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from runner.checks.sweep.job import Scope, Sweep
+from runner.checks.sweep.job import Sweep, SweepScope
 from runner.checks.sweep.scope import excepted_files
 from runner.release.locations import Locations
 from runner.release.release import Release
@@ -19,7 +19,7 @@ def beside_base(
     if job.settings.scope == "changed" and not is_broken:  # the fault may lie in a file that did not change
         needed = {*prepared.site_checks.inspection.loaded, *excepted_files(job.expectations, job.settings)}
         # With no ID of a base to match, the sweep is whole, and says why.
-        scope = Scope((base and base.release) or "", sorted(needed))
+        scope = SweepScope((base and base.release) or "", sorted(needed))
     return replace(
         job,
         base=served,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from runner.checks.sweep.job import Scope, Sweep
+from runner.checks.sweep.job import Sweep, SweepScope
 from runner.checks.sweep.report import Report
 from runner.release.deployment import Endpoint
 from runner.release.locations import Locations
@@ -44,7 +44,7 @@ def terms_of(job: Sweep, report: Report) -> dict[str, Any]:
 def on_terms(job: Sweep, terms: dict[str, Any]) -> Sweep:
     approved = VerifyConfig.model_validate(terms["settings"])
     settings = job.settings.model_copy(update={name: getattr(approved, name) for name in terms["settings"]})
-    scope = Scope(*terms["scope"]) if terms.get("scope") else None
+    scope = SweepScope(*terms["scope"]) if terms.get("scope") else None
     return replace(job, keep=terms["keep"], excused=terms["excused"], settings=settings, scope=scope)
 
 

@@ -6,12 +6,12 @@ from runner.checks import own_checks
 from runner.checks.sweep.access import Keys
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.triage import CONFIRM_AFTER_SECONDS
-from runner.checks.sweep.urls import origin_of
 from runner.machine.concerns import Concerns
 from runner.release.deployment import Endpoint
 from runner.release.locations import Locations
 from runner.release.settings import Config
 from runner.release.settings.own_checks import CheckConfig
+from runner.release.urls import origin_of
 from runner.stores.seal import Seal
 from runner.system import console, stopping
 from runner.system.errors import Refused, Transient, VerificationFailed
@@ -22,7 +22,7 @@ def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> C
     if config.browser is None:
         return found
     from runner.checks.browser.check import check_in_browser
-    from runner.checks.browser.job import BrowserJob
+    from runner.checks.browser.page_loads import BrowserJob
 
     def with_secrets(endpoint: Endpoint) -> Endpoint:
         origin = Keys(config.verify, [endpoint]).origin(origin_of(endpoint.url))

@@ -5,13 +5,15 @@ Live's marker cannot settle that, since a cache may answer for it. So the previe
 reload configures, names the live deployment in a header.
 """
 
-import http.client
+import re
 import secrets
 import socket
+import ssl
 import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from runner.release.deployment import Deployment, Endpoint
@@ -27,7 +29,18 @@ PATIENCE_SECONDS = 10
 # nginx lets its old workers take connections for 0.1 s beside the new ones.
 _STEADY_SECONDS = 0.25
 _POLL_SECONDS = 0.02
-_TIMEOUT_SECONDS = 2
+_TIMEOUT_SECONDS = 4
+_LONGEST_BODY = 1024
+
+
+class _MarkerReply(NamedTuple):
+    status: int
+    head: bytes
+    body: bytes
+
+    def header(self, name: str) -> str | None:
+        found = re.search(rf"(?im)^{name}:[ \t]*(\S+)", self.head.decode("latin-1"))
+        return found[1] if found else None
 
 
 def configuration(root: Path, name: str) -> dict[str, bytes]:
@@ -44,25 +57,25 @@ def loaded(preview: Endpoint) -> tuple[str, str | None] | None:
     The headers are on a 401 too, and on an adopted site.
     """
     reply = _get_marker(preview)
-    if reply is None or not (previewed := reply[0].getheader(PREVIEW_HEADER)):
+    if reply is None or not (previewed := reply.header(PREVIEW_HEADER)):
         return None
-    return previewed, reply[0].getheader(LIVE_HEADER)
+    return previewed, reply.header(LIVE_HEADER)
 
 
 def previews(preview: Endpoint, deployment: Deployment) -> bool | None:
     """None if no answer came."""
     reply = _get_marker(preview)
-    return reply and reply[0].getheader(PREVIEW_HEADER) == deployment.id
+    return reply and reply.header(PREVIEW_HEADER) == deployment.id
 
 
 def serves(live: Endpoint, deployment: Deployment) -> bool | None:
     """None if the answer does not tell, as when it asks for a password."""
     reply = _get_marker(live)
-    if reply is None or reply[0].status not in (200, 404):
+    if reply is None or reply.status not in (200, 404):
         return None
     if deployment.release is None:
-        return not reply[1].startswith(b'{"release"')
-    return reply[1] == marker_bytes(deployment.release)
+        return not reply.body.startswith(b'{"release"')
+    return reply.body == marker_bytes(deployment.release)
 
 
 def is_listening(endpoint: Endpoint) -> bool:
@@ -91,17 +104,37 @@ def _address(endpoint: Endpoint) -> tuple[str | None, int]:
     return url.hostname, url.port or DEFAULT_PORTS[url.scheme]
 
 
-def _get_marker(endpoint: Endpoint) -> tuple[http.client.HTTPResponse, bytes] | None:
+def _get_marker(endpoint: Endpoint) -> _MarkerReply | None:
+    import pycurl  # late, since most commands ask no server
+
     server, site = urlsplit(endpoint.url), urlsplit(endpoint.asked_as or endpoint.url)
-    address = _address(endpoint)
-    connect = http.client.HTTPSConnection if server.scheme == "https" else http.client.HTTPConnection
-    try:
-        with closing(connect(site.netloc, timeout=_TIMEOUT_SECONDS)) as connection:
-            # Host and the TLS name are the site's, but the connection goes to this one server.
-            connection._create_connection = lambda _, *rest: socket.create_connection(address, *rest)  # type: ignore[attr-defined]
-            # The query keeps a cache from storing the old answer under the marker's own URL.
-            connection.request("GET", f"{endpoint.marker_path}?{secrets.token_hex(4)}")
-            reply = connection.getresponse()
-            return reply, reply.read(1024)
-    except (OSError, ValueError, http.client.HTTPException):
-        return None
+    port, trusted = "" if server.port else f":{DEFAULT_PORTS[server.scheme]}", ssl.get_default_verify_paths()
+    head, body = bytearray(), bytearray()
+
+    def keep(data: bytes) -> int:
+        body.extend(data)
+        return len(data) if len(body) <= _LONGEST_BODY else 0  # 0 ends the transfer
+
+    options = {
+        # The query keeps a cache from storing the old answer under the marker's own URL.
+        pycurl.URL: f"{server.scheme}://{site.netloc}{endpoint.marker_path}?{secrets.token_hex(4)}",
+        # Host and the TLS name are the site's, but the connection goes to this one server.
+        pycurl.CONNECT_TO: [f"::{server.netloc}{port}"],
+        pycurl.PROXY: "",
+        pycurl.CAINFO: trusted.cafile,
+        pycurl.CAPATH: trusted.capath,
+        pycurl.TIMEOUT: _TIMEOUT_SECONDS,
+        pycurl.NOSIGNAL: 1,
+        pycurl.HEADERFUNCTION: head.extend,
+        pycurl.WRITEFUNCTION: keep,
+    }
+    with closing(pycurl.Curl()) as handle:
+        for option, value in options.items():
+            if value is not None:
+                handle.setopt(option, value)
+        try:
+            handle.perform()
+        except pycurl.error:
+            if len(body) <= _LONGEST_BODY:
+                return None
+        return _MarkerReply(handle.getinfo(pycurl.RESPONSE_CODE), bytes(head), bytes(body))

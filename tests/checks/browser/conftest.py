@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from runner.checks.browser.check import check_in_browser
-from runner.checks.browser.job import BrowserJob
+from runner.checks.browser.page_loads import BrowserJob
 from runner.release.deployment import Endpoint
 from runner.release.settings.browser import BrowserConfig
 from tests.support.servers import Nginx, free_port, program

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from runner.checks.site.findings import Question
 from runner.checks.site.questions import ask
 from runner.checks.site.verdict import Verdict
-from runner.checks.spot_checks import Outcome
+from runner.checks.sweep.exchange import Reply
 from runner.release.settings.inspect import InspectConfig
 from runner.system.errors import Refused
 from tests.checks.site.builds import HOME, build, found, inspected, page, verdict
@@ -126,21 +126,21 @@ def test_no_text_crashes_a_check_or_breaks_a_line(texts):
     assert found(files, files) == []
 
 
-PAGE_FOR_ANYTHING = Outcome(200, "text/html", "ab")
+PAGE_FOR_ANYTHING = Reply(200, "text/html", "ab")
 
 
 @pytest.mark.parametrize(
     ("outcome", "for_anything", "answers"),
     [
-        (Outcome(200, "image/png", "cd"), Outcome(404), {"page", "asset", "anything"}),
-        (Outcome(200, "text/html", "cd"), PAGE_FOR_ANYTHING, {"page", "anything"}),
+        (Reply(200, "image/png", "cd"), Reply(404), {"page", "asset", "anything"}),
+        (Reply(200, "text/html", "cd"), PAGE_FOR_ANYTHING, {"page", "anything"}),
         (PAGE_FOR_ANYTHING, PAGE_FOR_ANYTHING, {"page"}),
-        (Outcome(401), Outcome(404), {"page", "asset", "anything"}),
-        (Outcome(401), Outcome(401), set()),
-        (Outcome(410), Outcome(404), {"anything"}),
-        (Outcome(404), Outcome(404), set()),
-        (Outcome(500), Outcome(404), set()),
-        (Outcome(0), Outcome(404), set()),
+        (Reply(401), Reply(404), {"page", "asset", "anything"}),
+        (Reply(401), Reply(401), set()),
+        (Reply(410), Reply(404), {"anything"}),
+        (Reply(404), Reply(404), set()),
+        (Reply(500), Reply(404), set()),
+        (Reply(0), Reply(404), set()),
     ],
 )
 def test_what_counts_as_a_servers_answer(outcome, for_anything, answers):

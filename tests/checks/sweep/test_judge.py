@@ -6,11 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.checks.sweep.browser_types import is_acceptable
 from runner.checks.sweep.chains import ELSEWHERE, IMPOSSIBLE, INVENTED, LOOP, ON_FALLBACK
+from runner.checks.sweep.comparing import Comparer, is_acceptable
 from runner.checks.sweep.exchange import Reply
-from runner.checks.sweep.files import FileJudge
-from runner.checks.sweep.judge import QUERY
+from runner.checks.sweep.judge import QUERY, Judge
 from runner.release.deployment import Behaviour
 from runner.release.release import MARKER_PATH, Serving, marker_bytes
 from tests.checks.sweep.world import (
@@ -329,9 +328,9 @@ def test_after_the_switch_changed_pages_come_first():
     assert next(url for url in asked if "release-runner" not in url) == f"{LIVE}/b.html"
 
 
-@pytest.mark.parametrize("comparison", ["require_bytes", "is_plainly_right"])
+@pytest.mark.parametrize("comparison", [(Comparer, "require_bytes"), (Judge, "is_plainly_right")])
 def test_the_self_test_notices_a_judge_that_accepts_any_hash(monkeypatch, comparison):
-    monkeypatch.setattr(FileJudge, comparison, lambda *_, **__: True)
+    monkeypatch.setattr(*comparison, lambda *_, **__: True)
     assert verdicts(judged()[0]) == [f"failed {MARKER_PATH}: passes a wrong hash"]
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.checks.sweep import urls
+from runner.release import urls
 from runner.release.url_lists import read_keep
 from runner.system.errors import RunnerError
 from tests.checks.sweep.test_judge import sitemap
@@ -107,8 +107,8 @@ def test_past_a_limit_the_refusal_comes_under_a_memory_cap(tmp_path, capped, nam
     (tmp_path / "list").write_bytes(make())
     code = """
 import pathlib, sys
-from runner.errors import BadInput
-from runner.inputs.url_lists import read_keep
+from runner.system.errors import BadInput
+from runner.release.url_lists import read_keep
 try:
     read_keep([pathlib.Path(sys.argv[1])], "https://site.test")
 except BadInput as error:

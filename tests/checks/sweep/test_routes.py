@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 
 from runner.checks.sweep.chains import IMPOSSIBLE, ON_FALLBACK
-from runner.checks.sweep.files import NOT_MODIFIED, OTHER_BYTES
+from runner.checks.sweep.comparing import OTHER_BYTES
 from runner.checks.sweep.findings import Kind
-from runner.checks.sweep.judge import ALIAS_ELSEWHERE, QUERY
+from runner.checks.sweep.judge import ALIAS_ELSEWHERE, NOT_MODIFIED, QUERY
 from runner.checks.sweep.sweep import replay, sweep, sweep_with
 from runner.release.deployment import Behaviour
 from runner.release.release import MARKER_PATH, KeptAsset, Serving, marker_bytes

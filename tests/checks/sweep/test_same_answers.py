@@ -136,7 +136,7 @@ def test_live_that_is_down_stops_nothing_but_a_missing_verdict_is_told(release, 
     job = job_of(release, server.url, other.url, base=release, base_is_foreign=True, will_compare=True)
     report = sweep(job)
     other.replies["/b"] = http(429)
-    assert "1 URL could not be compared with live" in compare_with_live(report).warnings[0]
+    assert "1 URL could not be compared with live" in compare_with_live(report).needs_person[0]
     other.otherwise = http(502)
     assert compare_with_live(report).evidence == ("Not compared with live, which does not answer",)
 

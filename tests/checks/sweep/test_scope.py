@@ -5,7 +5,7 @@ import pytest
 from runner.checks.sweep.exchange import Reply
 from runner.checks.sweep.expectations import Expectations
 from runner.checks.sweep.findings import Kind
-from runner.checks.sweep.job import Scope
+from runner.checks.sweep.job import SweepScope
 from runner.checks.sweep.scope import SAMPLE_FILES, ChangedScope, why_whole
 from runner.release.release import Serving
 from runner.release.routing.rules import HeaderRule
@@ -19,7 +19,7 @@ ROWS = [("/old", "/1.html", 308)]
 
 def scoped(served=(), files=NEW, **job):
     base = job.setdefault("base", release_with(OLD, ROWS))
-    job.setdefault("scope", Scope(base.id if base else "", ["app.js"]))
+    job.setdefault("scope", SweepScope(base.id if base else "", ["app.js"]))
     report, asked = judged(redirect("/old", "/1.html") | dict(served), files=files, rows=ROWS, **job)
     return report, {url.removeprefix(PREVIEW) for url in asked}
 
@@ -46,7 +46,7 @@ def test_it_finds_a_lost_script_and_a_page_that_should_be_gone():
     ("job", "reason"),
     [
         ({"base": None}, "first release"),
-        ({"scope": Scope("another base", [])}, "first release"),
+        ({"scope": SweepScope("another base", [])}, "first release"),
         ({"base_is_foreign": True}, "did not release the base"),
         ({"base": release_with(OLD)}, "routing changed"),
         ({"base": release_with(OLD, ROWS, serving=Serving(clean_urls=True))}, "routing changed"),

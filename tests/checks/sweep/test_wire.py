@@ -3,6 +3,7 @@
 import gzip
 import time
 from email.utils import formatdate
+from pathlib import Path
 
 import pytest
 
@@ -165,8 +166,8 @@ def test_endless_replies_and_bombs_are_refused_under_a_memory_cap(server, capped
     }
     code = f"""
 import sys
-from runner.verify.sweep import sweep
-from tests.verify.world import *
+from runner.checks.sweep.sweep import sweep
+from tests.checks.sweep.world import *
 job = job_of(release_with(FILES | {files}, media=()), sys.argv[1], sys.argv[1], keep=["/stream"])
 print(*sweep(job).explain(), sep="\\n")"""
     printed = capped(code, server.url)
@@ -218,3 +219,11 @@ def test_a_replay_passes_nothing_that_it_did_not_see(release, server, tmp_path):
     record.write_bytes(record.read_bytes()[:-20])
     with pytest.raises(BadInput, match="not a complete recording"):
         replay(job_of(release), record)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_sweep_that_an_earlier_release_recorded_is_replayed(release, tmp_path, version):
+    rows = Path(__file__).with_name(f"recorded_{version}.jsonl").read_bytes()
+    (tmp_path / "sweep.gz").write_bytes(gzip.compress(rows))
+    report = replay(job_of(release, keep=["/x"]), tmp_path / "sweep.gz")
+    assert (report.checked, verdicts(report)) == (6, ["failed /b.html: has other bytes than the sealed file"])

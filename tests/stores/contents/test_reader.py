@@ -2,8 +2,7 @@ import os
 
 import pytest
 
-from runner.checks.sweep.client import Client
-from runner.checks.sweep.downloads import download
+from runner.checks.sweep.server import Server
 from runner.release.deployment import Endpoint
 from runner.release.settings.verify import VerifyConfig
 from runner.stores.contents import reader
@@ -21,8 +20,8 @@ def base(folder):
 
 
 def from_server(url, release):
-    client = Client(VerifyConfig(), [Endpoint(url)])
-    return Reader(release.site, [], lambda names: download(client, url, release, names))
+    server = Server(Endpoint(url), VerifyConfig())
+    return Reader(release.site, [], lambda names: server.download(release, names))
 
 
 def test_a_file_is_found_by_its_hash_and_only_the_rest_is_downloaded(folder, base):

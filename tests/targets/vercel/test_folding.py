@@ -7,9 +7,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from runner.checks.sweep.urls import normal
 from runner.release.release import MARKER_PATH, Mapping
 from runner.release.routing.router import RedirectTable, encode_path, target_for
+from runner.release.urls import normal
 from runner.system.errors import Refused
 from runner.targets.vercel import folding
 from runner.targets.vercel.folding import fit

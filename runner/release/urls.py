@@ -76,7 +76,7 @@ def clean_stem(path: str) -> str:
     return path.removesuffix(".html").removesuffix("/index").removesuffix("/")
 
 
-class Site:
+class ServedSite:
     """One server that stands for the site. URLs under the site's other addresses are asked of it."""
 
     def __init__(self, url: str, *aliases: str) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 from urllib.parse import unquote
 
-from runner.checks.sweep import urls
 from runner.checks.sweep.chains import IMPOSSIBLE
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.findings import Check, Kind
+from runner.checks.sweep.findings import Kind, UrlCheck
+from runner.release import urls
 from runner.release.release import File, Mapping, Release
 from runner.release.routing.router import (
     SPLAT,
@@ -32,57 +32,57 @@ _NEEDS_NO_ESCAPE = re.compile(r"[A-Za-z0-9/._-]*").fullmatch
 
 
 class Checklist:
-    def __init__(self, expectations: Expectations, site: urls.Site) -> None:
+    def __init__(self, expectations: Expectations, site: urls.ServedSite) -> None:
         self._expectations = expectations
         self._release = expectations.release
         self._router = expectations.router
         self._site = site
 
-    def first(self, *, has_marker: bool) -> Iterator[Check]:
+    def first(self, *, has_marker: bool) -> Iterator[UrlCheck]:
         """The marker, and the self-tests: checks that must fail."""
         if has_marker:
-            yield Check(Kind.MARKER, self._expectations.marker)
-        yield Check(Kind.SELF_TEST, self._expectations.marker, file=File("0" * 64, 0))
+            yield UrlCheck(Kind.MARKER, self._expectations.marker)
+        yield UrlCheck(Kind.SELF_TEST, self._expectations.marker, file=File("0" * 64, 0))
         impossible = f"{self._expectations.base}/{IMPOSSIBLE}"
         if has_marker and self._expectations.answer(impossible).status in (404, 410):
-            yield Check(Kind.SELF_TEST, impossible)
+            yield UrlCheck(Kind.SELF_TEST, impossible)
 
-    def pages(self, left_out: Container[str] = ()) -> Iterator[Check]:
+    def pages(self, left_out: Container[str] = ()) -> Iterator[UrlCheck]:
         site, has_headers = self._release.site, bool(self._release.headers)
         for path, name in self._expectations.pages.items():
             if name in left_out:
                 continue
             target = path if _NEEDS_NO_ESCAPE(path) else encode_path(path)
             headers = self._router.headers(Request(path)) if has_headers else ()
-            yield Check(Kind.PAGE, target, name, site[name], headers)
+            yield UrlCheck(Kind.PAGE, target, name, site[name], headers)
 
-    def kept(self) -> Iterator[Check]:
+    def kept(self) -> Iterator[UrlCheck]:
         assets = {name: asset.file for name, asset in self._release.kept.items()}
         for path, name in page_paths(Release(assets, serving=self._release.serving)).items():
-            yield Check(Kind.KEPT, encode_path(path), name, assets[name])
+            yield UrlCheck(Kind.KEPT, encode_path(path), name, assets[name])
 
-    def media(self) -> Iterator[Check]:
+    def media(self) -> Iterator[UrlCheck]:
         for item in self._release.media:
-            yield Check(Kind.MEDIA, urls.resolve(item.url, ""), item.path, File(item.sha256, item.size))
+            yield UrlCheck(Kind.MEDIA, urls.resolve(item.url, ""), item.path, File(item.sha256, item.size))
 
-    def routes(self) -> Iterator[Check]:
+    def routes(self) -> Iterator[UrlCheck]:
         """Every redirect, rule and header rule that answers some request."""
         for row in self._release.mappings:
             yield from self._splat_checks(row) if row.is_splat else self._exact_checks(row)
             if row.either_slash and (twin := twin_of(row.source)) and self._router.answer(twin).rule == row:
-                yield Check(Kind.SPELLING, encode_path(twin))
+                yield UrlCheck(Kind.SPELLING, encode_path(twin))
         for rule in self._release.rules:
             kind = Kind.MAPPING if rule.is_redirect else Kind.RULE
             for request in examples(self._router, rule):
                 invented = bool(GROUP.search(rule.target))
-                yield Check(kind, _target_of(request), rule=rule, invented=invented, host=request.host)
+                yield UrlCheck(kind, _target_of(request), rule=rule, invented=invented, host=request.host)
         requests = (one for rule in self._release.headers for one in header_examples(self._router, rule))
         for request in dict.fromkeys(requests):
             # Other hosts label even their 404 with the rule's Content-Encoding, and it is then unreadable.
             if self._router.answer(*request).headers == self._router.headers(request):
-                yield Check(Kind.HEADER_RULE, _target_of(request), host=request.host)
+                yield UrlCheck(Kind.HEADER_RULE, _target_of(request), host=request.host)
 
-    def extras(self) -> Iterator[Check]:
+    def extras(self) -> Iterator[UrlCheck]:
         """Names with accents as people type them, and a script that does not exist."""
         if self._release.serving.prebuilt:
             return
@@ -90,12 +90,12 @@ class Checklist:
         for path, name in self._expectations.pages.items() if composed else ():
             typed = unicodedata.normalize("NFC", path) if name in composed else None
             if typed and self._router.answer(typed).file == name:
-                yield Check(Kind.ACCENTS, encode_path(typed))
+                yield UrlCheck(Kind.ACCENTS, encode_path(typed))
         script = f"{self._expectations.base}/{IMPOSSIBLE}.js"
         if self._expectations.fallback and self._expectations.answer(script).why is Why.MISSING:
-            yield Check(Kind.MISSING_ASSET, script)
+            yield UrlCheck(Kind.MISSING_ASSET, script)
 
-    def revisits(self, base: Expectations) -> Iterator[Check]:
+    def revisits(self, base: Expectations) -> Iterator[UrlCheck]:
         """Changed files. Those of the same size come first, since nginx's ETag holds the size."""
         site = self._release.site
         changed = sorted(
@@ -104,18 +104,18 @@ class Checklist:
             if (old := base.file_at(path)) and old != site[name]
         )
         for _, path, name in changed[:_MOST_REVISITS]:
-            yield Check(Kind.REVISIT, encode_path(path), name, site[name])
+            yield UrlCheck(Kind.REVISIT, encode_path(path), name, site[name])
 
-    def _exact_checks(self, row: Mapping) -> Iterator[Check]:
+    def _exact_checks(self, row: Mapping) -> Iterator[UrlCheck]:
         if self._router.answer(row.source).rule == row:
-            yield Check(Kind.MAPPING, encode_path(row.source), rule=row)
+            yield UrlCheck(Kind.MAPPING, encode_path(row.source), rule=row)
 
-    def _splat_checks(self, row: Mapping) -> Iterator[Check]:
+    def _splat_checks(self, row: Mapping) -> Iterator[UrlCheck]:
         """One invented path, and one that should lead to a real file if there is such a path."""
         for rests, invented in ((_INVENTED_RESTS, SPLAT in row.target), (self._real_rests(row), False)):
             paths = (row.source[:-1] + rest for rest in rests)
             if path := next((path for path in paths if self._router.answer(path).rule == row), None):
-                yield Check(Kind.MAPPING, encode_path(path), rule=row, invented=invented)
+                yield UrlCheck(Kind.MAPPING, encode_path(path), rule=row, invented=invented)
 
     def _real_rests(self, row: Mapping) -> Iterable[str]:
         address = urls.parts_of(row.target)[0]
