@@ -1,10 +1,10 @@
 """Transactions on SQLite or PostgreSQL, tried again whole after a passing fault."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from runner.stores.locks import SiteLock
 from runner.system import text
@@ -12,46 +12,31 @@ from runner.system.errors import Refused, RunnerError, Transient
 from runner.system.formats import newer_format
 from runner.system.retry import retrying
 
-if TYPE_CHECKING:
-    from sqlalchemy import Connection, Engine
-
 T = TypeVar("T")
 FORMAT = 1
 FORMAT_TABLE = "release_runner_format"
 
 
 class Transaction:
-    """Values travel only as parameters. Names of tables are the runner's own constants."""
+    """Values travel only as parameters, written `:name`. Names of tables are the runner's own constants."""
 
-    def __init__(self, connection: "Connection") -> None:
-        import sqlalchemy
-
-        self._connection = connection
-        self._text = sqlalchemy.text
-        self._inspect = sqlalchemy.inspect
+    def __init__(self, database: "Database", cursor: Any) -> None:
+        self._database, self._cursor = database, cursor
 
     def run(self, statement: str, **values: object) -> Sequence[Any]:
-        result = self._connection.execute(self._text(statement), values)
-        return result.all() if result.returns_rows else []
+        self._cursor.execute(self._database.for_driver(statement), values)
+        return self._cursor.fetchall() if self._cursor.description else []
 
     def run_for_each(self, statement: str, rows: Sequence[dict[str, Any]]) -> None:
         if rows:
-            self._connection.execute(self._text(statement), rows)
+            self._cursor.executemany(self._database.for_driver(statement), rows)
 
     def has(self, table: str) -> bool:
-        return self._inspect(self._connection).has_table(table)
+        return bool(self.columns(table))
 
     def columns(self, table: str) -> dict[str, bool]:
         """For each column, whether a new row must give it a value."""
-        is_sqlite = self._connection.dialect.name == "sqlite"
-        return {
-            column["name"].lower() if is_sqlite else column["name"]: not (
-                column["nullable"]
-                or any(column.get(source) for source in ("default", "identity", "computed"))
-                or (is_sqlite and column.get("primary_key"))
-            )
-            for column in self._inspect(self._connection).get_columns(table)
-        }
+        return {name: bool(needed) for name, needed in self.run(self._database.columns_of_table, table=table)}
 
     def ensure(self, table: str, columns: str) -> None:
         # IF NOT EXISTS would need the right to create tables even when the table is there.
@@ -60,10 +45,10 @@ class Transaction:
 
 
 class Database(ABC):
-    dialect: str
     binary_type: str
     begin_reading: Sequence[str]
     begin_writing: Sequence[str]  # one runner at a time
+    columns_of_table: str  # a query: each name, and whether a new row must give it a value
     remedy: str
 
     def __init__(self, url: str) -> None:
@@ -88,20 +73,15 @@ class Database(ABC):
         return retrying(lambda: self._transact(work, writes=True))
 
     def _transact(self, work: Callable[[Transaction], T], *, writes: bool) -> T:
-        from sqlalchemy.exc import DBAPIError
-
-        try:
-            with self._engine.connect() as connection:
-                transaction = Transaction(connection)
-                for statement in self.begin_writing if writes else self.begin_reading:
-                    transaction.run(statement)
-                self._agree_on_format(transaction, writes)
-                result = work(transaction)
-                transaction.run("COMMIT")
-                return result
-        except DBAPIError as error:
-            # The driver's own error, since SQLAlchemy's quotes the parameters.
-            raise self.classify(error.orig or error) from None
+        # No pool: hours may pass between two transactions. Closing without a commit rolls back.
+        with self.classifying_errors(), closing(self.connect()) as connection:
+            transaction = Transaction(self, connection.cursor())
+            for statement in self.begin_writing if writes else self.begin_reading:
+                transaction.run(statement)
+            self._agree_on_format(transaction, writes)
+            result = work(transaction)
+            transaction.run("COMMIT")
+            return result
 
     def _agree_on_format(self, transaction: Transaction, writes: bool) -> None:
         if transaction.has(FORMAT_TABLE):
@@ -112,33 +92,35 @@ class Database(ABC):
             transaction.ensure(FORMAT_TABLE, "version INTEGER NOT NULL")
             transaction.run(f"INSERT INTO {FORMAT_TABLE} VALUES (:version)", version=FORMAT)
 
-    @cached_property
-    def _engine(self) -> "Engine":
-        import sqlalchemy
+    @contextmanager
+    def classifying_errors(self) -> Iterator[None]:
+        driver_error = self.driver_error()
+        try:
+            yield
+        except driver_error as error:
+            cause = f"{self.describe()}: {text.one_line(' '.join(str(error).split()))[:400]}"
+            if self.is_passing(error):
+                raise Transient(
+                    cause, "see that the database is up and not kept locked, then start again"
+                ) from None
+            raise Refused(cause, self.remedy) from None
 
-        # No pool: hours may pass between two transactions. BEGIN and COMMIT are spelled out above.
-        return sqlalchemy.create_engine(
-            f"{self.dialect}://",
-            creator=self.connect,
-            poolclass=sqlalchemy.NullPool,
-            isolation_level="AUTOCOMMIT",
-        )
+    def for_driver(self, statement: str) -> str:
+        return statement
 
-    def classify(self, error: BaseException) -> RunnerError:
-        cause = f"{self.describe()}: {text.one_line(' '.join(str(error).split()))[:400]}"
-        if self.is_passing(error):
-            return Transient(cause, "see that the database is up and not kept locked, then start again")
-        return Refused(cause, self.remedy)
+    def prepare(self, *, create: bool) -> bool:
+        """Make ready to connect. False if there is no database yet."""
+        return True
 
     @abstractmethod
-    def connect(self) -> Any: ...
+    def connect(self) -> Any:
+        """A DB-API connection that begins no transaction by itself."""
+
+    @abstractmethod
+    def driver_error(self) -> type[Exception]: ...
 
     @abstractmethod
     def is_passing(self, error: BaseException) -> bool: ...
-
-    @abstractmethod
-    def prepare(self, *, create: bool) -> bool:
-        """Make ready to connect. False if there is no database yet."""
 
     @abstractmethod
     def check_writable(self, tables: Sequence[str]) -> list[RunnerError]: ...

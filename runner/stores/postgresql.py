@@ -4,8 +4,8 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
@@ -63,7 +63,6 @@ _GRACE_SECONDS = 1
 
 
 class Postgresql(Database):
-    dialect = "postgresql+psycopg"
     binary_type = "BYTEA"
     begin_reading = ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "SET LOCAL lock_timeout = 10000")
     begin_writing = (
@@ -71,17 +70,23 @@ class Postgresql(Database):
         _SERVER_SETTINGS.format(local="true"),
         f"SELECT pg_advisory_xact_lock({_WRITERS}, 0)",
     )
+    columns_of_table = """SELECT attname, attnotnull AND NOT atthasdef AND attidentity = ''
+        FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid
+        WHERE relname = :table AND pg_table_is_visible(attrelid) AND attnum > 0 AND NOT attisdropped"""
     remedy = "check store under [mappings], the password (PGPASSWORD), and the role's rights on the tables"
 
-    def prepare(self, *, create: bool) -> bool:
+    def driver_error(self) -> type[Exception]:
         try:
-            import psycopg  # noqa: F401
+            import psycopg
         except ImportError:
             raise Refused(
                 f"{self.describe()} needs psycopg, which is not installed",
                 "install release-runner with its extra: pip install 'release-runner[postgresql]'",
             ) from None
-        return True
+        return psycopg.Error
+
+    def for_driver(self, statement: str) -> str:
+        return re.sub(r"(?<!:):(\w+)", r"%(\1)s", statement.replace("%", "%%"))
 
     def connect(self, **settings: Any) -> "Connection[Any]":
         import psycopg.conninfo
@@ -146,7 +151,7 @@ class AdvisoryLock:
 
     def is_held_by_another(self) -> bool:
         def look() -> bool:
-            with self._classified(), self._database.connect() as connection:
+            with self._database.classifying_errors(), self._database.connect() as connection:
                 return any(name != self._name for _, name in self._holders(connection))
 
         return retrying(look)
@@ -154,14 +159,14 @@ class AdvisoryLock:
     def release(self) -> None:
         if self._connection is not None:
             # The server frees a closed connection's locks only some time later.
-            with suppress(RunnerError), self._classified():
+            with suppress(RunnerError), self._database.classifying_errors():
                 self._connection.execute("SELECT pg_advisory_unlock_all()")
             locks.forget(self._descriptor)
             self._connection.close()
             self._connection = None
 
     def _is_held(self) -> bool:
-        with suppress(RunnerError), self._classified():
+        with suppress(RunnerError), self._database.classifying_errors():
             if self._connection is not None:
                 ((pid,),) = self._connection.execute("SELECT pg_backend_pid()")
                 return (pid, self._name) in self._holders(self._connection)
@@ -170,7 +175,7 @@ class AdvisoryLock:
     def _take_anew(self) -> None:
         self.release()
         try:
-            with self._classified():
+            with self._database.classifying_errors():
                 connection = self._connection = self._database.connect(application_name=self._name)
                 self._descriptor = connection.fileno()
                 locks.keep_from_children(self._descriptor)
@@ -199,13 +204,3 @@ class AdvisoryLock:
             AND database = (SELECT oid FROM pg_database WHERE datname = current_database())""",
             self._key,
         ).fetchall()
-
-    @contextmanager
-    def _classified(self) -> Iterator[None]:
-        self._database.prepare(create=False)
-        import psycopg
-
-        try:
-            yield
-        except psycopg.Error as error:
-            raise self._database.classify(error) from None

@@ -15,10 +15,11 @@ _BUSY_SECONDS = 5
 
 
 class Sqlite(Database):
-    dialect = "sqlite"
     binary_type = "BLOB"
     begin_reading = ("BEGIN",)
     begin_writing = ("BEGIN IMMEDIATE",)
+    columns_of_table = """SELECT lower(name), "notnull" AND dflt_value IS NULL AND NOT pk AND NOT hidden
+        FROM pragma_table_xinfo(:table)"""
     remedy = "check that the file is a SQLite database that this account may write, and the free space"
 
     def __init__(self, url: str, path: Path) -> None:
@@ -37,7 +38,12 @@ class Sqlite(Database):
 
     def connect(self) -> sqlite3.Connection:
         # Not read-only even to read: after a crash, the first reader rolls the journal back.
-        return sqlite3.connect(f"{self._path.as_uri()}?mode=rw", uri=True, timeout=_BUSY_SECONDS)
+        return sqlite3.connect(
+            f"{self._path.as_uri()}?mode=rw", uri=True, timeout=_BUSY_SECONDS, isolation_level=None
+        )
+
+    def driver_error(self) -> type[Exception]:
+        return sqlite3.Error
 
     def is_passing(self, error: BaseException) -> bool:
         return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))

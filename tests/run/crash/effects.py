@@ -20,7 +20,6 @@ import httpx
 import pexpect
 import psycopg
 import pycurl
-from sqlalchemy.engine.default import DefaultDialect
 
 # A file that is written under such a name and then renamed is one effect, at the rename.
 SCRATCH = re.compile(r"/\.(partial-[^/]+|pending-audit\.head)$")
@@ -170,36 +169,42 @@ class Effects:
         pycurl.Curl, pycurl.CurlMulti = Curl, CurlMulti
 
     def databases(self):
-        plain_execute, plain_locking = DefaultDialect.do_execute, psycopg.Connection.execute
         dropped = psycopg.OperationalError("server closed the connection unexpectedly")
         tables, documents = {}, {}
 
-        def execute(dialect, cursor, statement, values, context=None):
-            if statement.startswith("BEGIN"):
-                tables.clear(), documents.clear()
-            if written := WRITTEN_TABLE.match(statement):
-                tables[written[1]] = None
-            if "release_runner_ledger" in statement and len(values) > 1:
-                documents[values["name"] if isinstance(values, dict) else values[1]] = None
-            action = partial(plain_execute, dialect, cursor, statement, values, context)
-            if statement != "COMMIT":
-                return action()
-            label = " ".join(["COMMIT" if tables else "SELECT", dialect.name, *documents])
-            lost = sqlite3.OperationalError("disk I/O error") if dialect.name == "sqlite" else dropped
-            return self.effect("commit" if tables else "query", label, action, lost)
+        def watched(plain, name, lost):
+            class Cursor(plain):
+                def execute(cursor, statement, *values, **options):
+                    action = partial(plain.execute, cursor, statement, *values, **options)
+                    if statement.startswith("BEGIN"):
+                        tables.clear(), documents.clear()
+                    if written := WRITTEN_TABLE.match(statement):
+                        tables[written[1]] = None
+                    if "release_runner_ledger" in statement and "name" in values[0]:
+                        documents[values[0]["name"]] = None
+                    if call := re.search(r"pg_(try_advisory_lock|advisory_unlock_all|locks)", statement):
+                        return self.effect("query", f"SELECT {call[0]}", action, lost)
+                    if statement != "COMMIT":
+                        return action()
+                    label = " ".join(["COMMIT" if tables else "SELECT", name, *documents])
+                    return self.effect("commit" if tables else "query", label, action, lost)
 
-        def execute_many(dialect, cursor, statement, values, context=None):
-            tables[WRITTEN_TABLE.match(statement)[1]] = None
-            cursor.executemany(statement, values)
+                def executemany(cursor, statement, rows):
+                    tables[WRITTEN_TABLE.match(statement)[1]] = None
+                    return super().executemany(statement, rows)
 
-        def locking(connection, statement, *values):
-            action = partial(plain_locking, connection, statement, *values)
-            if not (call := re.search(r"pg_\w*advisory\w+|pg_locks", statement)):
-                return action()
-            return self.effect("query", f"SELECT {call[0]}", action, dropped)
+            return Cursor
 
-        DefaultDialect.do_execute, DefaultDialect.do_executemany = execute, execute_many
-        psycopg.Connection.execute = locking
+        sqlite_cursor = watched(sqlite3.Cursor, "sqlite", sqlite3.OperationalError("disk I/O error"))
+
+        class SqliteConnection(sqlite3.Connection):
+            def cursor(self):
+                return super().cursor(sqlite_cursor)
+
+        sqlite3.connect = partial(sqlite3.connect, factory=SqliteConnection)
+        psycopg.connect = partial(
+            psycopg.connect, cursor_factory=watched(psycopg.Cursor, "postgresql", dropped)
+        )
 
     def commands(self):
         ask, plain_send = self.ask, pexpect.spawn.send
