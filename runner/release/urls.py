@@ -1,6 +1,5 @@
 """When two spellings are one URL, and which URLs belong to the site."""
 
-import fnmatch
 import re
 import string
 from collections.abc import Iterable
@@ -10,6 +9,7 @@ from urllib.parse import parse_qsl, quote, unquote, urljoin, urlsplit
 from runner.release.settings.verify import ALL_HTML
 from runner.release.sitemaps import split_url
 from runner.release.spelling import DEFAULT_PORTS
+from runner.system.globs import glob_matcher
 
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 _SEMICOLON = "\ue000"  # for private use, so no URL holds it unescaped
@@ -95,11 +95,10 @@ class ServedSite:
 
 
 class Patterns:
-    """Patterns in which `*` matches anything, `/` too, and all else is literal."""
+    """The globs of one setting, such as `allow`, matched against every spelling of a URL."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        escaped = ((text, re.sub(r"[?[]", r"[\g<0>]", text)) for text in patterns)
-        self._patterns = [(text, re.compile(fnmatch.translate(glob))) for text, glob in escaped]
+        self._patterns = [(text, glob_matcher(text)) for text in patterns]
 
     def __bool__(self) -> bool:
         return bool(self._patterns)
@@ -113,6 +112,6 @@ class Patterns:
         is_html = content_type.startswith(ALL_HTML)
         return [
             text
-            for text, pattern in self._patterns
-            if (is_html and text == ALL_HTML) or any(map(pattern.match, spellings))
+            for text, matches in self._patterns
+            if (is_html and text == ALL_HTML) or any(map(matches, spellings))
         ]

@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from urllib.parse import unquote
@@ -15,6 +14,7 @@ from runner.release.release import Release, digest
 from runner.release.routing.router import Router, encode_path
 from runner.release.settings.browser import BrowserAllowance, BrowserConfig
 from runner.system.errors import VerificationFailed
+from runner.system.globs import glob_matcher
 from runner.system.text import count, one_line, some
 
 _LONGEST_MESSAGE = 200
@@ -205,7 +205,7 @@ def concerns_of(results: Sequence[PageResult], allow: Sequence[BrowserAllowance]
 
 
 def _excuses(entry: BrowserAllowance, path: str, fault: PageFault) -> bool:
-    return fnmatchcase(unquote(path), unquote(entry.path)) and entry.finding in fault.text
+    return entry.finding in fault.text and bool(glob_matcher(unquote(entry.path), also="?[")(unquote(path)))
 
 
 def _hosts_that_may_explain(fault: PageFault, page: PageResult) -> frozenset[str]:

@@ -1,6 +1,5 @@
 """From findings to what they mean for the release, and to the words that say so."""
 
-import fnmatch
 import html
 import json
 import re
@@ -17,6 +16,7 @@ from runner.machine.concerns import Concerns
 from runner.release.release import digest
 from runner.release.settings.inspect import Excuse, InspectConfig, Kind, Level
 from runner.system.errors import VerificationFailed
+from runner.system.globs import glob_matcher
 from runner.system.text import count, listed, one_line, some
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -62,7 +62,7 @@ class Verdict:
     def _unexcused(self, finding: Finding) -> Finding | None:
         for excuse in self._settings.allow:
             if excuse.kind == finding.kind:
-                matches = re.compile(fnmatch.translate(re.sub(r"[?[]", r"[\g<0>]", excuse.path))).match
+                matches = glob_matcher(excuse.path)
                 paths = self._inspection.paths
                 left = {name: words for name, words in finding.places.items() if not matches(paths[name])}
                 if matches(finding.subject) or (finding.places and not left):

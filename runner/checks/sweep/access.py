@@ -19,7 +19,10 @@ from runner.release.sitemaps import split_url
 from runner.release.spelling import DEFAULT_PORTS
 from runner.release.urls import origin_of
 from runner.system.errors import BadInput, Refused, RunnerError, collect
+from runner.system.globs import glob_matcher
 from runner.system.secrets import remember, required_credential
+
+_LABEL = re.compile(r"[a-z0-9-]+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,11 +97,14 @@ class Keys:
         return {name: value for endpoint in own for name, value in endpoint.headers.items()}
 
     def _entries(self, origin: str) -> list[Access]:
-        return [
-            entry
-            for entry in self._settings.access
-            if re.fullmatch(re.escape(origin_of(entry.origin)).replace(r"\*", "[a-z0-9-]*"), origin)
-        ]
+        return [entry for entry in self._settings.access if _covers(origin_of(entry.origin), origin)]
+
+
+def _covers(pattern: str, origin: str) -> bool:
+    """Here `*` stays within one label of the host name, so both must have the same dots and colons."""
+    return bool(glob_matcher(pattern)(origin)) and _LABEL.sub("", pattern.replace("*", "")) == _LABEL.sub(
+        "", origin
+    )
 
 
 def _headers(entry: Access) -> dict[str, str]:

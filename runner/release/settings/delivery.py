@@ -1,6 +1,5 @@
 """What comes before a release, and after it: `[promotion]` and `[monitor]`."""
 
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,7 @@ from runner.release.settings.fields import LocalPath, Origin, Section
 
 
 def _textfile(path: Path) -> Path:
-    if not fnmatchcase(path.name, "*.prom"):
+    if not path.name.endswith(".prom"):
         raise ValueError("must end in .prom, or node_exporter will not read it")
     return path
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 import trustme
 
-from runner.checks.sweep.access import check_settings
+from runner.checks.sweep.access import Keys, check_settings
 from runner.checks.sweep.sweep import sweep
 from runner.release.deployment import Endpoint
 from tests.checks.sweep.server import http, scripted
@@ -120,3 +120,18 @@ def test_unusable_settings_are_all_reported_at_once(monkeypatch, tmp_path):
     starts = ["UNSET is not set", "TWO_LINES holds a line break", "PAIR holds no colon", str(tmp_path)]
     errors = check_settings(settings)
     assert all(error.cause.startswith(start) for error, start in zip(errors, starts, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "origin", "is_sent"),
+    [
+        ("https://pr-*.site.test", "https://pr-12-a.site.test", True),
+        ("https://pr-*.site.test", "https://pr-1.other.site.test", False),
+        ("https://pr-*.site.test", "http://pr-1.site.test", False),
+        ("https://site.*", "https://site.test:8443", False),
+    ],
+)
+def test_a_wildcard_in_an_origin_stays_within_one_label(monkeypatch, pattern, origin, is_sent):
+    monkeypatch.setenv("GATE", "gate-value")
+    keys = Keys(settings_of(access=[{"origin": pattern, "headers": {"X-Gate": "GATE"}}]), [])
+    assert keys.origin(origin).headers() == ({"X-Gate": "gate-value"} if is_sent else {})
