@@ -6,7 +6,7 @@ from runner.cli.common import AsJson, ReleaseFile
 from runner.machine import rollback
 from runner.machine.actions import Choice
 from runner.run import sealing
-from runner.run.phases.moves import list_choices
+from runner.run.phases.moves import list_choices, live_and_ahead
 from runner.run.release_file import load_config_for_rollback
 from runner.run.workspace import opened
 from runner.system import console, stopping
@@ -16,7 +16,8 @@ from runner.system.text import one_line
 def releases(file: ReleaseFile, as_json: AsJson = False) -> None:
     """Ask the target what is live, and list its deployments, newest first. Changes nothing."""
     with opened(file, load_config_for_rollback) as workspace, stopping.stop_on_signals():
-        ledger, live = workspace.ledger.read(), workspace.target.current()
+        ledger = workspace.ledger.read()
+        live, ahead = live_and_ahead(workspace.target, ledger)
         choices = list_choices(workspace.target, workspace.ledger, workspace.audit, ledger)
         if live and live not in (choice.deployment for choice in choices):
             choices = (Choice(live), *choices)
@@ -30,7 +31,12 @@ def releases(file: ReleaseFile, as_json: AsJson = False) -> None:
         facts = {"live": live and live.release, "live_deployment": live and live.id, "broken": broken or None}
         console.print_json({**facts, "releases": rows})
         return
-    lines = [f"Live: {live or 'nothing'}", *([f"WARNING: live is broken: {broken}"] if broken else []), ""]
+    lines = [
+        f"Live: {live or 'nothing'}",
+        *(f"A switch is under way: {name} has {one}" for name, one in ahead.items()),
+        *([f"WARNING: live is broken: {broken}"] if broken else []),
+        "",
+    ]
     for row in rows:
         commit = f"commit {row['commit'][:12]}" if row["commit"] else ""
         reach = "can be rolled back to" if row["can_roll_back"] else ""

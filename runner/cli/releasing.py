@@ -73,6 +73,13 @@ def run(
     archive: FromArchive = None,
 ) -> None:
     """Release, waiting at each gate. After any interruption, start it again."""
+    from runner.run.phases.starting import presumed_to_fail
+
+    with presumed_to_fail(file):
+        _start(file, resume_at, archive)
+
+
+def _start(file: Path, resume_at: str | None, archive: Path | None) -> None:
     config, mistake = _config_for_a_start(file)
     if config.paths.inbox:
         from runner.release.archives.inbox import Inbox

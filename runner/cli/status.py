@@ -28,7 +28,7 @@ def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | N
     del found["sweep_failed"]
     is_running = found["state"] in ("running", "holding")
     health = read_health(paths, is_running=is_running)
-    found.update(live=health.live, broken=health.broken or None, servers_astray=list(health.astray))
+    found.update(live=health.live, broken=health.broken or None, servers_astray=list(health.out_of_sync))
     if health.broken and not is_running:
         found["next"] = paths.command("doctor")
         if found["state"] in ("live", "idle"):
@@ -41,7 +41,7 @@ def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | N
         "State": found["state"],
         "Live": health.live,
         "Live is broken": health.broken,
-        "Servers that missed a move": ", ".join(health.astray),
+        "Servers that missed a move": ", ".join(health.out_of_sync),
         "Phase": found["phase"],
         "Rolled back from" if found["state"] == "rolled_back" else "Release": found["release"],
         "Hold": hold and f"{hold['path']}, SHA-256 {hold['sha256']}",

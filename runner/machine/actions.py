@@ -140,7 +140,7 @@ class Lock(Action[None]):
 
 @dataclass(frozen=True)
 class Note(Action[None]):
-    """Write the ledger, unless another runner has changed it meanwhile. Then write this host's witness."""
+    """Write the ledger, unless another runner has changed it meanwhile. Then write this host's checkpoint."""
 
     needs_lock = True
     ledger: Ledger

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 from runner.machine import actions
 from runner.machine.actions import Action, Answer
 from runner.machine.gate import Approval, Rules
-from runner.machine.ledger import Ledger, Witness
+from runner.machine.ledger import Ledger, LedgerCheckpoint
 from runner.release.deployment import Deployment
 from runner.system.errors import RunnerError, SplitLive, Stopped
 
@@ -69,10 +69,13 @@ class Facts:
     now: float
     random: str  # drawn anew for each decision
     ledger: Ledger
-    witness: Witness | None
+    checkpoint: LedgerCheckpoint | None
     # What each server serves, or why that is not known. A target that is no fleet is one server, named "".
     servers: Mapping[str, Deployment | RunnerError | None]
     terms: Terms | RunnerError
+    # Why the stored ledger cannot be read. `ledger` is then what this command last knew, if anything.
+    ledger_error: RunnerError | None = None
+    last_start_failed: bool = False  # the latest `run` on this host did not end well, and moved nothing
     has_lock: bool = False
     stop: Stopped | None = None
     has_go_4: bool = False  # a GO-4 lies in the state folder, whatever it says
@@ -98,11 +101,11 @@ class Facts:
         }
 
     def live(self) -> Deployment | None:
-        """What the servers agree on, apart from those that are down, empty or astray."""
+        """What the servers agree on, apart from those that are down, empty or out of sync."""
         heard = {name: at for name, at in self.servers.items() if name not in self.down}
         if not heard:
             raise next(iter(self.down.values()))
-        trusted = {name: at for name, at in heard.items() if at and name not in self.ledger.astray}
+        trusted = {name: at for name, at in heard.items() if at and name not in self.ledger.out_of_sync}
         if not trusted and self.is_fleet:
             return self.ledger.live if self.down else None
         for at in trusted.values():

@@ -19,7 +19,7 @@ Ending = Literal[
 State = Literal["deploying", "verified", "switching", "arrived"] | Ending
 
 _REMEMBERED_CHANGES = 200
-_WITNESSED_RELEASES = 50
+_CHECKPOINT_RELEASES = 50
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Witness:
+class LedgerCheckpoint:
     """What one host last wrote to the ledger.
 
     Comparing the two reveals a ledger that was lost or restored since.
@@ -79,7 +79,7 @@ class Witness:
     change: str
     endings: tuple[tuple[str, int], ...]  # by recent release: how many endings it had or was about to have
     broken: str = ""
-    astray: tuple[str, ...] = ()
+    out_of_sync: tuple[str, ...] = ()
     live: str = ""  # the live deployment's release
 
 
@@ -97,7 +97,7 @@ class Ledger:
     arrived: tuple[str, ...] = ()  # the servers that have been seen where the pending move leads
     first_server_passed: bool = False
     watch_ends: float | None = None
-    astray: tuple[str, ...] = ()  # servers that missed a move
+    out_of_sync: tuple[str, ...] = ()  # servers that missed a move
     switches: int = 0
     rollbacks: int = 0
     rejected_pages: dict[str, str] = field(default_factory=dict, hash=False)  # SHA-256 by file
@@ -133,25 +133,27 @@ class Ledger:
         """The entries that have been live."""
         return sorted((entry for entry in self.entries if entry.arrival), key=lambda entry: -entry.arrival)
 
-    def witness(self) -> Witness:
+    def checkpoint(self) -> LedgerCheckpoint:
         move = self.pending
         # A rollback also ends the release that it leaves, as soon as it arrives.
         leaving = move.source if move and move.kind == "rollback" and not self.arrived else None
         moving = {key_of(end) for end in (move and move.to, leaving) if end}
-        recent = self.entries[-_WITNESSED_RELEASES:]
+        recent = self.entries[-_CHECKPOINT_RELEASES:]
         counts = ((entry.key, len(entry.endings) + (entry.key in moving)) for entry in recent)
         endings = tuple((key, number) for key, number in counts if number)
         change, live = "".join(self.changes[-1:]), self.live and self.live.release
-        return Witness(self.identity, self.serial, change, endings, self.broken, self.astray, live or "")
+        return LedgerCheckpoint(
+            self.identity, self.serial, change, endings, self.broken, self.out_of_sync, live or ""
+        )
 
-    def is_behind(self, witness: Witness | None) -> bool:
-        """Whether the change that the witness saw is missing from this ledger."""
-        if witness is None:
+    def is_behind(self, checkpoint: LedgerCheckpoint | None) -> bool:
+        """Whether the change that the checkpoint saw is missing from this ledger."""
+        if checkpoint is None:
             return False
-        age = self.serial - witness.serial
-        if witness.identity != self.identity or age < 0:
+        age = self.serial - checkpoint.serial
+        if checkpoint.identity != self.identity or age < 0:
             return True
-        return age < len(self.changes) and self.changes[-1 - age] != witness.change
+        return age < len(self.changes) and self.changes[-1 - age] != checkpoint.change
 
     # Changes.
 
@@ -194,13 +196,14 @@ class Ledger:
             )
         return replace(ledger, live=live)
 
-    def caught_up(self, witness: Witness, now: float) -> Self:
-        """Add each ending that the witness saw and this ledger lacks, as "unknown": it may be a rollback."""
+    def caught_up(self, checkpoint: LedgerCheckpoint, now: float) -> Self:
+        """Add each of the checkpoint's endings that this ledger lacks, as "unknown": it may be a rollback."""
         ledger = self
-        for key, number in witness.endings:
+        for key, number in checkpoint.endings:
             if len(self.endings(key)) < number:
                 ledger = ledger.ended(key, "unknown", now)
-        return replace(ledger, broken=self.broken or witness.broken)
+        out_of_sync = tuple(sorted({*self.out_of_sync, *checkpoint.out_of_sync}))
+        return replace(ledger, broken=self.broken or checkpoint.broken, out_of_sync=out_of_sync)
 
     def moved_by_hand(self, live: Deployment | None, now: float) -> Self:
         ledger = self.at_rest()
@@ -235,7 +238,9 @@ class Ledger:
                 ledger = ledger.ended(move.source, "rolled_back", now)
             ledger = ledger.with_live(move.to, now).in_state(move.to, "arrived", now)
             ledger = replace(ledger, switches=self.switches + (move.kind == "switch"))
-        return replace(ledger, arrived=arrived, astray=tuple(sorted(set(self.astray) - set(arrived))))
+        return replace(
+            ledger, arrived=arrived, out_of_sync=tuple(sorted(set(self.out_of_sync) - set(arrived)))
+        )
 
     def failed(self, live: Deployment, cause: str, now: float | None) -> Self:
         is_known = self.endings(live)[-1:] == ("failed",)

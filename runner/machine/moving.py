@@ -61,6 +61,8 @@ def _require_still_allowed(facts: Facts, move: Move) -> None:
     ledger, terms = facts.ledger, facts.terms
     if any(isinstance(at, SplitLive) for at in facts.servers.values()):
         return  # some domains have moved
+    if facts.ledger_error:  # invariant 5
+        raise facts.ledger_error
     is_approved = (
         isinstance(terms, Terms)
         and move.approval_code == ledger.approval_code != ""
@@ -72,12 +74,12 @@ def _require_still_allowed(facts: Facts, move: Move) -> None:
     assert isinstance(terms, Terms)
     if facts.down or not budget.is_in_window(terms.window_starts, terms.window_ends, facts.now):
         note(facts, ledger.at_rest(), keeps_approvals=True, then=next(iter(facts.down.values()), None))
-    if facts.witness != ledger.witness():  # without it, a restored ledger could revive this approval
+    if facts.checkpoint != ledger.checkpoint():  # without it, a restored ledger could revive this approval
         note(facts, ledger, keeps_approvals=True)
 
 
 def _switch(facts: Facts, move: Move, servers: tuple[str, ...]) -> None:
-    """Returns once each of those servers has arrived. In a rollback, one that fails is marked as astray."""
+    """Returns once each of those servers has arrived. In a rollback, one that fails is out of sync."""
     ledger = facts.ledger
     errors = dict(need(facts, actions.Switch(move, servers)))
     if arrived := set(servers) - set(errors) - set(ledger.arrived):
@@ -92,8 +94,8 @@ def _switch(facts: Facts, move: Move, servers: tuple[str, ...]) -> None:
     if move.kind == "switch" and facts.is_fleet and move.source:
         _fail(facts, move, f"server {next(iter(errors))} could not be switched: {error.cause}")
     if move.kind == "rollback" and facts.is_fleet and set(ledger.arrived) - set(errors):
-        if missed := set(errors) - set(ledger.astray):
-            note(facts, replace(ledger, astray=tuple(sorted({*ledger.astray, *missed}))))
+        if missed := set(errors) - set(ledger.out_of_sync):
+            note(facts, replace(ledger, out_of_sync=tuple(sorted({*ledger.out_of_sync, *missed}))))
     elif not (isinstance(error, Refused) and set(errors) <= set(ledger.arrived)):
         if move.kind == "switch" and set(facts.servers) <= set(ledger.arrived):  # invariant 6
             roll_back_if_failed(facts, move, need(facts, actions.SweepLive(move)))
@@ -116,6 +118,12 @@ def judge(facts: Facts, move: Move, verdict: Verdict) -> None:
 def roll_back_if_failed(facts: Facts, move: Move, verdict: Verdict) -> None:
     if verdict.outcome == "failed" or (verdict.outcome == "down" and move.rolls_back_when_down):
         _fail(facts, move, f"live failed its sweep: {verdict.cause}", verdict.remedy)
+
+
+def roll_back_if_the_watch_failed(facts: Facts) -> None:
+    for done, verdict in facts.results.items():
+        if facts.ledger.watch_ends and isinstance(done, actions.Watch) and done.move == facts.ledger.last:
+            roll_back_if_failed(facts, done.move, verdict)
 
 
 def _fail(facts: Facts, move: Move, cause: str, remedy: str = "") -> NoReturn:
@@ -179,7 +187,7 @@ def give_way_to_a_move_by_hand(facts: Facts, move: Move) -> None:
         note(facts, ledger.arrived_at(arrived, facts.now))
     left = [at for name, at in seen.items() if name in ledger.arrived and at != move.to]
     others = [
-        at for name, at in seen.items() if at not in (move.to, move.source) and name not in ledger.astray
+        at for name, at in seen.items() if at not in (move.to, move.source) and name not in ledger.out_of_sync
     ]
     is_from_anywhere = move.kind == "rollback" and (move.source is None or facts.is_fleet)
     if left and not others and move.kind in ("switch", "check"):
@@ -206,16 +214,16 @@ def notice_move_by_hand(facts: Facts) -> None:
 def mend_servers(facts: Facts) -> None:
     """A server that is new, or missed a move, gets what the others serve. Visitors get that already."""
     ledger, live = facts.ledger, facts.live()
-    # One that is astray may have been lost between its link and its reload, so it is switched all the same.
+    # One that is out of sync may have its link but not its reload, so it is switched all the same.
     reached = {name: at for name, at in facts.servers.items() if name not in facts.down}
-    behind = tuple(name for name, at in reached.items() if at != live or name in ledger.astray)
+    behind = tuple(name for name, at in reached.items() if at != live or name in ledger.out_of_sync)
     if live and behind and not facts.stop:
         for _, error in need(facts, actions.Switch(Move("rollback", None, live), behind)):
             raise Decided(actions.Refuse(error))
-    mended = {name for name in ledger.astray if facts.servers.get(name, live) == live}
+    mended = {name for name in ledger.out_of_sync if facts.servers.get(name, live) == live}
     if mended and not facts.stop:
-        astray = tuple(name for name in ledger.astray if name not in mended)
-        note(facts, replace(ledger, astray=astray), keeps_approvals=True)
+        out_of_sync = tuple(name for name in ledger.out_of_sync if name not in mended)
+        note(facts, replace(ledger, out_of_sync=out_of_sync), keeps_approvals=True)
 
 
 def _outcome(of: Deployment | None, ending: Ending, cause: str = "") -> tuple[Outcome, ...]:

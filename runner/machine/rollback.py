@@ -21,6 +21,21 @@ class Situation:
     choices: tuple[Choice, ...]
     command: CommandLine
 
+    @property
+    def meant_to_be_live(self) -> Deployment | None:
+        """Where the servers or domains differ, the ledger says which of them has the site's release."""
+        return self.live or self.ledger.live
+
+    @property
+    def is_sealed_release_live(self) -> bool:
+        return bool(self.seal and self.live and self.live.release == self.seal.release)
+
+    @property
+    def went_live_unasked(self) -> bool:
+        last = self.ledger.last
+        is_unchecked = last is not None and last.kind == "by_hand" and not self.ledger.is_sound(last.to)
+        return is_unchecked and self.is_sealed_release_live
+
     def has_been_live(self, deployment: Deployment) -> bool:
         """The ledger says so, or live was read from it: for the seal, or as the way back of a switch."""
         move = self.ledger.pending
@@ -38,7 +53,7 @@ class Situation:
     def previous(self) -> Deployment | None:
         """The last deployment before the live one that was live, and never failed or was rolled back."""
         entries = {choice.deployment: self.ledger.entry(choice.deployment) for choice in self.choices}
-        leaving = self.ledger.pending.to if self.ledger.pending else self.live
+        leaving = self.ledger.pending.to if self.ledger.pending else self.meant_to_be_live
         good = [
             (entry.arrival if entry else 0, deployment)
             for deployment, entry in entries.items()
@@ -52,6 +67,8 @@ class Situation:
         endings = [ending for ending in (entry.endings if entry else ()) if ending != "unknown"]
         if deployment == self.live:
             return "failed" if self.ledger.broken and self.live == self.ledger.live else "live"
+        if (move := self.ledger.pending) and (move.kind, move.to) == ("switch", deployment):
+            return "switching"
         if not self.has_been_live(deployment):
             return endings[-1] if endings else "unknown" if self.is_unknown(deployment) else "never_live"
         if "failed" in endings[-2:] and endings[-1] != "live":
@@ -105,7 +122,7 @@ class Situation:
     @property
     def has_just_rolled_back(self) -> bool:
         last = self.ledger.last
-        if self.ledger.pending or last is None or last.to != self.live:
+        if self.ledger.pending or last is None or last.to != self.meant_to_be_live:
             return False
         was_by_hand = last.source is not None and self.ledger.endings(last.source)[-1:] == ("rolled_back",)
         return last.kind == "rollback" or (last.kind == "by_hand" and was_by_hand)
@@ -131,11 +148,16 @@ def choose(situation: Situation, wanted: str | None) -> Deployment | Done:
             )
     elif pending and pending.kind == "rollback":
         to = pending.to
-    elif wanted == PREVIOUS:
-        if situation.has_just_rolled_back:
+    elif wanted == PREVIOUS and situation.has_just_rolled_back:
+        if live:
             return situation.unchanged(" after a rollback")
+        to = ledger.live  # some server is not there
+    elif wanted == PREVIOUS:
         to = situation.previous()
-        if to != ledger.came_from(pending.to if pending else live) and situation.has_gaps:
+        if (
+            to != ledger.came_from(pending.to if pending else situation.meant_to_be_live)
+            and situation.has_gaps
+        ):
             offers = situation.offers()
             raise Refused(
                 "the ledger was lost or restored, so it cannot tell which release came before",
@@ -146,7 +168,7 @@ def choose(situation: Situation, wanted: str | None) -> Deployment | Done:
             raise situation.refusal(f"the ledger knows of no good release before {live or 'this one'}")
     elif pending:
         to = pending.source
-    elif seal and live and live.release == seal.release:
+    elif seal and situation.is_sealed_release_live:
         to = ledger.came_from(live) or seal.base
     elif seal and live != seal.base:
         raise situation.refusal(f"live is {live}: neither the sealed release nor its base")

@@ -14,7 +14,7 @@ from runner.machine.moving import (
     judge,
     mend_servers,
     notice_move_by_hand,
-    roll_back_if_failed,
+    roll_back_if_the_watch_failed,
     see_if_mended,
 )
 from runner.release.deployment import Deployment
@@ -31,9 +31,7 @@ def ship(facts: Facts, goal: Ship) -> Done:
         carry_out(facts, ledger.pending)
     with suppress(RunnerError):  # if live cannot be read, the checks report that with all else
         notice_move_by_hand(facts)
-    for done, verdict in facts.results.items():  # invariant 6: before anything else that can fail
-        if ledger.watch_ends and isinstance(done, actions.Watch) and done.move == ledger.last:
-            roll_back_if_failed(facts, done.move, verdict)
+    roll_back_if_the_watch_failed(facts)  # invariant 6: before anything else that can fail
     with suppress(RunnerError):
         mend_servers(facts)
     has_settled = facts.has_done(actions.SweepLive)

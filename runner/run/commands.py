@@ -35,6 +35,7 @@ def run(
     reporter = Reporter(workspace.config, workspace.paths, workspace.audit)
     resume_at = None if mistake else starting.take_resume_at(workspace.paths, resume_at)
     with reporter.session("run", partial(_notifiers, workspace), resume_at=resume_at):
+        starting.presume_failure(workspace.paths)  # an earlier archive of this start may have moved live
         starting.bound_restarts(workspace.audit, workspace.paths.command)
         _name_unfinished_release(workspace.ledger, workspace.paths, reporter)
         Executor(workspace, reporter, Ship(only_settle=mistake is not None), resume_at, next_waits).run()

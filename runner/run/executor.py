@@ -18,7 +18,7 @@ from runner.machine import actions
 from runner.machine.decide import decide
 from runner.machine.facts import Facts, Goal, Results, Settings, Ship, learn
 from runner.run import sealing
-from runner.run.phases import kept_assets, moves
+from runner.run.phases import kept_assets, moves, starting
 from runner.run.phases.holds import Holds, read_terms
 from runner.run.phases.ledger_writer import LedgerSession
 from runner.run.phases.progress import Progress
@@ -26,7 +26,7 @@ from runner.run.phases.reporting import Reporter
 from runner.run.workspace import Workspace
 from runner.stores.records.retention import expire_bulky_files
 from runner.system import console, stopping, systemd
-from runner.system.errors import RunnerError, raise_all
+from runner.system.errors import RunnerError
 
 if TYPE_CHECKING:
     from runner.run.phases.live import LiveChecks
@@ -76,13 +76,7 @@ class Executor:
     def _observe(self) -> Facts:
         workspace, config, paths = self._workspace, self._workspace.config, self._workspace.paths
         has_lock = self._ledger.proves_lock()
-        try:
-            ledger, witness = self._ledger.read()
-        except RunnerError:
-            if self._goal == Ship() and not self._results:  # the checks report this with all else
-                raise_all(filter(None, [stop_request(paths.stop_file)]))
-                self._check(may_build=False)
-            raise
+        ledger, checkpoint, ledger_error = self._ledger.read()
         return Facts(
             goal=self._goal,
             settings=Settings(config.name, config.countdown, config.cutover.watch),
@@ -90,9 +84,11 @@ class Executor:
             now=time.time(),
             random=secrets.token_hex(8),
             ledger=ledger,
-            witness=witness,
+            checkpoint=checkpoint,
             servers=moves.observe_servers(workspace.target),
             terms=read_terms(config.file),
+            ledger_error=ledger_error,
+            last_start_failed=starting.has_failed_without_a_move(paths),
             has_lock=has_lock,
             stop=stop_request(paths.stop_file) if isinstance(self._goal, Ship) else None,
             has_go_4=GateFiles(paths.state, 4).go.exists(),
@@ -137,6 +133,8 @@ class Executor:
             case actions.AwaitSettings():
                 self._holds.await_settings(action.error)
             case actions.Switch():
+                if action.move.id:
+                    starting.clear_failure(workspace.paths)
                 workspace.target.mend(workspace.ledger.manifest)
                 return moves.switch(workspace.target, reporter, action, is_first=not facts.ledger.arrived)
             case actions.SweepLive():
@@ -145,9 +143,11 @@ class Executor:
                 return self._live.sweep_at_rest(action.live, facts.ledger)
             case actions.Watch():
                 self._ledger.unlock()
+                if action.until:  # whatever fails from here on is about the release that is live
+                    starting.clear_failure(workspace.paths)
                 if not facts.ledger.pending:  # the next release may begin, in any folder
                     workspace.ledger.store.close()
-                return self._live.watch(action, self._next_waits)
+                return self._live.watch(action, facts.ledger, self._next_waits)
             case actions.Prune():
                 moves.prune(workspace.target, workspace.ledger, action)
                 if keep := workspace.config.audit.keep_releases:
@@ -241,6 +241,8 @@ class Executor:
 
         If another runner holds the lock, it has done that.
         """
+        if self._workspace.ledger.is_down:
+            return
         with suppress(RunnerError):
             self._workspace.ledger.store.lock()
             self._workspace.target.mend(self._workspace.ledger.manifest)

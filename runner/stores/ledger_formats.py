@@ -8,6 +8,7 @@ from runner.machine.ledger import Entry, Ledger, Move, key_of
 from runner.release.deployment import Deployment
 
 FORMAT = 2
+_STORED_AS = {"out_of_sync": "astray"}
 
 
 def to_json(ledger: Ledger) -> dict[str, Any]:
@@ -15,15 +16,16 @@ def to_json(ledger: Ledger) -> dict[str, Any]:
     entries = [
         {**vars(entry), "deployment": entry.deployment and vars(entry.deployment)} for entry in ledger.entries
     ]
+    fields = {_STORED_AS.get(name, name): value for name, value in vars(ledger).items()}
     parts = {name: (part := getattr(ledger, name)) and asdict(part) for name in ("live", "last", "pending")}
-    return {"format": FORMAT, **vars(ledger), **parts, "entries": entries}
+    return {"format": FORMAT, **fields, **parts, "entries": entries}
 
 
 def from_json(document: dict[str, Any]) -> Ledger:
     if document["format"] == 1:
         return _from_version_1(document)
-    fields = {name: document[name] for name in vars(Ledger())}
-    for name in ("changes", "arrived", "astray"):
+    fields = {name: document[_STORED_AS.get(name, name)] for name in vars(Ledger())}
+    for name in ("changes", "arrived", "out_of_sync"):
         fields[name] = tuple(fields[name])
     fields["entries"] = tuple(
         Entry(**{**entry, "deployment": _deployment(entry["deployment"]), "endings": tuple(entry["endings"])})

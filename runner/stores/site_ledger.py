@@ -12,7 +12,7 @@ from runner.release.release import Release, canonical, digest
 from runner.stores import ledger_formats
 from runner.stores.protocols import LedgerStore
 from runner.system import console
-from runner.system.errors import Mismatch
+from runner.system.errors import Mismatch, RunnerError, Transient
 from runner.system.formats import parse_versioned, reading
 
 FORMAT = 1  # of the documents beside the ledger
@@ -27,6 +27,14 @@ class SiteLedger:
         # By the stored bytes. A run asks for the base's and its own many times.
         self._parsed_manifest = lru_cache(maxsize=2)(_manifest_in)
         self._own_manifest: tuple[bytes, Release] | None = None  # as this process stored it
+        # Set while the ledger cannot be read. A move is then checked by the documents that were seen before.
+        self.fault: RunnerError | None = None
+        self._seen: dict[str, bytes | None] = {}
+
+    @property
+    def is_down(self) -> bool:
+        """The store has outlasted its retries once, so asking it again would only hold up a rollback."""
+        return isinstance(self.fault, Transient)
 
     def read(self) -> Ledger:
         return self._parsed(self.store.read(_LEDGER))
@@ -52,7 +60,7 @@ class SiteLedger:
     def manifest(self, release_id: str) -> Release | None:
         """What the release ships. None if that was never stored, or is damaged."""
         key = f"manifest-{release_id}"
-        data = self.store.read(key)
+        data = self._fetch(key)
         if self._own_manifest and self._own_manifest[0] == data:
             return self._own_manifest[1]
         return self._parsed_manifest(key, data)
@@ -94,12 +102,22 @@ class SiteLedger:
             return ledger_formats.from_json(parse_versioned(data, ledger_formats.FORMAT, place, self._remedy))
 
     def _read(self, key: str) -> dict[str, Any] | None:
-        return _document_in(key, self.store.read(key))
+        return _document_in(key, self._fetch(key))
+
+    def _fetch(self, key: str) -> bytes | None:
+        try:
+            if not self.is_down and ((data := self.store.read(key)) or not self.fault):
+                self._seen[key] = data
+        except RunnerError as error:
+            if not (self.fault or (isinstance(error, Transient) and key in self._seen)):
+                raise
+        return self._seen.get(key)
 
     def _keep(self, key: str, content: object, **more: object) -> bytes:
         data = zlib.compress(canonical({"format": FORMAT, "content": content, **more}), level=1)
         if self.store.read(key) != data:
             self.store.write(key, data)
+        self._seen[key] = data
         return data
 
 

@@ -221,9 +221,12 @@ def _struck(world, fault):
             yield "the ledger is backed up", world._replace(backup=world.ledger)
         case "restored ledger" if is_quiet and world.backup and world.backup != world.ledger:
             yield "the ledger is restored", world._replace(ledger=world.backup, **forgetful)
-        # Nothing can notice a restore once every witness of the later ledger is lost: the design says so.
+        # Nothing can notice a restore once every checkpoint of the later ledger is lost: the design says so.
         case "lost state" if not world.hosts[0].runner and world.backup is None:
-            yield "state and evidence are lost", world.with_host(0, witness=None, gos=frozenset(), seal=None)
+            yield (
+                "state and evidence are lost",
+                world.with_host(0, checkpoint=None, gos=frozenset(), seal=None),
+            )
         case "new signer":
             yield "the policy names another signer", world._replace(signer="second")
         case "typo":
@@ -280,7 +283,9 @@ def recover(world, labels, recovered):
                 "the run ended well, and the release is not live",
             )
             require(
-                world.ledger.is_sound(inputs) and not world.ledger.astray, 10, "the ledger is not at rest"
+                world.ledger.is_sound(inputs) and not world.ledger.out_of_sync,
+                10,
+                "the ledger is not at rest",
             )
             return
         line = _remedy_in(said, world) if line != "remove STOP" else "run"

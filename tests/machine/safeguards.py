@@ -26,15 +26,15 @@ SAFEGUARDS = {
     "the first server goes first": Safeguard("bool(others and move.source)", "False", "fleet", 1),
     "only what has been live": Safeguard("if not situation.has_been_live(to)", "if False", "drafts", 2),
     "HOLD-4 names the code": Safeguard("code {ledger.approval_code}", "", "restored twice", 4),
-    "the witness": Safeguard(
-        "if facts.witness and facts.ledger.is_behind(facts.witness)", "if False", "ledger", 4
+    "the checkpoint": Safeguard(
+        "if facts.checkpoint and facts.ledger.is_behind(facts.checkpoint)", "if False", "ledger", 4
     ),
-    "the witness foresees a rollback": Safeguard(
+    "the checkpoint foresees a rollback": Safeguard(
         "(move and move.to, leaving)", "(move and move.to,)", "restored in a rollback", 4
     ),
     "a failed watch comes first": Safeguard(
-        "        notice_move_by_hand(facts)\n    for done",
-        "        notice_move_by_hand(facts)\n        mend_servers(facts)\n    for done",
+        "        notice_move_by_hand(facts)\n    roll_back_if",
+        "        notice_move_by_hand(facts)\n        mend_servers(facts)\n    roll_back_if",
         "fleet in a watch",
         9,
     ),

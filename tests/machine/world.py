@@ -48,7 +48,7 @@ class Results(dict):
 
 class Runner(NamedTuple):
     goal: object
-    witness: object
+    checkpoint: object
     results: Results = Results()
     unsaved: tuple = ()  # the ledger in memory, and the stored one that it stands in for
     waits_at: object = None
@@ -57,7 +57,7 @@ class Runner(NamedTuple):
 class Host(NamedTuple):
     inputs: Deployment = A
     seal: Sealed | None = None
-    witness: object = None
+    checkpoint: object = None
     gos: frozenset = frozenset()  # (gate, SHA-256, signer or None for a rejection)
     stop: bool = False
     runner: Runner | None = None
@@ -111,7 +111,7 @@ class World(NamedTuple):
 def start(world, index, goal):
     """A rollback ends the runner on its own host first."""
     world = end(world, index, "") if world.hosts[index].runner else world
-    return world.with_host(index, runner=Runner(goal, world.hosts[index].witness), said="")
+    return world.with_host(index, runner=Runner(goal, world.hosts[index].checkpoint), said="")
 
 
 def end(world, index, said):
@@ -142,7 +142,7 @@ def observe(world, index):
         now=NOW,
         random=f"{world.epoch}.{ledger.serial}",
         ledger=ledger,
-        witness=runner.witness,
+        checkpoint=runner.checkpoint,
         servers={name: DOWN if name in world.down else at for name, at in world.servers},
         terms=TYPO if world.typo else Terms(world.rules),
         has_lock=world.lock == index,
@@ -197,22 +197,22 @@ def _lock(world, index, action, fault):
 
 
 def _note(world, index, note, fault):
-    witness = note.ledger.witness()
+    checkpoint = note.ledger.checkpoint()
     if world.disk_is_full:
         if not note.may_fail:
             return world, DISK_FULL
-        old = world.hosts[index].witness
+        old = world.hosts[index].checkpoint
         world = world._replace(epoch=world.epoch + 1).with_host(
-            index, witness=old and replace(old, identity="?")
+            index, checkpoint=old and replace(old, identity="?")
         )
-        world = world.with_runner(index, unsaved=(note.ledger, world.ledger), witness=witness)
+        world = world.with_runner(index, unsaved=(note.ledger, world.ledger), checkpoint=checkpoint)
         return world._replace(truth=world.truth._replace(ledger_missed_something=True)), note.then
     world = world._replace(ledger=note.ledger)
-    if fault:  # or a kill between the ledger and the witness
+    if fault:  # or a kill between the ledger and the checkpoint
         return world, LOST_REPLY
     gos = frozenset(go for go in world.hosts[index].gos if go[0] != note.voids_gate)
-    return world.with_host(index, witness=witness, gos=gos).with_runner(
-        index, witness=witness, unsaved=()
+    return world.with_host(index, checkpoint=checkpoint, gos=gos).with_runner(
+        index, checkpoint=checkpoint, unsaved=()
     ), note.then
 
 
@@ -319,7 +319,7 @@ def _verdict(world, deployment, server=None):
     asked = {at for name, at in world.servers if server in (None, name) and name not in world.down}
     if server is None:
         asked = {
-            at for name, at in world.servers if name not in (*world.down, *world.ledger.astray)
+            at for name, at in world.servers if name not in (*world.down, *world.ledger.out_of_sync)
         } & asked or asked
     if deployment not in asked:
         return world, Verdict("unknown", "another release answers", serves_marker=False)

@@ -1,5 +1,6 @@
 """`[cutover] watch`: live is still checked after its sweep has passed."""
 
+import json
 import signal
 
 import pytest
@@ -61,3 +62,15 @@ def test_a_watch_that_ends_in_doubt_does_not_pass(folder):
         runner.says("watching http")
         (folder / "busy").touch()
         runner.ended(75)
+
+
+def test_a_clock_that_is_set_back_does_not_lengthen_the_watch(watched):
+    watched.runner.kill()
+    file, day = watched.served.root / "records/site", 86400
+    ledger = json.loads(file.read_text())
+    # What a watch of one second leaves if the clock then goes back by a day.
+    ledger["entries"][-1]["changed_at"] += day
+    ledger["watch_ends"] = ledger["entries"][-1]["changed_at"] + 1
+    file.write_text(json.dumps(ledger))
+    watched.configure(cutover={"watch": 1})
+    assert "for 1 s" in watched.cli("run").stdout

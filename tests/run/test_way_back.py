@@ -45,8 +45,17 @@ def ship(project, text):
         "rm -r evidence; touch evidence",
         "echo 'verify = tpyo' >> release.toml",
         "rm evidence/site/plan.json; for file in ../www/records/manifest-*; do : > $file; done",
+        ": > ../www/records/site",
+        "rm ../www/records/*",
     ],
-    ids=["SIGHUP", "no evidence can be written", "a typo", "the manifest is emptied"],
+    ids=[
+        "SIGHUP",
+        "no evidence can be written",
+        "a typo",
+        "the manifest is emptied",
+        "the ledger is emptied",
+        "the ledger is lost",
+    ],
 )
 def test_no_local_trouble_after_the_switch_keeps_a_broken_release_live(folder, trouble):
     with failing_on_live(folder) as project:
@@ -170,7 +179,7 @@ def test_a_ledger_that_a_power_cut_emptied_is_mended_with_no_gate_opened(blog, d
     path, approvals = blog.served.root / damage, blog.events("approval")
     shutil.rmtree(path) if path.is_dir() else path.write_bytes(b"")
     if damage == "records/site":
-        assert "rebuild-ledger" in blog.cli("rollback", expect=4).stderr
+        assert "rebuild-ledger" in blog.cli("run", expect=4).stderr
     if damage != "records/.format":
         assert f"{second} is live" in blog.cli("rebuild-ledger").stdout
     blog.cli("doctor")

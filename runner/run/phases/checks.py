@@ -1,6 +1,6 @@
 """The startup checks: everything that could stop the release, found at once and before any write."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from time import time
 from typing import NamedTuple
@@ -12,7 +12,6 @@ from runner.checks.sweep.access import check_settings
 from runner.machine import budget
 from runner.machine.actions import Checked
 from runner.machine.concerns import Concerns
-from runner.machine.facts import CommandLine
 from runner.machine.gating import require_base_is_live
 from runner.machine.ledger import Ledger
 from runner.release.changes.commits import Receipt
@@ -25,7 +24,17 @@ from runner.release.settings.policy import load_policy
 from runner.release.spelling import PLACEHOLDER
 from runner.release.url_lists import read_keep
 from runner.run import plan_text, sealing
-from runner.run.phases import candidate, kept_assets, mappings, promotion, site_checks, steps, upload, wiring
+from runner.run.phases import (
+    candidate,
+    health,
+    kept_assets,
+    mappings,
+    promotion,
+    site_checks,
+    steps,
+    upload,
+    wiring,
+)
 from runner.run.phases.prepared import Prepared
 from runner.run.phases.progress import Progress
 from runner.run.plan_text import Destinations
@@ -34,7 +43,7 @@ from runner.run.workspace import Workspace
 from runner.stores.records.checking import check_audit
 from runner.stores.seal import Seal
 from runner.system import console, processes
-from runner.system.errors import Mismatch, Refused, RunnerError, VerificationFailed, collect, raise_all
+from runner.system.errors import Mismatch, Refused, RunnerError, collect, raise_all
 from runner.system.secrets import own_credentials
 from runner.system.text import listed
 
@@ -89,7 +98,7 @@ def check_for_the_doctor(workspace: Workspace) -> Prepared | None:
     config, draft = workspace.config, None
     observed = _observe(workspace, errors)
     with collect(errors):
-        errors += _unmended(workspace.ledger.read(), workspace.paths.command)
+        errors += health.ledger_findings(workspace.ledger, workspace.paths, observed.live)
     awaits_archive = config.paths.inbox and not config.site.dir.is_dir()
     with collect(errors):
         if config.site.build and not awaits_archive:
@@ -121,27 +130,6 @@ def summarise(prepared: Prepared, live_url: str, destinations: Callable[[Release
         plan_text.told_changes(seal),
         plan_text.lasting_writes(seal.release),
     )
-
-
-def _unmended(ledger: Ledger, command: CommandLine) -> Iterator[RunnerError]:
-    if ledger.broken:
-        has_just_rolled_back = (
-            ledger.last is not None and ledger.last.kind == "rollback" and ledger.last.to == ledger.live
-        )
-        back = (
-            f"choose from {command('releases')} and go there with {command('rollback', '--to', 'ID')}"
-            if has_just_rolled_back
-            else f"go back with {command('rollback', '--to', 'previous')}"
-        )
-        yield VerificationFailed(
-            f"live is broken: {ledger.broken}",
-            f"{back}; or correct the inputs or the server, and {command('run')}",
-        )
-    for name in ledger.astray:
-        yield Mismatch(
-            f"server {name} missed a switch or a rollback, and may serve another release",
-            f"once it is up, {command('run')} gives it the release that is live",
-        )
 
 
 def _observe(workspace: Workspace, errors: Errors) -> _Observed:

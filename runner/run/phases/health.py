@@ -1,18 +1,22 @@
 """What the ledger says of live, for the commands that only look."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from runner.machine.ledger import Ledger
+from runner.release.deployment import Deployment
 from runner.release.locations import Locations
-from runner.stores.records.witness import newest_witness
-from runner.system.errors import RunnerError
+from runner.stores.records.checkpoint import newest_checkpoint, read_checkpoint
+from runner.system.errors import Mismatch, RunnerError, VerificationFailed, collect
+
+if TYPE_CHECKING:
+    from runner.stores.site_ledger import SiteLedger
 
 
 class Health(NamedTuple):
     live: str | None = None  # its release
     broken: str = ""
-    astray: tuple[str, ...] = ()
+    out_of_sync: tuple[str, ...] = ()
 
 
 def read_health(paths: Locations, *, is_running: bool) -> Health:
@@ -20,11 +24,44 @@ def read_health(paths: Locations, *, is_running: bool) -> Health:
 
     While a runner is at work, scripts poll this and nothing is called sound yet, so the quicker source does.
     """
-    witness = newest_witness((paths.evidence, paths.state))
+    checkpoint = newest_checkpoint((paths.evidence, paths.state))
     ledger = None if is_running else _ledger_on_this_machine(paths)
-    if ledger and not ledger.is_behind(witness):
-        return Health(ledger.live.release if ledger.live else None, ledger.broken, ledger.astray)
-    return Health(witness.live or None, witness.broken, witness.astray) if witness else Health()
+    if ledger and not ledger.is_behind(checkpoint):
+        return Health(ledger.live.release if ledger.live else None, ledger.broken, ledger.out_of_sync)
+    return (
+        Health(checkpoint.live or None, checkpoint.broken, checkpoint.out_of_sync) if checkpoint else Health()
+    )
+
+
+def ledger_findings(documents: "SiteLedger", paths: Locations, live: Deployment | None) -> list[RunnerError]:
+    """For `doctor`. What a lost or damaged ledger knew of live is taken from this host's checkpoint."""
+    findings: list[RunnerError] = []
+    ledger, command = Ledger(), paths.command
+    with collect(findings):
+        ledger = documents.read()
+    checkpoint = read_checkpoint((paths.evidence, paths.state), ledger)
+    is_lost = ledger.is_behind(checkpoint) or (live and live.release and not ledger.changes)
+    if is_lost and not findings:
+        cause = "the ledger was lost or restored, so it may not know what was live or rolled back"
+        findings.append(Mismatch(cause, f"get its history back: {command('rebuild-ledger')}"))
+    known = checkpoint if checkpoint and is_lost else ledger
+    if known.broken:
+        last = ledger.last
+        has_just_rolled_back = last is not None and last.kind == "rollback" and last.to == ledger.live
+        back = (
+            f"choose from {command('releases')} and go there with {command('rollback', '--to', 'ID')}"
+            if has_just_rolled_back
+            else f"go back with {command('rollback', '--to', 'previous')}"
+        )
+        remedy = f"{back}; or correct the inputs or the server, and {command('run')}"
+        findings.append(VerificationFailed(f"live is broken: {known.broken}", remedy))
+    return findings + [
+        Mismatch(
+            f"server {name} missed a switch or a rollback, and may serve another release",
+            f"once it is up, {command('run')} gives it the release that is live",
+        )
+        for name in known.out_of_sync
+    ]
 
 
 def _ledger_on_this_machine(paths: Locations) -> Ledger | None:

@@ -4,13 +4,13 @@ import time
 
 from runner.approval.gates.files import GateFiles
 from runner.machine.actions import Note
-from runner.machine.ledger import Ledger, Witness
+from runner.machine.ledger import Ledger, LedgerCheckpoint
 from runner.release.locations import Locations
 from runner.run.phases.reporting import Reporter
-from runner.stores.records import witness
+from runner.stores.records import checkpoint
 from runner.stores.site_ledger import SiteLedger
 from runner.system import console
-from runner.system.errors import Refused, RunnerError, collect
+from runner.system.errors import Mismatch, Refused, RunnerError, Transient, collect
 
 # Another runner holds the lock for about a second at a time, unless it is deploying or moving live.
 _LOCK_PATIENCE_SECONDS = 3
@@ -21,13 +21,14 @@ class LedgerSession:
     def __init__(self, ledger: SiteLedger, paths: Locations, reporter: Reporter) -> None:
         self._ledger, self._paths, self._reporter = ledger, paths, reporter
         self._folders = (paths.evidence, paths.state)
-        self._is_locked = self._has_read_witness = False
-        self._witness: Witness | None = None
+        self._is_locked = self._has_read_checkpoint = False
+        self._checkpoint: LedgerCheckpoint | None = None
         self._unsaved: Ledger | None = None  # stands in for the stored ledger while that cannot be written
-        self.last_read = Ledger()
+        self._stored = Ledger()  # as it was last read or written
 
     def lock(self) -> None:
         deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+        self._is_locked |= self._ledger.is_down  # no other runner can take it either
         while not self._is_locked:
             try:
                 self._ledger.store.lock()
@@ -43,26 +44,47 @@ class LedgerSession:
 
     def proves_lock(self) -> bool:
         """A lock in a database ends with its connection, so it is proved, or taken again, each time."""
-        if self._is_locked:
-            self._ledger.store.lock()
+        try:
+            if self._is_locked and not self._ledger.is_down:
+                self._ledger.store.lock()
+        except Transient as error:
+            self._set_fault(error)
         return self._is_locked
 
-    def read(self) -> tuple[Ledger, Witness | None]:
-        stored = self._ledger.read()
-        if stored.changes != self.last_read.changes:
-            self._unsaved = None
-        if not self._has_read_witness:
-            self._witness, self._has_read_witness = witness.read_witness(self._folders, stored), True
-        self.last_read = stored
-        return self._unsaved or stored, self._witness
+    def read(self) -> tuple[Ledger, LedgerCheckpoint | None, RunnerError | None]:
+        """If the ledger cannot be read, this gives what was known of it last, and the error."""
+        if not self._ledger.is_down:
+            errors: list[RunnerError] = []
+            with collect(errors):
+                self._read_stored()
+            self._set_fault(errors[0] if errors else None)
+        if not self._has_read_checkpoint:
+            self._checkpoint = checkpoint.read_checkpoint(self._folders, self._stored)
+            self._has_read_checkpoint = True
+        return self._unsaved or self._stored, self._checkpoint, self._ledger.fault
+
+    def _read_stored(self) -> None:
+        stored, known = self._ledger.read(), self._stored
+        if stored.changes == known.changes:
+            return
+        if known.pending and stored.is_behind(known.checkpoint()):
+            raise Mismatch(
+                "the ledger was lost or restored during the move", self._paths.command("rebuild-ledger")
+            )
+        self._stored, self._unsaved = stored, None
+
+    def _set_fault(self, error: RunnerError | None) -> None:
+        if error and not self._ledger.fault and self._stored.pending:
+            console.warn(f"the ledger cannot be read, and the runner goes on without it: {error.cause}")
+        self._ledger.fault = error
 
     def note(self, note: Note) -> None:
         """The audit log comes first: after a crash, it is better to log an outcome twice than never."""
         for outcome in note.outcomes:
             self._reporter.record_outcome(outcome)
-        if not (self._write_come_what_may(note.ledger) if note.may_fail else self._write(note.ledger)):
+        if not (self._write_or_keep_in_memory(note.ledger) if note.may_fail else self._write(note.ledger)):
             return  # another runner was quicker, and the machine decides again
-        self._witness = note.ledger.witness()
+        self._checkpoint = note.ledger.checkpoint()
         if note.voids_gate is not None:
             GateFiles(self._paths.state, note.voids_gate).void()
         for outcome in note.outcomes:
@@ -73,29 +95,38 @@ class LedgerSession:
             raise note.then
 
     def _write(self, ledger: Ledger) -> bool:
-        if not self._ledger.write(ledger, over=self.last_read):
+        if not self._store(ledger):
             return False
-        self._unsaved = None
-        witness.write_witness(self._folders, ledger.witness())
+        checkpoint.write_checkpoint(self._folders, ledger.checkpoint())
         return True
 
-    def _write_come_what_may(self, ledger: Ledger) -> bool:
-        """A full disk must not keep a broken release live."""
+    def _store(self, ledger: Ledger) -> bool:
+        """False if another runner has changed the ledger meanwhile."""
+        if not self._ledger.is_down and self._ledger.write(ledger, over=self._stored):
+            self._stored, self._unsaved = ledger, None
+            return True
+        if self._ledger.fault:
+            raise self._ledger.fault
+        return False
+
+    def _write_or_keep_in_memory(self, ledger: Ledger) -> bool:
+        """Neither a full disk nor a lost ledger may keep a broken release live."""
         errors: list[RunnerError] = []
         is_saved = False
         for _ in range(2):
             with collect(errors):
-                if not self._ledger.write(ledger, over=self.last_read):
+                if not self._store(ledger):
                     return False
                 is_saved = True
                 break
             self._ledger.store.free_reserve()
-        self._unsaved = None if is_saved else ledger
         if not is_saved:
-            console.warn(f"the ledger could not be written, and the runner goes on: {errors[-1].cause}")
+            if self._unsaved is None:
+                console.warn(f"the ledger could not be written, and the runner goes on: {errors[-1]}")
+            self._unsaved = ledger
         try:
-            witness.write_witness(self._folders, ledger.witness())
+            checkpoint.write_checkpoint(self._folders, ledger.checkpoint())
         except OSError:
             if not is_saved:
-                witness.mark_unsaved(self._folders)
+                checkpoint.mark_unsaved(self._folders)
         return True

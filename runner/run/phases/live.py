@@ -37,21 +37,25 @@ class LiveChecks:
         self._reporter.about_move(move)
         if server is None and self._config.cloudflare:
             try_to_purge(self._workspace, self._reporter, move)
-        return _come_what_may(move.kind == "switch", lambda: self._sweep(move, server, ledger))
+        return _errors_as_verdict(move.kind == "switch", lambda: self._sweep(move, server, ledger))
 
     def sweep_at_rest(self, live: Deployment, ledger: Ledger) -> Verdict:
         console.say(f"the ledger says that live is broken, so it is checked again: {ledger.broken}")
         move = Move("check", None, live)
-        return _come_what_may(False, lambda: self._sweep(move, None, ledger))
+        return _errors_as_verdict(False, lambda: self._sweep(move, None, ledger))
 
-    def watch(self, action: Watch, next_waits: Callable[[], bool] | None) -> Verdict:
+    def watch(self, action: Watch, ledger: Ledger, next_waits: Callable[[], bool] | None) -> Verdict:
         """The verdict of the last round, which follows `until`, or of one that calls for a rollback."""
         move, endpoint, until = action.move, self._endpoint(action.server), action.until or 0
+        # The clock may have been set back since `until` was noted, and may be again.
+        began = (entry.changed_at if (entry := ledger.entry(move.to)) else None) or until
+        seconds = min(max(until - time.time(), 0), max(until - began, self._config.cutover.watch))
+        deadline = time.monotonic() + seconds
         self._reporter.about_release(move.to.release)
         if until:
             self._reporter.phase("cutover" if action.server else "watch")
             systemd.ready()
-            console.say(f"watching {action.server or endpoint.url} for {max(until - time.time(), 0):.0f} s")
+            console.say(f"watching {action.server or endpoint.url} for {seconds:.0f} s")
         least, most = _WATCH_PAUSE_SECONDS
         pause = min(max(self._config.cutover.watch / _WATCH_ROUNDS, least), most)
         job, verdict = self._job(move, endpoint), Verdict("passed")
@@ -63,12 +67,12 @@ class LiveChecks:
         try:
             for number in itertools.count(int(time.time() / pause)):
                 with stopping.watching(next_release):
-                    stopping.sleep(min(pause, max(until - time.time(), 0)))
-                is_last = time.time() >= until
-                if until and self._workspace.ledger.read().watch_ends != until:
-                    return Verdict("passed")  # another runner has cut the watch short
+                    stopping.sleep(min(pause, max(deadline - time.monotonic(), 0)))
+                is_last = time.monotonic() >= deadline
+                if until and self._was_cut_short(until):
+                    return Verdict("passed")
                 sample = job and replace(job, sample=_WATCH_SAMPLE_URLS, seed=number)
-                verdict = _come_what_may(False, partial(self._watch_once, sample, endpoint))
+                verdict = _errors_as_verdict(False, partial(self._watch_once, sample, endpoint))
                 if (
                     is_last
                     or verdict.outcome == "failed"
@@ -80,6 +84,15 @@ class LiveChecks:
                 raise
             return Verdict("handed over")
         return verdict
+
+    def _was_cut_short(self, until: float) -> bool:
+        """By another runner. If the ledger cannot say, live is watched all the same."""
+        documents = self._workspace.ledger
+        try:
+            return not documents.fault and documents.read().watch_ends != until
+        except RunnerError as error:
+            documents.fault = error
+            return False
 
     def _watch_once(self, job: Sweep | None, endpoint: Endpoint) -> Verdict:
         if job is None:
@@ -95,7 +108,9 @@ class LiveChecks:
         """Before the public URL of a fleet, a sample of each server: the balancer could hide one."""
         workspace, config = self._workspace, self._config
         each = [
-            one.live for one in workspace.target.servers if server is None and one.name not in ledger.astray
+            one.live
+            for one in workspace.target.servers
+            if server is None and one.name not in ledger.out_of_sync
         ]
         for endpoint in (*each, self._endpoint(server)):
             serves_marker = await_marker(endpoint, move.to.release, config.verify, config.cutover.patience)
@@ -172,7 +187,7 @@ def _verdict(report: Report) -> Verdict:
     return Verdict("failed" if report.failures else "down" if report.down else "unknown", cause, remedy)
 
 
-def _come_what_may(is_own_switch: bool, check: Callable[[], Verdict]) -> Verdict:
+def _errors_as_verdict(is_own_switch: bool, check: Callable[[], Verdict]) -> Verdict:
     """A release that the runner switched to and cannot check, for a reason that will not pass, goes back."""
     errors: list[RunnerError] = []
     with collect(errors):

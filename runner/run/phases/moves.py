@@ -13,7 +13,7 @@ from runner.stores.records.audit import AuditLog
 from runner.stores.records.history import read_history
 from runner.stores.site_ledger import SiteLedger
 from runner.system import console
-from runner.system.errors import RunnerError, collect
+from runner.system.errors import RunnerError, SplitLive, collect
 from runner.targets.protocol import Server, Target
 
 T = TypeVar("T")
@@ -23,6 +23,17 @@ _MOST_LOOKED_UP = 10
 
 def observe_servers(target: Target) -> dict[str, Deployment | RunnerError | None]:
     return _on_each(_servers(target), lambda server: server.current())
+
+
+def live_and_ahead(target: Target, ledger: Ledger) -> tuple[Deployment | None, dict[str, Deployment]]:
+    """For commands that only look: what is live, and the servers that a switch under way has moved on."""
+    try:
+        return target.current(), {}
+    except SplitLive:
+        move, servers = ledger.pending, observe_servers(target)
+        if not (move and move.kind == "switch" and set(servers.values()) <= {move.source, move.to}):
+            raise
+        return move.source, {name: move.to for name, at in servers.items() if at == move.to}
 
 
 def switch(

@@ -15,8 +15,8 @@ from runner.run.workspace import Workspace
 from runner.stores.records import chain
 from runner.stores.records.chain import Event
 from runner.stores.records.checking import check_audit
+from runner.stores.records.checkpoint import read_checkpoint, write_checkpoint
 from runner.stores.records.seals import read_seal
-from runner.stores.records.witness import read_witness, write_witness
 from runner.stores.site_ledger import SiteLedger
 from runner.system import console
 from runner.system.errors import Mismatch, Refused, RunnerError
@@ -30,11 +30,11 @@ def rebuild_ledger(workspace: Workspace) -> Ledger:
     folders, old = (paths.evidence, paths.state), Ledger()
     with suppress(Mismatch):
         old = documents.read()
-    witness = read_witness(folders, old)
-    has_gaps = old.is_behind(witness) or any("unknown" in entry.endings for entry in old.entries)
+    checkpoint = read_checkpoint(folders, old)
+    has_gaps = old.is_behind(checkpoint) or any("unknown" in entry.endings for entry in old.entries)
     if old.changes and not has_gaps:
         raise Refused("the ledger is intact, so there is nothing to rebuild", paths.command("doctor"))
-    if old.pending and not old.is_behind(witness):
+    if old.pending and not old.is_behind(checkpoint):
         raise rollback.unfinished(old.pending, paths.command)
     live, now = workspace.target.current(), time.time()
     held = list(dict.fromkeys([*workspace.target.deployments(), *filter(None, [live])]))
@@ -52,12 +52,16 @@ def rebuild_ledger(workspace: Workspace) -> Ledger:
     for entry in old.entries:  # what other hosts have noted
         for ending in sorted(set(entry.setbacks) - {"unknown", *ledger.endings(entry.key)}):
             ledger = ledger.ended(entry.key, ending, now)
-    if witness and not events:
-        ledger = ledger.caught_up(witness, now)
+    if checkpoint and not events:
+        ledger = ledger.caught_up(checkpoint, now)
+    # The audit log has no outcome for a way back that failed its sweep, or for a server that missed a move.
+    latest = checkpoint if checkpoint and old.is_behind(checkpoint) else old.checkpoint()
+    if live and latest.live in ("", live.release):
+        ledger = replace(ledger, broken=ledger.broken or latest.broken, out_of_sync=latest.out_of_sync)
     ledger = ledger.stamped(secrets.token_hex(8), keeps_approvals=False)
     _restore_manifests(workspace.ledger, workspace.paths, events, {one.release for one in held})
     documents.replace_damaged(ledger)
-    write_witness(folders, ledger.witness())
+    write_checkpoint(folders, ledger.checkpoint())
     workspace.audit.append("write", "", what="ledger", summary=f"rebuilt, with {live or 'nothing'} live")
     return ledger
 

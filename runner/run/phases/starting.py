@@ -1,17 +1,23 @@
-"""What governs a start before the machine does: RESUME_AT, and the bound on restarts."""
+"""What governs a start before the machine does: RESUME_AT, the bound on restarts, and how it ended."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from dotenv import dotenv_values
 
 from runner.approval.gates.files import stop_request
 from runner.machine.facts import CommandLine
-from runner.release.locations import Locations
+from runner.release.locations import Locations, locations_of
+from runner.run.release_file import load_config_for_rollback
 from runner.stores.records.audit import AuditLog
 from runner.system import systemd
-from runner.system.errors import Refused, Transient
+from runner.system.errors import Refused, RunnerError, Transient
+from runner.system.files import write_atomic
 
 MOST_FRUITLESS_STARTS = 8
+_FAILED_START = "start-unfinished"
 
 
 def take_resume_at(paths: Locations, flag: str | None) -> str | None:
@@ -42,3 +48,31 @@ def bound_restarts(audit: AuditLog, command: CommandLine) -> None:
             f"{MOST_FRUITLESS_STARTS} starts in a row crashed or exited 75, and none reached a new gate",
             f"see why with {command('history', '--json')}; the next start goes ahead",
         )
+
+
+@contextmanager
+def presumed_to_fail(file: Path) -> Iterator[None]:
+    """Wraps all of `run`, so that `run || rollback` also knows of a start that a typo has ended."""
+    paths = None
+    with suppress(RunnerError, OSError):  # then no rollback can read the file either
+        config = load_config_for_rollback(file, warn=lambda _: None)
+        paths = locations_of(config.file, config.name, config.paths.state, config.paths.evidence)
+        presume_failure(paths)
+    yield
+    if paths:
+        clear_failure(paths)
+
+
+def presume_failure(paths: Locations) -> None:
+    """A start counts as failed until it moves live or ends well, since it may be killed at any moment."""
+    with suppress(OSError):
+        write_atomic(paths.state / _FAILED_START, b"")
+
+
+def clear_failure(paths: Locations) -> None:
+    with suppress(OSError):
+        (paths.state / _FAILED_START).unlink()
+
+
+def has_failed_without_a_move(paths: Locations) -> bool:
+    return os.path.lexists(paths.state / _FAILED_START)

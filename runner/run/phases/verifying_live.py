@@ -10,6 +10,7 @@ from runner.checks.sweep.report import Report
 from runner.checks.sweep.sweep import sweep
 from runner.release.deployment import Deployment, Endpoint
 from runner.run.phases import sweeps
+from runner.run.phases.moves import live_and_ahead
 from runner.run.workspace import Workspace
 from runner.system.errors import Refused, Transient, raise_all
 
@@ -24,24 +25,28 @@ def sweep_what_is_live(workspace: Workspace, *, media: bool = True) -> LiveSweep
     """Raises Transient if live was moving meanwhile, since the answers then belong to two releases."""
     raise_all(check_settings(workspace.config.verify))
     target, command = workspace.target, workspace.paths.command
-    if (live := target.current()) is None:
+    live, ahead = live_and_ahead(target, workspace.ledger.read())
+    if live is None:
         raise Refused("nothing is live yet", f"release the site first: {command('run')}")
-    job = _job(workspace, live)
-    # Each server of a fleet is asked too, since the balancer could hide one.
-    for endpoint in (*(server.live for server in target.servers), workspace.live):
-        if job:
+    # Each server of a fleet is asked too, since the balancer could hide one. While the servers differ on
+    # purpose, the balancer answers as two releases, and is left out.
+    places = [(server.live, ahead.get(server.name, live)) for server in target.servers]
+    jobs = {one: _job(workspace, one) for one in {live, *ahead.values()}}
+    for endpoint, deployment in places if ahead else (*places, (workspace.live, live)):
+        if job := jobs[deployment]:
             report = sweep(replace(job, endpoint=endpoint, media=media and endpoint is workspace.live))
         else:
-            report = _compare_with_recorded(workspace, live, endpoint)
+            report = _compare_with_recorded(workspace, deployment, endpoint)
         if report.failures or report.unknown:
             ledger = workspace.ledger.read()
-            if target.current() != live or (ledger.pending and ledger.watch_ends is None):
+            is_moving = ledger.pending and ledger.watch_ends is None
+            if is_moving or live_and_ahead(target, ledger) != (live, ahead):
                 raise Transient(
                     "live could not be verified, since a switch or a rollback is under way",
                     f"try again when it has ended; if no runner is at work, finish it: {command('run')}",
                 )
             break
-    return LiveSweep(live, endpoint.url, report)
+    return LiveSweep(deployment, endpoint.url, report)
 
 
 def _job(workspace: Workspace, live: Deployment) -> Sweep | None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from runner.machine.ledger import Ledger, Witness
+from runner.machine.ledger import Ledger, LedgerCheckpoint
 from runner.system.files import write_atomic
 
 FORMAT = 1
@@ -15,7 +15,7 @@ _UNSAVED = "ledger-unsaved.json"
 _LARGEST = 1 << 20
 
 
-def read_witness(folders: Sequence[Path], ledger: Ledger) -> Witness | None:
+def read_checkpoint(folders: Sequence[Path], ledger: Ledger) -> LedgerCheckpoint | None:
     """A copy that the ledger is behind, if there is one; otherwise the newer."""
     copies = [
         *_copies(folders, _FILE),
@@ -24,13 +24,15 @@ def read_witness(folders: Sequence[Path], ledger: Ledger) -> Witness | None:
     return max(copies, key=lambda one: (ledger.is_behind(one), one.serial), default=None)
 
 
-def newest_witness(folders: Sequence[Path]) -> Witness | None:
+def newest_checkpoint(folders: Sequence[Path]) -> LedgerCheckpoint | None:
     return max(_copies(folders, _FILE), key=lambda one: one.serial, default=None)
 
 
-def write_witness(folders: Sequence[Path], witness: Witness) -> None:
+def write_checkpoint(folders: Sequence[Path], checkpoint: LedgerCheckpoint) -> None:
+    document = {"format": FORMAT, **asdict(checkpoint)}
+    document["astray"] = document.pop("out_of_sync")
     for folder in folders:
-        write_atomic(folder / _FILE, json.dumps({"format": FORMAT, **asdict(witness)}).encode(), mode=0o644)
+        write_atomic(folder / _FILE, json.dumps(document).encode(), mode=0o644)
         (folder / _UNSAVED).unlink(missing_ok=True)
 
 
@@ -41,7 +43,7 @@ def mark_unsaved(folders: Sequence[Path]) -> None:
             (folder / _FILE).rename(folder / _UNSAVED)
 
 
-def _copies(folders: Sequence[Path], name: str) -> Iterator[Witness]:
+def _copies(folders: Sequence[Path], name: str) -> Iterator[LedgerCheckpoint]:
     """Others can write to the state folder.
 
     At worst, a forged copy makes the runner ask for an approval again.
@@ -51,7 +53,7 @@ def _copies(folders: Sequence[Path], name: str) -> Iterator[Witness]:
             if path.is_file() and not path.is_symlink() and path.stat().st_size < _LARGEST:
                 said = json.loads(path.read_bytes())
                 endings = tuple((str(key), int(number)) for key, number in said["endings"])
-                yield Witness(
+                yield LedgerCheckpoint(
                     str(said["identity"]),
                     int(said["serial"]),
                     str(said["change"]),
