@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from runner.release.spelling import DEFAULT_PORTS
+from runner.release.urls import DEFAULT_PORTS
 
 SLASH = r"(?:\\?/|%2F)"
 _COLON = r"(?::|%3A)"

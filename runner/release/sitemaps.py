@@ -4,7 +4,6 @@ import gzip
 import io
 import zlib
 from typing import NamedTuple
-from urllib.parse import urlsplit
 from xml.parsers import expat
 
 # The sitemap protocol allows 50 MB a file, and no index within an index.
@@ -52,22 +51,6 @@ def is_xml(data: bytes) -> bool:
 
 def parse(data: bytes) -> Sitemap:
     return _Reader(data).read()
-
-
-def site_name(url: str) -> str:
-    """One name for all spellings of a site: http or https, with or without www, in any letter case."""
-    parts = urlsplit(url)
-    host = (parts.hostname or "").removeprefix("www.").rstrip(".").encode("idna").decode()
-    return host if parts.port in (None, 80, 443) else f"{host}:{parts.port}"
-
-
-def split_url(url: str) -> tuple[str, str]:
-    """Scheme and host, then the request target as written. A fragment never reaches a server."""
-    address = url.partition("#")[0]
-    host_starts = address.index("//") + 2
-    ends = min((at for mark in "/?" if (at := address.find(mark, host_starts)) >= 0), default=len(address))
-    target = address[ends:]
-    return address[:ends], target if target.startswith("/") else "/" + target
 
 
 def _from_first_character(data: bytes) -> bytes:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from runner.release import sitemaps
+from runner.release.urls import ABSOLUTE, site_name, split_url
 from runner.system import console
 from runner.system.errors import BadInput, RunnerError, collect, raise_all
 from runner.system.text import one_line
 
 _MOST_ERRORS = 50
-_ABSOLUTE = re.compile(r"https?://", re.IGNORECASE)
 _URL_CELL = re.compile(r'(?:^|([,;\t]))[ "]*(?:/|https?://)', re.IGNORECASE)
 _URL_HEADING = re.compile(
     r"(old|source|from|original|top|landing|full)?[ _-]*(url|uri|page|path|address|loc|location|link)?s?",
@@ -42,7 +42,7 @@ class _Reader:
     def __init__(self, live_url: str) -> None:
         self.targets: set[str] = set()
         self.errors: list[RunnerError] = []
-        self._live = sitemaps.site_name(live_url)
+        self._live = site_name(live_url)
         self._seen: set[Path] = set()
 
     def read(self, path: Path, depth: int = 1) -> None:
@@ -75,8 +75,8 @@ class _Reader:
     def _add(self, path: Path, entries: list[_Entry]) -> None:
         origins: dict[str, int] = {}
         for line, text in entries:
-            if _ABSOLUTE.match(text):
-                origin, target = sitemaps.split_url(text)
+            if ABSOLUTE.match(text):
+                origin, target = split_url(text)
                 origins.setdefault(origin, line)
                 self.targets.add(target)
             elif text.startswith("/"):
@@ -92,7 +92,7 @@ class _Reader:
         first_lines: dict[str, int] = {}
         for origin, line in origins.items():
             try:
-                first_lines.setdefault(sitemaps.site_name(origin), line)
+                first_lines.setdefault(site_name(origin), line)
             except ValueError:
                 self._refuse(path, line, f"'{one_line(origin)}' is not a valid host", _WRITE_A_URL)
         for name, line in first_lines.items():
@@ -116,7 +116,7 @@ class _Reader:
 
 def _saved_copy(folder: Path, url: str) -> Path | None:
     """The file that holds an index's child: under its path or its name, gzipped or not."""
-    target = sitemaps.split_url(url)[1] if _ABSOLUTE.match(url) else url
+    target = split_url(url)[1] if ABSOLUTE.match(url) else url
     parts = [part for part in unquote(target).split("/") if part not in ("", ".", "..")]
     for start in range(len(parts)):
         name = "/".join(parts[start:])
@@ -215,7 +215,7 @@ def _separator(lines: list[str], path: Path) -> str | None:
 
 
 def _is_url(text: str) -> bool:
-    return text.startswith("/") or bool(_ABSOLUTE.match(text))
+    return text.startswith("/") or bool(ABSOLUTE.match(text))
 
 
 def _is_mistyped_url(text: str) -> bool:

@@ -1,19 +1,62 @@
-"""When two spellings are one URL, and which URLs belong to the site."""
+"""The spelling of URLs: of those that people type, of those that servers send, and when two are one.
+
+No WHATWG parser is used. It would resolve `..` and `\\`, which a sweep must send as written, and it would
+escape other characters than `encode_url` does, whose results are part of every release ID.
+"""
 
 import re
 import string
 from collections.abc import Iterable
 from functools import lru_cache
+from ipaddress import IPv6Address
 from urllib.parse import parse_qsl, quote, unquote, urljoin, urlsplit
 
-from runner.release.settings.verify import ALL_HTML
-from runner.release.sitemaps import split_url
-from runner.release.spelling import DEFAULT_PORTS
 from runner.system.globs import glob_matcher
 
+DEFAULT_PORTS = {"http": 80, "https": 443}
+ABSOLUTE = re.compile(r"(https?)://([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)  # scheme, host, the rest
+SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
+ALL_HTML = "text/html"  # as a pattern: every page, whatever its URL looks like
+_HOST = re.compile(r"(\w[\w.-]*|\[[0-9a-f:.]+\])(:(?P<port>\d{1,5}))?", re.ASCII)
+_LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 _SEMICOLON = "\ue000"  # for private use, so no URL holds it unescaped
 _ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})")
+
+
+def ascii_host(typed: str) -> str:
+    """HOST[:PORT] in lower case and Punycode. Raises ValueError for anything else."""
+    name, colon, rest = typed.lower().partition(":")
+    host = name.encode("idna").decode() + colon + rest  # which also refuses an empty or overlong label
+    if host.startswith("["):
+        IPv6Address(host[1:].partition("]")[0])  # urlsplit checks this only from Python 3.11.4
+    found = _HOST.fullmatch(host)
+    if not found or not 0 < int(found["port"] or 1) < 65536:
+        raise ValueError("not a host")
+    return host
+
+
+def encode_url(typed: str) -> str:
+    """Percent-encode a path, with its query and fragment. What is encoded already stays as it is."""
+    parts = _LONE_PERCENT.sub("%25", typed).split("#", 1)
+    return "#".join(quote(part, safe="%/?[]!$&'()*+,:;=@") for part in parts)
+
+
+@lru_cache(maxsize=1024)
+def site_name(url: str) -> str:
+    """One name for all spellings of a site: http or https, with or without www, in any letter case."""
+    parts = urlsplit(url)
+    host = (parts.hostname or "").removeprefix("www.").rstrip(".").encode("idna").decode()
+    return host if parts.port in (None, 80, 443) else f"{host}:{parts.port}"
+
+
+def split_url(url: str) -> tuple[str, str]:
+    """Scheme and host, then the request target as written. A fragment never reaches a server."""
+    address = url.partition("#")[0]
+    host_starts = address.index("//") + 2
+    ends = min((at for mark in "/?" if (at := address.find(mark, host_starts)) >= 0), default=len(address))
+    target = address[ends:]
+    return address[:ends], target if target.startswith("/") else "/" + target
 
 
 def sendable(url: str | bytes) -> str:
@@ -34,6 +77,10 @@ def _origin(start: str) -> str:
     host = f"[{parts.hostname}]" if ":" in parts.hostname else unquote(parts.hostname).encode("idna").decode()
     port = "" if parts.port in (None, DEFAULT_PORTS[parts.scheme]) else f":{parts.port}"
     return f"{parts.scheme}://{host}{port}"
+
+
+def without_default_port(scheme: str, host: str) -> str:
+    return host.removesuffix(f":{DEFAULT_PORTS[scheme.lower()]}")
 
 
 def resolve(base: str, location: str) -> str:

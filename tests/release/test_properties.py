@@ -15,7 +15,7 @@ from runner.release.notes import SET_ASIDE, Notes
 from runner.release.redirects import with_routing
 from runner.release.release import Release
 from runner.release.settings.key_lines import json_places, toml_places
-from runner.release.spelling import encode_url
+from runner.release.urls import encode_url
 from runner.run.release_file import load_config
 from runner.system.errors import RunnerError
 from tests.release.projects import MEDIA, RELEASE_TOML, project

@@ -9,7 +9,7 @@ import pytest
 import runner
 from runner.checks.site.addresses import is_loopback
 from runner.release.settings.guard import POSSESSIVE_GROUP
-from runner.release.spelling import ascii_host
+from runner.release.urls import ascii_host
 from runner.system.errors import RunnerError
 from tests.release.projects import project
 

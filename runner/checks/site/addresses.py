@@ -12,12 +12,10 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from runner.release.routing.router import encode_path
-from runner.release.sitemaps import site_name
-from runner.release.spelling import encode_url
+from runner.release.urls import SCHEME, encode_url, site_name
 
 _QUERY = "\0"
 _LONGEST = 4_000
-_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 _ABSOLUTE = re.compile(r"(https?:)?//+([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
 _AS_BROWSERS_READ = str.maketrans({"\t": None, "\n": None, "\r": None, "\\": "/"})
 
@@ -62,7 +60,7 @@ def resolve(folder: str, written: str) -> str | None:
         origin, path = _origin((absolute[1] or "").lower(), absolute[2]), _decoded(absolute[3]) or "/"
         if origin is None:
             return None
-    elif _SCHEME.match(place):
+    elif SCHEME.match(place):
         return None
     else:
         origin, start, _ = address_of(folder)
@@ -80,15 +78,9 @@ def _decoded(path: str) -> str:
 def _origin(scheme: str, host: str) -> str | None:
     origin = f"{scheme}//{host.rpartition('@')[2].lower()}"
     try:
-        return origin if _QUERY not in origin and host_of(origin) else None
+        return origin if _QUERY not in origin and site_name(origin) else None
     except ValueError:
         return None
-
-
-@lru_cache(maxsize=1 << 10)
-def host_of(origin: str) -> str:
-    """The same with and without `www.`, for both schemes."""
-    return site_name(origin)
 
 
 @lru_cache(maxsize=1 << 10)

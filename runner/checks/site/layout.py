@@ -14,7 +14,7 @@ from pathlib import Path
 from runner.checks.site.facts import Facts
 from runner.checks.site.parsing.files import parse, parser_for, too_large
 from runner.checks.site.shards import UNREAD, Member, Shard
-from runner.release import sitemaps
+from runner.release import sitemaps, urls
 from runner.release.files import markup_limits
 from runner.release.files.file_reader import Files
 from runner.release.release import Tree
@@ -107,5 +107,8 @@ def _key(members: list[Member]) -> str:
 
 @cache
 def _parser_version() -> bytes:
-    sources = [*Path(__file__).parent.rglob("*.py"), Path(markup_limits.__file__), Path(sitemaps.__file__)]
+    sources = [
+        *Path(__file__).parent.rglob("*.py"),
+        *(Path(str(one.__file__)) for one in (markup_limits, sitemaps, urls)),
+    ]
     return digest_of_code(sources) + " ".join(map(version, ("selectolax", "tinycss2", "protego"))).encode()

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
-from runner.checks.site.addresses import Address, address_of, folder_of, host_of, is_loopback, resolve
+from runner.checks.site.addresses import Address, address_of, folder_of, is_loopback, resolve
 from runner.checks.site.comparison import Comparison
 from runner.checks.site.facts import ASSETS, CODE, Facts, Role
 from runner.checks.site.findings import Finding
@@ -17,6 +17,7 @@ from runner.checks.site.site import Hosts, Site
 from runner.release.files.hashed_names import is_hashed_asset, without_hash
 from runner.release.routing.router import Why
 from runner.release.settings.inspect import Kind
+from runner.release.urls import site_name
 from runner.system.parallel import map_batches
 from runner.system.text import count
 
@@ -84,7 +85,7 @@ class Faults:
             yield Fault("private_host", address.origin + which)
             return
         elif role in _NAMING_THE_SITE and hosts.url:
-            yield Fault("other_host", f"{host_of(address.origin)} {role}")
+            yield Fault("other_host", f"{site_name(address.origin)} {role}")
         if role in ASSETS and address.origin.startswith("http:") and hosts.url.startswith("https:"):
             yield Fault("insecure_asset", address.origin + without_hash(address.path))
 

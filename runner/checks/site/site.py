@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
-from runner.checks.site.addresses import Address, address_of, folder_of, host_of, is_loopback, resolve
+from runner.checks.site.addresses import Address, address_of, folder_of, is_loopback, resolve
 from runner.checks.site.facts import ASSETS, Facts, Role
 from runner.checks.site.layout import Layout, shard_number
 from runner.checks.site.parsing.files import ROBOTS_PATH, is_page
@@ -18,6 +18,7 @@ from runner.release.link_patterns import LinkPattern
 from runner.release.release import Release
 from runner.release.routing.router import Answer, Router, Why
 from runner.release.settings import Config
+from runner.release.urls import site_name
 from runner.system.cache import Cache
 
 _FOLLOWED = (Role.STYLESHEET, Role.MODULE, Role.MANIFEST)
@@ -35,7 +36,7 @@ class Hosts:
     def __init__(self, own: Iterable[str] = (), previews: Iterable[LinkPattern] = ()) -> None:
         self._given = own, previews = list(own), list(previews)
         self.url = own[0] if own else ""
-        self._own = set(map(host_of, own))
+        self._own = set(map(site_name, own))
         self._previews = [re.compile(link.regex) for link in previews if link.is_certain]
 
     @classmethod
@@ -49,7 +50,7 @@ class Hosts:
         return Hosts([url, *own], previews)
 
     def is_own(self, origin: str) -> bool:
-        return not origin or host_of(origin) in self._own
+        return not origin or site_name(origin) in self._own
 
     def is_private(self, origin: str) -> bool:
         is_preview = any(pattern.search(origin + "/") for pattern in self._previews)

@@ -15,9 +15,7 @@ import pycurl
 
 from runner.release.deployment import Endpoint
 from runner.release.settings.verify import Access, VerifyConfig
-from runner.release.sitemaps import split_url
-from runner.release.spelling import DEFAULT_PORTS
-from runner.release.urls import origin_of
+from runner.release.urls import DEFAULT_PORTS, origin_of, split_url
 from runner.system.errors import BadInput, Refused, RunnerError, collect
 from runner.system.globs import glob_matcher
 from runner.system.secrets import remember, required_credential

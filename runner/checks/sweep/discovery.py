@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
 from typing import NamedTuple
 
 from runner.checks.sweep.chains import ELSEWHERE
@@ -32,7 +31,7 @@ class Discovery:
         self.findings: list[Finding] = []
         self._expectations = expectations
         self._site = site
-        self._names = set(map(sitemaps.site_name, (site.url, *live_urls)))
+        self._names = set(map(urls.site_name, (site.url, *live_urls)))
         self.read: set[str] = set()  # the sitemaps themselves
 
     def explore(
@@ -105,8 +104,8 @@ class Discovery:
         for url in listed:
             target = url.partition("#")[0] if url.startswith("/") else None
             with suppress(ValueError):
-                start, rest = sitemaps.split_url(url)
-                if target is None and _site_name(start) in self._names:
+                start, rest = urls.split_url(url)
+                if target is None and urls.site_name(start) in self._names:
                     target = rest
             if target is None:
                 self._note(urls.sendable(url), Fault(ELSEWHERE, outcome=Outcome.UNPROVEN))
@@ -115,9 +114,6 @@ class Discovery:
 
     def _note(self, target: str, fault: Fault) -> None:
         self.findings.append(fault.finding(UrlCheck(Kind.SITEMAP, target), self._site))
-
-
-_site_name = lru_cache(maxsize=256)(sitemaps.site_name)
 
 
 def unchecked_routes(release: Release, targets: Iterable[str]) -> list[str]:

@@ -44,7 +44,6 @@ from runner.release.files.content_types import content_type
 from runner.release.release import File
 from runner.release.routing.router import Answer, Why, with_query
 from runner.release.routing.rules import Rule
-from runner.release.sitemaps import split_url
 
 # Its escapes change meaning if a host decodes them.
 QUERY = "release-runner=a%26b%20c%2Fd&v=1"
@@ -313,7 +312,7 @@ def _expected(status: int, name: str, file: File | None, headers: Headers = ()) 
 def _on_alias(url: str, host: str) -> str:
     """One spelling for a URL on an alias, to which a server adds its own scheme and port."""
     is_on_alias = host and url.startswith(("http:", "https:")) and urlsplit(url).hostname == host
-    return f"https://{host}{url[len(split_url(url)[0]) :]}" if is_on_alias else url
+    return f"https://{host}{url[len(urls.split_url(url)[0]) :]}" if is_on_alias else url
 
 
 def _host_line(host: str) -> tuple[str, ...]:

@@ -25,8 +25,7 @@ from runner.checks.sweep.exchange import (
     HttpRequest,
     Reply,
 )
-from runner.release.sitemaps import split_url
-from runner.release.urls import sendable
+from runner.release.urls import sendable, split_url
 from runner.system.secrets import MASK
 
 CUT_SHORT = "breaks off in mid-reply"

@@ -9,7 +9,8 @@ from runner.release.notes import Notes, brief
 from runner.release.release import MARKER_PATH, Serving
 from runner.release.routing.router import SPLAT
 from runner.release.routing.rules import MOST_GROUPS, PAGE_STATUSES
-from runner.release.spelling import DEFAULT_PORTS, PLACEHOLDER, ascii_host, encode_url
+from runner.release.spelling import PLACEHOLDER
+from runner.release.urls import ABSOLUTE, SCHEME, ascii_host, encode_url, without_default_port
 from runner.system.errors import BadInput
 
 MAX_SOURCE_BYTES = 2_000
@@ -17,8 +18,6 @@ MAX_TARGET_BYTES = 4_000
 
 # Nearly every address is this plain, and needs no closer look.
 _PLAIN_PATH = re.compile(r"(?>(?:/[\w~-][\w.~-]*+)*)/?", re.ASCII)
-_ABSOLUTE = re.compile(r"(https?)://([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
-_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 _HOST_NAME = re.compile(r"(?:[\w-]++\.)+(?P<ending>[^\W\d_]{2,})(:\d+)?")
 _IP_ADDRESS = re.compile(r"\d+(\.\d+){3}(:\d+)?")
 _FILE_ENDINGS = {*BY_EXTENSION, "asp", "aspx", "cfm", "cgi", "jsp", "php", "shtml"}
@@ -58,20 +57,20 @@ class Addresses:
         live = urlsplit(live_url)
         self._scheme, self._notes = live.scheme, notes
         self._aliases, self._marker = serving.aliases, serving.base + MARKER_PATH
-        self._host = live.netloc.removesuffix(f":{DEFAULT_PORTS[live.scheme]}")
+        self._host = without_default_port(live.scheme, live.netloc)
 
     def on_site(self, address: str) -> str | None:
         """What follows the host, if `address` is a path or a URL of the live site by either scheme."""
-        found = _ABSOLUTE.match(address)
+        found = ABSOLUTE.match(address)
         if not found:
             return address
-        if _host(found[2]).removesuffix(f":{DEFAULT_PORTS[found[1].lower()]}") != self._host:
+        if without_default_port(found[1], _host(found[2])) != self._host:
             return None
         return "/" + found[3].removeprefix("/")
 
     def alias_of(self, address: str) -> tuple[str, str]:
         """The alias that `address` is a URL of, and its path. Or else "", and the address as it is."""
-        if self._aliases and (found := _ABSOLUTE.match(address)) and self.on_site(address) is None:
+        if self._aliases and (found := ABSOLUTE.match(address)) and self.on_site(address) is None:
             host = _host(found[2]).partition(":")[0]
             return (host, "/" + found[3].removeprefix("/")) if host in self._aliases else ("", address)
         return "", address
@@ -104,7 +103,7 @@ class Addresses:
 
     def _with_start(self, typed: str) -> str:
         """A source that starts with / or with a scheme."""
-        if _ABSOLUTE.match(typed):
+        if ABSOLUTE.match(typed):
             return typed
         if (typed[0] != "/" or typed[:2] == "//") and _starts_with_host(typed.lstrip("/")):
             return f"{self._scheme}://{typed.lstrip('/')}"
@@ -175,7 +174,7 @@ class Addresses:
         if typed.startswith("//") and _starts_with_host(typed[2:]):
             self._notes.add("Targets that were given the live site's scheme", typed)
             typed = f"{self._scheme}:{typed}"
-        if found := _ABSOLUTE.match(typed):
+        if found := ABSOLUTE.match(typed):
             return f"{found[1].lower()}://{_host(found[2])}{encode_url(found[3])}"
         if typed.startswith("//") or _starts_with_host(typed):
             raise BadRule(
@@ -236,11 +235,7 @@ def _starts_with_host(address: str) -> bool:
 
 
 def _refuse_relative(role: str, typed: str) -> None:
-    if (
-        _SCHEME.match(typed)
-        or typed.startswith(("./", "../", "?", "#", "\\", "=", '"', "'"))
-        or typed in ".."
-    ):
+    if SCHEME.match(typed) or typed.startswith(("./", "../", "?", "#", "\\", "=", '"', "'")) or typed in "..":
         raise Unreadable(
             f"the {role} {brief(typed)} is neither a path from the site's root nor an http(s) URL",
             "start it with / or with https://",

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
 
-from runner.release.spelling import ascii_host, beside, encode_url
+from runner.release.spelling import beside
+from runner.release.urls import ascii_host, encode_url
 
 
 class Section(BaseModel):

@@ -5,9 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from runner.release.settings.fields import CredentialName, LocalPath, Reason, Section
-from runner.release.spelling import ascii_host
-
-ALL_HTML = "text/html"  # under `rewritten`: every page, whatever its URL looks like
+from runner.release.urls import ALL_HTML, ascii_host
 
 
 def _origin(url: str) -> str:

@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 from runner.release.deployment import Deployment, Endpoint
 from runner.release.release import marker_bytes
-from runner.release.spelling import DEFAULT_PORTS
+from runner.release.urls import DEFAULT_PORTS
 from runner.targets.nginx.render import NAMES_LIVE as NAMES_LIVE
 from runner.targets.nginx.render import PREVIEW_HEADER, file_of
 from runner.targets.nginx.syntax import include
