@@ -17,16 +17,6 @@ OLD_HOSTS := tests/old-hosts/node_modules/.installed
 EARLIER := .tools/earlier-815bf53/.installed .tools/earlier-efc4a85/.installed
 TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(GENERATORS) $(ACTIONLINT)
 
-# The tests that need no server, no browser and no tool outside .venv.
-QUICK := $(addprefix tests/,release checks/guard approval/gates stores/records docs/test_docs.py \
-	$(addprefix machine/test_,gate.py rollback.py machine.py::test_every_reachable_state_keeps_the_invariants) \
-	stores/formats/test_version_1.py checks/browser/test_page_loads.py approval/review/test_comparison.py \
-	run/steps/test_decisions.py targets/test_netlify_files.py targets/vercel/test_folding.py \
-	$(addprefix checks/site/test_,pages.py references.py verdict.py) \
-	$(addprefix checks/sweep/test_,judge.py scope.py keep_lists.py) \
-	$(addprefix stores/test_,directory.py mapping_rows.py settings.py)) \
-	--ignore tests/release/test_old_hosts.py --ignore tests/release/test_hashed_names_of_real_builds.py
-
 .PHONY: demo demo-fleet test test-quick lint replay soak safeguards bench setup lock
 
 demo: $(VENV) $(NGINX)
@@ -35,11 +25,12 @@ demo: $(VENV) $(NGINX)
 demo-fleet: $(VENV) $(NGINX) $(SERVERS)
 	python -m examples.fleet.demo
 
+# A test of a whole release waits for more than half of its time, so five keep two cores busy.
 test: $(TESTING) $(PEERS) $(EARLIER)
-	pytest -n 3 --dist worksteal $(ARGS)
+	pytest -n 5 --dist worksteal $(ARGS)
 
 test-quick: $(VENV)
-	pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not root and not browser" $(QUICK) $(ARGS)
+	pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not root and not browser" --quick $(ARGS)
 
 lint: $(VENV)
 	ruff check .

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,10 +21,14 @@ os.environ.update(servers.S3_ENVIRONMENT, AWS_CONFIG_FILE=os.devnull, AWS_SHARED
 os.environ["PATH"] = os.pathsep.join([*map(str, servers.TOOL_FOLDERS), os.environ["PATH"]])
 os.umask(0o022)
 
+# Python's audit events. Libraries raise some as they are imported, so these count only in a test.
+NOT_QUICK = {"socket.bind", "subprocess.Popen", "os.forkpty"}
+
 
 def pytest_addoption(parser):
     parser.addoption("--require-root", action="store_true", help="fail instead of leaving out the root tests")
     parser.addoption("--require-browser", action="store_true", help="fail if no Chromium is on PATH")
+    parser.addoption("--quick", action="store_true", help="skip tests that need a program or a socket")
     parser.addoption("--soak", action="store_true", help="run the crash tests at length")
 
 
@@ -48,6 +53,15 @@ def pytest_collection_modifyitems(config, items):
     for marker in left_out():
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
         items[:] = [item for item in items if not item.get_closest_marker(marker)]
+
+
+def pytest_sessionstart(session):
+    def skip_unless_quick(event, _details):
+        if event == "tests.program" or (event in NOT_QUICK and "PYTEST_CURRENT_TEST" in os.environ):
+            pytest.skip("not quick: it needs a program or a socket", allow_module_level=True)
+
+    if session.config.getoption("--quick"):
+        sys.addaudithook(skip_unless_quick)
 
 
 def pytest_terminal_summary(terminalreporter):

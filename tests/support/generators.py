@@ -89,6 +89,7 @@ class Source:
 
 def _build(generator, source):
     name, *arguments = _COMMANDS[generator]
+    node = Path(program("node"))
     assert (TOOLS / name).exists(), f"{generator} is not installed: run `make setup`"
     if name.startswith("node_modules"):
         # A folder of its own, since Vite writes its temporary files there.
@@ -96,7 +97,7 @@ def _build(generator, source):
         for package in (TOOLS / "node_modules").glob("[!.]*"):
             (source / "node_modules" / package.name).symlink_to(package)
     environment = {
-        "PATH": os.pathsep.join([str(Path(program("node")).parent), os.defpath]),
+        "PATH": os.pathsep.join([str(node.parent), os.defpath]),
         "HOME": str(source),
         "SOURCE_DATE_EPOCH": "1717200000",  # MkDocs dates its sitemap by the clock otherwise
     }

@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
@@ -27,6 +28,7 @@ _port_claims = []
 
 
 def program(name):
+    sys.audit("tests.program", name)  # for --quick
     found = shutil.which(name, path=os.pathsep.join([*map(str, TOOL_FOLDERS), os.environ["PATH"]]))
     assert found, f"{name} is not installed: run `make setup`"
     return found

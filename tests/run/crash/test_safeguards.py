@@ -10,3 +10,5 @@ from tests.support.servers import REPOSITORY
 def test_each_safeguard_can_still_be_removed_from_the_source(safeguard):
     edited = safeguard.removed()
     assert edited and all(text != (REPOSITORY / path).read_text() for path, text in edited.items())
+    for path, text in edited.items():
+        compile(text, path, "exec")

@@ -9,7 +9,7 @@ from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from tests.run.crash.safeguards import SAFEGUARDS, SEED
+from tests.run.crash.safeguards import SEED
 from tests.run.crash.starts import MOMENTS, Crash, Killed, Plot
 from tests.run.crash.targets import TARGETS
 from tests.run.crash.world import World
@@ -227,11 +227,6 @@ class Site(RuleBasedStateMachine):
     @rule()
     def restart(self):
         self.finish()
-
-
-@pytest.mark.parametrize("name", SAFEGUARDS)
-def test_each_safeguard_can_still_be_removed(name):
-    compile(SAFEGUARDS[name].removed(), name, "exec")
 
 
 @pytest.mark.parametrize("target", TARGETS)

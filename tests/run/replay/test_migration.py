@@ -15,6 +15,7 @@ from runner.release.release import digest
 from tests.run.replay.stack import STEP
 from tests.support import step_tool, vercel_edge
 from tests.support.faulty_proxy import drop, on
+from tests.support.launcher import REAL_START
 from tests.support.servers import REPOSITORY
 from tests.support.sites import release_of
 
@@ -208,7 +209,7 @@ def test_the_whole_migration__one_start_and_four_approvals(real_cli_stack):
     stack.proxy.after = on(stall_the_next_upload, "PUT", skip=767)
     stack.vercel.lose_reply()
 
-    said = stack.goes_live()
+    said = stack.goes_live(env=REAL_START)
 
     assert stack.proxy.before_handshake is None and re.search(r"item-\d+.*timeout.*trying again", said)
     assert stack.deploy_exit_codes() == [1] and stack.candidate() is stack.vercel.live

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.support import servers
 from tests.support.project import COMMAND, NEW_SITE, OLD_SITE, Project, nginx_project
-from tests.support.servers import REPOSITORY
 from tests.support.vercel import Vercel
 
 FIRST, SECOND = VERSIONS = "815bf53", "efc4a85"
@@ -29,9 +29,7 @@ print(json.dumps([[name, o] for name, one in commands.items() for each in one.pa
 
 
 def program(version, name="release-runner"):
-    path = REPOSITORY / f".tools/earlier-{version}/venv/bin" / name
-    assert path.exists(), "the earlier version is not installed: run `make setup`"
-    return [str(path)]
+    return [servers.program(f"{servers.REPOSITORY}/.tools/earlier-{version}/venv/bin/{name}")]
 
 
 @contextmanager
