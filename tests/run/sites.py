@@ -17,7 +17,8 @@ def _with_trap(folder, name, status):
         folder, live=f"location = /a.css {{ if (-f {folder}/{name}) {{ return {status}; }} }}"
     ) as project:
         (folder / name).touch()
-        project.configure(verify={"patience": 0})
+        # A person would be asked about a URL that cannot be compared with live, before any switch.
+        project.configure(verify={"patience": 0, "lost_urls": "warning"})
         yield project
 
 
