@@ -1,6 +1,6 @@
 """How one release differs from another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from collections.abc import Mapping as Table
 from typing import NamedTuple
 from unicodedata import normalize
@@ -15,6 +15,10 @@ class Difference(NamedTuple):
     new: list[str]
     changed: list[str]
     dropped: list[str]
+
+    def but_for(self, kept: Container[str]) -> "Difference":
+        """A file that stays served is not to be called dropped."""
+        return self._replace(dropped=[name for name in self.dropped if name not in kept])
 
     def summary(self) -> str:
         return ", ".join(f"{len(names):,} {kind}" for kind, names in self._asdict().items())

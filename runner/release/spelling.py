@@ -4,8 +4,6 @@ import os
 import re
 from pathlib import Path
 
-from runner.release.urls import DEFAULT_PORTS as DEFAULT_PORTS
-
 PLACEHOLDER = re.compile(
     r"(?<![A-Za-z])(?:(?i:replace[_-]?me|change_?me)|CHANGE-ME|FILL[_-]?ME[_-]?IN|YOUR[_-][A-Z]+)(?![A-Za-z])"
     r"|^(?:TODO|TBD|FIXME|XXX+|PLACEHOLDER|<[\w -]+>)$"

@@ -60,6 +60,7 @@ class Executor:
         self._hashed_at = -math.inf
 
     def run(self) -> Results:
+        self._workspace.target.require_own()  # before the ledger is touched, which may lie there too
         while True:
             facts = self._observe()
             action = decide(facts)
@@ -237,7 +238,7 @@ class Executor:
         return checks.summarise(prepared, workspace.config.site.url, workspace.destinations)
 
     def _mend_if_free(self) -> None:
-        """Let the target rewrite files that a power cut has emptied.
+        """Let the target rewrite configuration that a power cut has emptied, or that is out of date.
 
         If another runner holds the lock, it has done that.
         """

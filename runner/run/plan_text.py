@@ -49,13 +49,14 @@ def count_pages(names: Sequence[str]) -> int:
 
 def changes(seal: Seal) -> list[str]:
     """The short form, for a chat message."""
-    found = seal.differences._asdict()
+    files = seal.differences.site.but_for(seal.release.kept)
+    found = seal.differences._replace(site=files)._asdict()
     lines = [
         f"{part.capitalize()}: {difference.summary()}"
         for part, difference in found.items()
         if any(difference)
     ]
-    site = [f"{kind}: {some(names)}" for kind, names in seal.differences.site._asdict().items() if names]
+    site = [f"{kind}: {some(names)}" for kind, names in files._asdict().items() if names]
     return [*lines[:1], *site, *lines[1:]]  # the names are the site's, so they follow its line
 
 
@@ -70,7 +71,7 @@ def what_ships(seal: Seal, to: Destinations, notes: Sequence[str]) -> list[str]:
     lines = [f"Site: {count(len(release.site), 'file')}, {site_size}, for {to.live_url}", f"  to {to.target}"]
     if seal.base and seal.base_files is None:
         lines.append("  what the base holds is unknown, so every file counts as new")
-    lines += _listing(seal.differences.site) + kept_assets.evidence_lines(release)
+    lines += _listing(seal.differences.site.but_for(release.kept)) + kept_assets.evidence_lines(release)
     if release.media or seal.differences.media.dropped:
         media_size = size(sum(item.size for item in release.media))
         lines += [

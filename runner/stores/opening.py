@@ -1,9 +1,6 @@
 """From release.toml to stores. Nothing here does I/O, fails, or imports a heavy library."""
 
-from urllib.parse import urlsplit
-
 from runner.release.settings import Config
-from runner.release.spelling import DEFAULT_PORTS
 from runner.stores.database import Database
 from runner.stores.directory import DirectoryStore
 from runner.stores.ledgers import FileLedger, TableLedger
@@ -21,22 +18,16 @@ def open_objects(config: Config) -> ObjectStore:
 
 
 def open_mappings(config: Config) -> MappingStore:
-    return MappingTable(_database(config, config.mappings.store), _site(config))
+    return MappingTable(_database(config, config.mappings.store), config.site.identity)
 
 
 def open_ledger(config: Config) -> LedgerStore:
     if config.ledger.store:
-        return TableLedger(_database(config, config.ledger.store), _site(config))
+        return TableLedger(_database(config, config.ledger.store), config.site.identity)
     if folder := config.deploy.ledger_folder():
         return FileLedger(folder)
-    return TableLedger(_database(config, config.mappings.store), _site(config))
+    return TableLedger(_database(config, config.mappings.store), config.site.identity)
 
 
 def _database(config: Config, url: str) -> Database:
     return Sqlite(url, file) if (file := config.sqlite_file(url)) else Postgresql(url)
-
-
-def _site(config: Config) -> str:
-    """Host, port and path. A default port is left out, so that a move to HTTPS keeps the site's records."""
-    url = urlsplit(config.site.live_url)
-    return url.netloc.lower().removesuffix(f":{DEFAULT_PORTS[url.scheme]}") + config.site.base

@@ -2,12 +2,14 @@
 
 import hashlib
 import os
+import re
 import secrets
 import stat
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+_OWN_NAME = re.compile(r"[0-9a-f]{64}|\.partial-[0-9a-f]+")
 _DIGEST_BYTES = 32
 _LARGEST_ENTRY = 256 << 20
 
@@ -44,11 +46,12 @@ class Cache:
             partial.replace(self._folder / key)
 
     def keep_only(self, keys: Collection[str]) -> None:
+        """For a cache whose keys are SHA-256 digests. A file with another name is somebody else's."""
         if self._folder is None or not self._writable or self._folder.is_symlink():
             return
         with suppress(OSError):
             for entry in self._folder.iterdir():
-                if entry.name not in keys:
+                if entry.name not in keys and _OWN_NAME.fullmatch(entry.name):
                     entry.unlink()
 
 

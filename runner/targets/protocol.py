@@ -63,6 +63,10 @@ class Target(Protocol):
     def deploy_notes(self) -> list[str]:
         """For HOLD-2: what a deploy may move although it takes no traffic."""
 
+    def require_own(self) -> None:
+        """Refuse a place that is another site's, or somebody else's. It comes before any lock or write."""
+        return
+
     def check(self, release: Release) -> list[RunnerError]:
         """Every reason why this release could not ship. Writes nothing."""
 
@@ -96,6 +100,10 @@ class Target(Protocol):
         """
         return self.exists(deployment)
 
+    def damaged_places(self, live: Deployment) -> list[str]:
+        """Where files that visitors get were edited, added or deleted. `deploy` mends them in place."""
+        return []
+
     def files(self, deployment: Deployment) -> Tree | None:
         """The files of a deployment that has no marker, if the target can list them."""
 
@@ -109,7 +117,7 @@ class Target(Protocol):
         """`url`, with the headers that this target needs there if the host is its own. Writes nothing."""
 
     def prepare_move(self, source: Deployment | None, to: Deployment) -> None:
-        """Before the first of several servers moves: let each serve the hashed assets of both."""
+        """Before the first of several servers moves: let each serve the hashed assets of `to`."""
         return
 
     def switch(self, to: Deployment, *, rollback: bool) -> None:
@@ -120,7 +128,7 @@ class Target(Protocol):
         """
 
     def mend(self, manifest_of: ManifestOf) -> None:
-        """Write again what a power cut has emptied and can be derived. Needs the site's lock; only warns."""
+        """Derive again the configuration that is lost or out of date. Needs the site's lock; only warns."""
         return
 
     def prune(self, keep: Collection[str]) -> None:

@@ -15,11 +15,42 @@ OLD, OLDER = "assets/[id]-1a2b3c4d.js", "assets/app-5e6f7a8b.css"
 
 
 def site(*names, **parts):
-    return Release(dict.fromkeys(("index.html", *names), FILE), **parts)
+    """It has a successor of OLD and of OLDER, unless it has that file itself."""
+    successors = {OLD: "assets/[id]-9c8d7e6f.js", OLDER: "assets/app-9c8d7e6f.css"}
+    bundles = [new for old, new in successors.items() if old not in names]
+    return Release(dict.fromkeys(("index.html", *bundles, *names), FILE), **parts)
+
+
+def only(names):
+    return Release(dict.fromkeys(names.split(), FILE))
 
 
 def kept(release, base, days=7, base_went_live=None, now=100 * DAY):
     return choose(release, base, days=days, base_went_live=base_went_live, now=now)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_kept"),
+    [
+        *((f"a-1a2b3c4d.{end}", f"a-5e6f7a8b.{end}", True) for end in ("js", "css", "woff2", "js.gz")),
+        *((f"a-1a2b3c4d.{end}", f"a-5e6f7a8b.{end}", False) for end in ("json", "jpg", "svg", "js.map")),
+        ("a-1a2b3c4d.js", "b-5e6f7a8b.js", False),
+        ("_astro/a.js", "_astro/b.js", False),
+        ("a-1a2b3c4d.js gone.html", "a-5e6f7a8b.js", True),
+        ("searchIndex.1a2b3c4d.js", "searchIndex.5e6f7a8b.js", True),
+        ("searchIndex.1a2b3c4d.js gone.html", "searchIndex.5e6f7a8b.js", False),
+        ("1a2b3c4d.js 2a2b3c4d.js", "2a2b3c4d.js 3a2b3c4d.js", True),
+        ("1a2b3c4d.js 2a2b3c4d.js", "2a2b3c4d.js", False),
+        ("1a2b3c4d.js 2a2b3c4d.js gone.html", "2a2b3c4d.js 3a2b3c4d.js new.html", False),
+    ],
+)
+def test_only_code_and_fonts_with_a_successor_are_kept(before, after, is_kept):
+    assert list(kept(only(after), only(before))) == before.split()[:is_kept]
+
+
+def test_what_an_earlier_release_kept_goes_with_its_successor():
+    base = replace(only("a-5e6f7a8b.js"), kept={"a-1a2b3c4d.js": KeptAsset(*FILE)})
+    assert kept(only("b-5e6f7a8b.js"), base) == {}
 
 
 def test_only_dropped_assets_with_hashed_names_are_kept():
@@ -29,13 +60,12 @@ def test_only_dropped_assets_with_hashed_names_are_kept():
 
 
 def test_an_asset_is_kept_for_its_days_from_the_switch_that_dropped_it():
-    first = site(OLDER)
-    second = replace(site(OLD), kept=kept(site(OLD), first, base_went_live=1 * DAY))
+    second = replace(site(OLD), kept={OLDER: KeptAsset(*FILE)})
     third = replace(site(), kept=kept(site(), second, base_went_live=100 * DAY, now=106 * DAY))
     assert third.kept == {OLD: KeptAsset(*FILE), OLDER: KeptAsset(*FILE, 100 * DAY)}
     assert list(kept(site(), third, base_went_live=106 * DAY, now=107 * DAY)) == [OLD]
     assert kept(site(), third, base_went_live=106 * DAY, now=113 * DAY) == {}
-    assert list(kept(site(OLDER), third, base_went_live=106 * DAY, now=106 * DAY)) == [OLD]
+    assert OLDER not in kept(site(OLDER), third, base_went_live=106 * DAY, now=106 * DAY)
 
 
 @pytest.mark.parametrize(
@@ -60,12 +90,13 @@ def test_what_the_operator_withdraws_or_the_release_has_no_room_for_is_not_kept(
 def test_of_prebuilt_output_only_static_files_are_kept():
     prebuilt = Serving(prebuilt=True)
     base = site(f"static/{OLD}", f"functions/a.func/{OLD}", serving=prebuilt)
-    assert list(kept(site(serving=prebuilt), base)) == [f"static/{OLD}"]
-    assert kept(site(serving=prebuilt, withdrawn=(f"/{OLD}",)), base) == {}
+    release = site(*(name.replace("1a2b", "9c8d") for name in base.site), serving=prebuilt)
+    assert list(kept(release, base)) == [f"static/{OLD}"]
+    assert kept(replace(release, withdrawn=(f"/{OLD}",)), base) == {}
 
 
 def test_the_id_depends_on_the_inputs_alone():
     sealed = replace(site(), kept={OLD: KeptAsset(*FILE, 5)})
     assert site().id == sealed.id == sealed.as_served().id != site(withdrawn=(OLD,)).id
-    assert list(sealed.as_served().site) == [OLD, "index.html"]
+    assert list(sealed.as_served().site) == sorted([OLD, *site().site])
     assert Release.from_json(json.loads(canonical(sealed.to_json()))) == sealed

@@ -74,6 +74,7 @@ def test_kept_assets_are_listed_swept_passed_on_and_can_be_withdrawn(project):
     project.cli("seal")
     assert project.release().approved == [4]
     assert served(project) == CHUNKS[:2]
+    second = project.live_release()
 
     project.configure(site={"keep_assets_days": None})
     build(project, CHUNKS[2])
@@ -82,6 +83,48 @@ def test_kept_assets_are_listed_swept_passed_on_and_can_be_withdrawn(project):
     project.configure(site={"withdraw": ["/assets/page-2*"]})
     project.release()
     assert served(project) == [CHUNKS[0], CHUNKS[2]]
+
+    withdrawing = project.live_release()
+    project.cli("rollback", "--to", second)
+    project.cli("rollback", "--to", withdrawing)
+    assert served(project) == [CHUNKS[0], CHUNKS[2]]
+
+
+def test_no_url_serves_what_was_deleted_or_rolled_back(project):
+    def urls_that_serve(text):
+        replies = {name: project.live("/" + name) for name in names}
+        return [name for name, reply in replies.items() if reply.status == 200 and text in reply.body]
+
+    def kinds_that_serve(text):
+        return {name.partition(".md.")[0] for name in urls_that_serve(text)}
+
+    def release(source, more=None):
+        source.build_into(dist, project.served.live_url)
+        project.write(more or {}, "dist")
+        names.update(str(path.relative_to(dist)) for path in dist.rglob("*") if path.is_file())
+        runner = project.start()
+        runner.reach(3)
+        hold = project.hold(3)
+        runner.finish()
+        return hold
+
+    dist, names, site = project.folder / "dist", set(), Source("vitepress")
+    page = site.with_files({"guide/wreck.md": "# Wreck\n\nThe gold lies off the cape.\n"})
+    private = {
+        "data/customers-9be41c07.json": '"The gold card holders"',
+        "photos/0b9e6c1e-5f0a-4c57-9d1c-7a2e3b4c5d6f.jpg": "The gold",
+    }
+    release(page, private)
+    assert len(urls_that_serve(b"The gold")) == 5  # the page, its two chunks, the list and the photo
+    hold = release(site.with_everyday_edit(), {"data/customers-1c2d3e4f.json": "[]"})
+    assert urls_that_serve(b"The gold") == []
+    assert kinds_that_serve(b"twice a day") == {"assets/guide_tides"}
+    assert "guide_tides" not in "".join(re.findall(r"dropped \(.*?\)", hold))
+
+    release(page.replacing("guide/tides.md", "twice a day", "twice daily"), private)
+    project.cli("rollback")
+    assert urls_that_serve(b"The gold") == []
+    assert kinds_that_serve(b"twice daily") == {"assets/guide_tides"}
 
 
 def test_on_vercel_the_bytes_are_read_from_live(folder):

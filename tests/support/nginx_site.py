@@ -82,12 +82,13 @@ class NginxSite:
         """Edit nginx.conf as its operator would. Does not reload."""
         self.nginx.configure(self.http_block(**blocks))
 
-    def serve_until_the_next_reload(self, folder, base="", reload=None):
+    def serve_until_the_next_reload(self, folder, base="", reload=None, live=""):
         """Make `folder` the site of today, for `adopt`, whose reload then brings in the includes."""
         file, name = self.nginx.folder / "nginx.conf", secrets.token_hex(8)
         own = file.read_text()
         self.configure(
-            live=f"add_header X-Today {name} always; location {base}/ {{ alias {folder}/; }}", serving=folder
+            live=f"{live} add_header X-Today {name} always; location {base}/ {{ alias {folder}/; }}",
+            serving=folder,
         )
         reload() if reload else subprocess.run(self.nginx.reload, check=True, capture_output=True)
         assert wait_out_old_workers(lambda: get(self.live_url, "/").headers["X-Today"] == name)

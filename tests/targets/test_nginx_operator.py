@@ -12,7 +12,7 @@ from runner.targets.nginx.layout import include_lines
 from runner.targets.nginx.operator_config import read_local, read_surroundings
 from runner.targets.registry import open_target
 from tests.support.nginx_site import config_of, get
-from tests.support.servers import program
+from tests.support.servers import program, wait_until
 from tests.support.sites import write_files
 from tests.targets.hosts import empty_nginx_host
 
@@ -109,6 +109,31 @@ def test_the_operators_headers_survive_beside_the_rules(folder, places, base):
                 assert (given.get_all("X-Own"), given.get_all("X-Rule")) == (['a; "b" http'], ["$scheme"])
 
 
+def test_the_operators_lines_as_they_are_now_win_at_a_start_and_at_a_switch(folder):
+    def settings(word):
+        return f"add_header X-{word} 1; types {{ text/x-{word} own; }}"
+
+    def served():
+        given = get(host.live_url, "/a.own").headers
+        return [name for name in given if name.startswith("X-")], given["Content-Type"]
+
+    with empty_nginx_host(folder, http=settings("one")) as host:
+        rule = [HeaderRule("/*", EVERY_PATH, (("X-Rule", "1"),))]
+        old, new = (ship(host, {"a.own": name, "a.css": ""}, headers=rule) for name in ("old", "new"))
+        release = host.build({"index.html": ""})[0]
+        host.server.configure(http=settings("two"))
+        (error,) = host.target.check(release)
+        assert "still has a copy of its earlier lines" in error.cause
+        host.target.mend(lambda release_id: None)
+        wait_until(lambda: served() == (["X-two", "X-Rule"], "text/x-two"), "the reload")
+        assert host.target.check(release) == [] and host.target.find(new.id) == new
+
+        host.server.configure(http=settings("three"))
+        host.target.switch(old, rollback=True)
+        assert served() == (["X-three", "X-Rule"], "text/x-three")
+        assert host.target.deployments() == [new, old]
+
+
 def test_a_location_with_headers_of_its_own_gets_the_rules_by_one_include(folder):
     own = f"location /a/ {{ add_header X-Own 1; include {folder}/www/live/*.headers; }}"
     with empty_nginx_host(folder, live=own) as host:
@@ -187,6 +212,7 @@ def test_a_folder_under_a_path_is_adopted_unchanged_and_serves_newer_assets_afte
     rest = write_files(
         folder / "rest", {"index.html": "rest", "docs/index.html": "old", "docs/a/index.html": "a"}
     )
+    write_files(rest, {"docs/app-5e6f7a8b.js": "old chunk"})
 
     def answers():
         replies = (

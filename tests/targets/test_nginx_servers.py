@@ -22,8 +22,12 @@ from tests.targets.test_nginx_kills import is_killed
 ODD_NAMES = ["a b", "it's", 'say "hi"', "$(x)", "`x`", "*", "-n", "中文", "a\\b", "a\nb", ".hidden"]
 
 
+def script(name):
+    return f"/assets/app-{name.encode().hex()}abcd.js"
+
+
 def version(name):
-    files = {"index.html": name, "docs/a.html": "a", "docs/b.html": name, f"assets/{name}-BX3kq9_a.js": name}
+    files = {"index.html": name, "docs/a.html": "a", "docs/b.html": name, script(name)[1:]: name}
     return {**files, "same/c.html": "c"}, [Mapping("/go", f"/?{name}", 308)]
 
 
@@ -50,7 +54,7 @@ def fleet(running_fleet):
             server.start_sshd()
 
 
-def test_one_server_moves_first_and_all_serve_the_assets_of_both_until_the_prune(fleet):
+def test_one_server_moves_first_and_all_serve_its_assets(fleet):
     host, logins = host_of(fleet), [server.logins() for server in fleet.servers]
     target = host.target
     assert target.current() is None
@@ -64,8 +68,7 @@ def test_one_server_moves_first_and_all_serve_the_assets_of_both_until_the_prune
     target.prepare_move(old, new)
     target.servers[0].switch(new, rollback=False)
     assert fleet.answers("/") == ["new", "old", "old"]
-    for name in ("old", "new"):
-        assert fleet.answers(f"/assets/{name}-BX3kq9_a.js") == [name] * 3
+    assert fleet.answers(script("new")) == ["new"] * 3
     with pytest.raises(SplitLive, match=f"web1 has {new}, web2 has {old}"):
         target.current()
 
@@ -73,8 +76,8 @@ def test_one_server_moves_first_and_all_serve_the_assets_of_both_until_the_prune
     assert (target.current(), fleet.answers("/")) == (new, ["new"] * 3)
     for path in ("/", "/docs/a.html"):
         assert len({server.get(path).headers["ETag"] for server in fleet.servers}) == 1
-    target.prune({old.id})
-    assert [server.get("/assets/old-BX3kq9_a.js").status for server in fleet.servers] == [404] * 3
+    # This release has kept nothing, and no pruning is needed to make that so.
+    assert [server.get(script("old")).status for server in fleet.servers] == [404] * 3
     assert [server.logins() for server in fleet.servers] == [count + 1 for count in logins]
 
 
@@ -135,7 +138,12 @@ def test_damage_on_one_server_is_found_and_mended(fleet):
 
 def test_a_server_that_is_down_is_named_and_keeps_no_other_from_going_back(fleet):
     host = host_of(fleet)
-    old, new = (host.ship(*version(name))[1] for name in ("old", "new"))
+    _, old = host.ship(*version("old"))
+    files, rows = version("new")
+    _, new = host.deploy(files | {"assets/draft-1a2b3c4d.js": "no successor"}, rows)
+    host.target.prepare_move(old, new)
+    assert fleet.answers("/assets/draft-1a2b3c4d.js") == ["no successor"] * 3
+    host.target.switch(new, rollback=False)
     fleet.servers[1].stop_sshd()
     release, site_dir = host.build(*version("next"))
     (error,) = host.target.check(release)
@@ -150,7 +158,8 @@ def test_a_server_that_is_down_is_named_and_keeps_no_other_from_going_back(fleet
     fleet.servers[1].start_sshd()
     host.target.servers[1].switch(old, rollback=True)
     assert fleet.answers("/") == ["old"] * 3
-    assert fleet.answers("/assets/new-BX3kq9_a.js") == ["new"] * 3
+    assert fleet.answers(script("new")) == ["new"] * 3
+    assert {server.get("/assets/draft-1a2b3c4d.js").status for server in fleet.servers} == {404}
 
 
 def test_a_new_server_is_filled_from_the_first_that_holds_the_release_whole(fleet):

@@ -103,7 +103,9 @@ class _Comparer:
             unread_new_pages=unread,
             moves=tuple(Move(old, new, answers[old][0]) for old, new in moves.items()),
             gone_pages=tuple(Move(path, "", answers[path][0]) for path in old_names if path not in moves),
-            files=files.listing(self._differences.site, self._differences.media, self._bundles),
+            files=files.listing(
+                self._differences.site.but_for(self._new.release.kept), self._differences.media, self._bundles
+            ),
             markup_only=markup_only,
             not_compared=self._not_compared,
         )

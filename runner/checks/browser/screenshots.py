@@ -1,7 +1,7 @@
 """Screenshots of live and of the candidate. They are for people, and are no part of the hashed evidence."""
 
 import json
-import shutil
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +22,9 @@ def keep_screenshots(state: Path, release_id: str, pages: Sequence[Screenshots])
     folder = state / _FOLDER
     if folder.is_symlink():  # approvers can write to the state folder
         folder.unlink()
-    shutil.rmtree(folder, ignore_errors=True)
+    for old in folder.glob("*.jpg"):
+        if re.fullmatch(r"\d+-(live|candidate)", old.stem):
+            old.unlink()
     for number, page in enumerate(pages, 1):
         for side, image in (("live", page.live), ("candidate", page.candidate)):
             if image:

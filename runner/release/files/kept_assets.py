@@ -3,43 +3,71 @@
 Each release passes on what it kept, so the base alone says what all recent releases dropped, and when.
 """
 
-from fnmatch import fnmatchcase
+import re
+from collections import Counter
+from collections.abc import Collection
 
-from runner.release.files.hashed_names import is_hashed_asset
-from runner.release.release import KeptAsset, Mapping, Release, digest, folders_of
+from runner.release.files.hashed_names import is_hashed_asset, without_hash
+from runner.release.release import File, KeptAsset, Mapping, Release, digest, folders_of
 from runner.release.routing.router import STATIC, Router, Why, page_paths
 from runner.release.routing.rules import group_count
+from runner.system.globs import glob_matcher
 from runner.system.text import count, has_undecoded_bytes, size, some
 
 _DAY_SECONDS = 86_400
+_KEPT_KINDS = re.compile(r"\.(?:[cm]?js|css|wasm|woff2?|[ot]tf|eot)(?:\.gz|\.br)?$")
 
 
 def choose(
     release: Release, base: Release | None, *, days: float, base_went_live: float | None, now: float
 ) -> dict[str, KeptAsset]:
-    """The assets that `base` serves and `release` lacks, and that were dropped less than `days` ago."""
+    """The assets that `base` serves and `release` replaces, unless they were replaced `days` ago."""
     if base is None or not days or _layout(base) != _layout(release):
         return {}
-    dropped = {name: KeptAsset(*file) for name, file in base.site.items() if name not in release.site}
+    dropped = {name: KeptAsset(*file) for name, file in base.site.items()}
     for name, asset in base.kept.items():
-        dropped_at = asset.dropped_at or int(base_went_live or now)
-        if name not in release.site and now - dropped_at < days * _DAY_SECONDS:
-            dropped[name] = asset._replace(dropped_at=dropped_at)
+        dropped[name] = asset._replace(dropped_at=asset.dropped_at or int(base_went_live or now))
+    return {
+        name: dropped[name]
+        for name in replaced_assets(release, base, base.kept)
+        if now - (dropped[name].dropped_at or now) < days * _DAY_SECONDS
+    }
+
+
+def replaced_assets(release: Release, other: Release, older: Collection[str] = ()) -> list[str]:
+    """The files of `other`, and the `older` ones, that may be served beside `release`.
+
+    Only code and fonts may, and only if `release` has a successor: a file of that name with another hash.
+    So whatever a person has deleted is gone, also where a bundler has put its text into a script.
+    """
+    before, after = (
+        Counter(map(without_hash, filter(is_hashed_asset, one.site))) for one in (other, release)
+    )
+    drops_a_page = any(name.endswith((".html", ".htm")) for name in other.site.keys() - release.site.keys())
+
+    def has_successor(name: str) -> bool:
+        plain = without_hash(name)
+        # Where several files differ by their hashes alone, any one may be the deleted page's.
+        may_hold_a_deleted_page = drops_a_page and (before[plain] > 1 or "search" in plain.lower())
+        return after[plain] >= max(before[plain], 1) and not may_hold_a_deleted_page
+
     wanted = {
-        name: asset.file
-        for name, asset in dropped.items()
-        if is_hashed_asset(name) and not is_withdrawn(name, release) and not has_undecoded_bytes(name)
+        name: File("", 0)
+        for name in {*other.site, *older} - release.site.keys()
+        if _KEPT_KINDS.search(name)
+        and has_successor(name)
+        and not (is_withdrawn(name, release) or has_undecoded_bytes(name))
     }
     if not wanted:
-        return {}
+        return []
     router, folders = Router(release), {folder for name in release.site for folder in folders_of(name)}
     # Of prebuilt output, this leaves out the files of functions.
     paths = page_paths(Release(wanted, serving=release.serving))
-    return {
-        name: dropped[name]
+    return [
+        name
         for path, name in sorted(paths.items())
         if _is_free(path, router) and name not in folders and release.site.keys().isdisjoint(folders_of(name))
-    }
+    ]
 
 
 def is_withdrawn(name: str, release: Release) -> bool:
@@ -47,9 +75,8 @@ def is_withdrawn(name: str, release: Release) -> bool:
     own = name.removeprefix(STATIC) if release.serving.prebuilt else name
     spellings = {name, own, f"{release.serving.base}/{own}".lstrip("/")}
     spellings |= {folder for each in spellings for folder in folders_of(each)}
-    # Bundlers put brackets in names, as in [slug]-1a2b3c4d.js, so only * and ? are special.
-    patterns = [pattern.strip("/").replace("[", "[[]") for pattern in release.withdrawn]
-    return any(fnmatchcase(each, pattern) for each in spellings for pattern in patterns)
+    matchers = [glob_matcher(pattern.strip("/"), also="?") for pattern in release.withdrawn]
+    return any(matches(each) for each in spellings for matches in matchers)
 
 
 def evidence_lines(release: Release) -> list[str]:

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, PrivateAttr, model_validator
 
 from runner.release.routing.rule_index import encode_path
 from runner.release.settings.fields import Section, Url
+from runner.release.urls import DEFAULT_PORTS
 
 _PLAIN_PATH = re.compile(r"(?:/(?!\.\.?(?:/|\Z))[\w.~@+-]+)*")
 _LONGEST_PATH = 200
@@ -40,6 +41,12 @@ class SiteAddress(Section):
     def base(self) -> str:
         """Such as "/docs": decoded, with no final /. Empty for a site at the root of its host."""
         return self._base
+
+    @property
+    def identity(self) -> str:
+        """Host, port and path. A default port is left out, so a move to HTTPS keeps the site's records."""
+        url = urlsplit(self.live_url)
+        return url.netloc.lower().removesuffix(f":{DEFAULT_PORTS[url.scheme]}") + self._base
 
     @property
     def url(self) -> str:

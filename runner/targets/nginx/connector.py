@@ -37,6 +37,14 @@ class Link(NamedTuple):
     target: str
 
 
+class LinkFiles(NamedTuple):
+    """Give a folder a symbolic link to each of these files of `source`, at the same path. Not synced."""
+
+    path: str
+    source: str
+    names: Sequence[str]
+
+
 class Rename(NamedTuple):
     path: str
     to: str
@@ -53,7 +61,7 @@ class RemoveEmptyFolder(NamedTuple):
     path: str
 
 
-Step = MakeFolder | Write | Link | Rename | Remove | RemoveEmptyFolder
+Step = MakeFolder | Write | Link | LinkFiles | Rename | Remove | RemoveEmptyFolder
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """What lies where under ROOT. Only a deployment's `site` and `site.beside` are ever served.
 
+release-runner.site        the address of the site that this root belongs to
 http/release-runner.conf   includes the redirect tables of the deployments in use
 live, preview              links to releases/ID/live and releases/ID/preview
 previous                   what `live` was before the last switch
@@ -7,8 +8,9 @@ releases/ID/               one deployment:
   deployment.json            what it should hold; written last and deleted first
   tables.conf, live/, preview/   its configuration
   release.json, inventory    what that configuration is derived from
-  site, assets               links into trees/: all its files, and the hashed assets among them
-  site.beside                a link to another deployment's `assets`, served where `site` has no such file
+  site                       a link into trees/
+  beside/OTHER/              links to some assets of another deployment
+  site.beside                a link into that, served where `site` has no such file
 trees/DIGEST/              the files, shared between deployments
 reserve/                   disk space that is set aside for a rollback
 """

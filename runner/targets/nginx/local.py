@@ -14,6 +14,7 @@ from runner.system.files import sync_folder
 from runner.targets.nginx import layout
 from runner.targets.nginx.connector import (
     Link,
+    LinkFiles,
     MakeFolder,
     Remove,
     RemoveEmptyFolder,
@@ -68,6 +69,11 @@ class Local:
                     layout.write_file(path, data)
                 case Link(target=target):
                     layout.write_link(path, target)
+                case LinkFiles(source=source, names=names):
+                    for name in names:
+                        layout.make_folder((path / name).parent)
+                        with suppress(FileExistsError):
+                            (path / name).symlink_to(self.root / source / name)
                 case Rename(to=to, missing_ok=missing_ok):
                     with suppress(FileNotFoundError) if missing_ok else nullcontext():
                         path.replace(self.root / to)

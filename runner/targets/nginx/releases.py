@@ -7,15 +7,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from runner.release.files.hashed_names import is_hashed_asset
-from runner.release.release import Release, canonical
+from runner.release.release import Release, canonical, digest
 from runner.targets.nginx import probe, render
 from runner.targets.nginx.connector import Connector, Link, MakeFolder, Remove, Step, Write
-from runner.targets.nginx.inventory import Inventory, packed, unpacked
-from runner.targets.nginx.operator_config import read_surroundings
+from runner.targets.nginx.inventory import Inventory, packed, tree_of, unpacked
+from runner.targets.nginx.operator_config import Surroundings, read_surroundings
 from runner.targets.nginx.parcel import Parcel, Source
 from runner.targets.nginx.settings import Machine
-from runner.targets.nginx.survey import RECORD, Record, Survey, tree_link
+from runner.targets.nginx.survey import ADOPTED, RECORD, Record, Survey, tree_link
 
 
 class Shipment(NamedTuple):
@@ -24,7 +23,6 @@ class Shipment(NamedTuple):
     name: str
     release: Release | None  # None for an adopted site
     site: Parcel
-    assets: Parcel
     packed_inventory: bytes
 
 
@@ -32,9 +30,22 @@ class Shipment(NamedTuple):
 def shipment_of(
     name: str, release: Release | None, inventory: Inventory, source: Source
 ) -> Iterator[Shipment]:
-    hashed = {path: entry for path, entry in inventory.items() if is_hashed_asset(path)}
-    with Parcel(inventory, source) as site, Parcel(hashed, source) as assets:
-        yield Shipment(name, release, site, assets, packed(inventory))
+    with Parcel(inventory, source) as site:
+        yield Shipment(name, release, site, packed(inventory))
+
+
+class Configuration(NamedTuple):
+    """A deployment's files for nginx, and the record that vouches for them."""
+
+    name: str
+    files: dict[str, bytes]
+    record: Record
+
+    def writing_files(self) -> list[Step]:
+        return [Write(f"releases/{self.name}/{file}", data) for file, data in self.files.items()]
+
+    def writing_record(self, **changes: object) -> Step:
+        return Write(f"releases/{self.name}/{RECORD}", canonical(self.record.model_dump() | changes))
 
 
 class Releases:
@@ -48,21 +59,34 @@ class Releases:
         donors = [self._root / "releases" / each / "site" for each in recent(survey)]
         self._connector.apply([MakeFolder("."), MakeFolder("releases"), MakeFolder(folder)])
         trees.store(shipment.site, donors)
-        steps: list[Step] = [Link(f"{folder}/site", tree_link(shipment.site.top))]
-        if shipment.assets.inventory:
-            trees.store(shipment.assets, [self._root / "trees" / shipment.site.top])
-            steps.append(Link(f"{folder}/assets", tree_link(shipment.assets.top)))
-        steps.append(Write(f"{folder}/inventory", shipment.packed_inventory))
-        steps += self._configuration(
-            survey, name, shipment.site.top, shipment.release, shipment.site.inventory
+        link = Link(f"{folder}/site", tree_link(shipment.site.top))
+        new = self._configuration(
+            survey, name, shipment.site.top, shipment.release, shipment.site.inventory, self._surroundings()
         )
-        self._connector.apply(steps)
+        inventory = Write(f"{folder}/inventory", shipment.packed_inventory)
+        self._connector.apply([link, inventory, *new.writing_files(), new.writing_record()])
 
     def derive_again(self, survey: Survey, name: str, release: Release | None) -> None:
         top = survey.tree(name)
         assert top is not None
         inventory = self.inventory(survey, name) or {}
-        self._connector.apply(self._configuration(survey, name, top, release, inventory))
+        new = self._configuration(survey, name, top, release, inventory, self._surroundings())
+        self._connector.apply([*new.writing_files(), new.writing_record()])
+
+    def refitted(self, survey: Survey, names: Sequence[str]) -> Iterator[Configuration]:
+        """For each one that was made when the operator's configuration was another: what fits it now.
+
+        One that somebody has edited is left alone. So is one of the first version, which copied no lines.
+        """
+        sound = [name for name in names if survey.can_be_loaded(name) and survey.has_inventory(name)]
+        surroundings = self._surroundings() if sound else {}
+        for name in sound if surroundings else ():
+            record = survey.records[name]
+            if record.surroundings == digest(surroundings):
+                continue
+            if (release := self.release(name)) or name.startswith(ADOPTED):
+                inventory = self.inventory(survey, name) or {}
+                yield self._configuration(survey, name, record.tree, release, inventory, surroundings)
 
     def inventory(self, survey: Survey, name: str) -> Inventory | None:
         """What it was written with. None if that is lost and the files are no longer whole."""
@@ -77,24 +101,37 @@ class Releases:
         except (ValueError, LookupError, TypeError):
             return None
 
+    def contents(self, survey: Survey, name: str) -> Release:
+        """Its rules and its own files, as far as they are known."""
+        release, tree = self.release(name) or Release({}), tree_of(self.inventory(survey, name) or {})
+        return replace(release, site={path: file for path, file in tree.items() if path not in release.kept})
+
     def remove_all_but(self, survey: Survey, keep: Collection[str]) -> None:
         doomed = [name for name in survey.folders if name not in keep]
         if not doomed:
             return
         self._connector.apply([Remove(f"releases/{name}/{RECORD}") for name in doomed])
         # Go by the links, so that the live deployment keeps its files even if its deployment.json is lost.
-        tops = (survey.tree(name, link) for name in keep for link in ("site", "assets"))
-        self._connector.trees.remove_all_but(filter(None, tops))
+        self._connector.trees.remove_all_but(filter(None, map(survey.tree, keep)))
         # Last, so that a repeat after a crash still finds something to do.
         self._connector.apply([Remove(f"releases/{name}") for name in doomed])
 
-    def _configuration(
-        self, survey: Survey, name: str, top: str, release: Release | None, inventory: Inventory
-    ) -> list[Step]:
-        machine, folder = self._machine, f"releases/{name}"
-        surroundings = read_surroundings(
+    def _surroundings(self) -> dict[str, Surroundings]:
+        machine = self._machine
+        return read_surroundings(
             self._connector.read_configuration, [machine.test, machine.reload], self._root, machine.nginx_conf
         )
+
+    def _configuration(
+        self,
+        survey: Survey,
+        name: str,
+        top: str,
+        release: Release | None,
+        inventory: Inventory,
+        surroundings: dict[str, Surroundings],
+    ) -> Configuration:
+        machine, folder = self._machine, f"releases/{name}"
         files = render.configuration(
             self._root / folder, release, inventory, surroundings, mount=machine.live.base
         )
@@ -105,11 +142,11 @@ class Releases:
             root=str(self._root),
             tree=top,
             configuration={file: hashlib.sha256(data).hexdigest() for file, data in files.items()},
+            surroundings=digest(surroundings),
         )
         if release:
             files["release.json"] = canonical(replace(release, site={}, media=(), steps=()).to_json())
-        files[RECORD] = canonical(record.model_dump())
-        return [Write(f"{folder}/{file}", data) for file, data in files.items()]
+        return Configuration(name, files, record)
 
     def _read(self, name: str, file: str) -> bytes:
         path = f"releases/{name}/{file}"

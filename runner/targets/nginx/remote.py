@@ -2,6 +2,7 @@
 
 import base64
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -12,6 +13,7 @@ from runner.system import processes
 from runner.system.errors import Refused, RunnerError, collect
 from runner.targets.nginx.connector import (
     Link,
+    LinkFiles,
     MakeFolder,
     Remove,
     RemoveEmptyFolder,
@@ -131,6 +133,13 @@ class Remote:
                 return f"{_open_to_workers(folder)}; {write}; sync {partial}; {publish}"
             case Link(target=target):
                 return f"ln -sfT -- {quote(target)} {partial}; {publish}"
+            case LinkFiles(source=source, names=names):
+                files = defaultdict(list)
+                for name in names:
+                    files[quote(str((whole / name).parent))].append(str(self.root / source / name))
+                return "\n".join(
+                    f"mkdir -p {into}; ln -sf -t {into} -- {shlex.join(each)}" for into, each in files.items()
+                )
             case Rename(to=to, missing_ok=missing_ok):
                 unless_gone = f" || [ ! -L {path} ]" * missing_ok
                 return f"mv -fT {path} {quote(str(self.root / to))}{unless_gone}; sync {folder}"

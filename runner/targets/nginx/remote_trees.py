@@ -23,7 +23,7 @@ from runner.targets.nginx.adoption import inventory_of_copy
 from runner.targets.nginx.inventory import Inventory
 from runner.targets.nginx.parcel import Parcel, is_inventory_of
 from runner.targets.nginx.ssh import Ssh
-from runner.targets.nginx.trees import Trees
+from runner.targets.nginx.trees import OWN_NAME, Trees
 
 _LISTS = (".sha256", ".folders")
 _NAMES_A_COMMAND = 500
@@ -96,7 +96,7 @@ class RemoteTrees:
 
     def remove_all_but(self, tops: Iterable[str]) -> None:
         """Removes nothing while one of them has no whole list of its folders."""
-        unused = self._script(_UNUSED % shlex.join(tops)).split()
+        unused = filter(OWN_NAME.fullmatch, self._script(_UNUSED % shlex.join(tops)).splitlines())
         names = [digest + suffix for digest in unused for suffix in (*_LISTS, "")]
         batches = (
             names[start : start + _NAMES_A_COMMAND] for start in range(0, len(names), _NAMES_A_COMMAND)

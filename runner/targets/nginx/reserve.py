@@ -7,10 +7,12 @@ the rollback does, and then the next piece is tried.
 import errno
 import os
 from collections.abc import Callable
+from typing import TypeVar
 
 from runner.targets.nginx.connector import Connector, Remove, Step, Write
 from runner.targets.nginx.survey import Survey
 
+T = TypeVar("T")
 _PIECES = [f"reserve/{number}" for number in range(8)]
 _PIECE_BYTES = 32 << 10
 
@@ -20,7 +22,7 @@ def refill(survey: Survey) -> list[Step]:
     return [Write(piece, os.urandom(_PIECE_BYTES)) for piece in _PIECES if piece not in survey.seen.names]
 
 
-def drawing_on(connector: Connector, action: Callable[[], None]) -> None:
+def drawing_on(connector: Connector, action: Callable[[], T]) -> T:
     """Do `action`, which must be safe to repeat. Each time that it finds the disk full, free a piece."""
     for piece in _PIECES:
         try:

@@ -1,16 +1,18 @@
 """One nginx and its root, reached through a connector."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 from runner.release.deployment import Deployment, Endpoint
+from runner.release.files.hashed_names import is_hashed_asset
+from runner.release.files.kept_assets import replaced_assets
 from runner.release.wiring import Wiring
 from runner.system import console
 from runner.system.errors import Refused, RunnerError, Transient, Unreachable, collect
-from runner.targets.nginx import probe, reserve
+from runner.targets.nginx import claim, probe, reserve
 from runner.targets.nginx.adoption import inventory_of_copy
-from runner.targets.nginx.connector import Connector, Link, Remove
+from runner.targets.nginx.connector import Connector, Link, LinkFiles, Remove, Step
 from runner.targets.nginx.control import NOTHING, Control
 from runner.targets.nginx.layout import ROLES
 from runner.targets.nginx.parcel import Source, is_inventory_of
@@ -30,7 +32,10 @@ class NginxServer:
         self._control = Control(connector, machine)
 
     def survey(self) -> Survey:
-        return Survey(self.connector)
+        """Every change starts from one, so none is made to another's root."""
+        survey = Survey(self.connector)
+        claim.require_own(self.connector, survey, self.machine.site.identity)
+        return survey
 
     @explained
     def current(self) -> Deployment | None:
@@ -47,6 +52,10 @@ class NginxServer:
         """Whether its files are as they were written, each hashed now."""
         top = survey.tree(name)
         return top is not None and self.connector.trees.is_whole(top, survey.tree(beside) if beside else None)
+
+    def serves_damaged(self, name: str) -> bool:
+        survey = self.survey()
+        return survey.selected("live") == name and not self.is_whole(survey, name)
 
     def check(self) -> list[RunnerError]:
         errors = self.connector.check([*filter(None, (self.machine.test, self.machine.reload))])
@@ -87,13 +96,15 @@ class NginxServer:
 
     def write(self, shipment: Shipment) -> None:
         survey = self._with_no_trial()
+        self.connector.apply(claim.claiming(survey, self.machine.site.identity))
         self.releases.write(survey, shipment)
         self.connector.apply(reserve.refill(survey))
 
     @explained
     def preview(self, deployment: Deployment) -> Endpoint:
         endpoint, survey = self.machine.preview, self._ready_for(deployment)
-        if survey.selected("preview") != deployment.id or not probe.previews(endpoint, deployment):
+        is_shown = not self._refit(survey, [deployment.id]) and survey.selected("preview") == deployment.id
+        if not (is_shown and probe.previews(endpoint, deployment)):
             self._control.select(survey, "preview", deployment.id, partial(self._await_preview, deployment))
         return endpoint
 
@@ -108,42 +119,77 @@ class NginxServer:
             # Not a refusal: the link has moved, so nginx has followed it or will at its next reload.
             raise Transient(error.cause, error.remedy) from error
 
-    def serve_assets_of_both(self, one: Deployment, other: Deployment) -> None:
-        """nginx reads these links for each request, so no reload is needed."""
+    def serve_assets_of_next(self, live: Deployment, coming: Deployment) -> None:
+        """For the pages that other servers of a fleet show first. `coming` has kept what it needs itself."""
         survey = self.survey()
-        self.connector.apply([*_beside(survey, one.id, other.id), *_beside(survey, other.id, one.id)])
+        if survey.tree(live.id) and live != coming:
+            own, next_site = (self.releases.contents(survey, each.id).site for each in (live, coming))
+            self._serve_beside(live.id, coming.id, "all", filter(is_hashed_asset, next_site.keys() - own))
 
     def mend(self, manifest_of: ManifestOf) -> None:
-        def attempt() -> None:
+        def attempt() -> Survey:
             survey = self._with_no_trial()
             if self._needs_mending(survey):
-                self._mended(survey, survey.in_use(), manifest_of)
-                # nginx may have started with the empty files.
-                self._control.test()
-                self._control.reload()
+                survey = self._mended(survey, survey.in_use(), manifest_of)
+                self._test_and_reload()  # nginx may have started with the empty files
+            return survey
 
-        reserve.drawing_on(self.connector, attempt)
+        survey = reserve.drawing_on(self.connector, attempt)
+        if survey.records:  # the root of an earlier version has no claim yet
+            self.connector.apply(claim.claiming(survey, self.machine.site.identity))
+        self._refit(survey, survey.in_use(), self._test_and_reload)
 
     def prune(self, keep: Collection[str]) -> None:
         survey = self._with_no_trial()
-        live = survey.selected("live")
-        if live and (other := survey.beside(live)) and survey.is_newer(live, than=other):
-            # Every server has switched by now. From here on, only the release's kept assets stay served.
-            self.connector.apply([Remove(f"releases/{live}/site.beside")])
         self.releases.remove_all_but(survey, {*keep, *survey.in_use(), *filter(None, [survey.previous()])})
 
     def _switch(self, to: Deployment, *, rollback: bool) -> None:
         survey = self._ready_for(to)
+        if not rollback:  # if there is no room for a rollback, the switch does not happen
+            self.connector.apply(reserve.refill(survey))
         leaving = survey.selected("live")
-        # Reserve disk space for a rollback first. If there is no room for that, the switch does not happen.
-        steps = [] if rollback else reserve.refill(survey)
-        if leaving and (rollback or survey.is_newer(leaving, than=to.id)):
+        other = survey.beside(to.id) if leaving == to.id else leaving
+        if other and self.machine.site.keep_assets_days and survey.is_newer(other, than=to.id):
             # Pages of the newer release are still open in browsers, and `to` has kept none of its assets.
-            steps += _beside(survey, to.id, leaving)
-        elif not (self.peers or leaving == to.id):
-            steps.append(Remove(f"releases/{to.id}/site.beside"))
-        self.connector.apply(steps)
+            own, newer = (self.releases.contents(survey, name) for name in (to.id, other))
+            self._serve_beside(to.id, other, "kept", replaced_assets(own, newer))
+        else:
+            self.connector.apply(_nothing_beside(to.id))
+        try:
+            self._refit(survey, [to.id])
+        except OSError as error:  # as on a full disk
+            if not rollback:
+                raise
+            console.warn(f"{to} goes back with nginx's settings of its own day: {error.strerror}")
         self._control.select(survey, "live", to.id, partial(self._await_live, survey, to))
+
+    def _serve_beside(self, name: str, other: str, kind: str, assets: Iterable[str]) -> None:
+        """nginx follows these links for each request, with no reload. No move fails for their sake."""
+        inside = f"beside/{other}/{kind}"
+        links = LinkFiles(f"releases/{name}/{inside}", f"releases/{other}/site", sorted(assets))
+        try:
+            self.connector.apply([links, Link(f"releases/{name}/site.beside", inside)])
+        except OSError:
+            self.connector.apply(_nothing_beside(name))
+
+    def _refit(self, survey: Survey, names: list[str], load: Callable[[], None] = lambda: None) -> bool:
+        """Bring their copies of the operator's lines up to date. Returns whether any file changed."""
+        fitted = list(self.releases.refitted(survey, names))
+        changed = [
+            new for new in fitted if new.record.configuration != survey.records[new.name].configuration
+        ]
+        for new in changed:
+            # After a crash, this record calls no file edited, and has the next start begin again.
+            unfinished = new.writing_record(configuration={}, surroundings="")
+            self.connector.apply([unfinished, *new.writing_files()])
+        if changed:
+            load()
+        self.connector.apply([new.writing_record() for new in fitted])
+        return bool(changed)
+
+    def _test_and_reload(self) -> None:
+        self._control.test()
+        self._control.reload()
 
     def _ready_for(self, deployment: Deployment) -> Survey:
         """Mend or fetch whatever would keep nginx from loading it."""
@@ -281,6 +327,7 @@ class NginxServer:
             return
         if not self._needs_mending(survey):
             self._control.test()
+            self._check_copied_lines(survey)
             return
         root = self.connector.show(survey.root)
         raise Refused(
@@ -290,9 +337,16 @@ class NginxServer:
             "which takes the site down until the next release",
         )
 
+    def _check_copied_lines(self, survey: Survey) -> None:
+        file = "live/server.conf"
+        for new in self.releases.refitted(survey, [*filter(None, [survey.selected("live")])]):
+            if new.record.configuration[file] != survey.records[new.name].configuration.get(file):
+                raise Refused(
+                    f"the configuration of {self.machine.nginx} has changed, and live still has a copy of "
+                    "its earlier lines, such as `add_header` or `types`",
+                    "`release-runner run` brings the copy up to date, also with nothing to release",
+                )
 
-def _beside(survey: Survey, name: str, other: str) -> list[Link]:
-    """Let one deployment serve the hashed assets of another, where it has no such file itself."""
-    if name == other or not (survey.tree(name) and survey.tree(other, "assets")):
-        return []
-    return [Link(f"releases/{name}/site.beside", f"../{other}/assets")]
+
+def _nothing_beside(name: str) -> list[Step]:
+    return [Remove(f"releases/{name}/site.beside"), Remove(f"releases/{name}/beside")]

@@ -11,7 +11,7 @@ from pydantic_core import PydanticKnownError
 
 from runner.release.deployment import Endpoint
 from runner.release.link_patterns import LinkPattern, links_to_preview
-from runner.release.settings import Config
+from runner.release.settings import Config, SiteConfig
 from runner.release.settings.fields import Command, LocalPath, Origin, Section
 from runner.system.errors import BadInput
 from runner.targets.protocol import Target, TargetSettings
@@ -28,6 +28,7 @@ class Machine(NamedTuple):
     live: Endpoint
     preview: Endpoint
     cwd: Path  # of the commands that run on the runner's machine
+    site: SiteConfig
 
     @property
     def nginx(self) -> str:
@@ -112,7 +113,17 @@ class NginxConfig(TargetSettings):
         if self.preview_url:
             live, preview = Endpoint(site, base=base), Endpoint(self.preview_url, base=base)
             return [
-                Machine("", self.root, self.test, self.reload, self.nginx_conf, live, preview, config.folder)
+                Machine(
+                    "",
+                    self.root,
+                    self.test,
+                    self.reload,
+                    self.nginx_conf,
+                    live,
+                    preview,
+                    config.folder,
+                    config.site,
+                )
             ]
         return [
             Machine(
@@ -124,6 +135,7 @@ class NginxConfig(TargetSettings):
                 Endpoint(server.live_url, asked_as=site, base=base),
                 Endpoint(server.preview_url, asked_as=site, base=base),
                 config.folder,
+                config.site,
             )
             for server in self.servers
         ]

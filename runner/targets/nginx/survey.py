@@ -9,6 +9,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from runner.release.release import ID_LENGTH
 from runner.system.formats import newer_format
 from runner.targets.nginx.connector import Connector, Seen
 from runner.targets.nginx.layout import ROLES, Role
@@ -16,7 +17,9 @@ from runner.targets.nginx.layout import ROLES, Role
 FORMAT = 1
 ADOPTED = "adopted-"
 RECORD = "deployment.json"
+CLAIM = "release-runner.site"
 HTTP_INCLUDES = "http/release-runner.conf"
+_NAME = rf"[0-9a-f]{{{ID_LENGTH}}}|{ADOPTED}[0-9a-f]{{12}}"
 _LINKS = [*ROLES, "previous", ".undo-*"]
 _EMPTY = hashlib.sha256().hexdigest()
 
@@ -27,6 +30,7 @@ class Record(BaseModel):
     root: str  # the configuration holds absolute paths
     tree: str
     configuration: dict[str, str]  # SHA-256 by file
+    surroundings: str = ""  # the digest of the operator's configuration, which those files were made to fit
 
 
 class Selection:
@@ -67,7 +71,7 @@ class Survey(Selection):
         super().__init__(
             connector.look(
                 names=[*_LINKS, *listed],
-                contents=[HTTP_INCLUDES, f"releases/*/{RECORD}"],
+                contents=[CLAIM, HTTP_INCLUDES, f"releases/*/{RECORD}"],
                 sha256=["releases/*/*.*", "releases/*/live/*", "releases/*/preview/*"],
             )
         )
@@ -75,7 +79,7 @@ class Survey(Selection):
     @cached_property
     def folders(self) -> list[str]:
         """Every deployment's folder, half-written ones too."""
-        found = (re.fullmatch(rf"releases/((?:{ADOPTED})?[0-9a-f]+)", path) for path in self.seen.folders)
+        found = (re.fullmatch(rf"releases/({_NAME})", path) for path in self.seen.folders)
         return sorted(match[1] for match in found if match)
 
     @cached_property
@@ -84,15 +88,15 @@ class Survey(Selection):
         found = [(name, record) for name in self.folders if (record := self._record(name))]
         return dict(sorted(found, key=lambda item: (-item[1].number, item[0])))
 
-    def tree(self, name: str, link: str = "site") -> str | None:
-        """The digest that one of a deployment's links leads to, if that folder is there."""
-        path = f"releases/{name}/{link}"
+    def tree(self, name: str) -> str | None:
+        """The digest of a deployment's files, if that folder is there."""
+        path = f"releases/{name}/site"
         target = self.seen.links.get(path, "")
         top = PurePosixPath(target).name
         return top if target == tree_link(top) and path in self.seen.folders else None
 
     def beside(self, name: str) -> str | None:
-        """The deployment whose hashed assets it serves beside its own."""
+        """The deployment some of whose assets it serves beside its own."""
         return _deployment_in(self.seen.links.get(f"releases/{name}/site.beside"))
 
     def is_newer(self, name: str, *, than: str) -> bool:
@@ -119,6 +123,9 @@ class Survey(Selection):
         """Whether it has what its configuration is rendered from. The runner's first version kept none."""
         stored = self.seen.sha256.get(f"releases/{name}/release.json", _EMPTY)
         return name.startswith(ADOPTED) or stored != _EMPTY
+
+    def has_inventory(self, name: str) -> bool:
+        return f"releases/{name}/inventory" in self.seen.names
 
     def has_file(self, name: str | None, file: str) -> bool:
         return name in self.records and file in self.records[name].configuration

@@ -18,6 +18,7 @@ from runner.system.errors import BadInput, RunnerError, SplitLive, Unreachable, 
 from runner.system.text import one_line
 from runner.targets.nginx import render
 from runner.targets.nginx.adoption import read_served_folder, refuse_root_inside
+from runner.targets.nginx.claim import ForeignRoot
 from runner.targets.nginx.connector import Connector
 from runner.targets.nginx.inventory import Inventory, tree_of
 from runner.targets.nginx.local import Local
@@ -62,6 +63,10 @@ class NginxTarget(Target):
     def deploy_notes(self) -> list[str]:
         previews = ", ".join(server.machine.preview.url for server in self._all)
         return [one_line(f"nginx is reloaded to show the candidate at {previews}")]
+
+    def require_own(self) -> None:
+        errors = self._side_by_side(NginxServer.survey)[1]
+        raise_all(error for error in errors if isinstance(error, ForeignRoot))
 
     def check(self, release: Release) -> list[RunnerError]:
         errors = check_static_site(release, self._config.site.dir)
@@ -120,6 +125,11 @@ class NginxTarget(Target):
         )
         return bool(holders) and all(verdicts.values())
 
+    def damaged_places(self, live: Deployment) -> list[str]:
+        verdicts = self._on_reachable(lambda server: server.serves_damaged(live.id))
+        damaged = (server for server, is_damaged in verdicts.items() if is_damaged)
+        return [server.connector.show(server.machine.root / "releases" / live.id) for server in damaged]
+
     @explained
     def files(self, deployment: Deployment) -> Tree | None:
         for server, survey in ({} if deployment.release else self._holders(deployment)).items():
@@ -162,7 +172,7 @@ class NginxTarget(Target):
 
     def prepare_move(self, source: Deployment | None, to: Deployment) -> None:
         if source and self.servers:
-            self._on_reachable(lambda server: server.serve_assets_of_both(source, to))
+            self._on_reachable(lambda server: server.serve_assets_of_next(source, to))
 
     def switch(self, to: Deployment, *, rollback: bool) -> None:
         self._on_all(lambda server: server.switch(to, rollback=rollback))

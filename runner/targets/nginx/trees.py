@@ -13,6 +13,7 @@ Paths are strings here, since pathlib would take longer than the system calls.
 import ctypes
 import hashlib
 import os
+import re
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,6 +30,7 @@ from runner.targets.nginx.layout import FILE_MODE, FOLDER_MODE, open_to_workers
 from runner.targets.nginx.parcel import Folder, Listing, Parcel, Source, digest_of
 
 DEEPEST = 32  # Linux follows 40 links in one path
+OWN_NAME = re.compile(r"[0-9a-f]{32}(\.sha256|\.folders)?|\.partial")
 _BATCH = 500
 _FEW_FOLDERS = 32
 T = TypeVar("T")
@@ -91,7 +93,8 @@ class Trees:
             with suppress(FileNotFoundError), os.scandir(f"{self._folder}/{digest}") as entries:
                 waiting |= {_linked_digest(entry.path) for entry in entries if entry.is_symlink()} - used
         for name in set(os.listdir(self._folder)) - used:
-            _remove(f"{self._folder}/{name}")
+            if OWN_NAME.fullmatch(name):
+                _remove(f"{self._folder}/{name}")
 
     def _each(self, function: Callable[[str], T], digests: list[str]) -> Iterator[T]:
         batches = map_batches(
