@@ -108,10 +108,10 @@ def test_a_second_release_changes_a_picture_and_with_leave_a_redirect(project):
     project.release()
     before = project.live("/assets/a.png").headers["Location"]
     project.write({"media/a.png": b"\x89PNG two", "mappings.csv": "source,target\n/old,/\n"})
-    assert "/old: holds /about/ (308)" in project.cli("run", expect=4).stderr
+    assert "WARNING: 1 live redirect will lead elsewhere" in project.cli("doctor").stdout
 
     project.configure(mappings={"allow_changes": True})
-    project.release()
+    assert "lead elsewhere" not in project.release().output
     after = project.live("/assets/a.png")
     assert after.status == 307
     bodies = [get(url, urlsplit(url).path).body for url in (before, after.headers["Location"])]
