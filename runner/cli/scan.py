@@ -40,11 +40,11 @@ def scan(
                 "scanned": scanned,
                 "blocked": bool(verdict.errors),
                 "findings": findings,
-                "notes": verdict.notes,
+                "notes": verdict.lines(),
             }
         )
     else:
-        for note in verdict.notes:
+        for note in verdict.lines():
             console.say(note)
         if not verdict.errors:
             console.say(f"Scanned {count(scanned, 'file')}: nothing blocks")

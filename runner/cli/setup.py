@@ -39,8 +39,6 @@ def init(
     if generator:
         found = f"Found {generator.name}: `{shlex.join(generator.build)}` builds into {generator.site_dir}."
         lines.append(f"{found} {generator.advice}".rstrip())
-    if (folder / ".git").exists():
-        lines.append("The runner keeps its own files in state/ and evidence/: add both to .gitignore.")
     if not one_approval:
         lines.append(
             "A release asks for four approvals. For just one, uncomment [gates] and its `auto` line."

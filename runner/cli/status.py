@@ -3,6 +3,7 @@
 import os
 import shlex
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from runner.release.locations import Locations
 from runner.run.phases.health import read_health
 from runner.stores.records.status import read_status
 from runner.system import console
+from runner.system.errors import Refused
 from runner.system.locks import ReleaseLock
 
 _POLL_SECONDS = 0.1
@@ -54,6 +56,14 @@ def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | N
 
 
 def current_status(paths: Locations) -> dict[str, Any]:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        try:
+            os.listdir(paths.state)
+        except PermissionError:
+            raise Refused(
+                f"{paths.state} is closed to this account",
+                "use the runner's account, or one in a group that may enter that folder",
+            ) from None
     lock = ReleaseLock(paths.file.parent, paths.name)
     # A runner that starts or ends between the two readings must not look killed.
     while True:

@@ -1,6 +1,7 @@
 """Asks git about the checkout. Without git or a repository, nothing is known, and nothing fails."""
 
 import glob
+import os
 import re
 import shutil
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from runner.release.changes.commits import SHORT_HASH, Receipt
 from runner.system import processes
+from runner.system.files import read_if_present
 
 _KEPT_COMMITS = 50
 _HASH = re.compile(r"[0-9a-f]{40,64}")
@@ -29,6 +31,22 @@ def checkout(folder: Path, outputs: Iterable[Path | None], databases: Iterable[P
     changes = _git(folder, "status", "--porcelain", "--", ":/", *excluded)
     commit, _, subject = head.partition(" ")
     return Receipt("", commit=commit, dirty=None if changes is None else bool(changes), subject=subject)
+
+
+def exclude_databases(folder: Path, databases: Iterable[Path | None]) -> None:
+    """In the clone's own list, which is never committed, so that no file of the project changes."""
+    top = next((one for one in (folder, *folder.parents) if (one / ".git").exists()), None)
+    inside = [path.relative_to(top).as_posix() for path in databases if path and top and top in path.parents]
+    if not inside or not (listed := _git(folder, "rev-parse", "--git-path", "info/exclude")):
+        return
+    file = folder / listed
+    present = read_if_present(file) or b""
+    escaped = [os.fsencode(re.sub(r"[\\*?\[ ]", r"\\\g<0>", path)) for path in inside]
+    lines = [b"/" + path + beside for path in escaped for beside in (b"", b"[.-]*")]  # its journal and locks
+    if lacking := [line for line in lines if line not in present.splitlines()]:
+        file.parent.mkdir(exist_ok=True)
+        with file.open("ab") as excluded:
+            excluded.write(b"\n".join([b"", b"# release-runner", *lacking, b""]))
 
 
 def with_commits_since(receipt: Receipt, base_commit: str, folder: Path) -> Receipt:

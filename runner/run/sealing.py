@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from runner.approval.gates.files import archive_other_releases
+from runner.checks.guard.env_files import mask_their_secrets
 from runner.machine.ledger import Ledger
 from runner.release import difference
 from runner.release.archives.unpacking import UnpackedArchives
@@ -44,6 +45,7 @@ def build(config: Config, paths: Locations) -> Receipt | None:
     built = run_untrusted(
         config, site.build, site.build_credentials, timeout=site.build_timeout, show_output=True
     )
+    mask_their_secrets(config)  # the build may have fetched a .env
     if built.exit_code:
         raise Refused(f"the build failed: {built.describe()}", "correct it, then seal or start again")
     unfinished.unlink(missing_ok=True)

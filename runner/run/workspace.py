@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from runner.checks.guard.env_files import mask_their_secrets
 from runner.machine import rollback
 from runner.machine.ledger import Ledger
 from runner.release.deployment import Deployment, Endpoint
@@ -14,6 +15,7 @@ from runner.release.locations import locations_of
 from runner.release.release import Release, Serving
 from runner.release.settings import Config
 from runner.run.plan_text import Destinations
+from runner.run.private_folders import keep_private
 from runner.run.release_file import load_config
 from runner.stores.contents.kept import KeptFiles
 from runner.stores.opening import open_ledger, open_mappings, open_objects
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 class Workspace:
     def __init__(self, config: Config) -> None:
         self.config = config
+        mask_their_secrets(config)
         self.paths = locations_of(config.file, config.name, config.paths.state, config.paths.evidence)
         self.lock = ReleaseLock(config.folder, config.name)
         self.audit = AuditLog(self.paths.evidence)
@@ -75,6 +78,7 @@ class Workspace:
             closing(self.ledger.store),
             stopping.watching(self.lock.displacement),
         ):
+            keep_private(self.config, self.paths)
             yield
 
     def cache(self, name: str, *, may_keep: bool = True) -> Cache:

@@ -13,8 +13,9 @@ from runner.system.errors import Refused
 MASK = "[masked]"
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW(OR)?D|_KEY(_ID)?$|WEBHOOK_URL|_AUTH$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]+(@)")
-_SHORTEST = 8  # a value such as "test" would blot out ordinary words
+SHORTEST = 8  # a value such as "test" would blot out ordinary words
 _asked_for: dict[str, str] = {}
+_concealed: set[str] = set()
 
 
 @cache
@@ -47,6 +48,11 @@ def remember(name: str, value: str) -> None:
     _asked_for[name] = value
 
 
+def conceal(value: str) -> None:
+    """Mask a secret that is not the runner's own, such as one in the project's .env."""
+    _concealed.add(value)
+
+
 def own_credentials() -> dict[str, str]:
     """Those that were given to the unit, or that the runner has used."""
     return {**systemd_credentials(), **_asked_for}
@@ -59,7 +65,7 @@ def known_secrets() -> dict[str, str]:
 
 
 def mask(text: str) -> str:
-    return _mask(text, _spellings(frozenset(known_secrets().values())))
+    return _mask(text, _spellings(frozenset(_concealed.union(known_secrets().values()))))
 
 
 def _mask(text: str, spellings: list[str]) -> str:
@@ -75,7 +81,7 @@ def _spellings(values: frozenset[str]) -> list[str]:
         spelling
         for value in values
         for piece in (value, *map(str.strip, value.splitlines()))
-        if len(piece) >= _SHORTEST
+        if len(piece) >= SHORTEST
         for in_json in (json.dumps(piece)[1:-1], json.dumps(piece, ensure_ascii=False)[1:-1])
         for spelling in (piece, quote(piece, safe="", errors="replace"), in_json, in_json.replace("/", r"\/"))
     }
@@ -84,7 +90,7 @@ def _spellings(values: frozenset[str]) -> list[str]:
 
 def masked(value: object) -> object:
     """A value for JSON, with every text in it masked."""
-    return _masked(value, _spellings(frozenset(known_secrets().values())))
+    return _masked(value, _spellings(frozenset(_concealed.union(known_secrets().values()))))
 
 
 def _masked(value: object, spellings: list[str]) -> object:

@@ -2,22 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 from runner.checks.guard.secret_values import KIND_PREFIX
+from runner.machine.concerns import Concerns
 from runner.release.release import digest
 from runner.release.settings.guard import GuardException
 from runner.system.errors import LeakFound, Refused, RunnerError
 from runner.system.text import count, one_line
 
-ENV_FILE = "env-file"
-GIT_FOLDER = "git-folder"
 UNREADABLE = "unreadable"
-UNOPENED_ARCHIVE = "unopened-archive"
 CHANGED = "changed since the seal"  # no exception can name it
-FILE_KINDS = (ENV_FILE, GIT_FOLDER, UNREADABLE, UNOPENED_ARCHIVE)
 _SHOWN_PLACES = 20  # shared among the kinds
 
 
@@ -28,20 +26,40 @@ class Finding(NamedTuple):
     line: int  # 0: not in the content
     detail: str
     blocks: bool
+    member: str = ""  # of an archive
+    identity: str = ""  # equal for the same thing in another release, even in a file of another name
 
     @property
     def place(self) -> str:
-        return one_line(f"{self.file}:{self.line}" if self.line else self.file)
+        file = f"{self.file}({self.member})" if self.member else self.file
+        return one_line(f"{file}:{self.line}" if self.line else file)
 
 
 @dataclass
 class Verdict:
     errors: list[RunnerError] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # a person must see these before any write
+    warnings: list[str] = field(default_factory=list)  # of the operator's own patterns and commands
     notes: list[str] = field(default_factory=list)  # canonical lines for HOLD-1
     findings: list[Finding] = field(default_factory=list)  # those that no exception covers
 
+    def concerns(self) -> Concerns:
+        return Concerns(
+            needs_person_first=tuple(f"should this be public? {line}" for line in self.doubts),
+            warnings=tuple(f"content guard: {line}" for line in self.warnings),
+        )
 
-def judge(findings: Iterable[Finding], exceptions: Sequence[GuardException]) -> Verdict:
+    def lines(self) -> list[str]:
+        return [*self.notes, *(f"Guard warning: {line}" for line in (*self.doubts, *self.warnings))]
+
+
+def judge(
+    findings: Iterable[Finding],
+    exceptions: Sequence[GuardException],
+    own_kinds: Collection[str],
+    new_among: Callable[[list[Finding]], list[Finding]],
+) -> Verdict:
+    """A pattern in `own_kinds` that does not block is meant only to warn. Other such findings ask, if new."""
     by_kind: dict[str, list[Finding]] = defaultdict(list)
     for finding in sorted(set(findings)):
         by_kind[finding.kind].append(finding)
@@ -57,11 +75,25 @@ def judge(findings: Iterable[Finding], exceptions: Sequence[GuardException]) -> 
         verdict.notes.append(_exception_note(exception, covered))
 
     verdict.findings = [finding for kind in sorted(by_kind) for finding in by_kind[kind]]
-    blocking = [group for kind in sorted(by_kind) if (group := [f for f in by_kind[kind] if f.blocks])]
-    doubtful = [group for kind in sorted(by_kind) if (group := [f for f in by_kind[kind] if not f.blocks])]
+    blocking = _grouped(one for one in verdict.findings if one.blocks)
     verdict.errors += (_error(group, max(1, _SHOWN_PLACES // len(blocking) - 2)) for group in blocking)
-    verdict.notes += (f"Guard warning: {group[0].kind} in {_summary(group)}" for group in doubtful)
+    others = [one for one in verdict.findings if not one.blocks]
+    doubtful = [one for one in others if one.kind not in own_kinds]
+    new = set(new_among(doubtful))
+    verdict.warnings += _lines(one for one in others if one.kind in own_kinds)
+    verdict.doubts += _lines(one for one in doubtful if one in new)
+    verdict.notes += (
+        f"Guard, as in the base: {line}" for line in _lines(f for f in doubtful if f not in new)
+    )
     return verdict
+
+
+def _grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
+    return [list(group) for _, group in groupby(findings, lambda finding: finding.kind)]
+
+
+def _lines(findings: Iterable[Finding]) -> list[str]:
+    return [f"{one_line(group[0].kind)} in {_summary(group)}" for group in _grouped(findings)]
 
 
 def _exception_note(exception: GuardException, covered: list[Finding]) -> str:

@@ -1,20 +1,22 @@
 """The content guard: what must not become public, in a release, in any folder, or in a message."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
-from runner.checks.guard import secret_values, site_rules
+from runner.checks.guard import env_files, private_files, secret_values, site_rules
 from runner.checks.guard.advisory import run_advisory
 from runner.checks.guard.clean_files import CleanFiles
-from runner.checks.guard.findings import FILE_KINDS, Finding, Verdict, judge
+from runner.checks.guard.findings import UNREADABLE, Finding, Verdict, judge
+from runner.checks.guard.novelty import Base, new_against
 from runner.checks.guard.reading import is_large_recording
 from runner.checks.guard.rules import BUILT_IN, Rule
-from runner.checks.guard.scanner import Scanner, Source
+from runner.checks.guard.scanner import Scanner, Source, rows_of
 from runner.checks.guard.walk import walk
-from runner.release.release import Mapping, Release
+from runner.release.release import Release
+from runner.release.routing.router import STATIC
 from runner.release.settings import Config
 from runner.release.settings.guard import GuardConfig
 from runner.system.cache import Cache
@@ -23,6 +25,7 @@ from runner.system.parallel import FEW_ITEMS
 from runner.system.secrets import known_secrets
 from runner.system.text import some
 
+_WORTH_HYPERSCAN_BYTES = 512 << 10
 _WORTH_A_FORK_BYTES = 64 << 20
 
 
@@ -32,11 +35,16 @@ class Guard:
         self._settings = config.guard if config else GuardConfig()
 
     def scan_release(
-        self, release: Release, kept_dir: Path | None = None, cache: Cache | None = None
+        self,
+        release: Release,
+        kept_dir: Path | None = None,
+        cache: Cache | None = None,
+        base: Base | None = None,
     ) -> Verdict:
         """Scan the sealed bytes of site and media, their names and the redirects; then run the advisories."""
         config = self._config
         assert config is not None
+        vars(self).pop("_env_files", None)  # the build may have written one
         site, label = f"{config.site.dir}/", _label(config.site.dir, config.folder, "site")
         sources = [Source(site, name, label, file.sha256) for name, file in release.site.items()]
         kept = release.kept if kept_dir else {}
@@ -51,7 +59,9 @@ class Guard:
                 size += item.size
 
         rules, is_large = self._rules(), size > _WORTH_A_FORK_BYTES
-        scanner = Scanner(rules)
+        rows = rows_of(release)
+        is_little = size < _WORTH_HYPERSCAN_BYTES and len(sources) + len(rows) <= FEW_ITEMS
+        scanner = Scanner(rules, is_little=is_little)
         clean = (
             CleanFiles(cache, rules, sources) if cache and (is_large or len(sources) > FEW_ITEMS) else None
         )
@@ -61,10 +71,11 @@ class Guard:
         findings += scanner.closed_archives(sources)
         table = next(iter(config.mappings.file), config.file)
         shown = _label(table.parent, config.folder, "mappings") + table.name
-        findings += scanner.redirects(
-            [*release.mappings, *_as_rows(release)], shown, _lines(table) if config.mappings.file else ()
-        )
-        verdict = self._judge(findings)
+        findings += scanner.redirects(rows, shown, _lines(table) if config.mappings.file else ())
+        if release.serving.prebuilt:  # the functions run on the host, and nobody can download them
+            unserved = {name for name in release.site if not name.startswith(STATIC)}
+            findings = [one for one in findings if one.blocks or one.path not in unserved or one.line]
+        verdict = self._judge(findings, partial(new_against, base, release, scanner) if base else list)
         if old := sorted({one.file for one in verdict.findings if one.blocks and one.path in release.kept}):
             verdict.errors.append(
                 LeakFound(
@@ -72,7 +83,8 @@ class Guard:
                     "to stop serving them, list their URL paths in withdraw under [site], and seal again",
                 )
             )
-        verdict.notes += [run_advisory(advisory, config) for advisory in self._settings.advisory]
+        for advisory in self._settings.advisory:
+            run_advisory(advisory, config, verdict)
         return verdict
 
     def scan_paths(self, paths: Sequence[Path]) -> tuple[Verdict, int]:
@@ -83,7 +95,7 @@ class Guard:
         scanner = Scanner(self._rules())
         findings = [*scanner.files(sources, few=FEW_ITEMS), *scanner.closed_archives(sources)]
         findings += [scanner.unreadable(source, cause) for source, cause in unreadable]
-        return self._judge(findings), len(sources)
+        return self._judge(findings, list), len(sources)
 
     def blocks(self, text: str) -> str | None:
         """The kind of leak in an outgoing message, if any. The preview link passes: reviewers need it."""
@@ -95,32 +107,45 @@ class Guard:
         # Not kept: the runner learns of some credentials only when it first needs them.
         return [
             *BUILT_IN,
-            *secret_values.rules_for([*known_secrets().items(), *self._env_files[0]]),
+            *secret_values.rules_for(known_secrets().items()),
+            *self._env_files[0],
             *(site_rules.preview_rules(self._config) if self._config else []),
             *map(site_rules.operator_rule, self._settings.patterns),
         ]
 
     @cached_property
-    def _env_files(self) -> tuple[list[tuple[str, str]], list[RunnerError]]:
-        values: list[tuple[str, str]] = []
+    def _env_files(self) -> tuple[list[Rule], list[RunnerError]]:
+        if self._config is None:
+            return [], []
+        named: env_files.Variables = []
         errors: list[RunnerError] = []
         for path in self._settings.env_files:
             with collect(errors):
-                values += secret_values.read_env_file(
-                    path, self._config.shown(path) if self._config else path
-                )
-        return values, errors
+                named += env_files.named_variables(path, self._config.shown(path))
+        found = set(env_files.found_variables(self._config)) - set(named)
+        return [*secret_values.rules_for(named), *secret_values.rules_for(found, are_guessed=True)], errors
 
-    def _judge(self, findings: list[Finding]) -> Verdict:
+    def _judge(self, findings: list[Finding], new_among: Callable[[list[Finding]], list[Finding]]) -> Verdict:
         mistakes = list(self._unknown_kinds())
-        verdict = judge(findings, [one for one in self._settings.allow if self._is_kind(one.kind)])
+        exceptions = [one for one in self._settings.allow if self._is_kind(one.kind)]
+        verdict = judge(
+            findings, exceptions, {pattern.name for pattern in self._settings.patterns}, new_among
+        )
         verdict.errors[:0] = [*self._env_files[1], *mistakes]
         return verdict
 
     @cached_property
     def _kinds(self) -> list[str]:
         own = (pattern.name for pattern in self._settings.patterns)
-        return sorted({*(rule.kind for rule in BUILT_IN), *FILE_KINDS, site_rules.PREVIEW_LINK, *own})
+        return sorted(
+            {
+                *(rule.kind for rule in BUILT_IN),
+                *private_files.KINDS,
+                UNREADABLE,
+                site_rules.PREVIEW_LINK,
+                *own,
+            }
+        )
 
     def _is_kind(self, kind: str) -> bool:
         return kind in self._kinds or kind.startswith(secret_values.KIND_PREFIX)
@@ -134,13 +159,6 @@ class Guard:
                     f"guard.allow names the unknown kind {exception.kind!r}",
                     f"give the kind as a finding spells it; the nearest is {nearest!r}",
                 )
-
-
-def _as_rows(release: Release) -> Iterator[Mapping]:
-    """Visitors get the targets of rules and the values of headers too."""
-    yield from (Mapping(rule.name, rule.target, rule.status) for rule in release.rules)
-    for rule in release.headers:
-        yield from (Mapping(rule.name, f"{name}: {value}", 200) for name, value in rule.headers)
 
 
 def _lines(file: Path) -> Iterator[str]:

@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from urllib.parse import unquote
 
 from runner.system.secrets import MASK
 
+SOURCE_MAP = "source-map"
 _LONGEST_SHOWN = 200
 
 
@@ -44,6 +46,33 @@ _KEY = rb"%s(?>(?:%s|%s){0,500})%s{24}(?>(?:%s|%s){0,200})(?:\.\.\.|\xe2\x80\xa6
     *(_KEY_BODY, _KEY_BODY, _BREAK),
 )
 _PLACEHOLDER = re.compile(rb"(?i:example|x{6}|your.?(?:api|token|key|secret)|redacted|placeholder)|0{8}")
+_WORD_OR_NUMBER = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
+_SEPARATORS = re.compile(r"[\s_./@:,=?&-]+")
+_URL_WITH_PASSWORD = rb""":\\?/\\?/[\w.%+-]{0,64}:[^\s/@<>"'{}]{8,128}@[\w-][\w.-]{0,200}"""
+_URL_HINT = rb"/[\w.%+-]*:[^\s/@]+@"
+_STANDS_FOR_A_PASSWORD = re.compile(
+    r"(?i)^[$%\[(]|\*\*|\.\.\.|&[lg]t;|^[a-z_.-]*(?:pass|pwd|secret|token|key|user|change)[a-z_.-]*\d{0,3}$"
+)
+_HOST_OF_A_GUIDE = re.compile(
+    r"(?i)^[^.]*\.?$|^127\.|^0\.0\.0\.0|localhost|example|^(?:my|your|some)-?(?:host|server|domain)"
+)
+
+
+def looks_random(value: str) -> bool:
+    if re.search(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", value, re.IGNORECASE):
+        return True
+    # Words are long runs of one kind of character. Random text changes kind every two or three.
+    runs = [(len(run), len(_WORD_OR_NUMBER.findall(run))) for run in _SEPARATORS.split(value)]
+    return any(length >= 8 and pieces >= 4 and length < 4 * pieces for length, pieces in runs)
+
+
+def _signs_of_a_real_login(url: bytes) -> int:
+    """There are two: a password that looks random, and a host that no guide would name."""
+    login, _, host = url.decode("latin-1").rpartition("@")
+    password = unquote(login.split(":", 2)[2])
+    if _STANDS_FOR_A_PASSWORD.search(password) or not _is_real(password.encode()):
+        return 0
+    return looks_random(password) + (not _HOST_OF_A_GUIDE.search(host))
 
 
 def _is_cut_short(key: bytes) -> bool:
@@ -128,6 +157,7 @@ BUILT_IN = (
     _token("digitalocean-token", rb"do[opr]_v1_", rb"[0-9a-f]{64}", shown=7),
     _token("vercel-token", rb"vc[piark]_", rb"(?<![\w-]....)[A-Za-z0-9]{56}(?![\w-])"),
     _token("telegram-token", rb"\d:AA", rb"(?<=\d{8}:AA)[\w-]{33}(?![\w-])", shown=0),
+    Rule("url-password", _URL_WITH_PASSWORD, _URL_HINT, confirm=lambda url: _signs_of_a_real_login(url) == 2),
     # Doubtful: often an example, or public by design.
     Rule("partial-private-key", _KEY, b"PRIVATE KEY", blocks=False, confirm=_is_cut_short),
     _token("google-api-key", rb"AIza", rb"(?<![\w+/-]....)[\w-]{35}(?![\w+/-])", blocks=False),
@@ -135,9 +165,24 @@ BUILT_IN = (
     _token("json-web-token", rb"\.eyJ", rb"[\w-]{10,4000}\.[\w-]{20}", shown=0, blocks=False),
     Rule(
         "url-password",
-        rb"://[\w.%+-]{0,64}:[^\s/@<>\"'{}$*]{8,128}@[\w-]",
-        rb"://[\w.%+-]*:[^\s/@]+@",
+        _URL_WITH_PASSWORD,
+        _URL_HINT,
         blocks=False,
-        confirm=lambda url: _is_real(url) and not re.search(rb"(?i)pass|secret|token|:[a-z_-]+@", url),
+        confirm=lambda url: _signs_of_a_real_login(url) == 1,
+    ),
+    _token(
+        "url-password",
+        rb"(?:[?&]|&amp;)password=",
+        rb"""[\w%.~!+-]{8,128}(?=[\s&"'<]|\Z)""",
+        shown=0,
+        blocks=False,
+        confirm=lambda found: _is_real(found) and looks_random(unquote(found.partition(b"=")[2])),
+    ),
+    _token(
+        SOURCE_MAP,
+        rb"sourceMappingURL=data:",
+        rb"[\w/;=-]{1,60};base64,eyJ[\w+/]{40}",
+        shown=22,
+        blocks=False,
     ),
 )

@@ -1,25 +1,24 @@
 """Findings in files, in their names and in redirects."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from runner.checks.guard import reading
-from runner.checks.guard.findings import CHANGED, ENV_FILE, GIT_FOLDER, UNOPENED_ARCHIVE, UNREADABLE, Finding
-from runner.checks.guard.rules import Rule
+from runner.checks.guard import private_files, reading
+from runner.checks.guard.findings import CHANGED, UNREADABLE, Finding
+from runner.checks.guard.private_files import UNOPENED_ARCHIVE
+from runner.checks.guard.rules import SOURCE_MAP, Rule
 from runner.checks.guard.search import Search
-from runner.release.release import Mapping
+from runner.release.release import Mapping, Release
 from runner.system.errors import Refused
 from runner.system.parallel import map_batches
 from runner.system.secrets import MASK
 
 _SHORTEST_IN_BINARY = 8  # anything shorter turns up by chance
 _MOST_LOCATED = 50  # each costs a pass over the mappings file
-_GIT = re.compile(r"(?:^|/)\.git(?=/|$)", re.IGNORECASE)
-_ENV = re.compile(r"(?:^|/)\.env(?:rc|~|[._-][^/]*)?$", re.IGNORECASE)
-_ENV_TEMPLATE = re.compile(r"[._-](?:example|sample|template|dist)$", re.IGNORECASE)
 
 
 class Source(NamedTuple):
@@ -31,8 +30,8 @@ class Source(NamedTuple):
 
 
 class Scanner:
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self._search = Search(rules)
+    def __init__(self, rules: Sequence[Rule], *, is_little: bool = False) -> None:
+        self._search = Search(rules, is_little=is_little)
 
     def files(self, sources: Sequence[Source], *, few: int) -> list[Finding]:
         batches = map_batches(self._batch, sources, label="scanning", few=few)
@@ -51,57 +50,71 @@ class Scanner:
             line = _line_of(row, value, written) if number < _MOST_LOCATED and not row.from_site_path else 0
             redirect = f"the redirect from {self._masked(row.source)}"
             place, detail = (file, f" in {redirect}") if line else (redirect, "")
-            yield Finding(rule.kind, row.source, place, line, rule.masked(value) + detail, rule.blocks)
+            detail = rule.masked(value) + detail
+            yield Finding(rule.kind, row.source, place, line, detail, rule.blocks, "", _identity(rule, value))
 
     def _batch(self, sources: list[Source]) -> list[Finding]:
-        found: list[Finding] = []
-        for source in sources:
-            rules = self._search.candidates(os.fsencode(source.name))
-            if rules or "/." in source.name or source.name[0] == ".":
-                found += self._in_name(source, rules)
-            if source.read:
-                found += self._in_content(source)
-        return found
+        return [finding for source in sources for finding in self._in_file(source)]
 
-    def _in_name(self, source: Source, rules: list[Rule]) -> Iterator[Finding]:
-        for rule, value in _matches(rules, source.name):
-            yield self._finding(source, rule.kind, 0, f"{rule.masked(value)} in its name", rule.blocks)
-        if git := _GIT.search(source.name):
-            yield self._finding(source._replace(name=source.name[: git.end()]), GIT_FOLDER)
-        if _ENV.search(source.name) and not _ENV_TEMPLATE.search(source.name):
-            yield self._finding(source, ENV_FILE)
-
-    def _in_content(self, source: Source) -> list[Finding]:
+    def _in_file(self, source: Source) -> list[Finding]:
+        found = list(self.in_name(source))
         try:
-            binary, chunks = reading.open_content(source.folder + source.name, source.sha256)
-            hits = self._search.hits(chunks, shortest=_SHORTEST_IN_BINARY if binary else 0)
+            if source.read:
+                found += self.in_content(
+                    source, reading.open_content(source.folder + source.name, source.sha256)
+                )
         except Refused:
             return [self._finding(source, CHANGED)]
         except OSError as error:
             return [self.unreadable(source, error.strerror or "it cannot be read")]
-        except reading.Unreadable as problem:
-            return [self.unreadable(source, str(problem))]
-        return [
-            self._finding(source, rule.kind, line, rule.masked(value), rule.blocks)
-            for rule, line, value in hits
-        ]
+        # A file that blocks for what it is needs no second word on that.
+        private = {one.member for one in found if one.blocks and one.kind in private_files.KINDS}
+        return [one for one in found if one.blocks or one.member not in private]
+
+    def in_name(self, source: Source, member: str = "") -> Iterator[Finding]:
+        name = member or source.name
+        for rule, value in _matches(self._search.candidates(os.fsencode(name)), name):
+            finding = self._finding(
+                source, rule.kind, member, f"{rule.masked(value)} in its name", rule.blocks
+            )
+            yield finding._replace(identity=_identity(rule, value))
+        if found := private_files.by_name(name, is_member=bool(member)):
+            kind, blocks, path = found
+            place = source if member else source._replace(name=path)
+            yield self._finding(place, kind, member and path, blocks=blocks)
+
+    def in_content(self, source: Source, chunks: Iterator[bytes]) -> Iterator[Finding]:
+        unpacker = reading.Unpacker()
+        for part in unpacker.parts(source.name, chunks):
+            if part.member and part.name:
+                yield from self.in_name(source, part.member)
+            if found := private_files.by_content(part.name, part.start):
+                yield self._finding(source, found.kind, part.member, blocks=found.blocks)
+            shortest = _SHORTEST_IN_BINARY if part.is_binary else 0
+            for rule, line, value in self._search.hits(part.chunks, shortest=shortest):
+                finding = self._finding(source, rule.kind, part.member, rule.masked(value), rule.blocks)
+                yield finding._replace(line=line, identity=_identity(rule, value))
+        for member, cause in unpacker.unopened.items():
+            yield self._finding(source, UNOPENED_ARCHIVE, member, cause, blocks=False)
 
     def unreadable(self, source: Source, cause: str) -> Finding:
-        return self._finding(source, UNREADABLE, 0, cause)
+        return self._finding(source, UNREADABLE, detail=cause)
 
     def closed_archives(self, sources: Sequence[Source]) -> Iterator[Finding]:
-        """Those that are not the precompressed copy of a file that was read."""
-        archives = [source for source in sources if reading.is_closed_archive(source.name)]
+        """Brotli and Zstandard, unless it is the precompressed copy of a file that was read."""
+        archives = [source for source in sources if source.name.lower().endswith((".br", ".zst"))]
         paths = {source.folder + source.name for source in sources} if archives else set()
         for source in archives:
-            original, _, extension = (source.folder + source.name).rpartition(".")
-            if extension not in ("br", "zst") or original not in paths:
+            if (source.folder + source.name).rpartition(".")[0] not in paths:
                 yield self._finding(source, UNOPENED_ARCHIVE, blocks=False)
 
     def _finding(
-        self, source: Source, kind: str, line: int = 0, detail: str = "", blocks: bool = True
+        self, source: Source, kind: str, member: str = "", detail: str = "", blocks: bool = True
     ) -> Finding:
-        return Finding(kind, source.name, source.label + self._masked(source.name), line, detail, blocks)
+        # The folder at the top of an archive often has the version in its name.
+        what = "" if kind == SOURCE_MAP else member.partition("/")[2] or member or source.name
+        file, member = source.label + self._masked(source.name), member and self._masked(member)
+        return Finding(kind, source.name, file, 0, detail, blocks, member, f"{kind} {what}")
 
     def _masked(self, name: str) -> str:
         """A name can hold a secret too."""
@@ -109,6 +122,24 @@ class Scanner:
             if rule.blocks and rule.is_secret:
                 name = name.replace(os.fsdecode(value), MASK)
         return name
+
+
+def rows_of(release: Release) -> list[Mapping]:
+    """Visitors get the targets of rules and the values of headers too."""
+    return [
+        *release.mappings,
+        *(Mapping(rule.name, rule.target, rule.status) for rule in release.rules),
+        *(
+            Mapping(rule.name, f"{name}: {value}", 200)
+            for rule in release.headers
+            for name, value in rule.headers
+        ),
+    ]
+
+
+def _identity(rule: Rule, value: bytes) -> str:
+    """All source maps are one: each build names its own anew, and to publish them is one decision."""
+    return f"{rule.kind} {'' if rule.kind == SOURCE_MAP else hashlib.sha256(value).hexdigest()}"
 
 
 def _line_of(row: Mapping, value: bytes, lines: list[str]) -> int:

@@ -12,6 +12,7 @@ from runner.checks.guard.rules import Rule
 
 LONGEST_MATCH = 1 << 14  # a longer one is found only if no border between two chunks cuts it
 MOST_HITS = 20  # of one rule in one file
+_MOST_DOUBTFUL_HITS = 500  # past MOST_HITS only different values count, since any may be new against the base
 _LOOK_BEHIND = 256
 # Valid in both dialects, with different meanings: such a rule is run on everything.
 _DIALECT = re.compile(rb"\{,\d*\}|\[:|\\v")
@@ -29,13 +30,14 @@ class Hit(NamedTuple):
 class Search:
     """For one thread at a time."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
+    def __init__(self, rules: Sequence[Rule], *, is_little: bool = False) -> None:
+        """`is_little`: there is so little to search that `re` is done before Hyperscan has compiled."""
         self.rules = rules
         hints = {number: rule.hint or rule.regex for number, rule in enumerate(rules)}
         usable = {number: hint for number, hint in hints.items() if not _DIALECT.search(hint)}
         self._database = None
         try:
-            if _processor_runs_hyperscan():
+            if not is_little and _processor_runs_hyperscan():
                 self._database = _compile(usable)
             else:
                 usable = {}
@@ -57,8 +59,12 @@ class Search:
             for rule in self.candidates(window):
                 hits = found.setdefault(rule, [])
                 for match in rule.pattern.finditer(window, start):
-                    if match.start() >= end or len(hits) >= MOST_HITS:
+                    if match.start() >= end or len(hits) >= (
+                        MOST_HITS if rule.blocks else _MOST_DOUBTFUL_HITS
+                    ):
                         break
+                    if len(hits) >= MOST_HITS and any(hit.value == match[0] for hit in hits):
+                        continue
                     if len(match[0]) >= shortest and rule.confirm(match[0]):
                         hits.append(Hit(rule, first_line + window.count(b"\n", 0, match.start()), match[0]))
         return [hit for hits in found.values() for hit in hits]

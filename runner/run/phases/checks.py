@@ -116,7 +116,7 @@ def summarise(prepared: Prepared, live_url: str, destinations: Callable[[Release
     seal, concerns = prepared.seal, prepared.concerns
     if prepared.is_live:
         return Checked(seal.summary(), live_url, was_live=True)
-    for warning in (*concerns.needs_person, *concerns.warnings):
+    for warning in concerns.shown:
         console.warn(f"WARNING: {warning}")
     body = (
         *plan_text.the_plan(seal, destinations(seal.release), prepared.notes),
@@ -217,6 +217,7 @@ def _check_release(
         verdict = kept_assets.scan_with_kept(workspace, seal)
         errors += verdict.errors
         notes += verdict.notes
+        concerns += verdict.concerns()
     if release.media:
         with collect(errors):
             errors += workspace.objects.check(release.media)
@@ -236,7 +237,7 @@ def _check_release(
                 candidate.relied_on_sweep(workspace.ledger, progress, found)
         with collect(errors):
             checked = site_checks.check_files(workspace, release, seal.base, may_keep=not errors)
-            concerns = checked.verdict.concerns() + plan_text.retargeting(seal)
+            concerns += checked.verdict.concerns() + plan_text.retargeting(seal)
             errors += concerns.blocks
         with collect(errors):
             concerns += promotion.check_promotion(workspace, seal)

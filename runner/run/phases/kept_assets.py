@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from runner.run.workspace import Workspace
 from runner.stores.contents.kept import KeptFiles
 from runner.stores.seal import Seal
 from runner.system import console
-from runner.system.errors import Refused
+from runner.system.errors import Refused, RunnerError
 from runner.system.text import some
 
 if TYPE_CHECKING:
@@ -54,13 +54,18 @@ def with_kept(workspace: Workspace, release: Release, previous: Seal | None) -> 
 
 def scan_with_kept(workspace: Workspace, seal: Seal) -> "Verdict":
     """The content guard's verdict. Only after the deploy may a kept asset be unreadable."""
-    release, cache = seal.release, workspace.cache("scanned")
+    from runner.checks.guard.novelty import Base
+
+    release, cache, base = seal.release, workspace.cache("scanned"), None
+    with suppress(RunnerError):  # other checks report it, and until then every doubt counts as new
+        if seal.base and (served := workspace.contents(seal.base)):
+            base = Base(served, deployment_reader(workspace, seal.base, served, release))
     if not release.kept:
-        return workspace.guard.scan_release(release, cache=cache)
+        return workspace.guard.scan_release(release, cache=cache, base=base)
     kept = _fetch(workspace, release, seal.base) if seal.base else {}
     if kept != release.kept and not workspace.target.find(release.id):
         _require_bytes(workspace.kept_files, workspace.paths, release)
-    return workspace.guard.scan_release(release.keeping(kept), workspace.kept_files.folder, cache)
+    return workspace.guard.scan_release(release.keeping(kept), workspace.kept_files.folder, cache, base)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from tests.release.projects import project
 @pytest.fixture(autouse=True)
 def no_inherited_secrets(monkeypatch):
     monkeypatch.setattr(secrets, "_asked_for", {})
+    monkeypatch.setattr(secrets, "_concealed", set())
     for name in secrets.known_secrets().keys() & os.environ.keys():
         monkeypatch.delenv(name)
 

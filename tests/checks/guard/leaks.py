@@ -38,6 +38,7 @@ TOKENS = [
     ("huggingface-token", "hf_" + chars(34)),
     ("digitalocean-token", "dop_v1_" + chars(64, "0123456789abcdef")),
     ("vercel-token", "vcp_" + chars(56)),
+    ("url-password", f"postgresql://me:{chars(14)}@db.internal/site"),
     ("telegram-token", f"{chars(10, string.digits)}:AA{chars(33)}"),
 ]
 DOUBTFUL = [
@@ -45,5 +46,6 @@ DOUBTFUL = [
     ("google-api-key", "AIza" + chars(35)),
     ("stripe-test-key", "sk_test_" + chars(24)),
     ("json-web-token", f"eyJ{chars(20)}.eyJ{chars(40)}.{chars(43)}"),
-    ("url-password", f"postgresql://me:{chars(14)}@db.internal/site"),
+    ("url-password", f"postgresql://me:{chars(14)}@localhost/site"),
+    ("source-map", "//# sourceMappingURL=data:application/json;charset=utf-8;base64,eyJ" + chars(60)),
 ]

@@ -38,9 +38,9 @@ def test_a_token_blocks_and_is_named_by_file_and_line_but_masked(scan, kind, tok
 
 
 @pytest.mark.parametrize(("kind", "text"), DOUBTFUL, ids=[kind for kind, _ in DOUBTFUL])
-def test_a_doubtful_finding_warns_and_never_blocks(scan, kind, text):
+def test_a_doubtful_finding_asks_and_never_blocks(scan, kind, text):
     verdict = scan({"dist/a.html": text})
-    assert (verdict.errors, verdict.notes) == ([], [f"Guard warning: {kind} in dist/a.html:1"])
+    assert (verdict.errors, verdict.doubts) == ([], [f"{kind} in dist/a.html:1"])
     assert Guard(None).blocks(text) is None
 
 
@@ -165,7 +165,6 @@ def test_env_and_git_in_the_output_block(scan):
         ".env.example",
         ".gitignore",
         "a.git/b",
-        ".envoy",
     ]
     assert found(scan({f"dist/{name}": "a" for name in names})) == [
         ("dist/.env", "env-file"),
@@ -209,7 +208,7 @@ patterns = [
         r"dist/draft.html:3: home: \/HOME\/ZOË\/",
         "dist/draft.html:4: internal: corp.example",
     ]
-    assert verdict.notes == ["Guard warning: todo in dist/draft.html:6"]
+    assert (verdict.doubts, verdict.warnings) == ([], ["todo in dist/draft.html:6"])
     guard = Guard(load_config(tmp_path / "release.toml"))
     assert [guard.blocks(text) for text in ("see wiki.corp.example", "todo")] == ["internal", None]
 

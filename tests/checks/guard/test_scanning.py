@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.checks.guard import reading
 from runner.checks.guard.guard import Guard
 from runner.checks.guard.rules import BUILT_IN, Rule
 from runner.checks.guard.search import LONGEST_MATCH, Search
@@ -16,7 +15,6 @@ from runner.release.reading import read_release
 from tests.checks.guard.leaks import DOUBTFUL, GITHUB, KEY, TOKENS
 from tests.release.projects import MEDIA, project
 from tests.support import launcher
-from tests.support.sites import write_files
 
 LEAK = f"one\n{GITHUB}\n"
 SEARCH = Search(BUILT_IN)
@@ -81,11 +79,7 @@ def test_the_fast_pass_never_hides_a_match_of_the_operators_regex(atoms, text):
     assert [hit.value for hit in hits] == list(rule.values_in(data))
 
 
-def test_what_cannot_be_read_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_UNPACKED_BYTES", 1 << 20)
-    write_files(
-        tmp_path, {"bomb.gz": gzip.compress(bytes(2 << 20)), "cut.gz": gzip.compress(KEY.encode())[:40]}
-    )
+def test_what_cannot_be_read_blocks(tmp_path):
     (tmp_path / "dangling").symlink_to("nothing")
     (tmp_path / "failing").symlink_to("/proc/self/mem")  # unreadable for root too
     os.mkfifo(tmp_path / "pipe")
@@ -104,9 +98,9 @@ def test_only_the_sealed_bytes_can_pass(tmp_path):
     assert (error.exit_code, error.cause) == (3, "dist/a.html: changed since the seal")
 
 
-def test_an_archive_that_is_not_opened_warns(scan):
-    verdict = scan({"dist/index.html.br": b"\1", "dist/backup.zip": b"PK"})
-    assert (verdict.errors, verdict.notes) == ([], ["Guard warning: unopened-archive in dist/backup.zip"])
+def test_an_archive_that_is_not_opened_asks(scan):
+    verdict = scan({"dist/index.html.br": b"\1", "dist/backup.br": b"\1"})
+    assert (verdict.errors, verdict.doubts) == ([], ["unopened-archive in dist/backup.br"])
 
 
 @pytest.mark.parametrize("path", ["docs/*", "/docs/*", "dist/docs/*"])
@@ -141,7 +135,7 @@ advisory = [
 ]"""
     verdict = scan({}, more)
     assert verdict.errors == []
-    assert [note.partition(";")[0] for note in verdict.notes] == [
+    assert [note.partition(";")[0] for note in verdict.lines()] == [
         "Guard advisory good passed",
         "Guard warning: advisory links exited 2",
         "Guard warning: advisory absent did not run to its end",
@@ -154,7 +148,7 @@ def test_many_findings_fit_one_screen_and_do_not_depend_on_the_folder(scan, tmp_
     files = {f"dist/{number}.html": LEAK + DOUBTFUL[1][1] for number in range(300)}
     first, second = (scan(files, folder=tmp_path / name) for name in "ab")
     assert len(causes(first)) <= 20 and "300 places" in causes(first)[-1]
-    assert len(first.notes) == 1 and first.notes == second.notes
+    assert len(first.doubts) == 1 and first.doubts == second.doubts
 
 
 def test_the_scan_command(tmp_path):

@@ -52,12 +52,6 @@ def test_it_is_valid_once_filled_in_and_so_is_every_commented_line(tmp_path, fol
     assert (everything.media.keys, everything.gates.auto) == ("content", [1, 2, 4])
 
 
-def test_it_says_what_git_should_ignore(tmp_path):
-    assert ".gitignore" not in cli("init", tmp_path / "plain").stdout
-    (tmp_path / ".git").mkdir()
-    assert "state/ and evidence/: add both to .gitignore" in cli("init", tmp_path).stdout
-
-
 def test_it_never_overwrites(tmp_path):
     write_files(tmp_path, {"release.toml": "mine"})
     assert "exists" in cli("init", tmp_path, expect=3).stderr

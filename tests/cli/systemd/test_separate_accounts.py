@@ -113,6 +113,7 @@ def test_each_account_is_denied_what_the_pages_do_not_give_it(project):
             "systemctl set-property release-runner@blog CPUWeight=50",
             "systemctl reload nginx",
         ],
+        "daemon": ["cat /srv/blog/state/blog/HOLD-1.txt", "cat /srv/blog/evidence/blog/audit.jsonl"],
         "release": [
             "touch /etc/release-runner/policy.toml",
             "touch /srv/blog/release.toml",
@@ -124,6 +125,23 @@ def test_each_account_is_denied_what_the_pages_do_not_give_it(project):
         for command in commands:
             said = project.machine.shell(command, account=account, expect=None).stdout
             assert "denied" in said or "authentication required" in said, (account, command, said)
+
+
+def test_folders_that_were_open_to_all_are_closed_and_the_reviewers_group_still_approves(project):
+    machine = project.machine
+    machine.shell("chmod 755 /srv/blog/state /srv/blog/evidence")
+    project.systemctl("start")
+    project.reach(1)
+    for file in ("state/blog/HOLD-1.txt", "evidence/blog/audit.jsonl"):
+        assert "denied" in machine.run("cat", f"/srv/blog/{file}", account="agent", expect=1).stdout
+    assert "is closed to this account" in project.cli("status", expect=3).stdout
+
+    assert project.sha256(1) in project.cli("status", account="reviewer").stdout
+    project.cli("approve", "--sha", project.sha256(1), "--key", "~/.ssh/id_ed25519", account="reviewer")
+    wait_until(lambda: project.events("approval"), "the approval")
+
+    machine.shell("chmod 750 /srv/blog/state /srv/blog/evidence; chmod o+rx /srv/blog/*/blog")
+    project.cli("status")
 
 
 def test_without_a_test_command_the_reload_keeps_a_bad_configuration_out(project):

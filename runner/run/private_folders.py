@@ -1,0 +1,37 @@
+"""Keeps what the runner stores from other accounts, and out of `git add -A`."""
+
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from runner.release import git
+from runner.release.locations import Locations
+from runner.release.settings import Config
+from runner.system import console
+
+
+def keep_private(config: Config, paths: Locations) -> None:
+    """Never fails, since a rollback must not. Whatever needs these folders says what is wrong with them."""
+    for folder in (paths.state, paths.evidence):
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            _close(folder)
+            with (folder / ".gitignore").open("x") as ignored:
+                ignored.write("*\n")
+    with suppress(OSError):
+        git.exclude_databases(config.folder, [config.database_file, config.ledger_file])
+
+
+def _close(folder: Path) -> None:
+    """Who may enter is left as it is once somebody has decided it, at this folder or at the one above."""
+    status = folder.stat()
+    if not (status.st_mode & stat.S_IRWXO and folder.resolve().parent.stat().st_mode & stat.S_IXOTH):
+        return
+    # An account's own group may be everybody's, as `staff` and `users` are. Reviewers have to write.
+    is_for_reviewers = status.st_gid != os.getegid() or status.st_mode & stat.S_IWGRP
+    closed = stat.S_IRWXO if is_for_reviewers else stat.S_IRWXO | stat.S_IRWXG
+    try:
+        folder.chmod(stat.S_IMODE(status.st_mode) & ~closed)
+    except PermissionError:
+        console.warn(f"every account can read {folder}: have its owner run `chmod o-rwx` on it")
