@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runner.checks.sweep.comparing import Expected
 from runner.checks.sweep.probes import record_responses
-from runner.checks.sweep.server import Server
+from runner.checks.sweep.site_client import SiteClient
 from runner.release import urls
 from runner.release.deployment import Endpoint
 from runner.release.files.content_types import BY_EXTENSION
@@ -35,7 +35,7 @@ def require_served(
     expected = {
         encode_path(path): Expected(200, *(files.get(name) or gone[name])) for path, name in names.items()
     }
-    served = {target for target, _, fault in Server(live, settings).compare(expected) if not fault}
+    served = {target for target, _, fault in SiteClient(live, settings).compare(expected) if not fault}
     # The rest is read twice, to tell a steady answer from one that changes at every reading.
     nowhere = f"{live.base}/{secrets.token_hex(8)}.html"
     rest = [path for path, name in names.items() if name in gone or encode_path(path) not in served]

@@ -21,7 +21,7 @@ from runner.checks.sweep.exchange import (
 from runner.checks.sweep.findings import Fault, Finding, Kind, Outcome, UrlCheck
 from runner.checks.sweep.judge import MARKER_BYTES, release_named_by
 from runner.checks.sweep.report import Report
-from runner.checks.sweep.server import Server
+from runner.checks.sweep.site_client import SiteClient
 from runner.checks.sweep.triage import CONFIRM_AFTER_SECONDS
 from runner.release import urls
 from runner.release.deployment import Endpoint
@@ -60,7 +60,7 @@ def first_reply(endpoint: Endpoint, settings: VerifyConfig, target: str = "") ->
         return reply
 
     brief = settings.model_copy(update={"timeout": min(settings.timeout, _PROBE_SECONDS), "patience": 0})
-    [reply] = Server(endpoint, brief).run([ask()], at_once=1)
+    [reply] = SiteClient(endpoint, brief).run([ask()], at_once=1)
     return reply
 
 
@@ -92,7 +92,7 @@ def _uncached_marker(endpoint: Endpoint, settings: VerifyConfig) -> Reply:
 def _locked_out(url: str, reply: Reply, settings: VerifyConfig) -> Refused:
     return Refused(
         f"{url} {reply.in_words}, so the release could not be verified there",
-        Server(Endpoint(url), settings).remedy(reply),
+        SiteClient(Endpoint(url), settings).remedy(reply),
     )
 
 
@@ -104,7 +104,7 @@ def await_marker(endpoint: Endpoint, release_id: str | None, settings: VerifyCon
     """
     started, pause, announced = time.monotonic(), _BETWEEN_ANSWERS_SECONDS, False
     brief = settings.model_copy(update={"timeout": max(1, min(settings.timeout, int(timeout)))})
-    server = Server(endpoint, brief)
+    server = SiteClient(endpoint, brief)
     while True:
         [wrong] = server.run([_first_wrong_marker(endpoint, release_id)], at_once=1)
         if wrong is None:
@@ -135,7 +135,7 @@ def _first_wrong_marker(endpoint: Endpoint, release_id: str | None) -> Conversat
 
 def record_responses(endpoint: Endpoint, paths: Sequence[str], settings: VerifyConfig) -> dict[str, Any]:
     """What a site answers for these decoded paths, as far as two readings agree."""
-    server = Server(endpoint, settings)
+    server = SiteClient(endpoint, settings)
     site = server.site
     readings = dict(server.run(_read_twice(site, path) for path in set(paths)))
     if readings and all(first.fault for first, _ in readings.values()):
@@ -174,7 +174,7 @@ def compare_responses(endpoint: Endpoint, recorded: dict[str, Any], settings: Ve
     """Whether a server answers as `record_responses` saw the site answer."""
     if recorded["format"] > FORMAT:
         raise newer_format("the record of the base's responses", recorded["format"], FORMAT)
-    server = Server(endpoint, settings, [recorded["site"]])
+    server = SiteClient(endpoint, settings, [recorded["site"]])
     allowed = urls.Patterns(entry.path for entry in settings.allow)
     expected = {encode_path(path): Expected(**response) for path, response in recorded["responses"].items()}
 

@@ -16,7 +16,7 @@ from runner.checks.sweep.expectations import Expectations
 from runner.checks.sweep.findings import Outcome
 from runner.checks.sweep.judge import MARKER_BYTES, release_named_by
 from runner.checks.sweep.scope import dropped_files
-from runner.checks.sweep.server import Server
+from runner.checks.sweep.site_client import SiteClient
 from runner.release.deployment import Endpoint
 from runner.release.release import Release
 from runner.release.routing.router import encode_path
@@ -32,7 +32,7 @@ def require_live_on_staging(
     release: Release, base: Release | None, staging: Endpoint, settings: VerifyConfig, rate: float = 0
 ) -> None:
     """Every file must be there with these bytes, and every file that the release drops must be gone."""
-    server, expectations = Server(staging, settings, rate=rate), Expectations(release)
+    server, expectations = SiteClient(staging, settings, rate=rate), Expectations(release)
     before = _live_release(server, expectations.marker)
     with closing(_differences(server, expectations, base)) as found:
         differences = list(islice(found, _MOST_SHOWN))
@@ -46,7 +46,7 @@ def require_live_on_staging(
         )
 
 
-def _live_release(server: Server, marker: str) -> str:
+def _live_release(server: SiteClient, marker: str) -> str:
     url = server.site.url + marker
     [(_, reply)] = server.fetch({marker: HttpRequest(url, MARKER_BYTES, TEXT, fresh=True)}, at_once=1)
     if reply.unknown:
@@ -61,7 +61,7 @@ def _live_release(server: Server, marker: str) -> str:
     )
 
 
-def _differences(server: Server, new: Expectations, base: Release | None) -> Generator[str, None, None]:
+def _differences(server: SiteClient, new: Expectations, base: Release | None) -> Generator[str, None, None]:
     files = new.release.site
     wanted = {encode_path(path): Expected(200, *files[name]) for path, name in new.pages.items()}
     dropped = {

@@ -33,9 +33,9 @@ def deployment_reader(
         folders.append(Folder(folder, served.site))
 
     def from_live(names: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
-        from runner.checks.sweep.server import Server
+        from runner.checks.sweep.site_client import SiteClient
 
-        server = Server(workspace.live, workspace.config.verify, rate=target.behaviour.max_rate)
+        server = SiteClient(workspace.live, workspace.config.verify, rate=target.behaviour.max_rate)
         return server.download(served, names)
 
     return Reader(served.site, folders, from_live)

@@ -105,9 +105,9 @@ def _without_kept(release: Release) -> Release:
 
 
 def _server(config: Config, target: Target, endpoint: Endpoint, *, patient: bool) -> SpotChecker:
-    from runner.checks.sweep.server import Server
+    from runner.checks.sweep.site_client import SiteClient
 
     aliases = [config.site.live_url, *config.deploy.aliases()]
     return partial(
-        Server(endpoint, config.verify, aliases, target.behaviour.max_rate).spot_check, patient=patient
+        SiteClient(endpoint, config.verify, aliases, target.behaviour.max_rate).spot_check, patient=patient
     )

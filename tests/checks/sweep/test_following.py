@@ -4,9 +4,10 @@ import gzip
 
 import pytest
 
-from runner.checks.sweep.comparing import Expected
+from runner.checks.sweep.adoption import require_served
+from runner.checks.sweep.comparing import EXCESS_BYTES, Expected
 from runner.checks.sweep.exchange import MAX_HOPS, HttpRequest, converse, follow, within
-from runner.checks.sweep.server import Server
+from runner.checks.sweep.site_client import SiteClient
 from runner.release.deployment import Endpoint
 from runner.release.urls import ServedSite
 from tests.checks.sweep.server import http
@@ -46,7 +47,7 @@ def test_any_comparison_takes_a_packed_file_under_its_own_encoding_and_follows_o
     expected = dict.fromkeys(["/game.js.gz", "/old"], Expected(200, *file_of(packed)))
 
     def differing(**policy):
-        compared = Server(Endpoint(other.url), settings_of()).compare(expected, **policy)
+        compared = SiteClient(Endpoint(other.url), settings_of()).compare(expected, **policy)
         return [f"{target} {fault.cause}" for target, _, fault in compared if fault]
 
     assert differing() == ["/old answers 301, not 200"]
@@ -54,7 +55,14 @@ def test_any_comparison_takes_a_packed_file_under_its_own_encoding_and_follows_o
 
 
 def test_a_server_that_does_not_answer_is_not_asked_for_everything():
-    server = Server(Endpoint(f"http://127.0.0.1:{free_port()}"), settings_of(concurrency=1))
+    server = SiteClient(Endpoint(f"http://127.0.0.1:{free_port()}"), settings_of(concurrency=1))
     replies = server.spot_check([f"/{n}" for n in range(50)], patient=False).values()
     assert {reply.status for reply in replies} == {0}
     assert sum("cannot be reached" in reply.fault for reply in replies) == 16
+
+
+def test_adoption_reads_a_large_file_whole_and_once(other, tmp_path):
+    film = bytes(EXCESS_BYTES + 1)
+    other.replies["/film.mp4"] = http(200, film)
+    assert not require_served(Endpoint(other.url), {"film.mp4": file_of(film)}, tmp_path, settings_of())
+    assert len(other.asked("/film.mp4")) == 1

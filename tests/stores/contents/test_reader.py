@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from runner.checks.sweep.server import Server
+from runner.checks.sweep.site_client import SiteClient
 from runner.release.deployment import Endpoint
 from runner.release.settings.verify import VerifyConfig
 from runner.stores.contents import reader
@@ -20,7 +20,7 @@ def base(folder):
 
 
 def from_server(url, release):
-    server = Server(Endpoint(url), VerifyConfig())
+    server = SiteClient(Endpoint(url), VerifyConfig())
     return Reader(release.site, [], lambda names: server.download(release, names))
 
 

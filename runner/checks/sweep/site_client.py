@@ -1,4 +1,4 @@
-"""One server, and the ways to ask it for a list of URLs outside a sweep."""
+"""Asks one server for a list of URLs outside a sweep: to compare, download or spot-check them."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
@@ -28,7 +28,7 @@ _DOWNLOADS_AT_ONCE = 8  # each holds a whole file in memory
 _LONGEST_SPOT_CHECK = 256 << 10
 
 
-class Server:
+class SiteClient:
     def __init__(
         self, endpoint: Endpoint, settings: VerifyConfig, aliases: Sequence[str] = (), rate: float = 0
     ) -> None:
