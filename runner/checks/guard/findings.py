@@ -1,6 +1,5 @@
 """From findings to a verdict: exceptions applied, and the rest grouped by kind to fit one screen."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from runner.machine.concerns import Concerns
 from runner.release.release import digest
 from runner.release.settings.guard import GuardException
 from runner.system.errors import LeakFound, Refused, RunnerError
+from runner.system.globs import glob_matcher
 from runner.system.text import count, one_line
 
 UNREADABLE = "unreadable"
@@ -66,11 +66,9 @@ def judge(
 
     verdict = Verdict()
     for exception in exceptions:
-        covers = re.compile(".*".join(map(re.escape, exception.path.lstrip("/").split("*"))), re.DOTALL)
+        covers = glob_matcher(exception.path.lstrip("/"))
         same_kind = by_kind[exception.kind]
-        covered = [
-            one for one in same_kind if any(covers.fullmatch(n.lstrip("/")) for n in (one.path, one.file))
-        ]
+        covered = [one for one in same_kind if any(covers(n.lstrip("/")) for n in (one.path, one.file))]
         by_kind[exception.kind] = sorted(set(same_kind) - set(covered))
         verdict.notes.append(_exception_note(exception, covered))
 
