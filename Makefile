@@ -1,5 +1,7 @@
 # Everything installs into .venv/ and .tools/, with no root.
 PYTHON ?= python3
+# On Debian 12 this is 3.11.2, the oldest that users have.
+SYSTEM_PYTHON ?= /usr/bin/python3
 TOOLS := $(CURDIR)/.tools
 UV := $(TOOLS)/uv/bin/uv
 export PATH := $(CURDIR)/.venv/bin:$(TOOLS)/nginx/bin:$(TOOLS)/servers/bin:$(TOOLS)/peers/bin:$(PATH)
@@ -15,9 +17,12 @@ VERCEL := tests/vercel-cli/node_modules/.installed
 GENERATORS := .tools/generators/.installed
 OLD_HOSTS := tests/old-hosts/node_modules/.installed
 EARLIER := .tools/earlier-815bf53/.installed .tools/earlier-efc4a85/.installed
+OLDEST := .tools/oldest/.installed
+NEWEST := .tools/newest/.installed
 TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(GENERATORS) $(ACTIONLINT)
+QUICK := pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not root and not browser" --quick
 
-.PHONY: demo demo-fleet test test-quick lint replay soak safeguards bench setup lock
+.PHONY: demo demo-fleet test test-quick test-versions lint replay soak safeguards bench setup setup-versions lock
 
 demo: $(VENV) $(NGINX)
 	python examples/demo/demo.py
@@ -30,7 +35,12 @@ test: $(TESTING) $(PEERS) $(EARLIER)
 	pytest -n 5 --dist worksteal $(ARGS)
 
 test-quick: $(VENV)
-	pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not root and not browser" --quick $(ARGS)
+	$(QUICK) $(ARGS)
+
+# The machine's tests use no library and no pattern, and take the longest.
+test-versions: setup-versions
+	$(dir $(OLDEST))bin/$(QUICK) --ignore tests/machine $(ARGS)
+	$(dir $(NEWEST))bin/$(QUICK) --ignore tests/machine $(ARGS)
 
 lint: $(VENV)
 	ruff check .
@@ -52,6 +62,8 @@ bench: $(VENV) $(NGINX) $(SERVERS) $(PEERS)
 
 setup: $(TESTING) $(PEERS) $(EARLIER)
 
+setup-versions: $(OLDEST) $(NEWEST)
+
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --generate-hashes --no-header --python-version 3.11 \
 		--all-extras --group dev pyproject.toml --output-file requirements.lock
@@ -66,6 +78,20 @@ $(VENV): requirements.lock pyproject.toml | $(UV)
 	test -d .venv || $(UV) venv --quiet --python $(PYTHON) .venv
 	$(UV) pip sync --quiet --python .venv --compile-bytecode --require-hashes requirements.lock
 	$(UV) pip install --quiet --python .venv --no-deps --editable .
+	touch $@
+
+# The lowest version of each dependency that pyproject.toml allows.
+$(OLDEST): requirements.lock pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear --python $(SYSTEM_PYTHON) $(@D)
+	$(UV) pip install --quiet --python $(@D) --resolution lowest-direct --all-extras -r pyproject.toml --editable .
+	$(UV) pip install --quiet --python $(@D) --constraints requirements.lock hypothesis pytest-timeout pytest-xdist trustme
+	touch $@
+
+$(NEWEST): requirements.lock pyproject.toml | $(VENV)
+	.venv/bin/python scripts/install-programs.py $(TOOLS)/python 'python 3.15.*'
+	$(UV) venv --quiet --clear --python $(TOOLS)/python/bin/python $(@D)
+	$(UV) pip sync --quiet --python $(@D) --require-hashes requirements.lock
+	$(UV) pip install --quiet --python $(@D) --no-deps --editable .
 	touch $@
 
 $(NGINX): | $(VENV)
