@@ -28,11 +28,14 @@ class Destinations:
     mappings: str | None
 
 
-def told_changes(seal: Seal) -> tuple[tuple[str, ...], ...]:
+def told_changes(seal: Seal, keep_assets_days: float) -> tuple[tuple[str, ...], ...]:
     """The commit and the comparison at several lengths, the longest first."""
     if seal.comparison is None:
         return ()
-    return tuple((*commit_lines(seal.receipt), *lines, "") for lines in hold_lines(seal.comparison, *_ROOMS))
+    kept = kept_assets.expiry_lines(seal.release, keep_assets_days)
+    return tuple(
+        (*commit_lines(seal.receipt), *lines, *kept, "") for lines in hold_lines(seal.comparison, *_ROOMS)
+    )
 
 
 def retargeting(seal: Seal) -> Concerns:

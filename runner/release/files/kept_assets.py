@@ -93,6 +93,12 @@ def evidence_lines(release: Release) -> list[str]:
     return lines
 
 
+def expiry_lines(release: Release, days: float) -> list[str]:
+    """For every HOLD. The days count from a switch that is still to come, so there is no date to give."""
+    until = f"until the first release {days:g} {'day' if days == 1 else 'days'} after their replacement"
+    return [f"Kept for open tabs {until}: {some(sorted(release.kept))}"] if release.kept else []
+
+
 def _layout(release: Release) -> tuple[bool, str]:
     return release.serving.prebuilt, release.serving.base
 

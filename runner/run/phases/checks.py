@@ -99,6 +99,9 @@ def check_for_the_doctor(workspace: Workspace) -> Prepared | None:
     observed = _observe(workspace, errors)
     with collect(errors):
         errors += health.ledger_findings(workspace.ledger, workspace.paths, observed.live)
+    with collect(errors):
+        if observed.live:
+            repairing.require_undamaged(workspace, observed.live)
     awaits_archive = config.paths.inbox and not config.site.dir.is_dir()
     with collect(errors):
         if config.site.build and not awaits_archive:
@@ -127,7 +130,7 @@ def summarise(prepared: Prepared, live_url: str, destinations: Callable[[Release
         live_url,
         concerns,
         body,
-        plan_text.told_changes(seal),
+        plan_text.told_changes(seal, prepared.keep_assets_days),
         plan_text.lasting_writes(seal.release),
     )
 
@@ -254,7 +257,13 @@ def _check_release(
             "release this site from one host only: without a PostgreSQL store, the lock cannot keep "
             "out other hosts"
         )
-    return replace(draft.prepared, notes=tuple(notes), concerns=concerns, site_checks=checked)
+    return replace(
+        draft.prepared,
+        notes=tuple(notes),
+        concerns=concerns,
+        site_checks=checked,
+        keep_assets_days=workspace.config.site.keep_assets_days,
+    )
 
 
 def _check_credentials(config: Config) -> Errors:

@@ -46,7 +46,7 @@ def with_kept(workspace: Workspace, release: Release, previous: Seal | None) -> 
             base_went_live=entry.live_at if entry else None,
             now=time.time(),
         )
-    kept = _fetch(workspace, release.keeping(chosen), live)
+    kept = fetch(workspace, release.keeping(chosen), live)
     if lacking := sorted(chosen.keys() - kept.keys()):
         console.warn(f"these old assets cannot be read from live, so they are not kept: {some(lacking)}")
     return release.keeping(kept)
@@ -62,7 +62,7 @@ def scan_with_kept(workspace: Workspace, seal: Seal) -> "Verdict":
             base = Base(served, deployment_reader(workspace, seal.base, served, release))
     if not release.kept:
         return workspace.guard.scan_release(release, cache=cache, base=base)
-    kept = _fetch(workspace, release, seal.base) if seal.base else {}
+    kept = fetch(workspace, release, seal.base) if seal.base else {}
     if kept != release.kept and not workspace.target.find(release.id):
         _require_bytes(workspace.kept_files, workspace.paths, release)
     return workspace.guard.scan_release(release.keeping(kept), workspace.kept_files.folder, cache, base)
@@ -76,7 +76,7 @@ def folder_to_deploy(workspace: Workspace, release: Release) -> Iterator[Path]:
         yield folder
 
 
-def _fetch(workspace: Workspace, release: Release, base: Deployment) -> dict[str, KeptAsset]:
+def fetch(workspace: Workspace, release: Release, base: Deployment) -> dict[str, KeptAsset]:
     files = workspace.kept_files
     if files.held(release.kept) != release.kept:
         wanted = Release({name: asset.file for name, asset in release.kept.items()}, serving=release.serving)

@@ -15,5 +15,6 @@ class Prepared:
     is_live: bool
     notes: tuple[str, ...] = ()  # for HOLD-1
     keep: Sequence[str] = ()  # the URLs of `[verify] keep`
+    keep_assets_days: float = 0
     concerns: Concerns = Concerns()  # what the files alone show
     site_checks: SiteChecks | None = None  # with the questions that are left for the candidate
