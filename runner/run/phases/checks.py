@@ -30,6 +30,7 @@ from runner.run.phases import (
     kept_assets,
     mappings,
     promotion,
+    repairing,
     site_checks,
     steps,
     upload,
