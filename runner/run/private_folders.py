@@ -9,6 +9,7 @@ from runner.release import git
 from runner.release.locations import Locations
 from runner.release.settings import Config
 from runner.system import console
+from runner.system.files import write_atomic
 
 
 def keep_private(config: Config, paths: Locations) -> None:
@@ -17,8 +18,8 @@ def keep_private(config: Config, paths: Locations) -> None:
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             _close(folder)
-            with (folder / ".gitignore").open("x") as ignored:
-                ignored.write("*\n")
+            if not os.path.lexists(folder / ".gitignore"):
+                write_atomic(folder / ".gitignore", b"*\n")
     with suppress(OSError):
         git.exclude_databases(config.folder, [config.database_file, config.ledger_file])
 
