@@ -6,7 +6,6 @@ Imports and schemas are most of what a small release costs, so they are paid onc
 import atexit
 import functools
 import gc
-import hashlib
 import importlib
 import os
 import pkgutil
@@ -18,11 +17,9 @@ import tempfile
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import botocore.session
 import httpx
-import hyperscan
 import pydantic
 
 import runner
@@ -51,29 +48,6 @@ def preload():
     httpx.Client().close()
     page._template()
     gc.freeze()
-
-
-def share_compiled_patterns(folder):
-    """Hyperscan compiles each set of patterns once, and not once for each command."""
-    plain = hyperscan.Database
-
-    class Database:
-        def compile(self, *arguments, **options):
-            file = folder / hashlib.sha256(repr((arguments, options)).encode()).hexdigest()
-            if file.exists():
-                self._database = hyperscan.loadb(file.read_bytes(), hyperscan.HS_MODE_BLOCK)
-                self._database.scratch = hyperscan.Scratch(self._database)
-                return
-            self._database = plain()
-            self._database.compile(*arguments, **options)
-            partial = file.with_suffix(f".{os.getpid()}")
-            partial.write_bytes(hyperscan.dumpb(self._database))
-            partial.replace(file)
-
-        def __getattr__(self, name):
-            return getattr(self._database, name)
-
-    hyperscan.Database = Database
 
 
 def serve(listener, lifeline):
@@ -135,6 +109,4 @@ def become(streams, entry_point, command, environment, folder, umask):
 
 if __name__ == "__main__":
     preload()
-    listener = socket.socket(fileno=os.dup(0))
-    share_compiled_patterns(Path(listener.getsockname()).parent)
-    become(*serve(listener, int(sys.argv[1])))
+    become(*serve(socket.socket(fileno=os.dup(0)), int(sys.argv[1])))
