@@ -10,7 +10,7 @@ from typing import Any
 from runner.cli.common import locate
 from runner.release.locations import Locations
 from runner.run.phases.health import read_health
-from runner.stores.records.status import read_status
+from runner.stores.records.status import read_status, read_status_file
 from runner.system import console
 from runner.system.errors import Refused
 from runner.system.locks import ReleaseLock
@@ -64,13 +64,30 @@ def current_status(paths: Locations) -> dict[str, Any]:
                 f"{paths.state} is closed to this account",
                 "use the runner's account, or one in a group that may enter that folder",
             ) from None
-    lock = ReleaseLock(paths.file.parent, paths.name)
+    lock = ReleaseLock(paths.evidence, paths.name)
     # A runner that starts or ends between the two readings must not look killed.
     while True:
-        holder = lock.holder()
+        holder = _runner(lock, paths)
         found = read_status(paths.state, holder)
-        if lock.holder() == holder:
+        if _runner(lock, paths) == holder:
             return found
+
+
+def _runner(lock: ReleaseLock, paths: Locations) -> int | None:
+    try:
+        return lock.holder()
+    except Refused:  # a reviewer who may enter only the state folder goes by what the runner wrote there
+        said = read_status_file(paths.state)
+        is_active = said["state"] in ("running", "holding") and _exists(said["pid"] or 0)
+        return said["pid"] if is_active else None
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except (OSError, OverflowError) as error:
+        return isinstance(error, PermissionError)  # it is another account's
+    return pid > 0
 
 
 def _awaited(paths: Locations, after: str | None) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """One release file, and the adapters that it names. Each is imported and opened when first used."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cached_property
@@ -39,7 +38,7 @@ class Workspace:
         self.config = config
         mask_their_secrets(config)
         self.paths = locations_of(config.file, config.name, config.paths.state, config.paths.evidence)
-        self.lock = ReleaseLock(config.folder, config.name)
+        self.lock = ReleaseLock(self.paths.evidence, config.name)
         self.audit = AuditLog(self.paths.evidence)
         self.ledger = SiteLedger(open_ledger(config), self.paths.command("rebuild-ledger"))
 
@@ -83,7 +82,7 @@ class Workspace:
 
     def cache(self, name: str, *, may_keep: bool = True) -> Cache:
         """With the evidence, since reviewers and agents can write to the state folder."""
-        is_a_run = self.lock.holder() == os.getpid()  # `doctor` takes no lock, and writes nothing
+        is_a_run = self.lock.is_mine()  # `doctor` takes no lock, and writes nothing
         return Cache(self.paths.evidence / name, writable=may_keep and is_a_run)
 
     def seal(self) -> Seal | None:

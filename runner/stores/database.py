@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from runner.stores.locks import SiteLock
+from runner.stores.protocols import SiteLock
 from runner.system import text
 from runner.system.errors import Refused, RunnerError, Transient
 from runner.system.formats import newer_format
@@ -45,6 +45,7 @@ class Transaction:
 
 
 class Database(ABC):
+    excludes_other_hosts: bool  # whether its locks do
     binary_type: str
     begin_reading: Sequence[str]
     begin_writing: Sequence[str]  # one runner at a time

@@ -15,7 +15,6 @@ from pathlib import Path, PurePosixPath
 from threading import Lock
 
 from runner.release.release import MediaObject
-from runner.stores import disk
 from runner.stores.objects import (
     RESERVED_FOLDER,
     FirstSight,
@@ -29,7 +28,7 @@ from runner.stores.objects import (
     survey_of,
 )
 from runner.stores.protocols import Put, Survey
-from runner.system import files, text
+from runner.system import files, linux, locks, text
 from runner.system.errors import RunnerError
 
 RESERVATION_ATTRIBUTE = "user.release-runner.reservation"
@@ -60,7 +59,7 @@ class DirectoryStore:
             *check_keys(objects),
             *refuse_keys([key for key in keys if key in folders], "keys are also the folders of other keys"),
             *refuse_keys(long, f"keys have a name of more than {_LONGEST_NAME} bytes"),
-            *disk.check_writable(self._root),
+            *files.check_writable(self._root),
         ]
 
     def survey(self, objects: Sequence[MediaObject]) -> Survey:
@@ -71,16 +70,14 @@ class DirectoryStore:
 
     def put(self, item: MediaObject, source: Path) -> Put:
         while (holds := self._holds(item)) is None:
-            with disk.refusing_os_errors(self._root / item.key):
+            with files.refusing_os_errors(self._root / item.key):
                 if self._create(item, source):
                     self._first_sight.forget(item)
                     return Put.CREATED
         if not holds:
             raise conflict(item, self.describe())
-        with suppress(OSError):
-            if os.getxattr(self._root / item.key, RESERVATION_ATTRIBUTE) == item.reservation.encode():
-                return Put.FOUND_OWN
-        return Put.FOUND_FOREIGN
+        is_own = linux.attribute(self._root / item.key, RESERVATION_ATTRIBUTE) == item.reservation.encode()
+        return Put.FOUND_OWN if is_own else Put.FOUND_FOREIGN
 
     def honours_create_only(self) -> bool:
         """There is nothing to probe: link(2) refuses a name that exists."""
@@ -88,7 +85,7 @@ class DirectoryStore:
 
     def _change(self, item: MediaObject) -> str:
         """The web server is another account, so the file's permissions decide whether it is served."""
-        with disk.refusing_os_errors(self._root / item.key):
+        with files.refusing_os_errors(self._root / item.key):
             found = (self._root / item.key).stat()
         if found.st_mode & stat.S_IROTH:
             return self._first_sight.change(item, {"read access": "for all"})
@@ -97,7 +94,7 @@ class DirectoryStore:
 
     def _holds(self, item: MediaObject) -> Holds:
         path = self._root / item.key
-        with disk.refusing_os_errors(path):
+        with files.refusing_os_errors(path):
             try:
                 found = path.stat()
             except FileNotFoundError:
@@ -123,8 +120,7 @@ class DirectoryStore:
                 file.writelines(sealed_chunks(item, source))
                 file.flush()
                 os.fchmod(file.fileno(), 0o644)
-                with suppress(OSError):  # not every file system has attributes
-                    os.setxattr(file.fileno(), RESERVATION_ATTRIBUTE, item.reservation.encode())
+                linux.set_attribute(file.fileno(), RESERVATION_ATTRIBUTE, item.reservation.encode())
                 os.fsync(file.fileno())
             try:
                 with self._making_folders:
@@ -142,7 +138,7 @@ class DirectoryStore:
         self._make_folder(folder.parent)
         with self._staged() as partial:
             partial.mkdir()
-            disk.open_to_all(partial)
+            files.open_to_all(partial)
             try:
                 partial.rename(folder)
             except OSError as error:
@@ -156,13 +152,12 @@ class DirectoryStore:
 
         Writers share a lock, so one that finds it free can delete the files of killed writers.
         """
-        disk.make_public_folder(self._root)
+        files.make_public_folder(self._root)
         self._staging.mkdir(0o770, exist_ok=True)
         partial = self._staging / f"partial-{secrets.token_hex(8)}"
         descriptor = os.open(self._staging, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            with suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if locks.try_lock(descriptor, fcntl.LOCK_EX):
                 for litter in self._staging.glob("partial-*"):
                     _remove(litter)
             fcntl.flock(descriptor, fcntl.LOCK_SH)

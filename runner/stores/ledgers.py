@@ -1,18 +1,17 @@
 """A site's documents and its locks: in a folder of the target, or in a database."""
 
-import fcntl
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from runner.stores import disk
 from runner.stores.database import FORMAT, Database, Transaction
-from runner.stores.locks import FileLock, SiteLock
+from runner.stores.protocols import SiteLock
 from runner.system import files, text
 from runner.system.errors import BadInput
 from runner.system.formats import newer_format
+from runner.system.locks import FileLock, exclusively
 
 TABLE = "release_runner_ledger"
 _RESERVE_BYTES = 1 << 20
@@ -28,10 +27,6 @@ def _checked(key: str) -> str:
 class _LocksAndReserve:
     def __init__(self, lock: SiteLock, preview_lock: SiteLock, reserve: Path | None) -> None:
         self._lock, self._preview_lock, self._reserve = lock, preview_lock, reserve
-
-    @property
-    def excludes_other_hosts(self) -> bool:
-        return self._lock.excludes_other_hosts
 
     @property
     def is_on_this_machine(self) -> bool:
@@ -68,17 +63,15 @@ class _LocksAndReserve:
 
 
 class FileLedger(_LocksAndReserve):
+    excludes_other_hosts = True  # whoever can reach this target goes through its folder
+
     def __init__(self, root: Path) -> None:
-        # Whoever can reach this target goes through its folder.
-        lock, preview_lock = (
-            FileLock(root / name, excludes_other_hosts=True) for name in ("lock", "preview.lock")
-        )
         self._folder = root / "records"
-        super().__init__(lock, preview_lock, self._folder / ".reserve")
+        super().__init__(FileLock(root / "lock"), FileLock(root / "preview.lock"), self._folder / ".reserve")
         self._format = self._folder / ".format"
 
     def read(self, key: str) -> bytes | None:
-        with disk.refusing_os_errors(self._folder):
+        with files.refusing_os_errors(self._folder):
             self._has_format()
             return files.read_if_present(self._folder / _checked(key))
 
@@ -95,7 +88,7 @@ class FileLedger(_LocksAndReserve):
 
     def delete(self, key: str) -> None:
         path = self._folder / _checked(key)
-        with disk.refusing_os_errors(path):
+        with files.refusing_os_errors(path):
             if path.exists():
                 with self._writing():
                     path.unlink(missing_ok=True)
@@ -111,10 +104,9 @@ class FileLedger(_LocksAndReserve):
     @contextmanager
     def _writing(self) -> Iterator[None]:
         """One writer at a time, so any partial file is a dead writer's."""
-        with disk.refusing_os_errors(self._folder):
-            disk.make_public_folder(self._folder)
-            with files.opened_folder(self._folder) as descriptor:
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with files.refusing_os_errors(self._folder):
+            files.make_public_folder(self._folder)
+            with files.opened_folder(self._folder) as descriptor, exclusively(descriptor):
                 if not self._has_format():
                     files.write_atomic(self._format, b"%d\n" % FORMAT)
                 for litter in self._folder.glob(".partial-*"):
@@ -127,6 +119,7 @@ class TableLedger(_LocksAndReserve):
         super().__init__(
             database.site_lock(site), database.site_lock(f"{site} preview"), database.reserve_file()
         )
+        self.excludes_other_hosts = database.excludes_other_hosts
         self._database = database
         self._site = site
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
-from runner.stores import locks
 from runner.stores.database import Database, Transaction
-from runner.system import secrets, text
+from runner.stores.protocols import SiteLock
+from runner.system import locks, secrets, text
 from runner.system.errors import Refused, RunnerError
 from runner.system.retry import retrying
 
@@ -63,6 +63,7 @@ _GRACE_SECONDS = 1
 
 
 class Postgresql(Database):
+    excludes_other_hosts = True
     binary_type = "BYTEA"
     begin_reading = ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "SET LOCAL lock_timeout = 10000")
     begin_writing = (
@@ -127,14 +128,12 @@ class Postgresql(Database):
         # Row locks would not stop a second row for a source, in a table without a primary key.
         transaction.run(f"LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE")
 
-    def site_lock(self, site: str) -> locks.SiteLock:
+    def site_lock(self, site: str) -> SiteLock:
         return AdvisoryLock(self, site)
 
 
 class AdvisoryLock:
     """A session's advisory lock, on a connection that does nothing else."""
-
-    excludes_other_hosts = True
 
     def __init__(self, database: Postgresql, site: str) -> None:
         self._database = database

@@ -77,6 +77,15 @@ class MappingStore(Protocol):
         """All in one transaction, or none and a Mismatch. A row that holds the new value is fine."""
 
 
+class SiteLock(Protocol):
+    def take(self) -> None:
+        """Take the lock, or prove that it is still held; else raise Refused."""
+
+    def is_held_by_another(self) -> bool: ...
+
+    def release(self) -> None: ...
+
+
 class LedgerStore(Protocol):
     """Documents that belong to the site and must outlive this host, and the site's two locks."""
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from runner.release.files.content_types import content_type, needs_charset
 from runner.release.release import MediaObject
 from runner.release.settings.stores import MediaConfig
-from runner.stores import disk
 from runner.stores.objects import are_bytes_of, sealed_chunks
 from runner.stores.s3_client import LOCKED, Answered, classified, connect
 from runner.system import console, files, text
@@ -104,7 +103,7 @@ class Bucket:
         }
         if self.needs_parts(item):
             return self._create_in_parts(key, item, source, labels)
-        with disk.refusing_os_errors(source):
+        with files.refusing_os_errors(source):
             body = b"".join(sealed_chunks(item, source)) if item.size <= files.CHUNK else _Body(item, source)
         md5 = _base64(bytes.fromhex(item.md5))
         request = {"Body": body, "ContentLength": item.size, "ContentMD5": md5, **labels}
@@ -199,7 +198,7 @@ class _Body:
 
     def read(self, _hint: int) -> bytes:
         # An OSError that escaped from here would be taken for a broken connection.
-        with disk.refusing_os_errors(self._source):
+        with files.refusing_os_errors(self._source):
             return next(self._chunks, b"")
 
 
@@ -210,7 +209,7 @@ def part_size(size: int) -> int:
 def _parts(item: MediaObject, source: Path) -> Iterator[bytes]:
     """All of one size but the last, as R2 demands."""
     size, pending = part_size(item.size), bytearray()
-    with disk.refusing_os_errors(source):
+    with files.refusing_os_errors(source):
         for chunk in sealed_chunks(item, source):
             pending += chunk
             if len(pending) >= size:
@@ -233,6 +232,6 @@ def _base64(digest: bytes) -> str:
 
 
 def _content_type(item: MediaObject, source: Path) -> str:
-    with disk.refusing_os_errors(source):
+    with files.refusing_os_errors(source):
         is_labelled = needs_charset(item.path) and is_utf_8(sealed_chunks(item, source))
     return content_type(item.path) + ("; charset=utf-8" if is_labelled else "")

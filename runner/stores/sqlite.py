@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from runner.stores import disk
 from runner.stores.database import Database, Transaction
-from runner.stores.locks import FileLock, SiteLock
+from runner.stores.protocols import SiteLock
+from runner.system import files
 from runner.system.errors import RunnerError
+from runner.system.locks import FileLock
 
 _BUSY_SECONDS = 5
 
 
 class Sqlite(Database):
+    excludes_other_hosts = False
     binary_type = "BLOB"
     begin_reading = ("BEGIN",)
     begin_writing = ("BEGIN IMMEDIATE",)
@@ -30,7 +32,7 @@ class Sqlite(Database):
         return Path(f"{self._path}.reserve")
 
     def prepare(self, *, create: bool) -> bool:
-        with disk.refusing_os_errors(self._path):
+        with files.refusing_os_errors(self._path):
             if create and not self._path.exists():
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._path.touch()
@@ -50,11 +52,11 @@ class Sqlite(Database):
 
     def check_writable(self, tables: Sequence[str]) -> list[RunnerError]:
         if os.path.exists(self._path) and not os.access(self._path, os.W_OK):
-            return [disk.not_writable(self._path)]
-        return disk.check_writable(self._path.parent)  # the journal goes there
+            return [files.not_writable(self._path)]
+        return files.check_writable(self._path.parent)  # the journal goes there
 
     def keep_out_writers(self, transaction: Transaction, table: str) -> None:
         """BEGIN IMMEDIATE has done so."""
 
     def site_lock(self, site: str) -> SiteLock:
-        return FileLock(Path(f"{self._path}.{quote(site, safe='')}.lock"), excludes_other_hosts=False)
+        return FileLock(Path(f"{self._path}.{quote(site, safe='')}.lock"))

@@ -1,13 +1,13 @@
-"""Atomic writes, and reads that check the bytes against their hash."""
+"""Atomic writes, reads that check the bytes against their hash, and who may use a folder."""
 
 import hashlib
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from runner.system.errors import Refused
+from runner.system.errors import Refused, RunnerError, from_os_error
 
 CHUNK = 1 << 20
 
@@ -67,3 +67,44 @@ def read_sealed(path: Path | str, sha256: str) -> Iterator[bytes]:
 
 def changed_since_seal(path: Path | str) -> Refused:
     return Refused(f"{path} has changed since the seal", "restore it, or run `release-runner seal` again")
+
+
+@contextmanager
+def refusing_os_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename2 or error.filename or path
+        raise from_os_error(error) from error
+
+
+def make_public_folder(folder: Path) -> None:
+    """Make a folder, and its missing parents, that a web server can enter under any umask."""
+    if folder.is_dir():
+        return
+    make_public_folder(folder.parent)
+    with suppress(FileExistsError):
+        folder.mkdir()
+        open_to_all(folder)
+    sync_folder(folder.parent)
+
+
+def open_to_all(folder: Path) -> None:
+    folder.chmod(folder.stat().st_mode | 0o755)
+
+
+def check_writable(folder: Path) -> list[RunnerError]:
+    """Whether this account could make files in `folder`, making the folder first if need be."""
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not os.path.isdir(existing):
+        return [Refused(f"{existing} is not a folder", "move it away, or name another path in release.toml")]
+    if not os.access(existing, os.W_OK | os.X_OK):
+        return [not_writable(existing)]
+    return []
+
+
+def not_writable(path: Path) -> Refused:
+    return Refused(
+        f"this account may not write to {path}",
+        "grant it that; under systemd, also see that the unit's ReadWritePaths= covers the path",
+    )

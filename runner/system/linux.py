@@ -42,3 +42,41 @@ def login_uid() -> int | None:
         if (login := int(Path("/proc/self/loginuid").read_text())) != _NO_LOGIN:
             return login
     return None
+
+
+def is_suspended(pid: int) -> bool:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T")
+    return False
+
+
+def has_open(pid: int, file: Path) -> bool:
+    """False if that cannot be seen."""
+    for descriptor in Path(f"/proc/{pid}/fd").glob("*"):
+        with suppress(OSError):  # it has closed that one since
+            if descriptor.samefile(file):
+                return True
+    return False
+
+
+def sync_file_system(descriptor: int) -> None:
+    """One call in place of an fsync for each file. Elsewhere, every file system is synced."""
+    if not _is_linux():
+        os.sync()
+        return
+    import ctypes
+
+    if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def set_attribute(descriptor: int, name: str, value: bytes) -> None:
+    if _is_linux():
+        with suppress(OSError):  # not every file system has attributes
+            os.setxattr(descriptor, name, value)
+
+
+def attribute(path: Path, name: str) -> bytes | None:
+    with suppress(OSError):
+        return os.getxattr(path, name) if _is_linux() else None
+    return None

@@ -1,58 +1,194 @@
-"""The lock on one release on this host.
-
-It is a byte-range lock on the folder of release.toml, so no deleted or replaced file releases it,
-and it dies with its holder. Each name has a range of its own, and the byte within the range is the
-holder's process ID, so `status` learns who holds it without taking it. A folder admits only shared
-locks, so a process first marks its byte and then looks for the marks of others. Of two that race, at
-least one sees the other, and steps back.
-"""
+"""Locks, all on flock, so that each ends with its holder and there is never one to clear."""
 
 import fcntl
-import hashlib
 import os
-import random
-import select
 import signal
-import struct
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from runner.system import console
-from runner.system.errors import Refused, Stopped
-from runner.system.files import opened_folder
+from runner.system import console, files, linux
+from runner.system.errors import Refused, Stopped, Transient
 
-_FLOCK = struct.Struct("hhqqi4x")
-_PIDS = 1 << 22
+_ONLOOKER_SECONDS = 30
 _QUIET_SECONDS = 2
 _EXIT_SECONDS = 10
+_PID_DIGITS = 10
+_UNKNOWN_PID = -1
+_private_descriptors: set[int] = set()
 
 
 class Displaced(Stopped):
     pass
 
 
+def held_by_another(holder: str) -> Refused:
+    return Refused(
+        f"another runner is releasing this site: {holder}",
+        "wait for it to end, or stop it with `release-runner stop`; then start again",
+    )
+
+
+@contextmanager
+def exclusively(descriptor: int) -> Iterator[None]:
+    """Wait for this file or folder, for a short write."""
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing would leave it with a worker forked meanwhile
+
+
+def try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def keep_from_children(descriptor: int) -> None:
+    """A forked worker that shared the descriptor would keep the lock after the runner's death."""
+    _private_descriptors.add(descriptor)
+
+
+def forget(descriptor: int) -> None:
+    """Call before the descriptor is closed, since its number will be used again."""
+    _private_descriptors.discard(descriptor)
+
+
+def _let_go_in_child() -> None:
+    while _private_descriptors:
+        # Replaced and not closed: the objects that own these numbers live on in the child.
+        null = os.open(os.devnull, os.O_RDWR)
+        os.dup2(null, _private_descriptors.pop(), inheritable=False)
+        os.close(null)
+
+
+os.register_at_fork(after_in_child=_let_go_in_child)
+
+
+class FileLock:
+    """A holder has the file exclusively; whoever only looks shares it for an instant."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._descriptor: int | None = None
+
+    def take(self) -> None:
+        with files.refusing_os_errors(self.path):
+            files.make_public_folder(self.path.parent)
+            if not self.try_take():
+                raise held_by_another(f"it holds {self.path}")
+
+    def try_take(self) -> bool:
+        # A lock on a file that was deleted or replaced keeps nobody out.
+        while not self.is_mine():
+            self.release()
+            self._descriptor = self._open()
+            keep_from_children(self._descriptor)
+            is_taken = False
+            try:
+                is_taken = self._wait_for_onlookers(self._descriptor)
+            finally:
+                if not is_taken:
+                    self.release()
+            if not is_taken:
+                return False
+        return True
+
+    def is_mine(self) -> bool:
+        with suppress(FileNotFoundError):
+            if self._descriptor is not None:
+                return os.path.samestat(os.fstat(self._descriptor), self.path.stat())
+        return False
+
+    def is_held_by_another(self) -> bool:
+        with files.refusing_os_errors(self.path), suppress(FileNotFoundError, NotADirectoryError):
+            if not self.is_mine():
+                with self.path.open("rb") as file:
+                    return _has_holder(file.fileno())
+        return False
+
+    def write(self, note: bytes) -> None:
+        """In place, so that a note of the same length needs no free space."""
+        assert self._descriptor is not None
+        os.pwrite(self._descriptor, note, 0)
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            descriptor, self._descriptor = self._descriptor, None
+            forget(descriptor)
+            os.close(descriptor)
+
+    def _open(self) -> int:
+        try:
+            return os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666)
+        except PermissionError:
+            # Another account made the file. Only NFS needs write access to lock it.
+            if not self.path.exists():
+                raise
+            return os.open(self.path, os.O_RDONLY)
+
+    def _wait_for_onlookers(self, descriptor: int) -> bool:
+        deadline = time.monotonic() + _ONLOOKER_SECONDS
+        while not try_lock(descriptor, fcntl.LOCK_EX):
+            if _has_holder(descriptor):
+                return False
+            if time.monotonic() > deadline:
+                raise Transient(f"another program keeps a shared lock on {self.path}")
+            time.sleep(0.002)
+        return True
+
+
+def _has_holder(descriptor: int) -> bool:
+    if not try_lock(descriptor, fcntl.LOCK_SH):
+        return True
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+    return False
+
+
 class ReleaseLock:
+    """One command at a time for one release on this host. Its file names the holder, for `status`.
+
+    `folder` is the evidence's, since reviewers and agents can delete what is in the state folder.
+    """
+
     def __init__(self, folder: Path, name: str) -> None:
-        self._folder, self._name = folder, name
-        self._holders = int(hashlib.sha256(name.encode()).hexdigest()[:9], 16) * 2 * _PIDS
-        self._displacers = self._holders + _PIDS
+        self._name = name
+        self._lock = FileLock(folder / ".lock")
+        self._request = FileLock(folder / ".lock-wanted")  # held by whoever asks the holder to stop
+        self._taking = threading.Lock()
+
+    def is_mine(self) -> bool:
+        with suppress(OSError):
+            return self._lock.is_mine()
+        return False
 
     def holder(self) -> int | None:
-        with opened_folder(self._folder) as descriptor:
-            return _marked_by(descriptor, self._holders)
+        """A process ID, or -1 for a holder that could not write its own."""
+        if self.is_mine():
+            return os.getpid()
+        if not self._lock.is_held_by_another():
+            return None
+        with suppress(OSError, ValueError):
+            return int(self._lock.path.read_bytes())
+        return _UNKNOWN_PID
 
     def require_free(self) -> None:
-        if holder := self.holder():
-            raise self._busy(holder)
+        if self.holder():
+            raise self._busy()
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        with opened_folder(self._folder) as descriptor:
-            if holder := self._take(descriptor):
-                raise self._busy(holder)
+        if self._is_kept_out():
+            raise self._busy()
+        try:
             yield
+        finally:
+            self._lock.release()
 
     @contextmanager
     def taken_over(self, patience: float = 120) -> Iterator[None]:
@@ -61,85 +197,77 @@ class ReleaseLock:
         A holder that is suspended, or that does not stop within `patience`, is killed. Left alone it could
         wake in the middle of a switch, whereas every start is safe after a kill.
         """
-        with opened_folder(self._folder) as descriptor:
-            started, has_spoken = time.monotonic(), False
-            _mark(descriptor, self._displacers, fcntl.F_RDLCK)
-            while holder := self._take(descriptor):
-                waited = time.monotonic() - started
-                if _is_suspended(holder):
+        started, has_spoken = time.monotonic(), False
+        try:
+            while self._is_kept_out():
+                with suppress(OSError):
+                    self._request.try_take()
+                holder, waited = self.holder(), time.monotonic() - started
+                if holder and linux.is_suspended(holder):
                     self._kill(holder, "is suspended")
-                elif waited > patience:
+                elif holder and waited > patience:
                     self._kill(holder, f"did not stop within {patience:g} s")
                 elif waited > _QUIET_SECONDS and not has_spoken:
                     console.warn(f"waiting up to {patience:g} s for the runner, process {holder}, to stop")
                     has_spoken = True
                 time.sleep(0.05)
-            _mark(descriptor, self._displacers, fcntl.F_UNLCK)
+            self._request.release()
             yield
+        finally:
+            self._request.release()
+            self._lock.release()
 
     def displacement(self) -> Stopped | None:
-        with opened_folder(self._folder) as descriptor:
-            if _marked_by(descriptor, self._displacers):
+        """For the holder's safe points. It also takes the lock anew if somebody has deleted its file."""
+        with suppress(Refused, Transient):
+            self._is_kept_out()
+            if self._request.is_held_by_another():
                 return Displaced("stopped to make way for a rollback")
         return None
 
-    def _take(self, descriptor: int) -> int | None:
-        """Take the lock, or say who has it."""
-        while not (holder := _marked_by(descriptor, self._holders)):
-            _mark(descriptor, self._holders, fcntl.F_RDLCK)
-            if not _marked_by(descriptor, self._holders):
-                return None
-            _mark(descriptor, self._holders, fcntl.F_UNLCK)
-            time.sleep(random.uniform(0, 0.01))
-        return holder
+    def _is_kept_out(self) -> bool:
+        """Take the lock, unless another process has it.
+
+        A folder that cannot be written must not keep a broken release live, so that keeps nobody out. The
+        audit log, which is in the same folder, then stops every other command.
+        """
+        with self._taking, suppress(OSError):
+            if not self._lock.is_mine():
+                self._lock.path.parent.mkdir(parents=True, exist_ok=True)
+                if not self._lock.try_take():
+                    return True
+                self._sign()
+        return False
+
+    def _sign(self) -> None:
+        if not os.access(self._lock.path, os.W_OK):  # root made it, and it would go on naming root's process
+            self._lock.path.unlink()
+            if not self._lock.try_take():
+                raise self._busy()
+        self._lock.write(b"%*d\n" % (_PID_DIGITS, os.getpid()))
+        if not self._request.path.exists():  # so that asking needs no right to write, and no free space
+            self._request.path.touch()
 
     def _kill(self, holder: int, why: str) -> None:
-        # A mark can name any ID, and IDs differ between containers, so the process must show the lock itself.
-        with suppress(OSError), ExitStack() as cleanup:
-            process = os.pidfd_open(holder)
-            cleanup.callback(os.close, process)
-            if _shows_lock(holder, self._holders + holder):
-                signal.pidfd_send_signal(process, signal.SIGKILL)
+        # IDs differ between containers, so the process itself must be seen to have the lock's file open.
+        with suppress(OSError):
+            if linux.has_open(holder, self._lock.path):
+                os.kill(holder, signal.SIGKILL)
                 console.warn(f"the runner, process {holder}, {why}, so it was killed")
-                select.select([process], [], [], _EXIT_SECONDS)
-                # Its forked workers share its lock, and end a moment after it.
                 deadline = time.monotonic() + _EXIT_SECONDS
                 while self.holder() == holder and time.monotonic() < deadline:
                     time.sleep(0.01)
         if self.holder() == holder:
+            how = "kill it" if holder == _UNKNOWN_PID else f"run `kill -KILL {holder}`"
             raise Refused(
                 f"the runner of {self._name}, process {holder}, {why}, and cannot be ended from here",
-                f"run `kill -KILL {holder}` as its account or as root, where it runs; then roll back again",
+                f"{how} as its account or as root, where it runs; then roll back again",
             )
 
-    def _busy(self, holder: int) -> Refused:
+    def _busy(self) -> Refused:
+        holder = self.holder()
+        who = "another process" if holder in (None, _UNKNOWN_PID) else f"process {holder}"
         return Refused(
-            f"process {holder} holds the lock on release {self._name}",
+            f"{who} holds the lock on release {self._name}",
             "wait for it or stop it; the lock ends with that process, and there is no file to remove",
         )
-
-
-def _mark(descriptor: int, start: int, kind: int) -> None:
-    fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _FLOCK.pack(kind, os.SEEK_SET, start + os.getpid(), 1, 0))
-
-
-def _marked_by(descriptor: int, start: int) -> int | None:
-    found = fcntl.fcntl(
-        descriptor, fcntl.F_OFD_GETLK, _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, start, _PIDS, 0)
-    )
-    kind, _, byte, _, _ = _FLOCK.unpack(found)
-    return None if kind == fcntl.F_UNLCK else int(byte - start)
-
-
-def _is_suspended(pid: int) -> bool:
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T")
-    return False
-
-
-def _shows_lock(pid: int, byte: int) -> bool:
-    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
-        with suppress(FileNotFoundError):  # it has closed that file since
-            if f" {byte} {byte}\n" in info.read_text():
-                return True
-    return False

@@ -1,7 +1,6 @@
 """The local lock: one holder, and a rollback always gets it."""
 
-import fcntl
-import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,9 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from runner.system import locks
 from runner.system.errors import Refused
-from runner.system.files import opened_folder
 from runner.system.locks import ReleaseLock
 
 DEAF_HOLDER = """
@@ -48,20 +45,36 @@ def test_a_suspended_holder_is_killed_so_that_it_never_acts_again(tmp_path, caps
     with holders(tmp_path) as (holder,):
         holder.send_signal(signal.SIGSTOP)
         with ReleaseLock(tmp_path, "site").taken_over(patience=30):
-            assert holder.poll() == -signal.SIGKILL
+            assert holder.wait(5) == -signal.SIGKILL
     assert f"process {holder.pid}, is suspended, so it was killed" in capsys.readouterr().err
 
 
 def test_so_is_one_that_does_not_stop_in_time(tmp_path):
     with holders(tmp_path) as (holder,), ReleaseLock(tmp_path, "site").taken_over(patience=0.1):
-        assert holder.poll() == -signal.SIGKILL
+        assert holder.wait(5) == -signal.SIGKILL
 
 
 def test_a_process_that_only_shares_the_holders_id_is_left_alone(tmp_path):
     """As when the holder runs in another container."""
-    lock = ReleaseLock(tmp_path, "site")
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander, opened_folder(tmp_path) as folder:
-        locks._mark(folder, lock._holders + bystander.pid - os.getpid(), fcntl.F_RDLCK)
-        with pytest.raises(Refused, match=f"kill -KILL {bystander.pid}"), lock.taken_over(patience=0):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander, holders(tmp_path):
+        (tmp_path / ".lock").write_text(str(bystander.pid))
+        refusal = pytest.raises(Refused, match=f"kill -KILL {bystander.pid}")
+        with refusal, ReleaseLock(tmp_path, "site").taken_over(patience=0):
             pass
         assert bystander.poll() is None
+
+
+def test_a_holder_whose_folder_was_deleted_has_the_lock_again_at_its_next_safe_point(tmp_path):
+    lock = ReleaseLock(tmp_path / "evidence", "site")
+    with lock.held():
+        shutil.rmtree(tmp_path / "evidence")
+        assert lock.displacement() is None
+        with holders(tmp_path / "evidence") as winners:
+            assert winners == []
+
+
+def test_a_lock_that_cannot_be_made_holds_up_no_rollback(tmp_path):
+    (tmp_path / "evidence").touch()
+    lock = ReleaseLock(tmp_path / "evidence/site", "site")
+    with lock.taken_over():
+        assert lock.displacement() is None and not lock.is_mine()

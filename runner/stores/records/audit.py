@@ -4,7 +4,6 @@ The order: files wait under a pending name; the event is written; the files move
 place; the head is noted. The next append finishes whatever a crash left undone.
 """
 
-import fcntl
 import hashlib
 import os
 from collections.abc import Iterator, Mapping
@@ -18,6 +17,7 @@ from runner.release.release import canonical
 from runner.stores.records import chain
 from runner.stores.records.chain import Event, Head
 from runner.system.files import sync_folder
+from runner.system.locks import exclusively
 from runner.system.secrets import mask, masked
 
 _BLOCK = 1 << 14
@@ -132,12 +132,11 @@ class AuditLog:
 @contextmanager
 def _locked(path: Path) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0) as log:
-        fcntl.flock(log, fcntl.LOCK_EX)
-        try:
-            yield log
-        finally:
-            fcntl.flock(log, fcntl.LOCK_UN)  # closing would leave it with a worker forked meanwhile
+    with (
+        open(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0) as log,
+        exclusively(log.fileno()),
+    ):
+        yield log
 
 
 def _following(head: Head, entry: Event) -> Event:
