@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from runner.system.files import opened_folder
+
 _NO_LOGIN = 2**32 - 1
 _RLIMIT_LOCKS = 10
 
@@ -59,15 +61,16 @@ def has_open(pid: int, file: Path) -> bool:
     return False
 
 
-def sync_file_system(descriptor: int) -> None:
+def sync_file_system(folder: Path) -> None:
     """One call in place of an fsync for each file. Elsewhere, every file system is synced."""
     if not _is_linux():
         os.sync()
         return
     import ctypes
 
-    if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    with opened_folder(folder) as descriptor:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
 
 
 def set_attribute(descriptor: int, name: str, value: bytes) -> None:

@@ -130,7 +130,8 @@ class Control:
     def _watcher(self, undo: str, role: Role) -> Iterator[None]:
         """A shell that waits for the end of its stdin, and then undoes the trial if that is still open."""
         undo_path, link = (shlex.quote(str(self._root / name)) for name in (undo, role))
-        on_exit = f"[ ! -L {undo_path} ] || mv -fT -- {undo_path} {link}"
+        # To replace a link to a folder, and not move into it, GNU's mv needs -T and BSD's -h.
+        on_exit = f"[ ! -L {undo_path} ] || mv -fT -- {undo_path} {link} || mv -fh -- {undo_path} {link}"
         # Not through `processes`, whose children die with the runner.
         with subprocess.Popen(
             self._connector.shell(),

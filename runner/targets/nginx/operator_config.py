@@ -22,6 +22,7 @@ Reader = Callable[[str], list[str]]
 USUAL_FILES = (
     "/etc/nginx/nginx.conf",
     "/usr/local/etc/nginx/nginx.conf",
+    "/opt/homebrew/etc/nginx/nginx.conf",
     "/usr/local/nginx/conf/nginx.conf",
 )
 _DEEPEST = 20

@@ -10,7 +10,6 @@ version of the runner stored have a digest without times. They are still read, b
 Paths are strings here, since pathlib would take longer than the system calls.
 """
 
-import ctypes
 import hashlib
 import os
 import re
@@ -22,8 +21,8 @@ from itertools import chain, compress
 from pathlib import Path
 from typing import TypeVar
 
-from runner.system import console, stopping
-from runner.system.files import CHUNK, opened_folder
+from runner.system import console, linux, stopping
+from runner.system.files import CHUNK
 from runner.system.parallel import map_batches
 from runner.targets.nginx.inventory import Entry, Inventory
 from runner.targets.nginx.layout import FILE_MODE, FOLDER_MODE, open_to_workers
@@ -46,7 +45,7 @@ class Trees:
         present = [digest for digest in os.listdir(self._folder) if digest in parcel.folders]
         sound = set(compress(present, self._each(self._is_sound, present)))
         self.build(parcel, [digest for digest in parcel.folders if digest not in sound], donors)
-        _sync_file_system(self._folder)
+        linux.sync_file_system(self._folder)
 
     def build(self, parcel: Parcel, digests: Sequence[str], donors: Sequence[Path] = ()) -> None:
         """Write these folders of the parcel, or mend them."""
@@ -213,14 +212,9 @@ def _create(path: str, item: Entry | str, name: str, source: Source) -> None:
 def _remove(path: str) -> None:
     try:
         os.unlink(path)
-    except IsADirectoryError:
+    except (IsADirectoryError, PermissionError):  # POSIX gives the second for a folder
+        if not os.path.isdir(path):
+            raise
         shutil.rmtree(path)
     except FileNotFoundError:
         pass
-
-
-def _sync_file_system(folder: Path) -> None:
-    """One call in place of an fsync for each file."""
-    with opened_folder(folder) as descriptor:
-        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))

@@ -115,4 +115,4 @@ def _is_running(read: Reader, everything: list[Directive]) -> bool:
     if not os.path.isabs(pid_file):
         return True
     pid = "".join(read(glob.escape(pid_file))).strip()
-    return pid.isdecimal() and bool(read(f"/proc/{pid}/comm"))
+    return pid.isdecimal() and bool(read(f"/proc/{pid}/comm") or not read("/proc/self/comm"))
