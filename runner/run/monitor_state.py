@@ -1,9 +1,10 @@
 """What the monitor remembers of live, when a change is worth an alert, and the metrics that it writes."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, Field
+from runner.system.formats import Record
 
 Health = Literal["sound", "drifted", "unknown"]
 # One sweep without an answer is more often a fault of the network than of the site.
@@ -15,7 +16,8 @@ _HEADLINES: dict[Health, str] = {
 }
 
 
-class Observation(BaseModel):
+@dataclass
+class Observation:
     """One sweep of live."""
 
     health: Health
@@ -29,11 +31,11 @@ class Observation(BaseModel):
     cause: str = ""
 
 
-class MonitorState(BaseModel):
-    format: Literal[1] = 1
+@dataclass
+class MonitorState:
     last: Observation | None = None
     unknown_in_a_row: int = 0
-    told: dict[str, Health] = Field(default_factory=dict)  # what each channel was last sent
+    told: dict[str, Health] = field(default_factory=dict)  # what each channel was last sent
 
     def after(self, observation: Observation) -> "MonitorState":
         unknown = self.unknown_in_a_row + 1 if observation.health == "unknown" else 0
@@ -43,6 +45,9 @@ class MonitorState(BaseModel):
         if self.last is None or 0 < self.unknown_in_a_row < _UNKNOWN_SWEEPS_BEFORE_ALERT:
             return False
         return self.last.health != self.told.get(channel, "sound")
+
+
+MONITOR_STATE = Record(MonitorState)
 
 
 def headline(health: Health) -> str:

@@ -1,30 +1,22 @@
 """The seal: a release, and what was observed when it was sealed."""
 
 from dataclasses import asdict, dataclass, field
-from types import UnionType
-from typing import Any, Self
+from typing import Self
 
 from runner.machine.actions import Sealed
 from runner.machine.ledger import Ledger
 from runner.release.changes.commits import Receipt
 from runner.release.changes.comparison import Comparison
 from runner.release.deployment import Deployment
-from runner.release.difference import Difference, Differences
+from runner.release.difference import Differences
 from runner.release.mapping_rows import Destination
 from runner.release.release import Release, canonical
 from runner.system.errors import Mismatch
-from runner.system.formats import parse_versioned, reading
+from runner.system.formats import checked, parse_versioned, reading
 
 FORMAT = 1
 # The other fields of a receipt are kept under "commits", where an older release-runner ignores them.
 _RECEIPT_KEYS = ("output_digest", "built", "commit", "dirty")
-# The types of the fields that neither the release ID nor the parsing below would check.
-_TYPES: dict[str, type | UnionType] = {
-    **dict.fromkeys(("name", "title"), str),
-    **dict.fromkeys(("base_pages", "earlier_endings"), int),
-    **dict.fromkeys(("footprint", "step_plans"), dict),
-    "base_files": int | None,
-}
 
 
 @dataclass(frozen=True)
@@ -83,29 +75,13 @@ class Seal:
     def from_bytes(cls, data: bytes | str, place: str, remedy: str) -> Self:
         document = parse_versioned(data, FORMAT, place, remedy)
         with reading(place, remedy):
-            if wrong := [key for key, kind in _TYPES.items() if not isinstance(document[key], kind)]:
-                raise TypeError(f"the wrong kind of value in {', '.join(wrong)}")
-            seal = cls._from_json(document)
+            comparison = document.get("comparison")
+            stored_otherwise = {
+                "release": Release.from_json(document["ships"]),
+                "receipt": {**document["receipt"], **document.get("commits", {})},
+                "comparison": comparison and Comparison.from_json(comparison),
+            }
+            seal = checked(cls, document | stored_otherwise)
             if seal.release.id != document["release"]:
                 raise Mismatch(f"{place} was edited: what it lists does not hash to its release ID", remedy)
         return seal
-
-    @classmethod
-    def _from_json(cls, document: dict[str, Any]) -> Self:
-        receipt = Receipt(**document["receipt"], **document.get("commits", {}))
-        return cls(
-            name=document["name"],
-            release=Release.from_json(document["ships"]),
-            title=document["title"],
-            receipt=receipt._replace(since=tuple(receipt.since)),
-            comparison=Comparison.from_json(document["comparison"]) if document.get("comparison") else None,
-            retargeted=dict(document.get("retargeted", {})),
-            base=document["base"] and Deployment(**document["base"]),
-            base_files=document["base_files"],
-            base_pages=document["base_pages"],
-            differences=Differences(**{k: Difference(**v) for k, v in document["differences"].items()}),
-            footprint=document["footprint"],
-            row_changes={source: Destination(*old) for source, old in document["row_changes"].items()},
-            step_plans=document["step_plans"],
-            earlier_endings=document["earlier_endings"],
-        )

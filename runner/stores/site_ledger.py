@@ -9,14 +9,14 @@ from typing import Any
 from runner.machine.ledger import Ledger
 from runner.release.deployment import Deployment
 from runner.release.release import Release, canonical, digest
-from runner.stores import ledger_formats
+from runner.stores.ledger_formats import LEDGER
 from runner.stores.protocols import LedgerStore
 from runner.system import console
 from runner.system.errors import Mismatch, RunnerError, Transient
 from runner.system.formats import parse_versioned, reading
 
 FORMAT = 1  # of the documents beside the ledger
-_LEDGER = "site"
+_LEDGER_KEY = "site"
 NO_TERMS: dict[str, Any] = {"deployment": None, "keep": [], "excused": [], "settings": {}}
 
 
@@ -37,11 +37,11 @@ class SiteLedger:
         return isinstance(self.fault, Transient)
 
     def read(self) -> Ledger:
-        return self._parsed(self.store.read(_LEDGER))
+        return self._parsed(self.store.read(_LEDGER_KEY))
 
     def write(self, ledger: Ledger, *, over: Ledger) -> bool:
         """False if the stored ledger is no longer `over`, and so was left alone."""
-        document = canonical(ledger_formats.to_json(ledger)) + b"\n"
+        document = LEDGER.to_bytes(ledger)
 
         def if_unchanged(data: bytes | None) -> bytes:
             # After a lost reply the store offers this very document again, and it stays.
@@ -49,13 +49,13 @@ class SiteLedger:
 
         if (stored := self.read().changes) != over.changes:
             return stored == ledger.changes  # an earlier attempt has landed, though its reply was lost
-        return self.store.update(_LEDGER, if_unchanged) == document
+        return self.store.update(_LEDGER_KEY, if_unchanged) == document
 
     def replace_damaged(self, ledger: Ledger) -> None:
         """Whatever was there is kept under another name."""
-        if old := self.store.read(_LEDGER):
+        if old := self.store.read(_LEDGER_KEY):
             self.store.write(f"damaged-{ledger.identity}", old)
-        self.store.update(_LEDGER, lambda _: canonical(ledger_formats.to_json(ledger)) + b"\n")
+        self.store.update(_LEDGER_KEY, lambda _: LEDGER.to_bytes(ledger))
 
     def manifest(self, release_id: str) -> Release | None:
         """What the release ships. None if that was never stored, or is damaged."""
@@ -99,7 +99,7 @@ class SiteLedger:
         with reading(place, self._remedy):
             if not data.strip(b"\0"):
                 raise ValueError("it is empty, as after a power cut")
-            return ledger_formats.from_json(parse_versioned(data, ledger_formats.FORMAT, place, self._remedy))
+        return LEDGER.from_bytes(data, place, self._remedy)
 
     def _read(self, key: str) -> dict[str, Any] | None:
         return _document_in(key, self._fetch(key))

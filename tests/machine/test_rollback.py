@@ -7,7 +7,7 @@ from runner.machine.gate import Approval
 from runner.machine.ledger import Ledger, Move
 from runner.machine.rollback import Situation, choose
 from runner.release.deployment import Deployment
-from runner.stores import ledger_formats
+from runner.stores.ledger_formats import LEDGER
 from runner.system.errors import Refused
 
 OLD, NEW, OTHER = Deployment("old"), Deployment("d-new", "new"), Deployment("d-other", "other")
@@ -83,7 +83,7 @@ def test_a_switch_counts_from_its_arrival_and_a_rollback_from_its_start():
 def test_a_ledger_is_the_same_after_it_was_stored():
     move = Move("switch", OTHER, NEW, approvals=(Approval("telegram", ["a"], "", {"b": "key"}, [7]),))
     ledger = ON_TOP.begun(move, 2.5).arrived_at(["web1"], 3).stamped("change", keeps_approvals=False)
-    assert ledger_formats.from_json(json.loads(json.dumps(ledger_formats.to_json(ledger)))) == ledger
+    assert LEDGER.from_bytes(LEDGER.to_bytes(ledger), "the ledger") == ledger
 
 
 def test_an_unfinished_automatic_rollback_of_version_1_is_a_broken_site():
@@ -98,6 +98,6 @@ def test_an_unfinished_automatic_rollback_of_version_1_is_a_broken_site():
         "rollbacks": 1,
         "switches": 3,
     }
-    ledger = ledger_formats.from_json(document)
+    ledger = LEDGER.from_bytes(json.dumps(document).encode(), "the ledger")
     assert (ledger.broken, ledger.pending.to, ledger.live, ledger.switches) == ("it failed", OLD, NEW, 3)
     assert ledger.has_been_live(OTHER) and not ledger.has_been_live(Deployment("d", "draft"))

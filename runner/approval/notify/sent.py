@@ -1,16 +1,15 @@
 """What a notifier has already told the outside about each release. Losing it costs a repeated message."""
 
-import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from runner.approval.notify.notice import Notice
-from runner.release.release import canonical, digest
+from runner.release.release import digest
 from runner.system import console
+from runner.system.errors import Mismatch, Refused
 from runner.system.files import write_atomic
-
-FORMAT = 1
+from runner.system.formats import Record
 
 
 @dataclass
@@ -22,6 +21,9 @@ class Told:
     pinned: bool = False
     page: int = 0  # the reply that holds review.html
     page_of: str = ""  # the hash of the last HOLD whose page was sent, or given up
+
+
+_TOLD = Record(Told, added_later=("page", "page_of"))
 
 
 def news_of(notice: Notice) -> str:
@@ -46,17 +48,17 @@ class SentMessages:
     def of(self, release: str) -> Told:
         if release not in self._told:
             told = self._read(release)
-            self._stored.setdefault(release, Told(**asdict(told)))
+            self._stored.setdefault(release, replace(told))
             self._told.setdefault(release, told)
         return self._told[release]
 
     def save(self, release: str) -> None:
-        told = asdict(self.of(release))
-        if told == asdict(self._stored[release]) or release in self._too_new:
+        told = self.of(release)
+        if told == self._stored[release] or release in self._too_new:
             return
-        self._stored[release] = Told(**told)
+        self._stored[release] = replace(told)
         try:
-            write_atomic(self._path(release), canonical({"format": FORMAT, **told}) + b"\n")
+            write_atomic(self._path(release), _TOLD.to_bytes(told))
         except OSError as error:
             console.warn(f"{self._path(release)}: {error.strerror}; a restart may repeat a message")
 
@@ -69,14 +71,12 @@ class SentMessages:
         return self._folder / f"{self._prefix}-{release or 'unsealed'}.json"
 
     def _read(self, release: str) -> Told:
+        path = self._path(release)
         try:
-            stored = json.loads(self._path(release).read_bytes())
-            if stored["format"] <= FORMAT:
-                return Told(
-                    **{field.name: stored[field.name] for field in fields(Told) if field.name in stored}
-                )
-        except (OSError, ValueError, LookupError, TypeError):
+            return _TOLD.from_bytes(path.read_bytes(), str(path))
+        except (OSError, Mismatch):
             return Told()
-        self._too_new.add(release)
-        console.warn(f"{self._path(release)} is from a newer release-runner, so it is not used; upgrade")
-        return Told()
+        except Refused:
+            self._too_new.add(release)
+            console.warn(f"{path} is from a newer release-runner, so it is not used; upgrade")
+            return Told()

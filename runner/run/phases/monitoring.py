@@ -6,7 +6,14 @@ from contextlib import suppress
 from runner.approval.gates.files import GateFiles
 from runner.approval.notify.alerts import Alert, channels, send_alert
 from runner.release.locations import Locations
-from runner.run.monitor_state import MonitorState, Observation, OpenGate, headline, metrics_text
+from runner.run.monitor_state import (
+    MONITOR_STATE,
+    MonitorState,
+    Observation,
+    OpenGate,
+    headline,
+    metrics_text,
+)
 from runner.run.phases import sweeps
 from runner.run.phases.verifying_live import sweep_what_is_live
 from runner.run.workspace import Workspace
@@ -15,6 +22,7 @@ from runner.stores.site_ledger import SiteLedger
 from runner.system import console
 from runner.system.errors import RunnerError, VerificationFailed, collect, raise_all
 from runner.system.files import write_atomic
+from runner.system.formats import checked
 from runner.system.locks import ReleaseLock
 
 _FILE = "monitor.json"
@@ -23,9 +31,8 @@ _FILE = "monitor.json"
 def monitor_once(workspace: Workspace) -> None:
     """Raises as `verify --live` does, once everyone has been told."""
     config, file = workspace.config, workspace.paths.evidence / _FILE
-    state, errors = MonitorState(), list[RunnerError]()
-    with suppress(OSError, ValueError):  # at worst, one message is repeated
-        state = MonitorState.model_validate_json(file.read_bytes())
+    state = MONITOR_STATE.read_or_none(file) or MonitorState()  # at worst, one message is repeated
+    errors: list[RunnerError] = []
     if observation := _observe(workspace, errors):
         state = state.after(observation)
         alert = Alert(
@@ -39,7 +46,7 @@ def monitor_once(workspace: Workspace) -> None:
             if send_alert(config, channel, alert, lambda text: workspace.guard.blocks(text)):
                 state.told[channel] = observation.health
     with collect(errors):
-        write_atomic(file, state.model_dump_json().encode())
+        write_atomic(file, MONITOR_STATE.to_bytes(state))
     if config.monitor and config.monitor.metrics:
         with collect(errors):
             text = metrics_text(config.name, state.last, _open_gate(workspace.lock, workspace.paths))
@@ -70,7 +77,7 @@ def _observe(workspace: Workspace, errors: list[RunnerError]) -> Observation | N
     health = "sound" if not errors else "drifted" if isinstance(errors[0], VerificationFailed) else "unknown"
     timing = {"at": time.time(), "seconds": time.monotonic() - started}
     cause = errors[0].cause if errors else ""
-    return Observation.model_validate({"health": health, "cause": cause, **timing, **facts})
+    return checked(Observation, {"health": health, "cause": cause, **timing, **facts})
 
 
 def _is_a_runner_moving_live(documents: SiteLedger, lock: ReleaseLock) -> bool:

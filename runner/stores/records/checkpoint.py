@@ -1,15 +1,14 @@
 """This host's note of what it last wrote to the ledger. It keeps two copies, in case one is lost."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from runner.machine.ledger import Ledger, LedgerCheckpoint
+from runner.stores.ledger_formats import CHECKPOINT
 from runner.system.files import write_atomic
 
-FORMAT = 1
 _FILE = "ledger-seen.json"
 _UNSAVED = "ledger-unsaved.json"
 _LARGEST = 1 << 20
@@ -29,10 +28,8 @@ def newest_checkpoint(folders: Sequence[Path]) -> LedgerCheckpoint | None:
 
 
 def write_checkpoint(folders: Sequence[Path], checkpoint: LedgerCheckpoint) -> None:
-    document = {"format": FORMAT, **asdict(checkpoint)}
-    document["astray"] = document.pop("out_of_sync")
     for folder in folders:
-        write_atomic(folder / _FILE, json.dumps(document).encode(), mode=0o644)
+        write_atomic(folder / _FILE, CHECKPOINT.to_bytes(checkpoint), mode=0o644)
         (folder / _UNSAVED).unlink(missing_ok=True)
 
 
@@ -49,16 +46,7 @@ def _copies(folders: Sequence[Path], name: str) -> Iterator[LedgerCheckpoint]:
     At worst, a forged copy makes the runner ask for an approval again.
     """
     for path in (folder / name for folder in folders):
-        with suppress(OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
-            if path.is_file() and not path.is_symlink() and path.stat().st_size < _LARGEST:
-                said = json.loads(path.read_bytes())
-                endings = tuple((str(key), int(number)) for key, number in said["endings"])
-                yield LedgerCheckpoint(
-                    str(said["identity"]),
-                    int(said["serial"]),
-                    str(said["change"]),
-                    endings,
-                    str(said["broken"]),
-                    tuple(map(str, said["astray"])),
-                    str(said["live"]),
-                )
+        with suppress(OSError):
+            is_plain = path.is_file() and not path.is_symlink() and path.stat().st_size < _LARGEST
+            if is_plain and (copy := CHECKPOINT.read_or_none(path)):
+                yield copy

@@ -1,22 +1,27 @@
 """How fast each phase went last time, for the time budget. Losing them only makes the estimate cruder."""
 
-import json
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from runner.system.files import write_atomic
+from runner.system.formats import Record
 
-FORMAT = 1
+
+@dataclass
+class _Rates:
+    units_a_second: dict[str, float]  # by phase
+
+
+_RATES, _FILE = Record(_Rates), "rates.json"
 
 
 def read_rates(state_folder: Path) -> dict[str, float]:
-    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-        rates = json.loads((state_folder / "rates.json").read_bytes())["units_a_second"]
-        return {phase: float(rate) for phase, rate in rates.items() if rate > 0}
-    return {}
+    noted = _RATES.read_or_none(state_folder / _FILE) or _Rates({})
+    return {phase: rate for phase, rate in noted.units_a_second.items() if rate > 0}
 
 
 def note_rate(state_folder: Path, phase: str, rate: float) -> None:
-    document = {"format": FORMAT, "units_a_second": {**read_rates(state_folder), phase: rate}}
+    rates = _Rates({**read_rates(state_folder), phase: rate})
     with suppress(OSError):
-        write_atomic(state_folder / "rates.json", json.dumps(document).encode())
+        write_atomic(state_folder / _FILE, _RATES.to_bytes(rates))
