@@ -79,6 +79,17 @@ class DirectoryStore:
         is_own = linux.attribute(self._root / item.key, RESERVATION_ATTRIBUTE) == item.reservation.encode()
         return Put.FOUND_OWN if is_own else Put.FOUND_FOREIGN
 
+    def is_own(self, item: MediaObject) -> bool:
+        try:
+            is_marked = os.getxattr(self._root / item.key, RESERVATION_ATTRIBUTE) == item.reservation.encode()
+        except OSError as error:
+            is_marked = error.errno == errno.ENOTSUP  # such a file system can tell nothing but the bytes
+        return is_marked and bool(self._holds(item))
+
+    def remove(self, item: MediaObject) -> None:
+        with files.refusing_os_errors(self._root / item.key):
+            (self._root / item.key).unlink(missing_ok=True)
+
     def honours_create_only(self) -> bool:
         """There is nothing to probe: link(2) refuses a name that exists."""
         return True

@@ -40,6 +40,33 @@ class MappingTable:
         if writes:
             self._database.write(lambda transaction: self._apply(transaction, writes, release_id))
 
+    def take_back(self, release_id: str, earlier: dict[str, Row | None]) -> None:
+        self._database.write(lambda transaction: self._take_back(transaction, release_id, earlier))
+
+    def _take_back(self, transaction: Transaction, release_id: str, earlier: dict[str, Row | None]) -> None:
+        self._database.keep_out_writers(transaction, TABLE)
+        own = {source for source, row in self._rows(transaction).items() if row.written_for == release_id}
+        gone = [{"source": source} for source, row in earlier.items() if source in own and row is None]
+        restored = [
+            {
+                "source": source,
+                **row.destination._asdict(),
+                "owner": row.written_for,
+                "path": row.from_site_path,
+            }
+            for source, row in earlier.items()
+            if source in own and row
+        ]
+        disowned = [{"source": row["source"]} for row in restored if row["owner"] is None]
+        values, where = "target = :target, status = :status", "WHERE source = :source"
+        transaction.run_for_each(f"DELETE FROM {TABLE} {where}", gone)
+        transaction.run_for_each(f"DELETE FROM {WRITTEN_TABLE} {where}", [*gone, *disowned])
+        transaction.run_for_each(f"UPDATE {TABLE} SET {values} {where}", restored)
+        transaction.run_for_each(
+            f"UPDATE {WRITTEN_TABLE} SET {values}, release_id = :owner, from_site_path = :path {where}",
+            restored,
+        )
+
     def _require_room_for_rows(self, transaction: Transaction) -> None:
         if not transaction.has(TABLE):
             return

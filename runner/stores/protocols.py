@@ -25,7 +25,9 @@ class Survey:
         if keys := [item.key for item in self.conflicting if item.key not in self.changed]:
             cause = f"{store} holds other bytes under {count(len(keys), 'key')}:{listed(keys)}"
             remedy = 'rename the file, or set [media] keys = "content"; then seal'
-            errors.append(Mismatch(cause, f"objects are never overwritten: {remedy}"))
+            errors.append(
+                Mismatch(cause, f"only the site's own objects that were never live are replaced: {remedy}")
+            )
         if changes := [f"{key}: {how}" for key, how in sorted(self.changed.items())]:
             cause = f"in {store}, {count(len(changes), 'object')} changed during this run:{listed(changes)}"
             errors.append(
@@ -59,6 +61,12 @@ class ObjectStore(Protocol):
         Any thread may call it. The source is hashed as it is read, and only sealed bytes are stored.
         """
 
+    def is_own(self, item: MediaObject) -> bool:
+        """Whether the key holds these bytes, as a runner wrote them."""
+
+    def remove(self, item: MediaObject) -> None:
+        """Only for a draft that is about to be replaced."""
+
     def honours_create_only(self) -> bool:
         """Probe a reserved key. This writes, so it comes after GO-1."""
 
@@ -75,6 +83,9 @@ class MappingStore(Protocol):
 
     def apply(self, writes: Sequence[Write], release_id: str) -> None:
         """All in one transaction, or none and a Mismatch. A row that holds the new value is fine."""
+
+    def take_back(self, release_id: str, earlier: dict[str, Row | None]) -> None:
+        """Put these rows back as they were, or delete them for None, unless they were changed since."""
 
 
 class SiteLock(Protocol):

@@ -139,6 +139,13 @@ class S3Store:
         bucket.abort_uploads(key)  # what a lost reply left
         return outcome
 
+    def is_own(self, item: MediaObject) -> bool:
+        holds, stored = retrying(partial(self._read, item))
+        return bool(holds and stored and stored.reservation == item.reservation)
+
+    def remove(self, item: MediaObject) -> None:
+        retrying(partial(self._bucket().delete, self._prefix + item.key))
+
     def honours_create_only(self) -> bool:
         """Until this has answered True, `put` looks at each key before it writes."""
         if self._create_only is None:

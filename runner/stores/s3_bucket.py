@@ -109,6 +109,9 @@ class Bucket:
         request = {"Body": body, "ContentLength": item.size, "ContentMD5": md5, **labels}
         return self._write_if_free("put_object", key, request)
 
+    def delete(self, key: str) -> None:
+        self._write("delete_object", key, {})
+
     def create_probe(self, key: str) -> bool:
         """False if the service refused because the key is taken."""
         body = f"release-runner create-only probe, format {FORMAT}\n".encode()

@@ -113,6 +113,14 @@ class Target(Protocol):
     def preview(self, deployment: Deployment) -> Endpoint:
         """Make the deployment answer away from live, and say where. Safe to repeat."""
 
+    def end_preview(self, deployment: Deployment) -> bool:
+        """Make the deployment answer nowhere. False if the host keeps it at a URL of its own."""
+        return False
+
+    def was_reverted(self, to: Deployment, since: float) -> bool:
+        """Whether a switch to `to`, begun at that time, is seen to have been made and then undone."""
+        return False
+
     def endpoint(self, url: str) -> Endpoint:
         """`url`, with the headers that this target needs there if the host is its own. Writes nothing."""
 

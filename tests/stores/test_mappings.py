@@ -164,3 +164,17 @@ def test_a_file_that_is_no_database_is_refused_and_kept(sqlite):
     [error] = sqlite.open().check()
     assert "sqlite:///mappings.db: file is not a database" in error.cause
     assert (sqlite.folder / "mappings.db").read_text() == "source,target\n" * 100
+
+
+def test_rows_are_taken_back_unless_somebody_has_changed_them_since(database):
+    store, first = database.open(), Destination("/1", 308)
+    store.apply([add(source, "/2") for source in ("/new", "/live", "/theirs", "/edited")], "r2")
+    database.sql("UPDATE mappings SET target = '/3' WHERE source = '/edited'")
+    store.take_back(
+        "r2", {"/new": None, "/live": Row(first, "r1", True), "/theirs": Row(first), "/edited": None}
+    )
+    assert store.rows() == {
+        "/live": Row(first, "r1", True),
+        "/theirs": Row(first),
+        "/edited": Row(Destination("/3", 308)),
+    }

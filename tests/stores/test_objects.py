@@ -128,3 +128,17 @@ def test_keys_that_cannot_be_stored_are_found_beforehand(place, key):
     [error] = place.open().check([item_of("fine.png", b""), item_of(key, b"")])
     assert isinstance(error, BadInput)
     assert key in error.cause
+
+
+def test_only_what_a_runner_wrote_is_its_own_and_a_removed_key_takes_other_bytes(place):
+    (draft, source), store = place.item(), place.open()
+    store.put(draft, source)
+    place.write("theirs.png", b"picture")
+    corrected, source = place.item(data=b"corrected")
+    assert [store.is_own(one) for one in (draft, corrected, item_of("theirs.png", b"picture"))] == [
+        True,
+        False,
+        False,
+    ]
+    store.remove(draft)
+    assert store.put(corrected, source) == Put.CREATED and place.contents()["a.png"] == b"corrected"

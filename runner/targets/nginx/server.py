@@ -108,6 +108,17 @@ class NginxServer:
             self._control.select(survey, "preview", deployment.id, partial(self._await_preview, deployment))
         return endpoint
 
+    def end_preview(self, deployment: Deployment) -> None:
+        if self._with_no_trial().selected("preview") == deployment.id:
+            self.connector.apply([Link("preview", NOTHING)])
+            self._control.reload()
+            probe.wait_out_old_workers(lambda: not probe.previews(self.machine.preview, deployment))
+
+    def was_reverted(self) -> bool:
+        """A switch moves the old `live` to `previous`, so the two agree only once someone has put it back."""
+        links = Selection.of(self.connector).seen.links
+        return links.get("live") != NOTHING and links.get("previous") == links.get("live", NOTHING)
+
     @explained
     def switch(self, to: Deployment, *, rollback: bool) -> None:
         attempt = partial(self._switch, to, rollback=rollback)

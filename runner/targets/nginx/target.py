@@ -167,6 +167,13 @@ class NginxTarget(Target):
     def preview(self, deployment: Deployment) -> Endpoint:
         return self._on_all(lambda server: server.preview(deployment))[self._all[0]]
 
+    def end_preview(self, deployment: Deployment) -> bool:
+        self._on_all(lambda server: server.end_preview(deployment))
+        return True
+
+    def was_reverted(self, to: Deployment, since: float) -> bool:
+        return any(self._on_reachable(NginxServer.was_reverted).values())
+
     def endpoint(self, url: str) -> Endpoint:
         return Endpoint(url.rstrip("/"), base=self._config.site.base)
 

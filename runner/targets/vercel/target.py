@@ -13,7 +13,7 @@ from runner.system.secrets import credential
 from runner.system.text import one_line
 from runner.targets.protocol import Target, differences, explained
 from runner.targets.vercel import checks, concerns, deploying, output, prebuilt
-from runner.targets.vercel.api import Api, Crons, describe_crons
+from runner.targets.vercel.api import Api, Crons, Job, describe_crons
 from runner.targets.vercel.cli import Cli
 from runner.targets.vercel.settings import VercelConfig
 from runner.targets.vercel.switching import Switch
@@ -128,6 +128,10 @@ class VercelTarget(Target):
 
     def switch(self, to: Deployment, *, rollback: bool) -> None:
         Switch(self._api, to, rollback=rollback).run()
+
+    def was_reverted(self, to: Deployment, since: float) -> bool:
+        job = Job.of(self._api.project())
+        return job.to not in ("", to.id) and job.requested_ms > since * 1000
 
     def prune(self, keep: Collection[str]) -> None:
         """Old deployments are left to the project's retention policy."""
