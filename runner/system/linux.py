@@ -1,6 +1,7 @@
 """What Linux offers beyond POSIX. On any other system, each function does the nearest thing or nothing."""
 
 import os
+import re
 import resource
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from typing import IO
 
 from runner.system.files import opened_folder
 
+_CPU_INFO = Path("/proc/cpuinfo")
 _NO_LOGIN = 2**32 - 1
 _RLIMIT_LOCKS = 10
 
@@ -21,6 +23,14 @@ def _is_linux() -> bool:
 def usable_cores() -> int:
     """A container or a unit may be given fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if _is_linux() else os.cpu_count() or 1
+
+
+def processor_flags() -> list[str] | None:
+    """The instruction sets of an x86 processor. None for any other, and where that cannot be seen."""
+    with suppress(OSError):
+        if flags := re.search(r"^flags\s*:(.*)", _CPU_INFO.read_text(), re.MULTILINE):
+            return flags[1].split()
+    return None
 
 
 def scratch_file() -> IO[bytes]:

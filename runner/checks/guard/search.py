@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import hyperscan
 
 from runner.checks.guard.rules import Rule
+from runner.system import linux
 
 LONGEST_MATCH = 1 << 14  # a longer one is found only if no border between two chunks cuts it
 MOST_HITS = 20  # of one rule in one file
@@ -16,7 +16,6 @@ _MOST_DOUBTFUL_HITS = 500  # past MOST_HITS only different values count, since a
 _LOOK_BEHIND = 256
 # Valid in both dialects, with different meanings: such a rule is run on everything.
 _DIALECT = re.compile(rb"\{,\d*\}|\[:|\\v")
-_CPU_INFO = Path("/proc/cpuinfo")
 _NEEDED_INSTRUCTIONS = {"ssse3", "sse4_2", "popcnt"}
 _FLAGS = hyperscan.HS_FLAG_PREFILTER | hyperscan.HS_FLAG_SINGLEMATCH
 
@@ -73,8 +72,8 @@ class Search:
 @cache
 def _processor_runs_hyperscan() -> bool:
     """On a plain x86-64, such as QEMU's default, it dies of SIGILL. There `re` runs every rule, slowly."""
-    flags = re.search(r"^flags\s*:(.*)", _CPU_INFO.read_text(), re.MULTILINE) if _CPU_INFO.exists() else None
-    return flags is None or _NEEDED_INSTRUCTIONS.issubset(flags[1].split())
+    flags = linux.processor_flags()
+    return flags is None or _NEEDED_INSTRUCTIONS.issubset(flags)
 
 
 def _windows(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, int, int, int]]:

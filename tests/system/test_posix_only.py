@@ -1,0 +1,25 @@
+"""A real release needs nothing that only Linux has."""
+
+import sys
+
+from runner.system.parallel import FEW_ITEMS
+from tests.support.project import NEW_SITE, OLD_SITE, nginx_project
+from tests.support.servers import REPOSITORY
+
+
+def test_build_release_status_and_rollback(folder):
+    with nginx_project(folder, media={"a.txt": "media"}, redirects="source,target\n/old,/about/\n") as blog:
+        blog.command = [sys.executable, "-P", REPOSITORY / "tests/system/posix_only.py"]
+        blog.write({f"notes/{n}.txt": str(n) for n in range(FEW_ITEMS + 1)}, "dist")  # so that workers start
+        blog.configure(site={"build": ["sh", "-c", "echo built | tee dist/built.txt"]})
+        assert "\nbuilt\n" in blog.cli("seal").stderr
+        runner = blog.start()
+        runner.reach(3)
+        assert blog.json("status", expect=None)["state"] == "holding"
+        assert f"process {runner.process.pid} holds the lock" in blog.cli("seal", expect=3).stderr
+        runner.finish()
+        assert blog.live().body.decode() == NEW_SITE["index.html"]
+        assert [blog.live(path).status for path in ("/built.txt", "/old", "/assets/a.txt")] == [200, 308, 308]
+
+        blog.cli("rollback")
+        assert blog.live().body.decode() == OLD_SITE["index.html"]
