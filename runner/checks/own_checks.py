@@ -6,7 +6,7 @@ from typing import Literal
 from runner.machine.concerns import Concerns
 from runner.release.routing.router import encode_path
 from runner.release.settings import Config
-from runner.release.settings.own_checks import CheckConfig
+from runner.release.settings.trials import CheckConfig
 from runner.release.untrusted import run_untrusted
 from runner.system import console, processes
 from runner.system.errors import Refused, RunnerError, Transient, VerificationFailed, collect

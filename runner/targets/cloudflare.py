@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from urllib.parse import urlsplit
 
-from runner.release.settings.cloudflare import CloudflareConfig
+from runner.release.settings.delivery import CloudflareConfig
 from runner.system import stopping
 from runner.system.errors import Refused, RunnerError, Transient, collect
 from runner.system.retry import retrying

@@ -7,7 +7,7 @@ from pathlib import Path
 from runner.checks.browser.page_loads import BrowserJob, concerns_of
 from runner.checks.browser.screenshots import keep_screenshots
 from runner.machine.concerns import Concerns
-from runner.release.settings.browser import BrowserConfig
+from runner.release.settings.trials import BrowserConfig
 from runner.system.errors import Refused
 
 

@@ -12,7 +12,7 @@ from runner.machine.concerns import Concerns
 from runner.release.deployment import Endpoint
 from runner.release.release import Release, digest
 from runner.release.routing.router import Router, encode_path
-from runner.release.settings.browser import BrowserAllowance, BrowserConfig
+from runner.release.settings.trials import BrowserAllowance, BrowserConfig
 from runner.system.errors import VerificationFailed
 from runner.system.globs import glob_matcher
 from runner.system.text import count, one_line, some

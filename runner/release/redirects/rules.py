@@ -14,7 +14,7 @@ from runner.release.release import Mapping, Serving
 from runner.release.routing.router import STATUSES, as_rule
 from runner.release.routing.rules import PAGE_STATUSES, HeaderRule, Rule
 from runner.release.settings import Config
-from runner.release.settings.redirects import SetAside
+from runner.release.settings.stores import SetAside
 from runner.system import stopping
 from runner.system.errors import BadInput, raise_all
 

@@ -7,19 +7,17 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from runner.release.settings.browser import BrowserConfig
-from runner.release.settings.cloudflare import CloudflareConfig
-from runner.release.settings.delivery import MonitorConfig, PromotionConfig
+from runner.release.settings.delivery import CloudflareConfig, CutoverConfig, MonitorConfig, PromotionConfig
 from runner.release.settings.deploy import DeploySettings
-from runner.release.settings.fields import Command, CredentialName, Host, LocalPath, Name, Section, SiteFile
+from runner.release.settings.fields import LocalPath, Name, Section
 from runner.release.settings.gates import GatesConfig
 from runner.release.settings.guard import GuardConfig
 from runner.release.settings.inspect import InspectConfig
 from runner.release.settings.notify import TelegramConfig, WebhookConfig
-from runner.release.settings.own_checks import Checks
-from runner.release.settings.site_address import SiteAddress
+from runner.release.settings.site import SiteConfig
 from runner.release.settings.steps import StepConfig
 from runner.release.settings.stores import SQLITE, LedgerConfig, MappingsConfig, MediaConfig
+from runner.release.settings.trials import BrowserConfig, Checks
 from runner.release.settings.verify import VerifyConfig
 from runner.release.spelling import beside
 
@@ -39,33 +37,6 @@ def _moment(value: object) -> datetime:
     if moment.tzinfo is None:
         raise ValueError(f"has no time zone, so it would differ between machines; give one, {example}")
     return moment
-
-
-class SiteConfig(SiteAddress):
-    dir: LocalPath
-    aliases: list[Host] = Field(default_factory=list)
-    build: Command | None = None
-    build_credentials: list[CredentialName] = Field(default_factory=list)
-    build_timeout: float = Field(3600, gt=0)
-    clean_urls: bool = False
-    not_found: SiteFile | None = None
-    fallback: SiteFile | None = None
-    keep_assets_days: float = Field(7, ge=0, le=3650)
-    withdraw: list[Annotated[str, Field(min_length=1)]] = Field(default_factory=list)
-
-    @field_validator("fallback")
-    @classmethod
-    def _one_answer_for_unknown_paths(cls, fallback: str | None, info: ValidationInfo) -> str | None:
-        if fallback and info.data.get("not_found"):
-            raise ValueError("not_found and fallback both answer unknown paths; keep one")
-        return fallback
-
-
-class CutoverConfig(Section):
-    countdown: int | None = Field(None, ge=0)
-    watch: int = Field(0, ge=0)  # seconds for which live is still checked after its sweep has passed
-    # How long live may go on serving the other release after a switch, as caches do.
-    patience: float = Field(60, gt=0)
 
 
 class AuditConfig(Section):

@@ -1,11 +1,11 @@
-"""What comes before a release, and after it: `[promotion]` and `[monitor]`."""
+"""What comes before the switch, and after it: `[promotion]`, `[cutover]`, `[cloudflare]` and `[monitor]`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from runner.release.settings.fields import LocalPath, Origin, Section
+from runner.release.settings.fields import Identifier, LocalPath, Origin, Section, Url
 
 
 def _textfile(path: Path) -> Path:
@@ -16,6 +16,18 @@ def _textfile(path: Path) -> Path:
 
 class PromotionConfig(Section):
     staging_url: Origin
+
+
+class CutoverConfig(Section):
+    countdown: int | None = Field(None, ge=0)
+    watch: int = Field(0, ge=0)  # seconds for which live is still checked after its sweep has passed
+    # How long live may go on serving the other release after a switch, as caches do.
+    patience: float = Field(60, gt=0)
+
+
+class CloudflareConfig(Section):
+    zone: Identifier
+    api: Url = "https://api.cloudflare.com/client/v4"
 
 
 class MonitorConfig(Section):

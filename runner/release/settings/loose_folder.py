@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from runner.release.settings import Config, SiteConfig
+from runner.release.settings import Config
+from runner.release.settings.site import SiteConfig
 from runner.system.errors import BadInput
 
 _NOWHERE = Path(os.devnull) / "release.toml"  # so that no folder holds the state or the evidence

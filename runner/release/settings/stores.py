@@ -2,10 +2,9 @@ import re
 from typing import Annotated, Literal, Self
 from urllib.parse import unquote
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from runner.release.settings.fields import LocalPath, Section, Url
-from runner.release.settings.redirects import RedirectsConfig
+from runner.release.settings.fields import LocalPath, Reason, Section, Url
 
 S3 = "s3://"
 SQLITE = "sqlite:///"
@@ -68,7 +67,20 @@ class MediaConfig(Section):
         return self
 
 
-class MappingsConfig(RedirectsConfig):
+class SetAside(Section):
+    source: str = Field(min_length=1)  # as the file has it
+    target: str | None = None
+    reason: Reason
+
+
+def _one_or_more(files: object) -> object:
+    return files if isinstance(files, list) else [files]
+
+
+class MappingsConfig(Section):
+    file: Annotated[list[LocalPath], BeforeValidator(_one_or_more)] = Field(default_factory=list)
+    old_host: Literal["netlify", "cloudflare"] = "netlify"
+    set_aside: list[SetAside] = Field(default_factory=list)
     store: Annotated[str, AfterValidator(_database)] = "sqlite:///mappings.db"
     allow_changes: bool = False
 

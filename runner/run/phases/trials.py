@@ -10,7 +10,7 @@ from runner.machine.concerns import Concerns
 from runner.release.deployment import Endpoint
 from runner.release.locations import Locations
 from runner.release.settings import Config
-from runner.release.settings.own_checks import CheckConfig
+from runner.release.settings.trials import CheckConfig
 from runner.release.urls import origin_of
 from runner.stores.seal import Seal
 from runner.system import console, stopping

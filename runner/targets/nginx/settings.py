@@ -11,8 +11,9 @@ from pydantic_core import PydanticKnownError
 
 from runner.release.deployment import Endpoint
 from runner.release.link_patterns import LinkPattern, links_to_preview
-from runner.release.settings import Config, SiteConfig
+from runner.release.settings import Config
 from runner.release.settings.fields import Command, LocalPath, Origin, Section
+from runner.release.settings.site import SiteConfig
 from runner.system.errors import BadInput
 from runner.targets.protocol import Target, TargetSettings
 

@@ -8,7 +8,7 @@ import pytest
 from runner.checks.browser.check import check_in_browser
 from runner.checks.browser.page_loads import BrowserJob
 from runner.release.deployment import Endpoint
-from runner.release.settings.browser import BrowserConfig
+from runner.release.settings.trials import BrowserConfig
 from tests.support.servers import Nginx, free_port, program
 from tests.support.sites import release_of, write_files
 

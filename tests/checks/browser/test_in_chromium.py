@@ -7,7 +7,7 @@ from runner.checks.browser.check import require_browser_starts
 from runner.checks.browser.screenshots import read_screenshots
 from runner.release.deployment import Endpoint
 from runner.release.release import Serving
-from runner.release.settings.browser import BrowserConfig
+from runner.release.settings.trials import BrowserConfig
 from runner.system.errors import Refused, Transient
 from tests.support.servers import free_port
 from tests.support.sites import release_of

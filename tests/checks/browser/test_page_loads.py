@@ -9,7 +9,7 @@ from runner.checks.browser.page_loads import (
     uncaught_error,
 )
 from runner.release.release import File, Release
-from runner.release.settings.browser import BrowserAllowance
+from runner.release.settings.trials import BrowserAllowance
 
 
 def release(**changes):

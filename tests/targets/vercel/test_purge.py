@@ -1,6 +1,6 @@
 import pytest
 
-from runner.release.settings.cloudflare import CloudflareConfig
+from runner.release.settings.delivery import CloudflareConfig
 from runner.system.errors import Refused, Transient
 from runner.targets.cloudflare import MOST_URLS, check, purge
 from tests.support.cloudflare import TOKEN, cloudflare, failure

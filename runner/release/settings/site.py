@@ -1,13 +1,13 @@
-"""Where a site is served: the origin of its host, and the path that it may lie under."""
+"""`[site]`: where the site is built, and where and how it is served."""
 
 import re
 from typing import Annotated, Self
 from urllib.parse import unquote, urlsplit
 
-from pydantic import AfterValidator, PrivateAttr, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from runner.release.routing.rule_index import encode_path
-from runner.release.settings.fields import Section, Url
+from runner.release.settings.fields import Command, CredentialName, Host, LocalPath, Section, SiteFile, Url
 from runner.release.urls import DEFAULT_PORTS
 
 _PLAIN_PATH = re.compile(r"(?:/(?!\.\.?(?:/|\Z))[\w.~@+-]+)*")
@@ -25,10 +25,27 @@ def _with_plain_path(url: str) -> str:
     return url
 
 
-class SiteAddress(Section):
+class SiteConfig(Section):
     # Once it is loaded, the origin alone, since every path in a release is a path of the host.
     live_url: Annotated[Url, AfterValidator(_with_plain_path)]
+    dir: LocalPath
+    aliases: list[Host] = Field(default_factory=list)
+    build: Command | None = None
+    build_credentials: list[CredentialName] = Field(default_factory=list)
+    build_timeout: float = Field(3600, gt=0)
+    clean_urls: bool = False
+    not_found: SiteFile | None = None
+    fallback: SiteFile | None = None
+    keep_assets_days: float = Field(7, ge=0, le=3650)
+    withdraw: list[Annotated[str, Field(min_length=1)]] = Field(default_factory=list)
     _base: str = PrivateAttr("")
+
+    @field_validator("fallback")
+    @classmethod
+    def _one_answer_for_unknown_paths(cls, fallback: str | None, info: ValidationInfo) -> str | None:
+        if fallback and info.data.get("not_found"):
+            raise ValueError("not_found and fallback both answer unknown paths; keep one")
+        return fallback
 
     @model_validator(mode="after")
     def _split_off_the_path(self) -> Self:
