@@ -35,7 +35,9 @@ def processor_flags() -> list[str] | None:
 
 def scratch_file() -> IO[bytes]:
     """In memory, so that a full disk keeps no command of a rollback from running or from being heard."""
-    return open(os.memfd_create("release-runner"), "w+b") if _is_linux() else tempfile.TemporaryFile()
+    if _is_linux() and hasattr(os, "memfd_create"):  # conda's Pythons are built without it
+        return open(os.memfd_create("release-runner"), "w+b")
+    return tempfile.TemporaryFile()
 
 
 def mark_descendants(mark: int) -> None:
