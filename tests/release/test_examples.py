@@ -29,6 +29,8 @@ def test_the_redirect_files(tmp_path, language, name, row):
 
 
 def test_the_guard_settings(tmp_path):
-    config = project(tmp_path, {".env": "", "dist/a.txt": "DRAFT"}, example("content-guard.md", "toml"))
+    config = project(
+        tmp_path, {"config/secrets": "", "dist/a.txt": "DRAFT"}, example("content-guard.md", "toml")
+    )
     verdict = Guard(config).scan_release(read_release(config).release)
     assert [error.cause for error in verdict.errors] == ["dist/a.txt:1: draft: DRAFT"]
