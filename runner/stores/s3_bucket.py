@@ -13,9 +13,9 @@ from runner.release.settings.stores import MediaConfig
 from runner.stores.objects import are_bytes_of, sealed_chunks
 from runner.stores.s3_client import LOCKED, Answered, classified, connect
 from runner.system import console, files, text
-from runner.system.encodings import is_utf_8
 from runner.system.errors import Refused, RunnerError, Transient
 from runner.system.retry import retrying
+from runner.system.text import is_utf_8
 
 # Up to here an object is one request, so that its ETag is its MD5 and a listing proves it.
 LARGEST_SINGLE_PART = 64 << 20

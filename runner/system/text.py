@@ -1,7 +1,8 @@
-"""Wording shared by evidence and messages. Nothing here depends on locale or hash order."""
+"""Wording for evidence and messages, and what counts as text. Nothing depends on locale or hash order."""
 
+import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 _UNITS = ("bytes", "kB", "MB", "GB", "TB")
 _UNDECODED = re.compile(r"[\udc80-\udcff]")
@@ -38,3 +39,12 @@ def some(items: Sequence[str], most: int = 3) -> str:
 def listed(items: Sequence[str]) -> str:
     """All of them, a line each, to follow a colon."""
     return "".join(f"\n    {one_line(item)}" for item in items)
+
+
+def is_utf_8(chunks: Iterable[bytes]) -> bool:
+    try:
+        for _ in codecs.iterdecode(chunks, "utf-8"):
+            pass
+    except UnicodeDecodeError:
+        return False
+    return True

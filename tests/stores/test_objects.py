@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from runner.stores.objects import Uploaded, upload
 from runner.stores.protocols import Put, Survey
-from runner.stores.uploading import Uploaded, upload
 from runner.system import files, stopping
 from runner.system.errors import BadInput, Mismatch, Refused, Stopped
 from tests.stores.places import item_of

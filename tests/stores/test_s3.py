@@ -7,9 +7,9 @@ import unicodedata
 import pytest
 
 from runner.stores import s3_bucket
+from runner.stores.objects import Uploaded, upload
 from runner.stores.protocols import Survey
 from runner.stores.s3 import beyond_limits, is_r2
-from runner.stores.uploading import Uploaded, upload
 from runner.system import retry, stopping
 from runner.system.errors import Mismatch, Refused, Transient
 from tests.stores.places import item_of

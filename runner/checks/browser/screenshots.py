@@ -1,15 +1,24 @@
 """Screenshots of live and of the candidate. They are for people, and are no part of the hashed evidence."""
 
-import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from runner.system.files import write_atomic
+from runner.system.formats import Record
 
-FORMAT = 1
 _FOLDER, _INDEX = "screenshots", "index.json"
+
+
+@dataclass
+class _Index:
+    release: str
+    pages: list[str]
+
+
+_RECORD = Record(_Index)
 
 
 class Screenshots(NamedTuple):
@@ -29,8 +38,8 @@ def keep_screenshots(state: Path, release_id: str, pages: Sequence[Screenshots])
         for side, image in (("live", page.live), ("candidate", page.candidate)):
             if image:
                 write_atomic(folder / f"{number}-{side}.jpg", image)
-    index = {"format": FORMAT, "release": release_id, "pages": [page.path for page in pages]}
-    write_atomic(folder / _INDEX, json.dumps(index).encode())
+    index = _Index(release_id, [page.path for page in pages])
+    write_atomic(folder / _INDEX, _RECORD.to_bytes(index))
 
 
 def read_screenshots(state: Path, release_id: str) -> list[Screenshots]:
@@ -40,13 +49,13 @@ def read_screenshots(state: Path, release_id: str) -> list[Screenshots]:
     def image(name: str) -> bytes | None:
         return (folder / name).read_bytes() if (folder / name).exists() else None
 
+    index = _RECORD.read_or_none(folder / _INDEX)
+    if index is None or index.release != release_id:
+        return []
     try:
-        index = json.loads((folder / _INDEX).read_bytes())
-        if (index["format"], index["release"]) != (FORMAT, release_id):
-            return []
         return [
             Screenshots(path, image(f"{number}-live.jpg"), image(f"{number}-candidate.jpg"))
-            for number, path in enumerate(index["pages"], 1)
+            for number, path in enumerate(index.pages, 1)
         ]
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError:
         return []

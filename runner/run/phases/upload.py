@@ -7,8 +7,8 @@ from runner.release.release import MediaObject
 from runner.release.settings.stores import MediaConfig
 from runner.run.phases.progress import Progress
 from runner.run.phases.reporting import Reporter
+from runner.stores.objects import upload
 from runner.stores.protocols import ObjectStore
-from runner.stores.uploading import upload
 from runner.system import console
 from runner.system.errors import raise_all
 from runner.system.text import count

@@ -16,8 +16,8 @@ from typing import NamedTuple, TypeAlias
 
 from runner.release.files.content_types import needs_charset
 from runner.release.release import File, Tree, canonical
-from runner.system.encodings import is_utf_8
 from runner.system.parallel import map_batches
+from runner.system.text import is_utf_8
 
 FORMAT = 1
 # A time further ahead than this was not given by the runner, and must not push new files after it.

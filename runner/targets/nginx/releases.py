@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from runner.release.release import Release, canonical, digest
 from runner.targets.nginx import probe, render
@@ -14,7 +14,7 @@ from runner.targets.nginx.inventory import Inventory, packed, tree_of, unpacked
 from runner.targets.nginx.operator_config import Surroundings, read_surroundings
 from runner.targets.nginx.parcel import Parcel, Source
 from runner.targets.nginx.settings import Machine
-from runner.targets.nginx.survey import ADOPTED, RECORD, Record, Survey, tree_link
+from runner.targets.nginx.survey import ADOPTED, DEPLOYMENT, RECORD, DeploymentRecord, Survey, tree_link
 
 
 class Shipment(NamedTuple):
@@ -39,13 +39,13 @@ class Configuration(NamedTuple):
 
     name: str
     files: dict[str, bytes]
-    record: Record
+    record: DeploymentRecord
 
     def writing_files(self) -> list[Step]:
         return [Write(f"releases/{self.name}/{file}", data) for file, data in self.files.items()]
 
-    def writing_record(self, **changes: object) -> Step:
-        return Write(f"releases/{self.name}/{RECORD}", canonical(self.record.model_dump() | changes))
+    def writing_record(self, **changes: Any) -> Step:
+        return Write(f"releases/{self.name}/{RECORD}", DEPLOYMENT.to_bytes(replace(self.record, **changes)))
 
 
 class Releases:
@@ -137,7 +137,7 @@ class Releases:
         )
         files |= probe.configuration(self._root, name)
         newest = max((record.number for record in survey.records.values()), default=0)
-        record = Record(
+        record = DeploymentRecord(
             number=survey.records[name].number if name in survey.records else newest + 1,
             root=str(self._root),
             tree=top,

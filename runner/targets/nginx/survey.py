@@ -1,20 +1,18 @@
 """What one server's root holds, read in one look. Nothing here does I/O beyond that look."""
 
 import hashlib
-import json
 import re
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from pydantic import BaseModel
-
 from runner.release.release import ID_LENGTH
-from runner.system.formats import newer_format
+from runner.system.errors import Mismatch
+from runner.system.formats import Record
 from runner.targets.nginx.connector import Connector, Seen
 from runner.targets.nginx.layout import ROLES, Role
 
-FORMAT = 1
 ADOPTED = "adopted-"
 RECORD = "deployment.json"
 CLAIM = "release-runner.site"
@@ -24,13 +22,16 @@ _LINKS = [*ROLES, "previous", ".undo-*"]
 _EMPTY = hashlib.sha256().hexdigest()
 
 
-class Record(BaseModel):
-    format: int = FORMAT
+@dataclass(frozen=True)
+class DeploymentRecord:
     number: int  # rises with each deployment, since clocks can go back
     root: str  # the configuration holds absolute paths
     tree: str
     configuration: dict[str, str]  # SHA-256 by file
     surroundings: str = ""  # the digest of the operator's configuration, which those files were made to fit
+
+
+DEPLOYMENT = Record(DeploymentRecord, added_later=["surroundings"])
 
 
 class Selection:
@@ -83,7 +84,7 @@ class Survey(Selection):
         return sorted(match[1] for match in found if match)
 
     @cached_property
-    def records(self) -> dict[str, Record]:
+    def records(self) -> dict[str, DeploymentRecord]:
         """Newest first."""
         found = [(name, record) for name in self.folders if (record := self._record(name))]
         return dict(sorted(found, key=lambda item: (-item[1].number, item[0])))
@@ -139,14 +140,11 @@ class Survey(Selection):
         found = {file: self.seen.sha256.get(f"releases/{name}/{file}", _EMPTY) for file in wanted}
         return {file: sha256 for file, sha256 in found.items() if sha256 != wanted[file]}
 
-    def _record(self, name: str) -> Record | None:
+    def _record(self, name: str) -> DeploymentRecord | None:
         path = f"releases/{name}/{RECORD}"
         try:
-            data = json.loads(self.seen.contents.get(path, b""))
-            if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
-                raise newer_format(self._show(self.root / path), data["format"], FORMAT)
-            return Record.model_validate(data)
-        except ValueError:
+            return DEPLOYMENT.from_bytes(self.seen.contents.get(path, b""), str(self._show(self.root / path)))
+        except Mismatch:
             return None
 
 
