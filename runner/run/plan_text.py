@@ -8,6 +8,7 @@ from runner.release.changes.commits import commit_lines
 from runner.release.changes.comparison_text import hold_lines
 from runner.release.difference import Difference
 from runner.release.files import kept_assets
+from runner.release.files.content_types import is_page
 from runner.release.mapping_rows import destination_of
 from runner.release.release import Release, digest
 from runner.run.steps.authorisation import show_plan
@@ -47,7 +48,7 @@ def retargeting(seal: Seal) -> Concerns:
 
 
 def count_pages(names: Sequence[str]) -> int:
-    return sum(name.endswith((".html", ".htm")) for name in names)
+    return sum(is_page(name) for name in names)
 
 
 def changes(seal: Seal) -> list[str]:

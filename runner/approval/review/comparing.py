@@ -27,6 +27,7 @@ from runner.release.changes.comparison import (
     Move,
     NewPage,
 )
+from runner.release.files.content_types import is_page
 from runner.release.files.file_reader import Files
 from runner.release.release import Release
 from runner.release.routing.router import STATIC, Router, Why
@@ -66,7 +67,7 @@ class _Comparer:
         self._root = STATIC if new.release.serving.prebuilt else ""
 
     def comparison(self) -> Comparison:
-        added, changed, dropped = (list(filter(files.is_page, names)) for names in self._differences.site)
+        added, changed, dropped = (list(filter(is_page, names)) for names in self._differences.site)
         # A page that now only forwards its visitors has gone, and a new one stands in its place.
         forwarding = self._turned_into_forwarding(changed)
         changed = [name for name in changed if name not in forwarding]
@@ -218,7 +219,7 @@ class _Comparer:
         names = [
             name for name in self._new.release.site if name == home_name or self._new.path(name) in edited
         ]
-        pages = self._outlines(self._new, list(filter(files.is_page, names)))
+        pages = self._outlines(self._new, list(filter(is_page, names)))
         home = pages.get(home_path)
         for about in (posts, pages):
             if named := {path: page for path, page in about.items() if page.title or page.heading}:
@@ -257,7 +258,7 @@ def _neighbours(new_names: list[str], old: Release) -> list[str]:
 
     wanted = {place: _NEIGHBOURS for name in new_names for place in places(name)}
     found = []
-    for name in filter(files.is_page, old.site if wanted else ()):
+    for name in filter(is_page, old.site if wanted else ()):
         if place := next((place for place in places(name)[:2] if wanted.get(place)), None):
             wanted[place] -= 1
             found.append(name)

@@ -6,14 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from runner.release.difference import Difference
+from runner.release.files.content_types import is_page
 from runner.release.files.hashed_names import is_hashed_asset, without_hash
 
 _CODE = (".js", ".mjs", ".cjs", ".css")
 _FILE_NAME = re.compile(r"[\w.~-]++")
-
-
-def is_page(name: str) -> bool:
-    return name.lower().endswith((".html", ".htm", ".xhtml", ".shtml"))
 
 
 def is_code(name: str) -> bool:

@@ -4,13 +4,13 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urljoin
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from runner.release.changes import comparison as kinds
+from runner.release.files.markup import parse_page
 
 # Each kind's values, in the page's order. Text comes in the pieces that tags divide it into.
 Parts = dict[str, list[str]]
@@ -75,11 +75,11 @@ class Site:
 
 
 def read_parts(data: bytes, site: Site) -> Parts:
-    return _parts(_parse(data), site)
+    return _parts(parse_page(data), site)
 
 
 def read_outline(data: bytes, site: Site, path: str) -> Outline:
-    tree = _parse(data)
+    tree = parse_page(data)
     parts = _parts(tree, site)
     parts[kinds.INLINE_SCRIPT] += filter(runs_code, parts[kinds.LINK])
     parts[kinds.LINK] = [
@@ -124,19 +124,6 @@ def spelled(kind: str, value: str, site: Site, page: str) -> str:
         # A line break ends a comment, so it is no mere space in a script.
         return " ↵ ".join(" ".join(line.split()) for line in value.splitlines() if line.strip())
     return " ".join(value.split())
-
-
-def _parse(data: bytes) -> LexborHTMLParser:
-    """The parser obeys charsets that browsers ignore, such as UTF-7, which could hide a script from it."""
-    with suppress(UnicodeError):
-        tree = LexborHTMLParser(data, encoding=True, scripting=True)
-        if tree.raw_html == data or _markup_in(tree.raw_html) == _markup_in(data):
-            return tree
-    return LexborHTMLParser(data, scripting=True)
-
-
-def _markup_in(data: bytes) -> list[bytes]:
-    return re.findall(rb"""[<>"'!/-]""", data)
 
 
 def _parts(tree: LexborHTMLParser, site: Site) -> Parts:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
-from runner.approval.review.files import is_page
 from runner.release.changes.comparison import UNREADABLE
+from runner.release.files.content_types import is_page
 from runner.release.files.file_reader import Files
-from runner.release.files.markup_limits import LARGEST_PAGE, past_limits
+from runner.release.files.markup import LARGEST_PAGE, past_limits
 from runner.release.release import Release
 from runner.release.routing.router import page_paths
 from runner.system.parallel import map_batches

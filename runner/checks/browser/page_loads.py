@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from runner.machine.concerns import Concerns
 from runner.release.deployment import Endpoint
+from runner.release.files.content_types import is_page
 from runner.release.release import Release, digest
 from runner.release.routing.router import Router, encode_path
 from runner.release.settings.trials import BrowserAllowance, BrowserConfig
@@ -138,7 +139,7 @@ def _pages(release: Release) -> dict[str, str]:
     return {
         path: release.site[name].sha256
         for path, name in paths
-        if name.endswith((".html", ".htm")) and name != release.serving.not_found
+        if is_page(name) and name != release.serving.not_found
     }
 
 

@@ -15,7 +15,7 @@ from runner.checks.site.facts import Facts
 from runner.checks.site.parsing.files import parse, parser_for, too_large
 from runner.checks.site.shards import UNREAD, Member, Shard
 from runner.release import sitemaps, urls
-from runner.release.files import markup_limits
+from runner.release.files import content_types, markup
 from runner.release.files.file_reader import Files
 from runner.release.release import Tree
 from runner.system.cache import Cache, digest_of_code
@@ -109,6 +109,6 @@ def _key(members: list[Member]) -> str:
 def _parser_version() -> bytes:
     sources = [
         *Path(__file__).parent.rglob("*.py"),
-        *(Path(str(one.__file__)) for one in (markup_limits, sitemaps, urls)),
+        *(Path(str(one.__file__)) for one in (content_types, markup, sitemaps, urls)),
     ]
     return digest_of_code(sources) + " ".join(map(version, ("selectolax", "tinycss2", "protego"))).encode()

@@ -6,9 +6,9 @@ from runner.checks.site.addresses import Address, address_of
 from runner.checks.site.comparison import Comparison, Versions
 from runner.checks.site.facts import Content, Facts, Role
 from runner.checks.site.findings import Finding
-from runner.checks.site.parsing.files import is_page
 from runner.checks.site.questions import is_catch_all, question_about
 from runner.checks.site.site import Hosts, Site
+from runner.release.files.content_types import is_page
 from runner.release.files.hashed_names import is_hashed_asset
 from runner.release.routing.router import Why
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from runner.checks.site.addresses import Address
 from runner.checks.site.comparison import Comparison
 from runner.checks.site.findings import Question
-from runner.checks.site.parsing.files import is_page
 from runner.checks.sweep.exchange import Reply
+from runner.release.files.content_types import is_page
 from runner.release.routing.router import Answer, Why, encode_path
 from runner.release.routing.rules import GROUP, Rule
 

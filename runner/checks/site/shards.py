@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from runner.checks.site.facts import Facts
-from runner.checks.site.parsing.files import is_page
+from runner.release.files.content_types import is_page
 from runner.release.release import File
 
 UNREAD = Facts({}, "its bytes could not be read")

@@ -77,6 +77,7 @@ _EXTENSIONS = {
 BY_EXTENSION = {extension: kind for kind, names in _EXTENSIONS.items() for extension in names.split()}
 # Files whose name is fixed by a standard and has no extension.
 BY_NAME = {"apple-app-site-association": "application/json"}
+_PAGE_ENDINGS = tuple(f".{extension}" for extension, kind in BY_EXTENSION.items() if "html" in kind)
 
 
 def content_type(path: str) -> str:
@@ -84,6 +85,11 @@ def content_type(path: str) -> str:
     if dot and (kind := BY_EXTENSION.get(extension.lower())):
         return kind
     return BY_NAME.get(path.rpartition("/")[2], DEFAULT)
+
+
+def is_page(path: str) -> bool:
+    """Whether this file is served as a page. Whatever checks, compares or counts pages asks here."""
+    return path.lower().endswith(_PAGE_ENDINGS)
 
 
 def needs_charset(path: str) -> bool:

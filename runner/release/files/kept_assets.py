@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
+from runner.release.files.content_types import is_page
 from runner.release.files.hashed_names import is_hashed_asset, without_hash
 from runner.release.release import File, KeptAsset, Mapping, Release, digest, folders_of
 from runner.release.routing.router import STATIC, Router, Why, page_paths
@@ -43,7 +44,7 @@ def replaced_assets(release: Release, other: Release, older: Collection[str] = (
     before, after = (
         Counter(map(without_hash, filter(is_hashed_asset, one.site))) for one in (other, release)
     )
-    drops_a_page = any(name.endswith((".html", ".htm")) for name in other.site.keys() - release.site.keys())
+    drops_a_page = any(is_page(name) for name in other.site.keys() - release.site.keys())
 
     def has_successor(name: str) -> bool:
         plain = without_hash(name)

@@ -385,8 +385,8 @@ def test_the_same_facts_give_the_same_bytes_under_any_hash_seed(tmp_path):
     new |= {f"q/{n}.html": old[f"p/{n:04}.html"] for n in range(25, 29)}
     found = compare_files(tmp_path, old, new)
     program = (
-        "import sys, pathlib; from tests.review.comparing import *; "
-        "from runner.model.release import canonical;"
+        "import sys, pathlib; from tests.approval.review.comparing import *; "
+        "from runner.release.release import canonical;"
         "sys.stdout.buffer.write(canonical(compare_folders(*map(pathlib.Path, sys.argv[1:])).to_json()))"
     )
     for seed in "12":

@@ -6,6 +6,7 @@ from runner.checks.site.parsing import pieces
 from runner.checks.site.parsing.pages import page_facts
 from runner.release.release import Mapping, Serving
 from runner.release.routing.rules import HeaderRule, Rule
+from tests.approval.review.comparing import compare_files
 from tests.checks.site.builds import HOME, URL, build, found, page, verdict
 
 SITE = {**HOME, **{f"{name}/index.html": page(f"<main>On {name}.</main>", title=name) for name in "abcd"}}
@@ -148,7 +149,6 @@ def test_a_broken_fragment_is_a_note_whichever_end_broke():
     ("name", "text"),
     [
         ("a.html", lambda: "<div>" * 100_000),
-        ("a.html", lambda: "<meta charset=utf-7>+2AA-"),
         ("a.html", lambda: "x" * 16_000_001),
         ("a.css", lambda: "a { b: url(x); " * 5_000),
         ("a.webmanifest", lambda: '{"icons": [1]}'),
@@ -160,6 +160,23 @@ def test_a_malformed_or_huge_file_gives_a_note(name, text):
     concerns = verdict({**HOME, name: text()}).concerns()
     assert not (concerns.blocks or concerns.needs_person or concerns.warnings)
     assert concerns.evidence[1].startswith(f"Note: not checked: {name} (")
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.shtml", b"Text<script src=/gone.js></script>"),
+        ("a.HTM", b"Text<script src=/gone.js></script>"),
+        ("a.html", b"<meta charset=utf-7>+2AA-<script src=/gone.js></script>"),
+        ("a.html", b"<meta charset=utf-7>+ADwAIQAtAC0-<script src=/gone.js></script>"),
+        ("a.html", "<p>мама<script src=/gone.js></script>".encode("utf-16")),
+        ("a.html", b'<noscript><p title="</noscript><script src=/gone.js></script>">'),
+    ],
+)
+def test_the_checks_and_the_review_see_the_script_that_a_browser_runs(tmp_path, name, data):
+    assert found({**HOME, name: data}, {**HOME, name: "Text"}) == ["block missing_asset /gone.js"]
+    changes = compare_files(tmp_path, {name: "Text"}, {name: data}).changes
+    assert "/gone.js" in [change.edit.added for change in changes]
 
 
 def test_a_long_page_in_pieces_gives_the_same_facts(monkeypatch):

@@ -11,23 +11,19 @@ from runner.checks.site.parsing.modules import collect_imports
 from runner.checks.site.parsing.pages import page_facts
 from runner.checks.site.parsing.styles import LARGEST_STYLESHEET, collect_styles
 from runner.release import sitemaps
-from runner.release.files.markup_limits import LARGEST_PAGE, past_limits
+from runner.release.files.content_types import is_page
+from runner.release.files.markup import LARGEST_PAGE, past_limits
 
 ROBOTS_PATH = "/robots.txt"
-PAGE_ENDINGS = (".html", ".htm", ".xhtml")
 _ROBOTS_BYTES_THAT_CRAWLERS_READ = 500 << 10
 _MANIFEST = re.compile(r"(?:\.webmanifest|manifest[^/]*\.json)$")
 
 Parser = Callable[[bytes, str], Facts]
 
 
-def is_page(name: str) -> bool:
-    return name.lower().endswith(PAGE_ENDINGS)
-
-
 def parser_for(name: str, path: str) -> Parser | None:
     name = name.lower()
-    if name.endswith(PAGE_ENDINGS):
+    if is_page(name):
         return _page
     if name.endswith((".js", ".mjs")):
         return _module
@@ -51,8 +47,6 @@ def parse(parser: Parser, data: bytes, path: str) -> Facts:
         return parser(data, path)
     except RecursionError:
         return Facts({}, "its brackets nest too deeply")
-    except UnicodeError:  # selectolax obeys charsets that browsers ignore, such as UTF-7
-        return Facts({}, "it is not in the encoding that it declares")
 
 
 def _text(data: bytes) -> str:

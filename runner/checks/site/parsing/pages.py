@@ -5,9 +5,10 @@ import json
 import re
 from collections import defaultdict
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import unquote
 
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from runner.checks.site.addresses import folder_of, resolve
 from runner.checks.site.facts import Collector, Content, Facts, Role
@@ -15,6 +16,7 @@ from runner.checks.site.parsing.elements import element_of
 from runner.checks.site.parsing.modules import collect_imports
 from runner.checks.site.parsing.pieces import pieces_of
 from runner.checks.site.parsing.styles import collect_styles
+from runner.release.files.markup import parse_page
 
 _OTHER_THAN_LINKS = ":is(link,meta,script,[src],[srcset],[style],style,base,area,video,object,use,image)"
 _MEDIA = frozenset({"img", "svg", "video", "audio", "iframe", "canvas", "object", "embed", "input"})
@@ -27,8 +29,14 @@ _LARGEST_FORWARDING_PAGE = 2_000
 def page_facts(data: bytes, path: str) -> Facts:
     page = _Page(path)
     for piece in pieces_of(data):
-        page.read(LexborHTMLParser(piece, encoding=True, options=LexborDocumentOptions.WO_EVENTS))
+        page.read(parse_page(piece))
     return page.facts()
+
+
+@lru_cache(maxsize=8)  # a theme puts the same <noscript> into every page
+def _without_scripts(markup: str) -> LexborHTMLParser:
+    """What the <noscript> elements of a page hold. The mark keeps a <meta> in there from naming a charset."""
+    return parse_page(markup.encode("utf-8-sig"))
 
 
 class _Page:
@@ -42,7 +50,10 @@ class _Page:
         self._scripts: list[str] = []
 
     def read(self, tree: LexborHTMLParser) -> None:
-        nodes = tree.css(_OTHER_THAN_LINKS)
+        trees = [tree]
+        if hidden := "".join([node.text() for node in tree.tags("noscript")]):
+            trees.append(_without_scripts(hidden))
+        nodes = [node for each in trees for node in each.css(_OTHER_THAN_LINKS)]
         elements = [element_of(node.tag or "", tuple(node.attributes.items())) for node in nodes]
         found = self._found
         if not self._has_base and (base := next((one.base for one in elements if one.base), "")):
@@ -60,9 +71,10 @@ class _Page:
                 collect_imports(node.text(), found)
             elif element.inline_script == "importmap":
                 self._import_map(node.text())
-        self._ids.update([node.id for node in tree.css("[id]")])
-        self._ids.update([node.attrs.get("name") for node in tree.css("a[name]")])
-        self._hrefs |= dict.fromkeys([node.attrs.get("href") for node in tree.tags("a")])
+        for each in trees:
+            self._ids.update([node.id for node in each.css("[id]")])
+            self._ids.update([node.attrs.get("name") for node in each.css("a[name]")])
+            self._hrefs |= dict.fromkeys([node.attrs.get("href") for node in each.tags("a")])
         if self._content is None:
             self._content = self._content_of(tree)
             if self._content in (Content.SHELL, Content.EMPTY):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 PIECE_BYTES = 1 << 20
 # In these, what looks like a tag is none, or is not part of the page.
 _UNCUTTABLE = re.compile(
-    rb"<!--.*?(?:-->|\Z)|<(script|style|textarea|template|title|xmp|iframe|svg)\b.*?(?:</\1|\Z)",
+    rb"<!--.*?(?:-->|\Z)|<(script|noscript|style|textarea|template|title|xmp|iframe|svg)\b.*?(?:</\1|\Z)",
     re.DOTALL | re.IGNORECASE,
 )
 _AFTER_AN_END_TAG = re.compile(rb"</\w+>")

@@ -1,12 +1,16 @@
-"""Which pages are safe to hand to an HTML parser.
+"""The one way from a page's bytes to its tree, and which pages are safe to take it.
 
 The algorithm of the HTML standard takes quadratic time on deep nesting and on crowded tags, and quadratic
-memory on formatting tags that are never closed. These limits look at the bytes alone and never at a clock,
+memory on formatting tags that are never closed. The limits here look at the bytes alone and never at a clock,
 so a page is parsed on every machine or on none.
 """
 
+import codecs
 import re
 from collections import Counter
+from contextlib import suppress
+
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
 LARGEST_PAGE = 16_000_000
 MOST_TAGS = 1_000_000
@@ -18,6 +22,7 @@ _HARMLESS_TAGS = 1_000
 _WINDOW = 32 << 10
 _SAMPLE = 512
 
+_MARKUP = re.compile(rb"""[<>"'!/-]""")
 _TAG = re.compile(rb"</?[A-Za-z][\w:-]*+(?=[\s>])")
 _CROWDED_TAG = re.compile(
     rb"""<[A-Za-z][\w:-]*+(?:\s++[^\s>"'=]++(?>(?:=(?>"[^"]*"|'[^']*'|[^\s>]*))?)){%d}""" % MOST_ATTRIBUTES
@@ -29,6 +34,21 @@ _NEVER_NESTED = frozenset(
     b"a dd dt li option p rp rt tbody td tfoot th thead tr "
     b"circle ellipse image line path polygon polyline rect stop use".split()
 )
+
+
+def parse_page(page: bytes) -> LexborHTMLParser:
+    """The tree of a browser that runs scripts, so a <noscript> holds text. Ask `past_limits` first.
+
+    The parser obeys charsets that browsers ignore, such as UTF-7, which could hide a script from it.
+    So a declared charset counts only if it leaves the markup as it is.
+    """
+    options = LexborDocumentOptions.WO_EVENTS
+    with suppress(UnicodeError):
+        tree = LexborHTMLParser(page, encoding=True, scripting=True, options=options)
+        is_certain = tree.raw_html == page or page.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        if is_certain or _MARKUP.findall(tree.raw_html) == _MARKUP.findall(page):
+            return tree
+    return LexborHTMLParser(page, scripting=True, options=options)
 
 
 def past_limits(page: bytes) -> str | None:

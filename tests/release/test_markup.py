@@ -1,6 +1,6 @@
 import pytest
 
-from runner.release.files.markup_limits import past_limits
+from runner.release.files.markup import past_limits
 
 
 def numbered(pattern, times):
