@@ -16,10 +16,11 @@ ACTIONLINT := .tools/actionlint/.installed
 VERCEL := tests/vercel-cli/node_modules/.installed
 GENERATORS := .tools/generators/.installed
 OLD_HOSTS := tests/old-hosts/node_modules/.installed
+WRANGLER := tests/wrangler/node_modules/.installed
 EARLIER := .tools/earlier-815bf53/.installed .tools/earlier-efc4a85/.installed
 OLDEST := .tools/oldest/.installed
 NEWEST := .tools/newest/.installed
-TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(GENERATORS) $(ACTIONLINT)
+TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(WRANGLER) $(GENERATORS) $(ACTIONLINT)
 QUICK := pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not root and not browser" --quick
 
 .PHONY: demo demo-fleet test test-quick test-versions lint replay soak safeguards bench setup setup-versions lock
@@ -110,7 +111,7 @@ $(PEERS): | $(VENV)
 	.venv/bin/python scripts/install-programs.py $(@D) 'rclone 1.*' 's5cmd 2.*' 'lychee 0.23.*' wrk curl
 	touch $@
 
-$(VERCEL) $(OLD_HOSTS): %/node_modules/.installed: %/package-lock.json | $(SERVERS)
+$(VERCEL) $(OLD_HOSTS) $(WRANGLER): %/node_modules/.installed: %/package-lock.json | $(SERVERS)
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund --loglevel error
 	touch $@
 
