@@ -75,9 +75,10 @@ def test_a_release_that_waits_at_a_gate_goes_on_with_this_version(folder, versio
         earlier = project.start()
         sha256, release = earlier.reach(gate), project.sealed_release()
         project.command = COMMAND
-        assert project.json("status")["hold"]["sha256"] == sha256
-        project.cli("run", expect=3)  # the two versions share the lock
+        if gate > 2:  # it has deployed, and the two versions share the locks of the site and the preview
+            assert "the lock ends with that runner" in project.cli("run", expect=3).stderr
         earlier.kill()
+        assert project.json("status")["release"] == release
         project.go(gate, sha256)
         given = {number: project.sha256(number) for number in range(1, gate + 1)}
 
