@@ -3,13 +3,14 @@
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from runner.cli.common import AsJson, ReleaseFile
 from runner.machine.budget import PHASES
 from runner.machine.facts import PREVIOUS, RollBack
+from runner.release.locations import Locations
 from runner.release.settings import Config
 from runner.run.release_file import load_config, load_config_for_rollback
 from runner.run.workspace import opened
@@ -45,11 +46,11 @@ def adopt(
 
 def seal(file: ReleaseFile, archive: FromArchive = None, as_json: AsJson = False) -> None:
     """Build, hash every input, observe the remotes, and write the seal."""
-    from runner.run import input_source
+    from runner.run.input_source import InputSource
     from runner.run.plan_text import changes
 
     with opened(file) as workspace, workspace.locked(workspace.lock.held()):
-        sealed, path = input_source.seal(workspace, archive), workspace.paths.seal_file
+        sealed, path = InputSource(workspace).seal(archive), workspace.paths.seal_file
     if as_json:
         base = sealed.base and sealed.base.id
         console.print_json(
@@ -71,38 +72,59 @@ def run(
         str | None, typer.Option(metavar="PHASE", help=f"Apply nothing before it: {', '.join(PHASES)}.")
     ] = None,
     archive: FromArchive = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Put today's sources in place of a release that is unfinished.")
+    ] = False,
 ) -> None:
     """Release, waiting at each gate. After any interruption, start it again."""
     from runner.run.phases.starting import presumed_to_fail
 
     with presumed_to_fail(file):
-        _start(file, resume_at, archive)
+        _start(file, resume_at, archive, replace=replace)
 
 
-def _start(file: Path, resume_at: str | None, archive: Path | None) -> None:
+def _start(file: Path, resume_at: str | None, archive: Path | None, *, replace: bool) -> None:
     config, mistake = _config_for_a_start(file)
     if config.paths.inbox:
         from runner.release.archives.inbox import Inbox
 
-        Inbox(config.paths.inbox).take_arrivals()  # so that a runner which holds the lock finds them too
+        Inbox(config.paths.inbox, config).take_arrivals()  # for a runner that holds the lock, too
     with opened(file, lambda _: config) as workspace:
         # A runner that only watches the last release makes way for the next.
         status = read_status(workspace.paths.state, workspace.lock.holder())
         is_watching = (status["state"], status["phase"]) == ("running", "watch")
-        if is_watching:  # but not for a start that is about to be refused
-            from runner.release.archives.unpacking import require_acceptable
+        takes_over = status["state"] in ("running", "holding") and (is_watching or replace)
+        if takes_over:  # but not for a start that is about to be refused
+            from runner.release.archives.unpacking import describe
 
             if mistake:
                 raise mistake
             if archive:
-                require_acceptable(archive, config)
-        with workspace.locked(workspace.lock.taken_over() if is_watching else workspace.lock.held()):
-            from runner.run import commands, input_source
+                describe(archive, config)
+        elif status["hold"] or status["scheduled"]:
+            raise _waiting(workspace.paths, status, archive)
+        lock = workspace.lock.taken_over() if takes_over else workspace.lock.held()
+        with workspace.locked(lock):
+            from runner.run import commands
+            from runner.run.input_source import InputSource
+            from runner.run.phases.sources import Start
 
             if mistake:
-                commands.run(workspace, resume_at, mistake=mistake)
+                commands.run(workspace, Start(), mistake=mistake)
             else:
-                input_source.run(workspace, archive, resume_at)
+                InputSource(workspace).run(archive, Start(resume_at, replace))
+
+
+def _waiting(paths: Locations, status: dict[str, Any], archive: Path | None) -> Refused:
+    if hold := status["hold"]:
+        what, way_on = f"at HOLD-{hold['number']}", f"answer it: {paths.command('review')}"
+    else:
+        what, way_on = f"for window_starts, {status['scheduled']['starts']}", "let it wait"
+    options = ("--from", str(archive.absolute())) if archive else ()
+    return Refused(
+        f"release {status['release']}, which {status['started_by']} started, holds the lock and waits {what}",
+        f"{way_on}; or replace it: {paths.command('run', '--replace', *options)}",
+    )
 
 
 def _config_for_a_start(file: Path) -> tuple[Config, RunnerError | None]:

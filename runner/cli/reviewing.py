@@ -106,7 +106,7 @@ def _open_hold(paths: Locations, sha: str) -> tuple[Subject, dict[str, Any]]:
             "--sha is missing", f"read the HOLD, and give its SHA-256; see {paths.command('status')}"
         )
     status = current_status(paths)
-    if (hold := status["hold"]) is None:
+    if (hold := status["hold"] or status["scheduled"]) is None:
         raise Refused(f"no HOLD is open: the release is {status['state']}", paths.command("status", "--wait"))
     subject = Subject(paths.name, hold["number"], hold["sha256"])
     _require_hash(subject, sha)

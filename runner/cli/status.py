@@ -27,7 +27,6 @@ def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | N
     manager = found.pop("manager")
     is_known = manager in ("systemctl", "systemctl --user")  # others can write that file, and `next` gets run
     found["next"] = _next_command(paths._replace(manager=manager if is_known else None), found)
-    del found["sweep_failed"]
     is_running = found["state"] in ("running", "holding")
     health = read_health(paths, is_running=is_running)
     found.update(live=health.live, broken=health.broken or None, servers_astray=list(health.out_of_sync))
@@ -38,7 +37,7 @@ def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | N
     if as_json:
         console.print_json({"name": paths.name, **found})
         return
-    hold = found["hold"]
+    hold, scheduled = found["hold"], found["scheduled"]
     lines = {
         "State": found["state"],
         "Live": health.live,
@@ -48,6 +47,8 @@ def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | N
         "Rolled back from" if found["state"] == "rolled_back" else "Release": found["release"],
         "Hold": hold and f"{hold['path']}, SHA-256 {hold['sha256']}",
         "Review": hold and paths.command("review"),
+        "Waits for window_starts": scheduled and scheduled["starts"],
+        "To call it off": scheduled and paths.command("reject", "--sha", scheduled["sha256"]),
         "Cause": found["cause"],
         "Exit code": found["exit_code"],
         "Next": found["next"],
@@ -120,8 +121,6 @@ def _next_command(paths: Locations, found: dict[str, Any]) -> str:
         return paths.command("status", "--wait")
     if os.path.lexists(paths.stop_file):
         return f"rm {shlex.quote(str(paths.stop_file))} && {start}"
-    if found["exit_code"] == 6 and found["sweep_failed"] is False:
-        # `verify` only sweeps, so it would pass. What is checked on the candidate, only a run repeats.
-        return paths.command("doctor") if found["phase"] == "checks" else start
-    by_exit_code = {2: "doctor", 3: "doctor", 4: "doctor", 6: "verify", 7: "doctor"}
-    return paths.command(by_exit_code[found["exit_code"]]) if found["exit_code"] in by_exit_code else start
+    # `doctor` does not build, so after a failed build or check only a start sees the corrected sources.
+    is_for_the_doctor = found["exit_code"] in (2, 3, 4) and found["phase"] != "build"
+    return paths.command("doctor") if is_for_the_doctor else start

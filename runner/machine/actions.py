@@ -43,6 +43,21 @@ class Sealed:
     # The SHA-256 of each new and of each changed file, by name.
     new_files: dict[str, str] = field(default_factory=dict, hash=False)
     changed_files: dict[str, str] = field(default_factory=dict, hash=False)
+    sources: str = ""  # the digest of what the runner built it from, if it did
+
+
+class Sources(NamedTuple):
+    """What a start could release, and what has become of the sealed release."""
+
+    digest: str = ""  # empty if there is nothing to build
+    archive: str = ""  # the path of one that is offered in place of the inputs
+    is_approved: bool = False  # a person has approved one of the sealed release's HOLDs
+    has_failed: bool = False  # its last start ended at a failed check
+
+
+class Inputs(NamedTuple):
+    release: str  # empty if they cannot be read
+    edits: tuple[str, ...] = ()  # how they differ from the seal
 
 
 @dataclass(frozen=True)
@@ -160,10 +175,34 @@ class ReadSeal(Action[Sealed | None]):
 
 
 @dataclass(frozen=True)
-class Check(Action[Checked]):
-    """Run every startup check, and seal if that is due."""
+class ReadSources(Action[Sources]):
+    """Hash what the build would read."""
 
-    may_build: bool = field(default=True, compare=False)
+
+@dataclass(frozen=True)
+class ReadInputs(Action[Inputs]):
+    """Hash what would ship."""
+
+    is_built: bool
+
+
+@dataclass(frozen=True)
+class AskToReplace(Action[bool]):
+    """False at once, unless a person is at the terminal."""
+
+    cause: str = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Build(Action[None]):
+    """Run `[site] build`. It overwrites the output of the sealed release."""
+
+
+@dataclass(frozen=True)
+class Check(Action[Checked]):
+    """Run every startup check, on a new seal of the inputs or on the one that there is."""
+
+    seals_anew: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)

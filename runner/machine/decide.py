@@ -14,6 +14,7 @@
  8. A rollback waits for no gate, no idle runner and no setting that it does not need.
  9. A site that failed its sweep is marked as broken in the ledger until a sweep passes.
 10. From every state, the remedies that the runner prints lead to a sound site.
+13. What ships was built from the sources as they are, or the person is told and chooses.
 11. The runner changes or deletes only what it made for this site.
 12. If any gate waits for a person, a person approves before the first write that others can see.
 13. What ships was built from the sources as they are, or the person is told and chooses.
@@ -73,7 +74,7 @@ def _require_ledger(facts: Facts) -> None:
     if facts.goal == Ship() and not facts.results:
         if facts.stop:
             raise facts.stop
-        need(facts, actions.Check(may_build=False))  # the checks report this error with all others
+        need(facts, actions.Check())  # the checks report this error with all others
     raise error
 
 

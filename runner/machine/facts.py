@@ -23,6 +23,8 @@ class Ship:
     """`run`."""
 
     only_settle: bool = False  # release.toml has a mistake, so only an unfinished move is dealt with
+    replaces: bool = False  # --replace: today's sources, whatever has been approved
+    resumes: bool = False  # RESUME_AT: the sealed output, whatever the sources are now
 
 
 @dataclass(frozen=True)

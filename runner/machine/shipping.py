@@ -6,6 +6,7 @@ from typing import NoReturn
 from runner.machine import actions, evidence, rollback
 from runner.machine.actions import Checked, Done, Hold, Outcome
 from runner.machine.asking import need, note
+from runner.machine.choosing import choose_release
 from runner.machine.facts import Facts, Ship
 from runner.machine.gating import pass_gates
 from runner.machine.ledger import Move
@@ -43,7 +44,7 @@ def ship(facts: Facts, goal: Ship) -> Done:
         _stop(facts)
     if has_settled and ledger.last and ledger.last.kind == "switch" and not ledger.broken:
         need(facts, actions.Prune(*rollback.worth_keeping(ledger)))
-    checked = need(facts, actions.Check(may_build=not has_settled))
+    checked = choose_release(facts, goal)
     live = facts.live()
     if live and live.release == checked.seal.release:
         return _stay_live(facts, checked, live)

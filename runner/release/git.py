@@ -1,5 +1,6 @@
 """Asks git about the checkout. Without git or a repository, nothing is known, and nothing fails."""
 
+import ast
 import glob
 import os
 import re
@@ -7,19 +8,26 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from runner.release.changes.commits import SHORT_HASH, Receipt
+from runner.release.changes.commits import SHORT_HASH, Lineage, Receipt
+from runner.release.locations import locations_of
+from runner.release.settings import Config
 from runner.system import processes
 from runner.system.files import read_if_present
 
+MOST_ANCESTORS = 1000
 _KEPT_COMMITS = 50
 _HASH = re.compile(r"[0-9a-f]{40,64}")
 _LOG = ("log", "--no-show-signature", "--encoding=UTF-8", "--format=%H %s")
 
 
-def checkout(folder: Path, outputs: Iterable[Path | None], databases: Iterable[Path | None]) -> Receipt:
+def checkout(config: Config, *also_written: Path) -> Receipt:
     """The commit that is checked out. Files that the runner or the build writes do not make it dirty."""
-    if not (head := _git(folder, *_LOG, "-1", "HEAD", "--")):
+    folder = config.folder
+    if not (head := _git(folder, *_LOG, "--format=%H %ct %s", "-1", "HEAD", "--")):
         return Receipt("")
+    own = locations_of(config.file, config.name, config.paths.state, config.paths.evidence)
+    outputs = (config.site.dir, own.state, own.evidence, config.store_folder, *also_written)
+    databases = (config.database_file, config.ledger_file)
 
     def inside(paths: Iterable[Path | None]) -> list[str]:
         return [str(path.relative_to(folder)) for path in paths if path and folder in path.parents]
@@ -29,8 +37,24 @@ def checkout(folder: Path, outputs: Iterable[Path | None], databases: Iterable[P
         f":(exclude){glob.escape(path)}*" for path in inside(databases)
     ]  # with the files beside each
     changes = _git(folder, "status", "--porcelain", "--", ":/", *excluded)
-    commit, _, subject = head.partition(" ")
-    return Receipt("", commit=commit, dirty=None if changes is None else bool(changes), subject=subject)
+    commit, seconds, subject = f"{head} ".split(" ", 2)
+    dirty = None if changes is None else bool(changes)
+    return Receipt("", commit=commit, dirty=dirty, subject=subject.strip(), committed_at=int(seconds))
+
+
+def lineage(folder: Path) -> Lineage:
+    commits = (_git(folder, "rev-list", f"--max-count={MOST_ANCESTORS}", "HEAD", "--") or "").split()
+    is_deep = _git(folder, "rev-parse", "--is-shallow-repository") == "false"
+    return Lineage(tuple(one[:SHORT_HASH] for one in commits), is_deep and len(commits) < MOST_ANCESTORS)
+
+
+def listed_files(folder: Path, *options: str) -> list[str] | None:
+    """What `git ls-files` gives, as paths from that folder. None outside a repository."""
+    # Quoted, since a name that is not UTF-8 would not survive in the output's text.
+    said = _git(folder, "-c", "core.quotePath=true", "ls-files", *options)
+    if said is None:
+        return None
+    return [os.fsdecode(ast.literal_eval(f"b{one}")) if one[0] == '"' else one for one in said.splitlines()]
 
 
 def exclude_databases(folder: Path, databases: Iterable[Path | None]) -> None:
@@ -67,4 +91,4 @@ def _git(folder: Path, *arguments: str) -> str | None:
     if shutil.which("git") is None:
         return None
     done = processes.run(["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments], cwd=folder)
-    return None if done.exit_code else done.stdout.strip()
+    return None if done.exit_code else done.stdout.strip("\n")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from runner.release.files.build_output import OutputFolder
 from runner.release.files.folders import check_folder
 from runner.release.files.media import media_objects, site_path_mappings
 from runner.release.files.trees import Hashed, read_tree
@@ -58,7 +59,10 @@ def read_release(config: Config) -> Inputs:
 
 def _read_folder(config: Config, section: str, folder: Path, notes: Notes) -> Hashed:
     check_folder(config, section, folder)
-    hashed = read_tree(folder, config.shown(folder), with_md5=section == "media")
+    unbuilt = OutputFolder(config).left_out() if section == "site" else set()
+    hashed = read_tree(folder, config.shown(folder), with_md5=section == "media", skipped=unbuilt)
+    for path in sorted(unbuilt):
+        notes.add("Left out of the site, since the build did not write them", path)
     for path in hashed.left_out:
         notes.add(f"Left out of the {section} as clutter", path)
     for path in hashed.tree if section == "media" else ():  # the site answers to both spellings

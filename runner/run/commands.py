@@ -1,7 +1,7 @@
 """`run`, `rollback` and `adopt`: each takes this host's lock, and hands the machine a goal."""
 
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from runner.approval.notify.notice import Tap
 from runner.approval.notify.opening import BOT_TOKEN, open_notifiers
 from runner.approval.notify.protocol import Notifier
 from runner.machine import actions
+from runner.machine.choosing import is_unfinished
 from runner.machine.facts import Adopt, RollBack, Ship
 from runner.release.deployment import Deployment
 from runner.release.locations import Locations
@@ -17,6 +18,7 @@ from runner.run import sealing
 from runner.run.executor import Executor
 from runner.run.phases import starting
 from runner.run.phases.reporting import Reporter
+from runner.run.phases.sources import Start
 from runner.run.release_file import load_config
 from runner.run.workspace import Workspace
 from runner.stores.site_ledger import SiteLedger
@@ -24,21 +26,16 @@ from runner.system.errors import RunnerError
 from runner.system.secrets import credential
 
 
-def run(
-    workspace: Workspace,
-    resume_at: str | None,
-    *,
-    mistake: RunnerError | None = None,
-    next_waits: Callable[[], bool] | None = None,
-) -> None:
+def run(workspace: Workspace, start: Start, *, mistake: RunnerError | None = None) -> None:
     """The caller holds the lock. With a `mistake` in release.toml, it only settles an unfinished move."""
     reporter = Reporter(workspace.config, workspace.paths, workspace.audit)
-    resume_at = None if mistake else starting.take_resume_at(workspace.paths, resume_at)
+    resume_at = None if mistake else starting.take_resume_at(workspace.paths, start.resume_at)
     with reporter.session("run", partial(_notifiers, workspace), resume_at=resume_at):
         starting.presume_failure(workspace.paths)  # an earlier archive of this start may have moved live
         starting.bound_restarts(workspace.audit, workspace.paths.command)
         _name_unfinished_release(workspace.ledger, workspace.paths, reporter)
-        Executor(workspace, reporter, Ship(only_settle=mistake is not None), resume_at, next_waits).run()
+        goal = Ship(only_settle=mistake is not None, replaces=start.replaces, resumes=resume_at is not None)
+        Executor(workspace, reporter, goal, replace(start, resume_at=resume_at)).run()
         if mistake:
             raise mistake
 
@@ -63,10 +60,10 @@ def adopt(workspace: Workspace, folder: Path) -> Deployment:
 
 
 def _name_unfinished_release(documents: SiteLedger, paths: Locations, reporter: Reporter) -> None:
-    """So that a start that ends before its checks do is still told as part of that release."""
+    """Tag audit events with the release now, because the checks may fail."""
     with suppress(RunnerError):  # the checks will report it, with all else
         ledger, seal = documents.read(), sealing.readable_seal(paths)
-        if seal and not seal.has_finished(ledger, None):
+        if seal and is_unfinished(seal.summary(), ledger, None):
             reporter.about(seal)
         elif seal:
             reporter.remember(seal)

@@ -8,7 +8,7 @@ its action for as long as `learn` allows.
 import math
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,7 @@ from runner.run.phases.holds import Holds, read_terms
 from runner.run.phases.ledger_writer import LedgerSession
 from runner.run.phases.progress import Progress
 from runner.run.phases.reporting import Reporter
+from runner.run.phases.sources import SourceReader, Start, ask_to_replace
 from runner.run.workspace import Workspace
 from runner.stores.records.retention import expire_bulky_files
 from runner.system import console, stopping, systemd
@@ -42,19 +43,14 @@ class Executor:
     """One command. The caller holds the release's lock on this host, and has begun the reporter's session."""
 
     def __init__(
-        self,
-        workspace: Workspace,
-        reporter: Reporter,
-        goal: Goal,
-        resume_at: str | None = None,
-        next_waits: Callable[[], bool] | None = None,
+        self, workspace: Workspace, reporter: Reporter, goal: Goal, start: Start | None = None
     ) -> None:
-        """`next_waits` says whether another release is ready to cut the watch short."""
-        self._next_waits = next_waits
+        start = start or Start()
+        self._start, self._sources = start, SourceReader(workspace, start.archive)
         self._workspace, self._reporter, self._goal = workspace, reporter, goal
         self._ledger = LedgerSession(workspace.ledger, workspace.paths, reporter)
         self._holds = Holds(workspace.config, workspace.paths, reporter, self._ledger.unlock)
-        self._progress = Progress(workspace.paths.state, reporter.phase, resume_at)
+        self._progress = Progress(workspace.paths.state, reporter.phase, start.resume_at)
         self._results: Results = {}
         self._prepared: Prepared | None = None
         self._hashed_at = -math.inf
@@ -124,9 +120,22 @@ class Executor:
             case actions.Note():
                 self._ledger.note(action)
             case actions.ReadSeal():
-                return (seal := sealing.readable_seal(workspace.paths)) and seal.summary()
+                return (seal := self._sources.seal) and seal.summary()
+            case actions.ReadSources():
+                self._ledger.unlock()
+                return self._sources.read_sources(is_resuming=self._start.resume_at is not None)
+            case actions.ReadInputs():
+                return self._sources.read_inputs()
+            case actions.AskToReplace():
+                return ask_to_replace(action.cause)
+            case actions.Build():
+                reporter.about_release(None)
+                reporter.phase("build")
+                self._sources.build()
             case actions.Check():
-                return self._check(may_build=action.may_build)
+                if facts.has_done(actions.ReadInputs):  # otherwise it only reports a ledger that is down
+                    self._start.take_inputs()
+                return self._check(seals_anew=action.seals_anew)
             case actions.Hold():
                 return self._holds.await_answer(action, facts.terms)
             case actions.CountDown():
@@ -148,7 +157,7 @@ class Executor:
                     starting.clear_failure(workspace.paths)
                 if not facts.ledger.pending:  # the next release may begin, in any folder
                     workspace.ledger.store.close()
-                return self._live.watch(action, facts.ledger, self._next_waits)
+                return self._live.watch(action, facts.ledger, self._start.next_waits)
             case actions.Prune():
                 moves.prune(workspace.target, workspace.ledger, action)
                 if keep := workspace.config.audit.keep_releases:
@@ -217,15 +226,18 @@ class Executor:
                 raise AssertionError(f"nothing performs {action}")
         return None
 
-    def _check(self, *, may_build: bool) -> actions.Checked:
+    def _check(self, *, seals_anew: bool) -> actions.Checked:
         from runner.run.phases import checks, reviews
 
         workspace, reporter = self._workspace, self._reporter
         self._mend_if_free()
-        if self._results:  # what follows is not about the move that was settled
+        if seals_anew:  # what follows is not about the release before
             reporter.about_release(None)
+        elif self._sources.seal:
+            reporter.about(self._sources.seal)
         reporter.phase("checks")
-        self._prepared = prepared = checks.check_for_a_start(workspace, self._progress, may_build=may_build)
+        prepared = checks.check_for_a_start(workspace, self._progress, self._sources, seals_anew=seals_anew)
+        self._prepared, self._sources = prepared, SourceReader(workspace)  # the old seal may be large
         reporter.about(prepared.seal)
         self._holds.review_files = reviews.ReviewFiles(workspace, prepared.seal)
         if prepared.needs_seal:

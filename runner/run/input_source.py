@@ -1,234 +1,262 @@
-"""Where a release's inputs come from: the folders that release.toml names, an archive, or the inbox."""
+"""What a start offers to the machine: the folders that release.toml names, an archive, or the inbox's newest.
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+An archive that was taken stands in for the folders until a start sees its release through. So a start that
+follows a kill goes on with it, and not with whatever lies in the host's folders.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from runner.machine.choosing import is_unfinished
 from runner.release.archives.inbox import Inbox, queued_at
 from runner.release.archives.layout import with_inputs_from
 from runner.release.archives.unpacking import UnpackedArchives
 from runner.release.reading import read_release
 from runner.run import sealing
+from runner.run.phases.sources import Offered, SourceReader, Start
 from runner.run.workspace import Workspace, opened
 from runner.stores.seal import Seal
 from runner.system import console, systemd
-from runner.system.errors import Declined, Refused, RunnerError, Stopped, Transient, collect, raise_all
+from runner.system.errors import Declined, Findings, RunnerError, Stopped, Transient
 
 
 @contextmanager
 def opened_for_looking(file: Path) -> Iterator[Workspace]:
     """With the inputs that a start would take. Changes nothing."""
     with opened(file) as own:
-        inputs = _with_archive(own) if _goes_on_with_archive(own) else nullcontext(own)
-        with inputs as workspace:
+        inputs = InputSource(own)
+        with inputs.opened(is_archive=inputs.has_archive) as workspace:
             yield workspace
 
 
-def seal(own: Workspace, archive: Path | None) -> Seal:
-    """The caller holds the lock. `own` has the settings as release.toml gives them."""
-    from runner.run.phases import seal as sealer
+class InputSource:
+    """The caller of `seal` and `run` holds the lock. `own` has the settings as release.toml gives them."""
 
-    unpacked = UnpackedArchives(own.paths.evidence)
-    if archive:
-        own.settled_ledger()
-        _select_by_hand(own, unpacked.unpack(archive, own.config))
-    elif _has_folders(own):
-        _select_by_hand(own, None)
-    if own.config.paths.inbox:
-        Inbox(own.config.paths.inbox).forget_failure()
-    with _with_archive(own) as workspace:
-        return sealer.seal(workspace)
+    def __init__(self, own: Workspace) -> None:
+        self._own, self._unpacked = own, UnpackedArchives(own.paths.evidence)
+        self._inbox = own.config.paths.inbox and Inbox(own.config.paths.inbox, own.config)
 
+    @property
+    def has_archive(self) -> bool:
+        return self._unpacked.selected() is not None
 
-def run(own: Workspace, archive: Path | None, resume_at: str | None) -> None:
-    """The caller holds the lock. Releases `archive`, and then whatever waits in the inbox."""
-    if own.config.paths.inbox is None:
-        return _release_archive(own, archive, resume_at, None) if archive else _resume(own, resume_at)
-    inbox = Inbox(own.config.paths.inbox)
-    try:
-        if archive or not inbox.next_archive(may_retry=True):
+    @contextmanager
+    def opened(self, *, is_archive: bool) -> Iterator[Workspace]:
+        if not is_archive:
+            yield self._own
+            return
+        config = with_inputs_from(self._unpacked.link, self._own.config)
+        with opened(config.file, lambda _: config) as workspace:
+            yield workspace
+
+    def seal(self, archive: Path | None) -> Seal:
+        from runner.run.phases import seal as sealer
+
+        self._own.settled_ledger()
+        if archive or self._has_folders():
+            self._taking_by_hand(self._unpacked.unpack(archive, self._own.config) if archive else None)()
+        with self.opened(is_archive=self.has_archive) as workspace:
+            return sealer.seal(workspace)
+
+    def run(self, archive: Path | None, start: Start) -> None:
+        """Releases `archive` or the folders, or else the inbox. Then whatever has arrived meanwhile."""
+        if not (inbox := self._inbox):
+            return self._release_given(archive, start)
+        try:
+            if not archive and self._is_all_for_the_inbox(inbox, start):
+                return self._empty_inbox(inbox, start)
             try:
-                _release_archive(own, archive, resume_at, inbox) if archive else _resume(own, resume_at)
+                self._release_given(archive, start)
             except RunnerError as error:
-                if _may_resume(error) or not inbox.next_archive(may_retry=False):
+                if _may_resume(error) or archive or not inbox.releases():
                     raise
                 console.warn(str(error))
-            resume_at = None
-        _empty_inbox(own, inbox, resume_at)
-    except Stopped as stop:
-        if _may_resume(stop):
-            inbox.take_arrivals()  # or systemd would at once start the runner that was just stopped
-        raise
+            self._empty_inbox(inbox, Start())
+        except Stopped as stop:
+            if _may_resume(stop):
+                inbox.take_arrivals()  # or systemd would at once start the runner that was just stopped
+            raise
 
+    def _release_given(self, archive: Path | None, start: Start) -> None:
+        if archive:
+            try:
+                sha256, offered = self._unpack(archive)
+            except RunnerError as mistake:
+                if self._own.ledger.read().pending:
+                    self._run(Start(), mistake=mistake)
+                raise
+            self._run(replace(start, archive=offered, take_inputs=self._taking_by_hand(sha256)))
+        elif start.replaces and self._has_folders():
+            self._run(replace(start, take_inputs=self._taking_by_hand(None)), is_archive=False)
+        else:
+            if self.has_archive and self._has_folders():
+                instead = self._own.paths.command("run", "--replace")
+                console.warn(f"going on with the last archive. To release the folders instead: {instead}")
+            self._run(start)
 
-def _resume(own: Workspace, resume_at: str | None) -> None:
-    unpacked, inbox = UnpackedArchives(own.paths.evidence), own.config.paths.inbox
-    if inbox and not (_has_folders(own) or unpacked.selected() or own.ledger.read().pending):
-        console.say(f"nothing to release: no archive has arrived in {inbox}")
+    def _taking_by_hand(self, sha256: str | None) -> Callable[[], None]:
+        """Inputs given by hand replace the archives that wait. Released later, those would undo them."""
+        waiting = self._inbox.releases() if self._inbox else []
+
+        def take() -> None:
+            if self._inbox:
+                self._inbox.drop(waiting, "other inputs were given by hand")
+            self._unpacked.select(sha256)
+
+        return take
+
+    def _is_all_for_the_inbox(self, inbox: Inbox, start: Start) -> bool:
+        inbox.take_arrivals()
+        if not (inbox.waiting() or start.replaces):
+            inbox.retry_failure()
+        strays = inbox.refuse_strays()
+        # Under systemd the stray file has caused this start, and nobody has asked for the folders.
+        if strays and not inbox.waiting() and (systemd.is_supervised() or not self._has_folders()):
+            self._run(Start(), mistake=Findings(strays))
+        self._announce(strays)
+        if inbox.waiting():
+            return True
+        if self._has_folders() or self.has_archive or self._own.ledger.read().pending:
+            return False
+        console.say(f"nothing to release: no archive has arrived in {inbox.folder}")
         systemd.ready()
-        return
-    if unpacked.selected() and not _goes_on_with_archive(own):
-        unpacked.select(None)
-    _run(own, resume_at)
+        return True
 
-
-def _release_archive(own: Workspace, archive: Path, resume_at: str | None, inbox: Inbox | None) -> None:
-    unpacked = UnpackedArchives(own.paths.evidence)
-    try:
-        sha256 = unpacked.unpack(archive, own.config)
-        if other := _other_unfinished(own, sha256):
-            raise Refused(
-                f"release {other.release.id} is unfinished, and {archive} holds another",
-                f"finish it first: {own.paths.command('run')}; "
-                f"or replace it: {own.paths.command('seal', '--from', str(archive.absolute()))}",
-            )
-    except RunnerError as mistake:
-        unpacked.remove_unselected()
-        if own.ledger.read().pending:
-            _run(own, None, mistake)
-        raise
-    _select_by_hand(own, sha256)
-    if inbox:
-        inbox.forget_failure()
-    _run(own, resume_at)
-
-
-def _select_by_hand(own: Workspace, sha256: str | None) -> None:
-    unpacked = UnpackedArchives(own.paths.evidence)
-    if own.config.paths.inbox and (before := unpacked.selected_sha256()) != sha256:
-        Inbox(own.config.paths.inbox).drop_begun(before)
-    unpacked.select(sha256)
-
-
-def _empty_inbox(own: Workspace, inbox: Inbox, resume_at: str | None) -> None:
-    """Ends as the last archive's release did."""
-    last: RunnerError | None = None
-    while archive := inbox.next_archive(may_retry=False):
+    def _empty_inbox(self, inbox: Inbox, start: Start) -> None:
+        """Ends as the last archive's release did."""
+        last: RunnerError | None = None
+        while True:
+            self._announce(inbox.refuse_strays())
+            if not (archive := inbox.newest()):
+                break
+            if last:
+                console.warn(str(last))
+            console.say(f"inbox: {archive.name}")
+            last, start = self._release_from_inbox(archive, start), Start()
+            inbox.settle(archive, has_failed=last is not None and not isinstance(last, Declined))
         if last:
-            console.warn(str(last))
-        console.say(f"inbox: {archive.name}")
+            raise last
+
+    def _release_from_inbox(self, archive: Path, start: Start) -> RunnerError | None:
+        """Returns how it failed. After an error that is raised, the archive waits for the next start."""
         try:
-            _release_from_inbox(own, inbox, archive, resume_at)
-            last = None
-        except RunnerError as error:
-            if _may_resume(error):
+            sha256, offered = self._unpack(archive, follow_link=False)
+            self._require_not_taken_back(offered)
+        except RunnerError as mistake:
+            if _may_resume(mistake):
                 raise
-            last = error
-        inbox.settle(archive, has_failed=last is not None and not isinstance(last, Declined))
-        resume_at = None
-    if last:
-        raise last
+            self._announce([mistake])
+            return mistake
+        is_tried, reader = False, SourceReader(self._own)
 
+        def take() -> None:
+            nonlocal is_tried
+            is_tried = True
+            self._unpacked.select(sha256)
 
-def _release_from_inbox(own: Workspace, inbox: Inbox, archive: Path, resume_at: str | None) -> None:
-    from runner.run.phases import seal as sealer
-
-    unpacked = UnpackedArchives(own.paths.evidence)
-    inbox.await_whole(archive)
-    errors: list[RunnerError] = []
-    with collect(errors):
-        sha256 = unpacked.unpack(archive, own.config, follow_link=False)
-        other = _other_unfinished(own, sha256)
-    if errors:
-        other = _unfinished(own)
-    if other and (own.ledger.read().pending or not inbox.has_failure()):
-        console.say(f"release {other.release.id} is unfinished, so it goes first")
-        try:
-            _run(own, None)
-        except RunnerError as error:
-            if _may_resume(error):
-                raise
+        # Nobody is there to ask, so an approved release goes first. If it fails, this may be the repair.
+        if (other := self._unfinished()) and other.release.id != offered.release and not start.replaces:
+            sources, start = reader.read_sources(), replace(start, replaces=True)
+            if sources.is_approved and not sources.has_failed:
+                console.say(f"release {other.release.id} is approved and unfinished, so it goes first")
+                if error := self._attempt(Start(resume_at="checks")):
+                    console.warn(str(error))
+        for _ in range(2):  # the first start may end in taking back the release before
+            self._unpacked.unpack(archive, self._own.config, follow_link=False)
+            error = self._attempt(replace(start, archive=offered, take_inputs=take), queued=archive)
+            if is_tried or not error:
+                return error
             console.warn(str(error))
-    with _announcing(own):
-        raise_all(errors)
-        _require_not_taken_back(own, sha256, archive)
-        unpacked.select(sha256)
-        if _other_unfinished(own, sha256):  # it has failed, and this archive may be the repair
-            with _with_archive(own) as workspace:
-                sealer.seal(workspace)
-    _run(own, resume_at, queued=archive)
+        assert error is not None
+        raise error
+
+    def _announce(self, mistakes: list[RunnerError]) -> None:
+        """Nobody watches the inbox, so a refusal must reach the audit log and the chat as a failed start."""
+        for mistake in mistakes:
+            console.warn(str(self._attempt(Start(), mistake=mistake)))
+
+    def _attempt(
+        self, start: Start, *, mistake: RunnerError | None = None, queued: Path | None = None
+    ) -> RunnerError | None:
+        try:
+            self._run(start, mistake=mistake, queued=queued)
+        except RunnerError as error:
+            if _may_resume(error):
+                raise
+            return error
+        return None
+
+    def _run(
+        self,
+        start: Start,
+        *,
+        is_archive: bool = True,
+        mistake: RunnerError | None = None,
+        queued: Path | None = None,
+    ) -> None:
+        """`queued` is the inbox's archive that this releases. Any other there cuts the watch short."""
+        from runner.run import commands
+
+        if self._inbox:
+            start = replace(start, next_waits=partial(_has_other, self._inbox, queued))
+        try:
+            with self.opened(is_archive=is_archive and bool(start.archive or self.has_archive)) as workspace:
+                commands.run(workspace, start, mistake=mistake)
+        finally:
+            with suppress(RunnerError, OSError):  # the next start tries again
+                self._unpacked.remove_unselected()
+                if self.has_archive and self._has_folders() and not (mistake or self._needs_archive()):
+                    self._unpacked.select(None)
+
+    def _unpack(self, archive: Path, *, follow_link: bool = True) -> tuple[str, Offered]:
+        sha256 = self._unpacked.unpack(archive, self._own.config, follow_link=follow_link)
+        folder = self._unpacked.folder_of(sha256)
+        assert folder is not None
+        try:
+            return sha256, Offered(
+                archive, read_release(with_inputs_from(folder, self._own.config)).release.id
+            )
+        except RunnerError:
+            self._unpacked.remove_unselected()
+            raise
+
+    def _has_folders(self) -> bool:
+        """A host with an inbox may share its release.toml with CI, where the build belongs."""
+        site = self._own.config.site
+        return site.dir.is_dir() or bool(site.build and not self._inbox)
+
+    def _needs_archive(self) -> bool:
+        ledger = self._own.ledger.read()
+        return bool(
+            ledger.pending or ledger.watch_ends or ((seal := self._unfinished()) and seal.receipt.archive)
+        )
+
+    def _unfinished(self) -> Seal | None:
+        seal = sealing.readable_seal(self._own.paths)
+        with suppress(RunnerError):  # the startup checks report a ledger that cannot be read
+            if seal and not is_unfinished(
+                seal.summary(), self._own.ledger.read(), self._own.target.current()
+            ):
+                return None
+        return seal
+
+    def _require_not_taken_back(self, archive: Offered) -> None:
+        """A rollback stops the runner, which leaves its archive waiting. That must not return unasked."""
+        entry = self._own.ledger.read().entry(archive.release)
+        left_at = entry.left_at if entry and entry.endings[-1:] == ("rolled_back",) else None
+        if left_at and left_at > queued_at(archive.path):
+            raise Declined(
+                f"release {archive.release} was rolled back after {archive.path.name} arrived",
+                "it is dropped; to release it once more, copy it to the inbox again",
+            )
 
 
-@contextmanager
-def _announcing(own: Workspace) -> Iterator[None]:
-    """Nobody watches the inbox, so a refusal must reach the audit log and the chat as a failed start."""
-    try:
-        yield
-    except Stopped:
-        raise
-    except RunnerError as mistake:
-        UnpackedArchives(own.paths.evidence).remove_unselected()
-        _run(own, None, mistake)
-        raise
-
-
-def _run(
-    own: Workspace, resume_at: str | None, mistake: RunnerError | None = None, *, queued: Path | None = None
-) -> None:
-    """`queued` is the inbox's archive that this releases. Any other there cuts the watch short."""
-    from runner.run import commands
-
-    folder = own.config.paths.inbox
-    next_waits = partial(Inbox(folder).has_release, own.config, besides=queued) if folder else None
-    with _with_archive(own) as workspace:
-        commands.run(workspace, resume_at, mistake=mistake, next_waits=next_waits)
+def _has_other(inbox: Inbox, besides: Path | None) -> bool:
+    return any(archive != besides for archive in inbox.releases())
 
 
 def _may_resume(error: RunnerError) -> bool:
     return error.exit_code in (Stopped.exit_code, Transient.exit_code) and not isinstance(error, Declined)
-
-
-@contextmanager
-def _with_archive(own: Workspace) -> Iterator[Workspace]:
-    """With the selected archive for its inputs, if there is one."""
-    folder = UnpackedArchives(own.paths.evidence).selected()
-    if folder is None:
-        yield own
-        return
-    with opened(own.config.file, lambda _: with_inputs_from(folder, own.config)) as workspace:
-        yield workspace
-
-
-def _has_folders(own: Workspace) -> bool:
-    """A host with an inbox may share its release.toml with CI, where the build belongs."""
-    config = own.config
-    return config.site.dir.is_dir() or bool(config.site.build and not config.paths.inbox)
-
-
-def _goes_on_with_archive(own: Workspace) -> bool:
-    if UnpackedArchives(own.paths.evidence).selected() is None:
-        return False
-    return not _has_folders(own) or _unfinished(own) is not None
-
-
-def _unfinished(own: Workspace) -> Seal | None:
-    sealed = sealing.readable_seal(own.paths)
-    with suppress(RunnerError):  # the startup checks report a ledger that cannot be read
-        if sealed and sealed.has_finished(own.ledger.read(), own.target.current()):
-            return None
-    return sealed
-
-
-def _other_unfinished(own: Workspace, sha256: str) -> Seal | None:
-    sealed = _unfinished(own)
-    return sealed if sealed and sealed.release.id != _release_id(own, sha256) else None
-
-
-def _require_not_taken_back(own: Workspace, sha256: str, archive: Path) -> None:
-    """A rollback stops the runner, which leaves its archive waiting. That must not go out again unasked."""
-    if (sealed := sealing.readable_seal(own.paths)) is None:
-        return
-    entry = own.ledger.read().entry(sealed.release.id)
-    left_at = entry.left_at if entry and entry.endings[-1:] == ("rolled_back",) else None
-    if left_at and left_at > queued_at(archive) and sealed.release.id == _release_id(own, sha256):
-        raise Declined(
-            f"release {sealed.release.id} was rolled back after {archive.name} arrived, so that is dropped",
-            "to release it once more, copy it to the inbox again",
-        )
-
-
-def _release_id(own: Workspace, sha256: str) -> str:
-    folder = UnpackedArchives(own.paths.evidence).folder_of(sha256)
-    assert folder is not None
-    return read_release(with_inputs_from(folder, own.config)).release.id

@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from runner.approval.gates.files import archive_other_releases
-from runner.checks.guard.env_files import mask_their_secrets
 from runner.machine.ledger import Ledger
 from runner.release import difference
 from runner.release.archives.unpacking import UnpackedArchives
@@ -14,7 +13,6 @@ from runner.release.locations import Locations
 from runner.release.mapping_rows import Destination, permitted_changes, retargeted
 from runner.release.release import Release, digest
 from runner.release.settings import Config
-from runner.release.untrusted import run_untrusted
 from runner.run.plan_text import count_pages
 from runner.run.workspace import Workspace
 from runner.stores.protocols import MappingStore
@@ -22,41 +20,8 @@ from runner.stores.records.audit import AuditLog
 from runner.stores.records.seals import read_seal
 from runner.stores.seal import Seal
 from runner.system import console
-from runner.system.errors import Refused, RunnerError, collect
+from runner.system.errors import RunnerError, collect
 from runner.system.files import write_atomic
-
-_UNFINISHED_BUILD = "build-unfinished"
-
-
-def needs_first_build(config: Config, paths: Locations) -> bool:
-    """True if the site folder is missing, or was left behind by a build that failed or was killed."""
-    return not config.site.dir.is_dir() or (paths.state / _UNFINISHED_BUILD).exists()
-
-
-def build(config: Config, paths: Locations) -> Receipt | None:
-    """Run `[site] build`, if there is one. `make_seal` fills in the digest."""
-    site = config.site
-    if site.build is None:
-        return None
-    receipt = _checkout(config, paths)._replace(built=True)
-    console.warn(f"build: {' '.join(site.build)}")
-    unfinished = paths.state / _UNFINISHED_BUILD
-    write_atomic(unfinished, b"")
-    built = run_untrusted(
-        config, site.build, site.build_credentials, timeout=site.build_timeout, show_output=True
-    )
-    mask_their_secrets(config)  # the build may have fetched a .env
-    if built.exit_code:
-        raise Refused(f"the build failed: {built.describe()}", "correct it, then seal or start again")
-    unfinished.unlink(missing_ok=True)
-    return receipt
-
-
-def _checkout(config: Config, paths: Locations) -> Receipt:
-    if from_archive := UnpackedArchives(paths.evidence).receipt(config):
-        return from_archive
-    outputs = (config.site.dir, paths.state, paths.evidence, config.store_folder)
-    return checkout(config.folder, outputs, databases=(config.database_file, config.ledger_file))
 
 
 def readable_seal(paths: Locations) -> Seal | None:
@@ -96,7 +61,7 @@ def make_seal(
         row_changes = _row_changes(workspace.mappings, config, release, served, ledger, same)
     step_plans = _step_plans(config, same, errors) if steps else {}
     if receipt is None:  # nothing was built now
-        receipt = same.receipt if same and same.receipt.built else _checkout(config, workspace.paths)
+        receipt = same.receipt if same and same.receipt.built else _unbuilt_receipt(config, workspace.paths)
     return replace(
         offline_seal(config, release, served, receipt),
         base=base,
@@ -109,6 +74,10 @@ def make_seal(
         step_plans=step_plans,
         earlier_endings=len(ledger.endings(release.id)),
     )
+
+
+def _unbuilt_receipt(config: Config, paths: Locations) -> Receipt:
+    return UnpackedArchives(paths.evidence).receipt(config) or checkout(config)
 
 
 def offline_seal(config: Config, release: Release, served: Release | None, receipt: Receipt | None) -> Seal:

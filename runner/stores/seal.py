@@ -1,10 +1,9 @@
 """The seal: a release, and what was observed when it was sealed."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
 from runner.machine.actions import Sealed
-from runner.machine.ledger import Ledger
 from runner.release.changes.commits import Receipt
 from runner.release.changes.comparison import Comparison
 from runner.release.deployment import Deployment
@@ -36,17 +35,14 @@ class Seal:
     comparison: Comparison | None = None  # absent from older seals, and until the checks have passed
     retargeted: dict[str, str] = field(default_factory=dict)  # old targets that only a person may change
 
-    def has_finished(self, ledger: Ledger, live: Deployment | None) -> bool:
-        is_live = live is not None and live.release == self.release.id
-        return is_live or len(ledger.endings(self.release.id)) != self.earlier_endings
-
     def summary(self) -> Sealed:
         site = self.differences.site
         new, changed = ({name: self.release.site[name].sha256 for name in names} for names in site[:2])
         commit = self.receipt.commit or ""
-        return Sealed(
+        known = Sealed(
             self.name, self.release.id, self.base, self.earlier_endings, self.title, commit, new, changed
         )
+        return replace(known, sources=self.receipt.sources)
 
     def to_bytes(self) -> bytes:
         receipt = self.receipt._asdict()

@@ -192,7 +192,7 @@ _FAULTS_OF_ACTIONS = {
 
 def _give(world, index, line):
     verb, *words = line.split()
-    if verb in ("run", "seal") and words:
+    if verb in ("run", "seal") and words not in ([], ["--replace"]):
         world = world.with_host(index, inputs=next(one for one in RELEASES if one.id == words[0]))
     if verb == "rebuild-ledger":  # it moves nothing, and is no part of the machine
         return world.with_host(index, said="start again")
@@ -201,7 +201,7 @@ def _give(world, index, line):
             return model.seal(world, index).with_host(index, said="start again")
         except RunnerError as error:
             return world.with_host(index, said=error.remedy)
-    goal = {"run": Ship(), "adopt": Adopt(Path("draft"))}.get(verb) or RollBack(
+    goal = {"run": Ship(replaces="--replace" in words), "adopt": Adopt(Path("draft"))}.get(verb) or RollBack(
         words[1] if words else None, "--with-approval" in words
     )
     return model.start(world, index, goal)

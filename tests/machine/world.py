@@ -154,8 +154,15 @@ def observe(world, index):
 
 def next_action(world, index):
     """The world once the silent actions are done, and the action that comes after them."""
-    while type(action := decide(observe(world, index))) in SILENT:
-        world = _learnt(world, index, action, SILENT[type(action)])
+    host = world.hosts[index]
+    silent = SILENT | {
+        actions.ReadSeal: host.seal,
+        actions.ReadSources: actions.Sources(is_approved=any(signer for _, _, signer in host.gos)),
+        actions.ReadInputs: actions.Inputs(host.inputs.release),
+        actions.AskToReplace: False,
+    }
+    while type(action := decide(observe(world, index))) in silent:
+        world = _learnt(world, index, action, silent[type(action)])
     return world, action
 
 
@@ -220,17 +227,10 @@ def _check(world, index, action, fault):
     world, host, live = _unlocked(world, index), world.hosts[index], world.live
     if world.ledger.pending:
         raise rollback.unfinished(world.ledger.pending, command)
-    sealed = host.seal
-    if (
-        not sealed
-        or live == Deployment(sealed.release, sealed.release)
-        or sealed.earlier_endings != len(world.ledger.endings(sealed.release))
-    ):
+    if action.seals_anew:
         if world.disk_is_full:
             return world, DISK_FULL
         world = seal(world, index)
-    elif sealed.release != host.inputs.release:
-        raise Refused("inputs differ from the seal", command("seal"))
     sealed = world.hosts[index].seal
     if live != host.inputs:
         require_base_is_live(live, sealed.base, command)
@@ -354,7 +354,6 @@ def _copy(world, index, action, fault):
 PERFORM = {
     actions.Lock: _lock,
     actions.Note: _note,
-    actions.ReadSeal: lambda world, index, *_: (world, world.hosts[index].seal),
     actions.Check: _check,
     actions.Hold: _hold,
     actions.CountDown: _count_down,

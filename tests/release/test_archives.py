@@ -4,16 +4,18 @@ import os
 import stat
 import struct
 import threading
+import time
 import warnings
 import zipfile
 
 import pytest
 
-from runner.release.archives import layout
+from runner.release.archives import layout, packing
 from runner.release.archives.inbox import STALLED_SECONDS, Inbox
 from runner.release.archives.layout import Description, with_inputs_from
 from runner.release.archives.packing import ci_run_url, write_archive
 from runner.release.archives.unpacking import UnpackedArchives, is_whole
+from runner.release.changes.commits import Lineage, Receipt, why_behind
 from runner.release.reading import read_release
 from runner.run.release_file import load_config
 from runner.system.errors import BadInput, Refused
@@ -50,13 +52,17 @@ def link(name):
 def test_an_archive_gives_the_release_id_of_its_folders_on_a_host_that_has_none(tmp_path, name, text):
     in_ci = project(tmp_path / "ci", {**INPUTS, name: text}, MORE % name)
     (tmp_path / "ci/dist/latest").symlink_to("é ü")
-    sha256 = write_archive(in_ci, Description(commit="a" * 40), tmp_path / "site.zip")
+    sha256, packed = write_archive(in_ci, Description(commit="a" * 40), tmp_path / "site.zip")
     assert sha256 == hashlib.sha256((tmp_path / "site.zip").read_bytes()).hexdigest()
 
     on_host, unpacked = project(tmp_path / "host", {}, MORE % name), UnpackedArchives(tmp_path / "evidence")
     assert unpacked.unpack(tmp_path / "site.zip", on_host) == sha256
     release = read_release(with_inputs_from(unpacked.folder_of(sha256), on_host)).release
-    assert release.id == read_release(in_ci).release.id and release.media and len(release.mappings) == 2
+    assert (
+        release.id == packed == read_release(in_ci).release.id
+        and release.media
+        and len(release.mappings) == 2
+    )
     unpacked.select(sha256)
     assert unpacked.receipt(with_inputs_from(unpacked.selected(), on_host)).commit == "a" * 40
 
@@ -145,37 +151,105 @@ def test_the_ci_run_is_read_from_the_environment():
     assert (ci_run_url({"CI_PIPELINE_URL": "https://g/1"}), ci_run_url({})) == ("https://g/1", None)
 
 
-def test_the_inbox_keeps_the_order_of_arrival_and_only_the_last_failure(tmp_path):
-    inbox = Inbox(tmp_path)
-    for content in ("first", "second", "third"):
-        zipped(tmp_path / "site.zip", (f"site/{content}", ""))
-        write_files(tmp_path, {".site.zip": "rsync is writing this"})
+@pytest.mark.parametrize("change", [{"index.html": "HOME"}, {"late.html": "new"}])
+def test_inputs_that_change_while_they_are_packed_give_no_archive(tmp_path, monkeypatch, change):
+    def read_during_a_build(config):
+        inputs = read_release(config)
+        time.sleep(0.02)  # longer than a tick of the files' clock
+        write_files(config.site.dir, change)
+        return inputs
+
+    monkeypatch.setattr(packing, "read_release", read_during_a_build)
+    with pytest.raises(Refused, match=f"changed while they were packed: site/{min(change)}"):
+        write_archive(project(tmp_path), Description(), tmp_path / "out/site.zip")
+    assert not list((tmp_path / "out").iterdir())
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    (tmp_path / "inbox").mkdir()
+    return Inbox(tmp_path / "inbox", project(tmp_path, {}))
+
+
+def test_the_last_archive_to_arrive_replaces_the_rest_whatever_their_names_and_times(inbox):
+    for name, made_at in (("c", 3000), ("b", 2000), ("a", 1000)):
+        os.utime(zipped(inbox.folder / f"{name}.zip"), (made_at, made_at))
+        time.sleep(0.02)  # longer than a tick of the files' clock
+    write_files(inbox.folder, {".site.zip": "rsync is writing this"})
+    assert inbox.refuse_strays() == []
+    assert inbox.newest().name.endswith("-a.zip.waiting") and len(inbox.waiting()) == 1
+    inbox.settle(inbox.newest(), has_failed=True)
+    assert inbox.newest() is None
+    inbox.retry_failure()
+    inbox.settle(inbox.newest(), has_failed=False)
+    assert os.listdir(inbox.folder) == [".site.zip"]
+
+
+@pytest.mark.parametrize("newer", [{"committed_at": 2}, {"lineage": [["a" * 10], True]}])
+def test_an_older_commit_that_arrives_last_replaces_nothing(inbox, newer):
+    for name, said in (
+        ("new", {"commit": "b" * 40, **newer}),
+        ("old", {"commit": "a" * 40, "committed_at": 1}),
+    ):
+        zipped(inbox.folder / f"{name}.zip", description=json.dumps({"format": 1, **said}))
         inbox.take_arrivals()
-    assert not (tmp_path / "site.zip").exists()
-    for content in ("first", "second", "third"):
-        archive = inbox.next_archive(may_retry=True)
-        assert content.encode() in archive.read_bytes()
-        inbox.settle(archive, has_failed=True)
-    write_files(tmp_path, {"stray.zip": "no archive"})
-    inbox.settle(inbox.next_archive(may_retry=False), has_failed=True)
-    assert inbox.next_archive(may_retry=False) is None
-    assert b"third" in inbox.next_archive(may_retry=True).read_bytes()
-    inbox.settle(inbox.waiting()[0], has_failed=False)
-    assert os.listdir(tmp_path) == [".site.zip"]
+    assert inbox.newest().name.endswith("-new.zip.waiting")
 
 
-def test_the_inbox_waits_for_a_copy_in_progress_but_not_for_a_stalled_one(tmp_path):
-    data, inbox = zipped(tmp_path / "whole").read_bytes(), Inbox(tmp_path)
-    with (tmp_path / "site.zip").open("wb", buffering=0) as copy:
+def test_a_file_that_is_no_sound_archive_replaces_nothing_and_is_never_deleted(inbox):
+    theirs = {"1-notes.waiting": "-", "backup.failed": "-", "old.refused": "-"}
+    write_files(inbox.folder, theirs)
+    for _ in range(2):
+        good = zipped(inbox.folder / "good.zip").read_bytes()
+        inbox.take_arrivals()
+        (inbox.folder / "bad-crc.zip").write_bytes(good.replace(b"home", b"HOME"))
+        zipfile.ZipFile(inbox.folder / "logs.zip", "w").close()
+        os.utime(inbox.folder / "logs.zip", (0, 0))
+        assert [one.name[20:] for one in inbox.releases()] == ["good.zip.waiting"]
+        assert len(inbox.refuse_strays()) == 2
+        inbox.settle(inbox.newest(), has_failed=False)
+    names = sorted(name[20:] for name in os.listdir(inbox.folder) if name not in theirs)
+    assert names == ["bad-crc.zip.refused"] * 2 + ["logs.zip.refused"] * 2
+    assert set(theirs) < set(os.listdir(inbox.folder))
+
+
+def test_only_unpacked_archives_are_removed_from_their_folder(tmp_path):
+    unpacked = UnpackedArchives(write_files(tmp_path, {"unpacked/mine/a": "-", "unpacked/notes": "-"}))
+    unpacked.unpack(zipped(tmp_path / "a.zip"), project(tmp_path, {}))
+    unpacked.select(None)
+    assert sorted(os.listdir(tmp_path / "unpacked")) == ["mine", "notes"]
+
+
+@pytest.mark.parametrize(
+    ("receipt", "lineage", "live_time", "expected"),
+    [
+        ({"commit": "a" * 40}, Lineage(), None, ""),
+        ({}, Lineage(("a" * 10,)), 9, ""),
+        ({"behind": 0}, Lineage(), None, ""),
+        ({}, Lineage(), 4, ""),
+        ({}, Lineage(), 5, "goes behind"),
+        ({}, Lineage(is_whole=True), 4, "goes behind"),
+        ({}, Lineage(), None, "may go behind"),
+        ({"committed_at": None}, Lineage(), 4, "may go behind"),
+        ({"commit": None}, Lineage(), 4, "names no commit"),
+    ],
+)
+def test_whether_sources_follow_those_of_live(receipt, lineage, live_time, expected):
+    given = Receipt("", commit="b" * 40, committed_at=5)._replace(**receipt)
+    said = why_behind(given, lineage, "a" * 40, live_time)
+    assert expected in said and bool(said) == bool(expected)
+    assert why_behind(given, lineage, "", None) == ""
+
+
+def test_the_inbox_waits_for_a_copy_in_progress_but_not_for_a_stalled_one(inbox, tmp_path):
+    data = zipped(tmp_path / "whole").read_bytes()
+    (inbox.folder / "stalled.zip").write_bytes(data[:50])
+    os.utime(inbox.folder / "stalled.zip", (time.time() - STALLED_SECONDS - 1,) * 2)
+    with (inbox.folder / "site.zip").open("wb", buffering=0) as copy:
         copy.write(data[:50])
-        archive = inbox.next_archive(may_retry=False)
-        long_ago = archive.stat().st_mtime - STALLED_SECONDS - 1
-        os.utime(archive, (long_ago, long_ago))
-        inbox.await_whole(archive)
-        copy.write(data[50:60])
-        threading.Timer(0.2, copy.write, [data[60:]]).start()
-        inbox.await_whole(archive)
-        assert is_whole(archive)
+        threading.Timer(0.2, copy.write, [data[50:]]).start()
+        [refusal] = inbox.refuse_strays()
+    assert "stalled.zip.refused is cut short" in refusal.cause and is_whole(inbox.newest())
 
 
 def test_a_copy_that_has_got_just_past_a_zip_file_among_the_media_is_not_whole(tmp_path):

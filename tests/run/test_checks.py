@@ -90,18 +90,6 @@ def test_doctor_passes_before_the_first_build(blog):
     assert "no-such-reload" in blog.cli("doctor", expect=3).stderr
 
 
-def test_an_unfinished_release_says_how_to_build_again(blog):
-    blog.write({"source.html": "first"})
-    blog.configure(site={"build": ["cp", "source.html", "dist/built.html"]})
-    blog.cli("seal")
-    blog.write({"source.html": "second"})
-    runner = blog.start()
-    runner.says("nothing was built; to build from edited sources: release-runner seal")
-    runner.kill()
-    blog.cli("seal")
-    assert (blog.folder / "dist/built.html").read_text() == "second"
-
-
 def test_plan_offline_opens_no_socket(project):
     nowhere = f"127.0.0.1:{free_port()}"
     project.configure(

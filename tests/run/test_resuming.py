@@ -127,13 +127,13 @@ def test_a_kill_a_signal_and_a_reseal_keep_the_approvals(project):
     assert runner.approved == [4] and "no input differs from the seal" in runner.output
 
 
-def test_inputs_edited_in_mid_release_are_named_and_refused(project):
+def test_inputs_edited_after_an_approval_are_named_and_refused(project):
     runner = project.start()
     runner.reach(2)
     runner.kill()
     project.write({"dist/a.css": "b {}", "media/new.png": "new"})
     refusal = project.cli("run", expect=3).stderr
-    assert "site changed: a.css" in refusal and "media new: new.png" in refusal and " seal " in refusal
+    assert "site changed: a.css" in refusal and "media new: new.png" in refusal and " --replace;" in refusal
 
 
 @pytest.mark.parametrize(("name", "gate"), [("media/a.png", 1), ("dist/a.css", 2)])
@@ -148,8 +148,8 @@ def test_a_file_edited_while_the_runner_waits_cannot_ship(project, name, gate):
 
 def test_in_a_unit_the_remedies_name_the_units_which_have_the_credentials(blog):
     blog.cli("seal")
-    blog.write({"a.css": "b {}"}, "dist")
-    refusal = blog.cli("run", expect=3, env={"RELEASE_PYTHON": "python"}).stderr
+    blog.serve_by_hand({"index.html": "hot fix"})
+    refusal = blog.cli("run", expect=4, env={"RELEASE_PYTHON": "python"}).stderr
     assert "start release-runner-seal@site" in refusal
     assert blog.json("status")["next"].endswith("start release-runner-doctor@site")
 

@@ -69,15 +69,3 @@ def test_production_takes_only_what_staging_serves_and_staging_may_then_move_on(
         assert blog.sealed_release() != staging.live_release()
         runner.kill()
     assert blog.start().reach(1) == before
-
-
-def test_status_suggests_the_command_that_shows_the_failure_again(blog):
-    blog.configure(gates=UNATTENDED)
-    blog.write({"about/index.html": ""}, "dist")
-    blog.cli("run", expect=6)
-    assert "1 empty page" in blog.cli(blog.json("status")["next"].split()[1], expect=6).stderr
-
-    blog.write(NEW_SITE, "dist")
-    blog.served.configure(preview="location = /a.css { return 404; }")
-    blog.cli("run", expect=6)
-    assert blog.json("status")["next"].startswith("release-runner verify ")

@@ -13,7 +13,7 @@ from runner.approval.gates.gate import Gate
 from runner.machine.gate import reviewed_line
 from runner.release.changes.comparison_text import DIFF_FILE, digest_named_in
 from runner.release.changes.edit_text import painted
-from runner.system import console
+from runner.system import console, stopping
 from runner.system.accounts import starting_accounts
 from runner.system.pager import start_pager
 from runner.system.text import one_line
@@ -36,6 +36,18 @@ def _is_in_the_background() -> bool:
     """Reading the terminal would then suspend the process."""
     with suppress(OSError):
         return os.tcgetpgrp(_STDIN) != os.getpgrp()
+    return False
+
+
+def says_yes(question: str) -> bool:
+    """Waits for an answer at the terminal. What was typed before the question is none."""
+    with suppress(termios.error):
+        termios.tcflush(_STDIN, termios.TCIFLUSH)
+    console.say(question)
+    while not select.select([_STDIN], [], [], stopping.POLL_SECONDS)[0]:
+        stopping.safe_point()
+    with suppress(OSError):
+        return os.read(_STDIN, 1024).strip().lower() in (b"y", b"yes")
     return False
 
 

@@ -108,6 +108,17 @@ def stop_request(stop_file: Path) -> Stopped | None:
     return None
 
 
+def has_approval_by_a_person(folder: Path, release_id: str) -> bool:
+    """Whether a GO answers a HOLD of that release, also one that no runner has read or judged yet."""
+    for path in folder.glob("GO-*"):
+        go, hold = _read(path, _LARGEST_GO), _read(path.with_name(f"HOLD{path.name[2:]}.txt"), -1)
+        if go and hold and f"\nRelease: {release_id}\n".encode() in hold[0]:
+            answers_it = hashlib.sha256(hold[0]).hexdigest().encode() in go[0].lower()
+            if answers_it and not go[0].startswith(b"auto "):
+                return True
+    return False
+
+
 def archive_other_releases(folder: Path, release_id: str) -> None:
     first = _read(folder / "HOLD-1.txt", -1)
     if folder.is_dir() and not (first and f"\nRelease: {release_id}\n".encode() in first[0]):

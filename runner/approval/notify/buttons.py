@@ -10,7 +10,7 @@ Action = Literal["approve", "reject", "cancel"]
 # callback_data holds 64 bytes, so 160 bits of the hash stand for it.
 _BOUND_DIGITS = 40
 _DATA = re.compile(rf"(approve|reject|cancel):([0-9]{{1,9}}):([0-9a-f]{{{_BOUND_DIGITS}}})")
-_ACTIONS = {"waiting": ("approve", "reject"), "countdown": ("cancel",)}
+_ACTIONS = {"waiting": ("approve", "reject"), "scheduled": ("cancel",), "countdown": ("cancel",)}
 
 
 class Press(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Literal
 Stage = Literal[
     "working",  # between gates
     "waiting",  # at a gate that needs a person
+    "scheduled",  # approved, and waiting for `window_starts`
     "countdown",
     "switching",
     "published",
@@ -33,6 +34,7 @@ class Notice:
     gate: int | None = None  # waiting, countdown
     sha256: str = ""  # of that gate's HOLD; every button is bound to it
     seconds_left: int = 0  # countdown: at its start, at the half and at 30 s
+    starts: str = ""  # scheduled: the time
     paused: bool = False  # countdown
     cause: str = ""  # cancelled, stopped, failed, rolled_back
     exit_code: int | None = None  # when the run has ended

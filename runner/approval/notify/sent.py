@@ -28,8 +28,8 @@ _TOLD = Record(Told, added_later=("page", "page_of"))
 
 def news_of(notice: Notice) -> str:
     """A key that is equal for two notices if the second tells a person nothing new, as after a restart."""
-    if notice.stage in ("waiting", "countdown"):
-        return f"{notice.stage} {notice.sha256}"
+    if notice.stage in ("waiting", "scheduled", "countdown"):
+        return f"{notice.stage} {notice.sha256}{notice.starts}"
     if notice.stage == "failed":
         # A restart loop is announced once, and a daily job that goes on failing once a day.
         return f"failed {datetime.now(UTC):%F} {digest([notice.exit_code, notice.cause])[:16]}"

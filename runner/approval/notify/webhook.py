@@ -13,6 +13,7 @@ from runner.system import console
 FORMAT = 1
 _EVENTS = {
     "waiting": "hold",
+    "scheduled": "cutover",
     "countdown": "cutover",
     "published": "cutover",
     "rolled_back": "cutover",

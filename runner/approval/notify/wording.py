@@ -21,6 +21,7 @@ _EMBEDDED_IMAGE = re.compile(r'src="data:[^"]*"')
 _HEADLINES = {
     "working": "In progress",
     "waiting": "Waiting for approval at gate {gate}",
+    "scheduled": "Approved; going live at {starts}",
     "countdown": "Going live in {left}",
     "switching": "Going live now",
     "published": "Published",
@@ -113,7 +114,7 @@ def headline(notice: Notice) -> str:
     if notice.stage == "countdown" and notice.paused:
         return f"Countdown paused at {left.strip()}, until the runner can receive the Cancel button again"
     code = f" (exit {notice.exit_code})" if notice.stage == "failed" and notice.exit_code else ""
-    return _HEADLINES[notice.stage].format(gate=notice.gate, left=left.strip()) + code
+    return _HEADLINES[notice.stage].format(gate=notice.gate, left=left.strip(), starts=notice.starts) + code
 
 
 def message(notice: Notice, blocks: Blocks) -> str:

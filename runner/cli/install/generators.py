@@ -41,10 +41,7 @@ def _hugo(folder: Path) -> Generator | None:
     if (text := _text(folder, *names)) is None:
         return None
     has_404 = any(any(folder.glob(f"{under}layouts/404.html")) for under in ("", "themes/*/"))
-    # Hugo otherwise leaves deleted pages in its output.
-    return Generator(
-        "Hugo", ["hugo", "--cleanDestinationDir"], _setting(text, "publishDir") or "public", has_404
-    )
+    return Generator("Hugo", ["hugo"], _setting(text, "publishDir") or "public", has_404)
 
 
 def _mkdocs(folder: Path) -> Generator | None:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from runner.release.changes.commits import SHORT_HASH, Lineage
 from runner.release.settings import Config
 
 FORMAT = 1
@@ -23,11 +24,19 @@ CI_URL = r"^https?://[!-~]{1,500}$"
 class Description(BaseModel):
     format: Literal[1] = 1
     has_media: bool = False  # an empty media folder leaves no other trace
-    # The fields below are the packer's unchecked claims. They are shown to people, and decide nothing.
+    # The fields below are the packer's unchecked claims. They order archives, and open no gate.
     commit: str | None = Field(None, pattern=r"^[0-9a-f]{40,64}$")
     subject: str = Field("", max_length=LONGEST_SUBJECT)
     dirty: bool | None = None
     ci_url: str | None = Field(None, pattern=CI_URL)
+    committed_at: int | None = None
+    lineage: Lineage = Lineage()
+
+    def is_older_than(self, other: "Description") -> bool:
+        if not (self.commit and other.commit) or other.commit[:SHORT_HASH] in self.lineage.ancestors:
+            return False
+        has_earlier_date = self.committed_at and other.committed_at and self.committed_at < other.committed_at
+        return bool(has_earlier_date) or self.commit[:SHORT_HASH] in other.lineage.ancestors
 
 
 def redirect_files(config: Config) -> dict[Path, str]:

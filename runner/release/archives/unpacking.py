@@ -3,12 +3,13 @@
 import hashlib
 import io
 import os
+import re
 import shutil
 import stat
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -20,7 +21,7 @@ from runner.release.changes.commits import Receipt
 from runner.release.files.listing import MAX_DEPTH
 from runner.release.settings import Config
 from runner.system import stopping
-from runner.system.errors import BadInput, Mismatch, Refused, RunnerError
+from runner.system.errors import BadInput, Mismatch, Refused
 from runner.system.files import sync_folder
 from runner.system.formats import parse_versioned
 from runner.system.text import one_line, size
@@ -28,6 +29,7 @@ from runner.system.text import one_line, size
 _LARGEST_TABLE_OF_CONTENTS = 100 << 20
 _LARGEST_DESCRIPTION = 64 << 10
 _SELECTED = "current"
+_OWN_FOLDER = re.compile(r"(\.old-)?[0-9a-f]{64}")
 _LONGEST_NAME = 255  # bytes, as in most file systems
 _PACK_AGAIN = "make it again with `release-runner pack`, and copy it whole"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)
@@ -38,30 +40,31 @@ class UnpackedArchives:
 
     def __init__(self, evidence: Path) -> None:
         self._folder = evidence / "unpacked"
+        self.link = self._folder / _SELECTED
 
     def folder_of(self, sha256: str | None) -> Path | None:
         return self._folder / sha256 if sha256 and (self._folder / sha256).is_dir() else None
 
     def selected(self) -> Path | None:
         """The folder of the archive that stands in for the inputs, under a name that never changes."""
-        link = self._folder / _SELECTED
-        return link if os.path.isdir(link) else None
+        return self.link if os.path.isdir(self.link) else None
 
-    def selected_sha256(self) -> str | None:
-        return os.readlink(link) if (link := self.selected()) else None
+    def description(self, config: Config) -> Description | None:
+        """None unless these settings take their inputs from the selected archive."""
+        if config.site.dir.parent != self.selected():
+            return None
+        return Description.model_validate_json((self.link / layout.DESCRIPTION).read_bytes())
 
     def receipt(self, config: Config) -> Receipt | None:
-        """None unless these settings take their inputs from the selected archive."""
-        folder = self.selected()
-        if folder is None or config.site.dir.parent != folder:
+        if (said := self.description(config)) is None:
             return None
-        said = Description.model_validate_json((folder / layout.DESCRIPTION).read_bytes())
         receipt = Receipt("", commit=said.commit, dirty=said.dirty, subject=said.subject)
-        return receipt._replace(archive=os.readlink(folder), ci_url=said.ci_url or "")
+        sha256 = os.readlink(self.link)
+        return receipt._replace(archive=sha256, ci_url=said.ci_url or "", committed_at=said.committed_at)
 
     def select(self, sha256: str | None) -> None:
         """Removes every other archive."""
-        link, partial = self._folder / _SELECTED, self._folder / ".link"
+        link, partial = self.link, self._folder / ".link"
         if sha256:
             partial.unlink(missing_ok=True)
             partial.symlink_to(sha256)
@@ -83,7 +86,8 @@ class UnpackedArchives:
     def remove_unselected(self) -> None:
         selected = self.selected()
         for folder in sorted(self._folder.glob("*")):
-            if not (folder.is_symlink() or (selected and folder.samefile(selected))):
+            is_ours = _OWN_FOLDER.fullmatch(folder.name) and folder.is_dir() and not folder.is_symlink()
+            if is_ours and not (selected and folder.samefile(selected)):
                 # Renamed first, so that a kill leaves no folder that looks whole.
                 shutil.rmtree(folder.rename(folder.with_name(f".old-{folder.name[-64:]}")))
 
@@ -119,23 +123,13 @@ def is_whole(path: Path) -> bool:
         return False
 
 
-def require_acceptable(path: Path, config: Config, *, follow_link: bool = True) -> None:
-    """Raise if the archive's table of contents shows that it cannot be accepted. Writes nothing."""
+def describe(path: Path, config: Config, *, follow_link: bool = True) -> Description:
+    """Read the whole archive, and raise if it could not be unpacked. Writes nothing."""
     with _opened(path, follow_link) as (_, archive):
         _checked_entries(path, archive, config)
-
-
-def is_acceptable(path: Path, config: Config) -> bool:
-    with suppress(RunnerError, OSError):
-        require_acceptable(path, config, follow_link=False)
-        return True
-    return False
-
-
-def has_sha256(path: Path, sha256: str) -> bool:
-    with suppress(BadInput), _opened(path, follow_link=False) as (file, _):
-        return _sha256_of(file) == sha256
-    return False
+        if damaged := archive.testzip():
+            raise zipfile.BadZipFile(f"bad CRC-32 for {damaged}")
+        return _description(path, archive)
 
 
 def _sha256_of(file: io.BufferedReader) -> str:

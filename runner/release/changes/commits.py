@@ -23,6 +23,31 @@ class Receipt(NamedTuple):
     behind: int | None = None  # how many commits of the base this one lacks
     archive: str = ""  # the SHA-256 of the archive that the inputs came in
     ci_url: str = ""
+    sources: str = ""  # the digest of what the runner built it from
+    committed_at: int | None = None  # seconds since 1970
+    behind_live: str = ""  # why it may undo what is live
+
+
+class Lineage(NamedTuple):
+    """What a clone knows of a commit's past. An archive carries it to a host that has no repository."""
+
+    ancestors: tuple[str, ...] = ()  # short hashes, the newest first
+    is_whole: bool = False  # not so in a shallow clone, or in a very long history
+
+
+def why_behind(receipt: Receipt, lineage: Lineage, live_commit: str, live_time: int | None) -> str:
+    """Empty if these sources follow those of live. Where the history is cut short, the dates decide."""
+    live = shown(live_commit[:SHORT_HASH])
+    if not live or receipt.commit == live_commit or receipt.behind == 0 or live in lineage.ancestors:
+        return ""
+    if not receipt.commit:
+        return f"this release may go behind live: it names no commit, and live is commit {live}"
+    if not lineage.is_whole:
+        if not (receipt.committed_at and live_time):
+            return f"this release may go behind live: nothing shows that it follows live's commit {live}"
+        if receipt.committed_at > live_time:
+            return ""
+    return f"this release goes behind live: its commit {receipt.commit[:SHORT_HASH]} lacks live's, {live}"
 
 
 def commit_line(receipt: Receipt) -> str:

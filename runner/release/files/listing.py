@@ -7,6 +7,7 @@ import os
 import re
 import stat
 import unicodedata
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -33,7 +34,7 @@ class Listing:
     problems: list[Problem] = field(default_factory=list)
 
 
-def list_tree(folder: Path) -> Listing:
+def list_tree(folder: Path, skipped: Container[str] = ()) -> Listing:
     """List one level of folders at a time, so that a site with a folder for each page uses every core."""
     root = os.path.realpath(os.fsencode(folder)).rstrip(b"/") + b"/"
     whole, entries = Listing(folders=[""]), 0
@@ -42,8 +43,8 @@ def list_tree(folder: Path) -> Listing:
         for part in map_batches(
             partial(_list_folders, root), level, label="listing folders", few=_FEW_FOLDERS
         ):
-            whole.files += part.files
-            whole.folders += part.folders
+            whole.files += (name for name in part.files if name not in skipped)
+            whole.folders += (name for name in part.folders if name[:-1] not in skipped)
             whole.left_out += part.left_out
             whole.problems += part.problems
             entries += len(part.files) + len(part.folders)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Container
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -25,9 +26,9 @@ class Hashed(NamedTuple):
     left_out: list[str]
 
 
-def read_tree(folder: Path, shown: Path, *, with_md5: bool = False) -> Hashed:
+def read_tree(folder: Path, shown: Path, *, with_md5: bool = False, skipped: Container[str] = ()) -> Hashed:
     """Hash all that ships, or raise every problem, naming the folder as `shown`."""
-    listing, root = list_tree(folder), os.fsencode(folder) + b"/"
+    listing, root = list_tree(folder, skipped), os.fsencode(folder) + b"/"
     hash_files = partial(_hash_files, root, with_md5)
     sums: list[tuple[str, int, str]] = []
     few = FEW_ITEMS if _is_small(root, listing.files[:FEW_ITEMS]) else 0

@@ -11,12 +11,11 @@ from runner.approval.notify.opening import check_notifiers
 from runner.checks.sweep.access import check_settings
 from runner.machine import budget
 from runner.machine.actions import Checked
+from runner.machine.choosing import is_unfinished, other_inputs
 from runner.machine.concerns import Concerns
 from runner.machine.gating import require_base_is_live
 from runner.machine.ledger import Ledger
-from runner.release.changes.commits import Receipt
 from runner.release.deployment import Deployment
-from runner.release.difference import name_edits
 from runner.release.reading import read_release
 from runner.release.release import Release, Serving
 from runner.release.settings import Config
@@ -38,13 +37,14 @@ from runner.run.phases import (
 )
 from runner.run.phases.prepared import Prepared
 from runner.run.phases.progress import Progress
+from runner.run.phases.sources import SourceReader
 from runner.run.plan_text import Destinations
 from runner.run.steps.step import is_done
 from runner.run.workspace import Workspace
 from runner.stores.records.checking import check_audit
 from runner.stores.seal import Seal
 from runner.system import console, processes
-from runner.system.errors import Mismatch, Refused, RunnerError, collect, raise_all
+from runner.system.errors import Mismatch, Refused, RunnerError, Transient, collect, raise_all
 from runner.system.secrets import own_credentials
 from runner.system.text import listed
 
@@ -56,7 +56,6 @@ class _Observed(NamedTuple):
     sealed: Seal | None
     ledger: Ledger | None  # None if the ledger or live could not be read
     live: Deployment | None
-    is_seal_due: bool
 
 
 class _Draft(NamedTuple):
@@ -67,18 +66,16 @@ class _Draft(NamedTuple):
     knows_steps: bool
 
 
-def check_for_a_start(workspace: Workspace, progress: Progress, *, may_build: bool) -> Prepared:
-    """Writes nothing but a build, and a note that staging had these files."""
+def check_for_a_start(
+    workspace: Workspace, progress: Progress, sources: SourceReader, *, seals_anew: bool
+) -> Prepared:
+    """Writes nothing but a note that staging had these files."""
     errors: Errors = []
-    observed, draft = _observe(workspace, errors), None
+    observed, draft = _observe(workspace, sources, errors), None
     with collect(errors):
         progress.require_known_phase()
     with collect(errors):
-        is_due = observed.is_seal_due and (
-            observed.sealed or sealing.needs_first_build(workspace.config, workspace.paths)
-        )
-        receipt = sealing.build(workspace.config, workspace.paths) if is_due and may_build else None
-        draft = _read_inputs(workspace, observed, receipt, errors)
+        draft = _draft(workspace, observed, sources, errors, seals_anew=seals_anew)
     # Once the inputs are live nothing is left to write, so nothing can stand in the way.
     if draft and draft.prepared.is_live and not errors:
         return draft.prepared
@@ -97,7 +94,7 @@ def check_for_the_doctor(workspace: Workspace) -> Prepared | None:
     """None if the site is not built yet, so that only the host could be checked."""
     errors: Errors = []
     config, draft = workspace.config, None
-    observed = _observe(workspace, errors)
+    observed = _observe(workspace, sources := SourceReader(workspace), errors)
     with collect(errors):
         errors += health.ledger_findings(workspace.ledger, workspace.paths, observed.live)
     with collect(errors):
@@ -108,16 +105,24 @@ def check_for_the_doctor(workspace: Workspace) -> Prepared | None:
         if config.site.build and not awaits_archive:
             processes.require_program(config.site.build, config.folder)
     with collect(errors):
-        if awaits_archive or (config.site.build and sealing.needs_first_build(config, workspace.paths)):
+        if awaits_archive or (config.site.build and not config.site.dir.is_dir()):
             errors += workspace.target.check(Release(site={}, serving=Serving(base=config.site.base)))
         else:
-            draft = _read_inputs(workspace, observed, None, errors)
+            inputs, (sealed, ledger, live) = sources.read_inputs(), observed
+            seal = sealed.summary() if sealed else None
+            is_open = seal is not None and (ledger is None or is_unfinished(seal, ledger, live))
+            is_other = seal is not None and inputs.release not in ("", seal.release)
+            if seal and is_open and is_other and (found := sources.read_sources()).is_approved:
+                errors.append(other_inputs(seal, inputs, found, workspace.paths.command))
+            draft = _draft(workspace, observed, sources, errors, seals_anew=is_other or not is_open)
     return _check(workspace, Progress(workspace.paths.state), observed, draft, errors)
 
 
 def summarise(prepared: Prepared, live_url: str, destinations: Callable[[Release], Destinations]) -> Checked:
     """What the machine needs, with the body of HOLD-1."""
     seal, concerns = prepared.seal, prepared.concerns
+    if seal.receipt.behind_live:
+        concerns = Concerns(needs_person=(seal.receipt.behind_live,)) + concerns
     if prepared.is_live:
         return Checked(seal.summary(), live_url, was_live=True)
     for warning in concerns.shown:
@@ -136,48 +141,37 @@ def summarise(prepared: Prepared, live_url: str, destinations: Callable[[Release
     )
 
 
-def _observe(workspace: Workspace, errors: Errors) -> _Observed:
+def _observe(workspace: Workspace, sources: SourceReader, errors: Errors) -> _Observed:
     sealed = ledger = live = None
-    is_due = False
     with collect(errors):
-        sealed = workspace.seal()
-        is_due = sealed is None
+        sealed = sources.seal or workspace.seal()  # the second says what is wrong with it
     with collect(errors):
         ledger, live = workspace.settled_ledger(), workspace.target.current()
-        is_due |= bool(sealed and sealed.has_finished(ledger, live))
-    return _Observed(sealed, ledger, live, is_due)
+    return _Observed(sealed, ledger, live)
 
 
-def _read_inputs(
-    workspace: Workspace, observed: _Observed, receipt: Receipt | None, errors: Errors
+def _draft(
+    workspace: Workspace, observed: _Observed, sources: SourceReader, errors: Errors, *, seals_anew: bool
 ) -> _Draft:
-    inputs, (sealed, ledger, live, is_due) = read_release(workspace.config), observed
-    release, seal = inputs.release, None
-    if sealed and not is_due and sealed.release.id == release.id:
-        console.warn(f"no input differs from the seal of release {release.id}")
-        if workspace.config.site.build and sealed.receipt.built:
-            reseal = workspace.paths.command("seal")
-            console.warn(f"it is unfinished, so nothing was built; to build from edited sources: {reseal}")
-        seal = sealed
-    elif sealed and not is_due:
-        errors.append(
-            Refused(
-                f"inputs differ from the seal of release {sealed.release.id}, which is unfinished:"
-                f"{listed(name_edits(sealed.release, release))}",
-                f"restore them, or release them as they are: {workspace.paths.command('seal')}",
-            )
-        )
-    known = len(errors)
-    if seal is None and ledger:
+    inputs, (sealed, ledger, live) = sources.inputs or read_release(workspace.config), observed
+    release, seal, receipt, known = inputs.release, None, sources.receipt, len(errors)
+    if seals_anew and ledger:
         with collect(errors):
             release = kept_assets.with_kept(workspace, release, sealed)
-            seal = sealing.make_seal(workspace, release, sealed, receipt, errors, steps=is_due)
+            seal = sealing.make_seal(workspace, release, sealed, receipt, errors)
+    elif sealed and sealed.release.id == release.id:
+        console.warn(f"no input differs from the seal of release {release.id}")
+        seal = sealed
+        if receipt and receipt.sources != sealed.receipt.sources:  # other sources gave the same bytes
+            seal = replace(sealed, receipt=sealed.receipt._replace(sources=receipt.sources))
+    elif not errors:
+        errors.append(Transient("the inputs changed while they were read"))
     is_live = live is not None and live.release == release.id
     knows_base = seal is not None and ledger is not None and not is_live
-    knows_steps = knows_base and (seal is sealed or (is_due and len(errors) == known))
-    needs_seal = is_due and seal is not sealed
+    needs_seal = seal is not sealed
     seal = seal or sealing.offline_seal(workspace.config, release, None, None)
-    return _Draft(Prepared(seal, needs_seal, is_live, tuple(inputs.notes)), knows_base, knows_steps)
+    prepared = Prepared(seal, needs_seal, is_live, tuple(inputs.notes))
+    return _Draft(prepared, knows_base, knows_base and len(errors) == known)
 
 
 def _check(

@@ -84,6 +84,7 @@ class Holds:
         gate = self._gate(action.hold, terms.rules)
         self._unlock()
         given = self._await_window(gate, terms)
+        self._reporter.running()
         if isinstance(given, Approval) and self._config.countdown:
             try:
                 given = self._count(gate, terms, given, action.began_with_tap)
@@ -146,8 +147,11 @@ class Holds:
         given, starts = gate.poll(), terms.window_starts
         if starts and time.time() < starts.timestamp():
             line = f"approved; the switch waits for window_starts, {starts.isoformat()}"
-            console.say(f"{line}. To hold it back: {self._paths.command('stop')}")
+            console.say(
+                f"{line}. To call it off: {self._paths.command('reject', '--sha', gate.subject.sha256)}"
+            )
             self._reporter.running(line)
+            self._reporter.scheduled(gate.files, gate.subject.sha256, starts.isoformat())
             while isinstance(given := gate.poll(), Approval) and time.time() < starts.timestamp():
                 if self._have_changed(terms):
                     return None

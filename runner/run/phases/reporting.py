@@ -35,7 +35,7 @@ class Reporter:
         self._notice = self._blank
         self._notices: dict[str, Notice] = {}  # of the releases whose seal has been seen
         self._status: dict[str, Any] = {"state": "running", "phase": "checks", "hold": None}
-        self._status.update(manager=paths.manager, sweep_failed=False)
+        self._status.update(manager=paths.manager, started_by=starting_accounts()[0])
         self._notifiers: list[Notifier] = []
         self._head, self._last_phase = "", ("", "")
         # What `status` says after a clean exit.
@@ -97,7 +97,7 @@ class Reporter:
         self.running()
 
     def running(self, detail: str = "") -> None:
-        self._set_status(state="running", hold=None)
+        self._set_status(state="running", hold=None, scheduled=None)
         systemd.show_status(detail or self._status["phase"])
 
     @property
@@ -122,6 +122,11 @@ class Reporter:
         self.notify(
             "waiting", gate=files.number, sha256=sha256, summary=(*lines, *self._notice.summary), page=page
         )
+
+    def scheduled(self, files: GateFiles, sha256: str, starts: str) -> None:
+        hold = {"number": files.number, "sha256": sha256, "path": str(files.hold)}
+        self._set_status(scheduled={**hold, "starts": starts})
+        self.notify("scheduled", gate=files.number, sha256=sha256, starts=starts)
 
     def keep_status(self) -> None:
         """Put the status back if state/ was deleted."""
@@ -169,9 +174,6 @@ class Reporter:
             self.final_state = "rolled_back"
             self.notify("rolled_back", cause=outcome.cause)
 
-    def swept(self, *, failed: bool) -> None:
-        self._status["sweep_failed"] = failed
-
     def previewing(self, url: str) -> None:
         self._notice = replace(self._notice, preview_url=url)
 
@@ -212,7 +214,7 @@ class Reporter:
             else "stopped"
         )
         console.warn(f"audit head: {self._head}")
-        self._set_status(state=state, hold=None, cause=mask(cause) or None, exit_code=code)
+        self._set_status(state=state, hold=None, scheduled=None, cause=mask(cause) or None, exit_code=code)
         systemd.show_status(f"{state}: {cause}" if cause else state)
         if error:
             stages: list[tuple[type[RunnerError], Stage]] = [

@@ -10,12 +10,13 @@ from runner.approval.review.images import changed_images
 from runner.approval.review.page import Pair, Picture, Review, render
 from runner.checks.browser.screenshots import read_screenshots
 from runner.checks.guard.guard import Guard
-from runner.release.changes.commits import Receipt, commit_lines
+from runner.release import git
+from runner.release.archives.unpacking import UnpackedArchives
+from runner.release.changes.commits import Receipt, commit_lines, why_behind
 from runner.release.changes.comparison import WITHHELD, Comparison
 from runner.release.changes.comparison_text import DIFF_FILE, PAGE_FILE, full_diff
 from runner.release.deployment import Deployment
 from runner.release.files.file_reader import Files
-from runner.release.git import with_commits_since
 from runner.release.release import File, Release
 from runner.run.phases.deployed_files import deployment_reader, input_reader
 from runner.run.workspace import Workspace
@@ -62,15 +63,26 @@ def ready_for_review(workspace: Workspace, seal: Seal, previous: Seal | None) ->
             console.warn(
                 "another commit has built the same bytes; the seal keeps its own, so approvals stand"
             )
-        receipt = previous.receipt
+        receipt = previous.receipt._replace(sources=receipt.sources)
     else:
-        entry = seal.base and workspace.ledger.read().entry(seal.base)
-        receipt = _screened(
-            with_commits_since(receipt, entry.commit if entry else "", config.folder), workspace.guard
-        )
+        receipt = _screened(_placed_in_history(workspace, receipt, seal.base), workspace.guard)
     comparison = comparison or compare_with(workspace, seal.base, seal.release)
     title = config.title or comparison.title.replace(WITHHELD, "") or receipt.subject or config.name
     return replace(seal, comparison=comparison, receipt=receipt, title=title)
+
+
+def _placed_in_history(workspace: Workspace, receipt: Receipt, base: Deployment | None) -> Receipt:
+    config, entry = workspace.config, base and workspace.ledger.read().entry(base)
+    if not (entry and entry.commit):
+        return receipt
+    receipt, live_time = git.with_commits_since(receipt, entry.commit, config.folder), None
+    for event in workspace.audit.events():
+        match event:
+            case {"event": "seal", "receipt": {"commit": entry.commit, "committed_at": int(seconds)}}:
+                live_time = seconds
+    said = UnpackedArchives(workspace.paths.evidence).description(config)
+    lineage = said.lineage if said else git.lineage(config.folder)
+    return receipt._replace(behind_live=why_behind(receipt, lineage, entry.commit, live_time))
 
 
 def _is_same_attempt(one: Seal, other: Seal) -> bool:

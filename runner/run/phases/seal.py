@@ -1,7 +1,7 @@
 """The seal that a person asks for."""
 
 from runner.release.reading import read_release
-from runner.run import sealing
+from runner.run import building, sealing
 from runner.run.phases.kept_assets import with_kept
 from runner.run.phases.reporting import Reporter
 from runner.run.workspace import Workspace
@@ -17,7 +17,7 @@ def seal(workspace: Workspace) -> Seal:
     reporter = Reporter(config, paths, workspace.audit)
     with reporter.session("seal"):
         ledger = workspace.settled_ledger()
-        receipt = sealing.build(config, paths)
+        receipt = building.build(config) if config.site.build else None
         release = read_release(config).release
         errors: list[RunnerError] = []
         previous = sealing.readable_seal(paths)

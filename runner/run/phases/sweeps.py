@@ -61,7 +61,6 @@ def publish(reporter: Reporter, of: str, report: Report) -> None:
     data = canonical(report.to_json()) + b"\n"
     counts = {"checked": report.checked, "failed": len(report.failures), "unknown": len(report.unknown)}
     reporter.record_if_possible("sweep", {"sweep.json": data}, of=of, causes=report.causes(), **counts)
-    reporter.swept(failed=bool(report.failures))
     console.say(f"sweep of {of}: {summary(report)}")
     if explanation := report.explain():
         kept = reporter.kept_path("sweep.json", data)

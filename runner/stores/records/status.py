@@ -14,10 +14,11 @@ FILE = "status.json"
 _TYPES = {
     **dict.fromkeys(("state", "phase", "release"), str),
     "hold": dict,
+    "scheduled": dict,  # the approved HOLD-4, while the switch waits for `window_starts`
+    "started_by": str,
     "cause": str,
     "exit_code": int,
     "needs_signature": bool,
-    "sweep_failed": bool,
     "signers": dict,  # the public keys that the open gate takes, by name
     **dict.fromkeys(("audit_head", "manager"), str),
 }
@@ -37,8 +38,9 @@ def read_status_file(state_folder: Path) -> dict[str, Any]:
         if (state_folder / FILE).is_file():
             said = dict(json.loads((state_folder / FILE).read_bytes()))
     status = _well_typed(said, {**_TYPES, "pid": int})
-    if status["hold"] and not all(_well_typed(status["hold"], _HOLD_TYPES).values()):
-        status["hold"] = None
+    for key, types in (("hold", _HOLD_TYPES), ("scheduled", {**_HOLD_TYPES, "starts": str})):
+        if status[key] and not all(_well_typed(status[key], types).values()):
+            status[key] = None
     return status
 
 
@@ -47,6 +49,8 @@ def read_status(state_folder: Path, lock_holder: int | None) -> dict[str, Any]:
     status = read_status_file(state_folder)
     author = status.pop("pid")
     is_active = status["state"] in ("running", "holding")
+    if author != lock_holder:
+        status["scheduled"] = None
     if lock_holder is None and is_active:
         return {**status, "state": "stopped", "hold": None, "cause": "the runner was killed"}
     if lock_holder is not None and not (is_active and author == lock_holder):

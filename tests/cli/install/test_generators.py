@@ -41,7 +41,7 @@ def test_the_written_build_makes_the_written_folder_and_404_page(tmp_path, gener
     [
         (
             {"config.yaml": "baseURL: /\r\npublishdir: www # here\r\n", "themes/a/layouts/404.html": ""},
-            ("Hugo", "hugo --cleanDestinationDir", "www", True, False),
+            ("Hugo", "hugo", "www", True, False),
         ),
         (
             {"mkdocs.yml": "\ufeff# site_dir: old\nsite_dir: 'the site'\n", ".venv/bin/mkdocs": ""},

@@ -18,7 +18,6 @@ fs.writeFileSync("dist/built.txt", `${token.length} ${require("os").userInfo().u
 
 def release_with_build_and_step(project, token_folder):
     project.write({"build.js": BUILD, "tool": (REPOSITORY / "tests/support/step_tool.py").read_text()})
-    project.write({"state/blog/build-unfinished": ""})
     project.machine.path(token_folder).joinpath(ODD).write_text(TOKEN)
     step = {"name": "index", "command": ["python3", "tool", "apply"], "check": ["python3", "tool", "check"]}
     project.configure(site={"build": ["node", "build.js"]}, steps=[step])

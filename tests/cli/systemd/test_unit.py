@@ -91,14 +91,13 @@ def test_exit_75_is_restarted_a_bounded_number_of_times(blog):
 
 def test_the_start_waits_for_the_checks_and_a_stop_is_no_failure(blog):
     blog.configure(site={"build": [*SLOWLY, "true"]})
-    blog.write({"state/blog/build-unfinished": ""})
     with ThreadPoolExecutor() as pool:
         start = pool.submit(blog.systemctl, "start", expect=None)
         wait_until((blog.folder / "waiting").exists, "the build")
         shown = blog.show("ActiveState", "StatusText", "TimeoutStartUSec")
         has_returned = start.done()
         blog.systemctl("stop")
-    assert (shown, has_returned) == (("activating", "checks", "infinity"), False)
+    assert (shown, has_returned) == (("activating", "build", "infinity"), False)
     assert blog.ended()[0] == "inactive"
 
     blog.write({"proceed": ""})

@@ -29,15 +29,16 @@ def keep(stack, urls, **settings):
     stack.configure(verify={"keep": ["keep.txt"], **settings})
 
 
-def test_01_stale_build_receipt__refused_before_any_write_and_made_anew(stack):
+def test_01_stale_build_receipt__made_anew_before_any_write(stack):
     stack.configure(site={"build": ["cp", "draft.html", "dist/post.html"]})
     stack.write({"draft.html": "first attempt"})
     stale = stack.json("seal")["receipt"]
     stack.write({"draft.html": "second attempt", "dist/post.html": "built by hand"})
 
-    assert "site changed: post.html" in stack.refused(3)
-
-    fresh = stack.json("seal")["receipt"]
+    runner = stack.start()
+    runner.reach(1)
+    runner.kill()
+    fresh = stack.events("seal")[-1]["receipt"]
     assert stale["output_digest"] != fresh["output_digest"] == digest(release_of(stack.folder / "dist").site)
     assert stack.writes() == {}
     stack.goes_live()
@@ -54,6 +55,7 @@ def test_02_edit_that_silently_failed__the_start_says_what_differs_or_that_nothi
     runner.reach(1)
     assert "no input differs from the seal" in runner.kill().output
 
+    stack.go(1)
     edit("s|/about/|/|")
     said = stack.refused(3)
     assert "mappings changed: /old" in said and "no input differs" not in said

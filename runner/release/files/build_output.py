@@ -1,0 +1,104 @@
+"""The folder that the build writes to, which may also hold older output and files of the user's.
+
+File times cannot tell these apart: Sphinx skips a page that looks fresh, and Hugo copies a file with its old
+time. So the files are moved aside for the build. Afterwards those that an earlier build wrote are deleted.
+All others are put back, and do not ship.
+"""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from runner.release.git import listed_files
+from runner.release.settings import Config
+from runner.system.files import write_atomic
+from runner.system.text import has_undecoded_bytes
+
+SUFFIX = ".release-runner"
+Stamps = dict[str, tuple[int, int]]  # each file's size and time, by name
+
+
+class Record(BaseModel):
+    """What the last build did. Losing it deletes nothing: old output is then kept as the user's."""
+
+    written: Stamps = {}  # only files that a build has created, never one that it edited
+    left_out: Stamps = {}
+    has_worked_alone: bool = False  # a build has made the whole site in an empty folder
+
+
+class OutputFolder:
+    def __init__(self, config: Config) -> None:
+        self.path = config.site.dir
+        # Beside the output, since a move is cheap there, and since `pack` may not write to `[paths] state`.
+        is_closed = self.path.parent.is_dir() and not os.access(self.path.parent, os.W_OK)
+        self._own = (config.folder if is_closed else self.path.parent) / f".{self.path.name}{SUFFIX}"
+        self.record = Record()
+        if config.site.build:
+            with suppress(OSError, ValidationError):
+                self.record = Record.model_validate_json((self._own / "record.json").read_bytes())
+
+    def left_out(self) -> set[str]:
+        """The files that were put back after the build, and have not been written since."""
+        return {name for name, stamp in self.record.left_out.items() if _stamp(self.path / name) == stamp}
+
+    def tracked(self) -> set[str] | None:
+        """None outside a git repository."""
+        names = listed_files(self.path, "--cached") if self.path.is_dir() else None
+        return None if names is None else set(names)
+
+    def stamps(self) -> Stamps:
+        return {name: stamp for name in _files_in(self.path) if (stamp := _stamp(self.path / name))}
+
+    def move_aside(self, names: list[str]) -> None:
+        write_atomic(self._own / ".gitignore", b"*\n")
+        aside = Path(tempfile.mkdtemp(prefix="aside-", dir=self._own))
+        for name in names:
+            _move(self.path / name, aside / name)
+
+    def put_back(self, *, deleting: Container[str] = (), undoing: bool = False) -> None:
+        """Also what a killed build left aside. Unless `undoing` the build, its files replace the old ones."""
+        for aside in self._own.glob("aside-*"):
+            for name in list(_files_in(aside)):
+                place = self.path / name
+                is_written = place.is_file() or place.is_symlink()
+                if name in deleting or (is_written and not undoing):
+                    (aside / name).unlink()
+                elif not place.is_dir():
+                    with suppress(FileExistsError, NotADirectoryError):  # a file has taken its folder's name
+                        _move(aside / name, place)
+            if not any(_files_in(aside)):
+                shutil.rmtree(aside)
+
+    def remember(self, record: Record) -> None:
+        self.record = record
+        write_atomic(self._own / "record.json", record.model_dump_json().encode())
+
+
+def _files_in(folder: Path) -> Iterator[str]:
+    """Links count as files. A name that is not UTF-8 is passed over, and refused when the site is read."""
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name != ".git"]
+        links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
+        start = "" if parent == str(folder) else os.path.relpath(parent, folder) + "/"
+        yield from (
+            start + name
+            for name in (*files, *links)
+            if name != ".git" and not has_undecoded_bytes(start + name)
+        )
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        found = path.lstat()
+        return found.st_size, found.st_mtime_ns
+    return None
+
+
+def _move(source: Path, to: Path) -> None:
+    to.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(source, to)

@@ -1,0 +1,84 @@
+"""Runs `[site] build` so that only what it writes will ship, and notes what it was built from."""
+
+from runner.checks.guard.env_files import mask_their_secrets
+from runner.release.changes.commits import Receipt
+from runner.release.files.build_output import OutputFolder, Record
+from runner.release.files.folders import check_folder
+from runner.release.files.sources import hash_sources, sources_digest
+from runner.release.git import checkout
+from runner.release.settings import Config
+from runner.release.untrusted import run_untrusted
+from runner.system import console
+from runner.system.errors import Refused
+from runner.system.text import some
+
+_HOME_PAGE = "index.html"
+
+
+def build(config: Config) -> Receipt:
+    """`make_seal` fills in the receipt's digest of the output."""
+    receipt, before = checkout(config), hash_sources(config)
+    build_site(config)
+    # A file that is new is taken for a by-product. One that has changed may have been edited too late for
+    # this build, so its old hash is kept, and the next start finds it different.
+    return receipt._replace(built=True, sources=sources_digest(config, hash_sources(config) | before))
+
+
+def build_site(config: Config) -> None:
+    output, shown = OutputFolder(config), config.shown(config.site.dir)
+    if output.path.is_dir():
+        check_folder(config, "site", output.path)  # it may be the project itself
+    output.put_back()
+    old, tracked, record = output.stamps(), output.tracked(), output.record
+    outdated = {name for name, stamp in old.items() if record.written.get(name) == stamp}
+    staying = (tracked or set()) - outdated
+    aside = old.keys() - staying
+    foreign = aside - outdated  # by an earlier build by hand, or the user's own
+    try:
+        output.move_aside(sorted(aside))
+        failure = _run_command(config)
+        written = {name: stamp for name, stamp in output.stamps().items() if name not in staying}
+        # Without git, only the build can show that the site is made by hand, and it just adds to it.
+        if failure:
+            needs_folder = bool(foreign) and tracked is None and not record.has_worked_alone
+        else:
+            needs_folder = _HOME_PAGE in foreign and _HOME_PAGE not in written
+        if not (failure or needs_folder):
+            output.put_back(deleting=outdated - (tracked or set()))
+    finally:
+        output.put_back(undoing=True)
+
+    if needs_folder:
+        console.warn(f"the build does not make a site alone, so it runs again among the files of {shown}")
+        failure, aside = _run_command(config), set()
+        if not failure and output.stamps() == old:
+            raise Refused(
+                f"the build wrote nothing in {shown}, so what is there may be out of date",
+                f"correct `build` or `dir` at {config.place('site', 'build')}; or `git add` a hand-made site",
+            )
+    now = output.stamps()
+    if failure:
+        created = {name: stamp for name, stamp in now.items() if name not in old}
+        output.remember(record.model_copy(update={"written": record.written | created}))
+        hint = f". It finds only those files in {shown} that git tracks" * bool(foreign and not needs_folder)
+        raise Refused(f"the build failed: {failure}", f"correct it, and start again{hint}")
+    left_out = {name: stamp for name, stamp in now.items() if name in aside and name not in written}
+    own = outdated | (now.keys() - old.keys() if needs_folder else written.keys())
+    created = {name: stamp for name, stamp in now.items() if name in own}
+    output.remember(Record(written=created, left_out=left_out, has_worked_alone=not needs_folder))
+    if left_out:
+        console.warn(
+            f"not written by the build, so left in {shown} and not shipped: {some(sorted(left_out))}"
+        )
+
+
+def _run_command(config: Config) -> str:
+    """Why it failed, or nothing."""
+    site = config.site
+    assert site.build is not None
+    console.warn(f"build: {' '.join(site.build)}")
+    built = run_untrusted(
+        config, site.build, site.build_credentials, timeout=site.build_timeout, show_output=True
+    )
+    mask_their_secrets(config)  # the build may have fetched a .env
+    return built.describe() if built.exit_code else ""
