@@ -222,7 +222,7 @@ class ReleaseLock:
         with suppress(Refused, Transient):
             self._is_kept_out()
             if self._request.is_held_by_another():
-                return Displaced("stopped to make way for a rollback")
+                return Displaced("stopped to make way for another command")
         return None
 
     def _is_kept_out(self) -> bool:

@@ -152,7 +152,7 @@ def test_the_rollback_unit_stops_a_release_that_waits_at_a_gate(blog):
     blog.reach(4)
     blog.systemctl("start", unit="release-runner-rollback")
     assert blog.ended()[0] == "inactive"
-    assert blog.events("end")[0]["cause"] == "stopped to make way for a rollback"
+    assert blog.events("end")[0]["cause"] == "stopped to make way for another command"
     assert blog.live().body.decode() == OLD_SITE["index.html"]
 
 
