@@ -72,6 +72,7 @@ class Checked:
     changes: tuple[tuple[str, ...], ...] = ()
     lasting: tuple[str, ...] = ()  # the writes that a rollback leaves
     was_live: bool = False  # it is live already, so nothing was checked and there is no evidence
+    is_damaged: bool = False  # it is live, and somebody has changed its files on a server
 
 
 @dataclass(frozen=True)
@@ -349,6 +350,14 @@ class Watch(Action[Verdict]):
     move: Move
     server: str | None
     until: float | None  # None: look once
+
+
+@dataclass(frozen=True)
+class Repair(Action[bool]):
+    """Write the files of the live release again. Visitors then get what was approved, and nothing else."""
+
+    needs_lock = True
+    live: Deployment
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,7 @@ def _stay_live(facts: Facts, checked: Checked, live: Deployment) -> Done:
             f"release {checked.seal.release} went live before its cutover",
             f"start again to check the live site, or roll back: {facts.command('rollback')}",
         )
+    is_repaired = checked.is_damaged and need(facts, actions.Repair(live))
     if not ledger.is_sound(live):
         source = last.source if last and last.to == live else checked.seal.base
         # Going back to what was itself taken back would undo a revert (invariant 7).
@@ -102,5 +103,5 @@ def _stay_live(facts: Facts, checked: Checked, live: Deployment) -> Done:
             )
         judge(facts, last, verdict)
         note(facts, ledger.at_rest())
-    is_news = facts.has_done(actions.SweepLive)
+    is_news = is_repaired or facts.has_done(actions.SweepLive)
     return Done("" if is_news else f"release {checked.seal.release} is already live at {checked.live_url}")

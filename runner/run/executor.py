@@ -10,6 +10,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -176,7 +177,7 @@ class Executor:
 
     def _perform_for_the_seal(self, action: actions.Action[Any], facts: Facts) -> object:
         """The machine asks for these only after `Check`."""
-        from runner.run.phases import candidate, rollback_check, writes
+        from runner.run.phases import candidate, repairing, rollback_check, writes
 
         workspace, reporter, progress, prepared = (
             self._workspace,
@@ -187,6 +188,9 @@ class Executor:
         assert prepared is not None
         seal = prepared.seal
         match action:
+            case actions.Repair():
+                repairing.repair(workspace, reporter, seal.release, action.live)
+                return True
             case actions.CheckFootprint():
                 candidate.require_footprint(workspace.target, seal, workspace.paths.command)
             case actions.Write():
@@ -247,7 +251,9 @@ class Executor:
             reporter.final_state = "live"
         reporter.running()
         systemd.ready()
-        return checks.summarise(prepared, workspace.config.site.url, workspace.destinations)
+        checked = checks.summarise(prepared, workspace.config.site.url, workspace.destinations)
+        live = workspace.target.current() if prepared.is_live else None
+        return replace(checked, is_damaged=bool(live and workspace.target.damaged_places(live)))
 
     def _mend_if_free(self) -> None:
         """Let the target rewrite configuration that a power cut has emptied, or that is out of date.

@@ -1,0 +1,48 @@
+"""A served file that was edited or deleted on the server is found, and `run` writes it again."""
+
+from tests.run.test_fleet import edit, release_host
+from tests.support.fleet import fleet_in
+from tests.support.project import NEW_SITE, nginx_project
+
+UNATTENDED = {"auto": [1, 2, 3, 4]}
+
+
+def test_the_remedy_of_monitor_and_doctor_repairs_live(folder):
+    with nginx_project(folder, adopted=False) as project:
+        project.configure(gates=UNATTENDED)
+        project.write({"app-1a2b3c4d.js": "// one"}, "dist")
+        project.cli("run")
+        (project.folder / "dist/app-1a2b3c4d.js").unlink()
+        project.write({"app-5e6f7a8b.js": "// two"}, "dist")
+        project.cli("run")
+        site = project.served.root / "releases" / project.live_release() / "site"
+
+        project.configure(gates={"auto": []})
+        (site / "about/index.html").write_text("edited by hand")
+        (site / "a.css").unlink()
+        assert "release again" in project.cli("monitor", expect=6).stderr
+        assert "were edited, added or deleted" in project.cli("doctor", expect=6).stderr
+        said = project.cli("run").stdout
+        assert "have been written again" in said and "already live" not in said
+        assert project.live("/about/").body.decode() == NEW_SITE["about/index.html"]
+        project.cli("monitor")
+        project.cli("doctor")
+
+        (site / "app-1a2b3c4d.js").unlink()
+        assert "list them in withdraw" in project.cli("run", expect=3).stderr
+        project.configure(site={"withdraw": ["app-1a2b3c4d.js"]})
+        project.release()
+        project.cli("doctor")
+
+
+def test_one_damaged_server_of_a_fleet_is_named_and_repaired(folder):
+    with fleet_in(folder, 2) as fleet, release_host(fleet, "host", "sqlite:///ledger.db") as project:
+        edit(project, "new")
+        project.release()
+        site = fleet.servers[1].root / "releases" / project.live_release() / "site"
+        (site / "new.txt").write_text("NEW")
+        (site / "index.html").unlink()
+        said = project.cli("doctor", expect=6).stderr
+        assert "deleted in web2:" in said and "web1:" not in said
+        project.cli("run")
+        assert (fleet.editions(), fleet.answers("/new.txt")) == (["new"] * 2, ["new"] * 2)
