@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from runner.checks.sweep import sweep as sweeper
 from runner.checks.sweep.access import check_settings
-from runner.checks.sweep.findings import Finding, Kind
+from runner.checks.sweep.findings import Kind, UrlFinding
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.report import Report
 from runner.cli.common import AsJson, ReleaseFile
@@ -107,7 +107,7 @@ def _verify_seal(workspace: Workspace, url: str | None, *, replay: bool, as_json
     sweeps.require_passed(report, what, "correct the site")
 
 
-def _is_about_the_marker(finding: Finding) -> bool:
+def _is_about_the_marker(finding: UrlFinding) -> bool:
     return finding.kind is Kind.MARKER and not finding.symptom
 
 

@@ -80,10 +80,10 @@ class Workspace:
             keep_private(self.config, self.paths)
             yield
 
-    def cache(self, name: str, *, may_keep: bool = True) -> Cache:
-        """With the evidence, since reviewers and agents can write to the state folder."""
+    def cache(self, *, may_keep: bool = True) -> Cache:
+        """What is known of files by their hashes. Not in the state folder, which agents can write to."""
         is_a_run = self.lock.is_mine()  # `doctor` takes no lock, and writes nothing
-        return Cache(self.paths.evidence / name, writable=may_keep and is_a_run)
+        return Cache(self.paths.evidence / "cache", writable=may_keep and is_a_run)
 
     def seal(self) -> Seal | None:
         return read_seal(self.paths.seal_file, self.paths.command("seal"))

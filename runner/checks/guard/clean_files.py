@@ -1,26 +1,22 @@
 """Remembers which files had no finding, so that a release scans only what is new to the rules.
 
-Files are known by name and SHA-256, never by their times, and are remembered in groups: a large site then
-costs one small entry, and an edit costs the scan of one group.
+Files are known by name and SHA-256, never by their times.
 """
 
 import hashlib
 import secrets
-import zlib
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from runner.checks.guard.findings import Finding
+from runner.checks.guard.findings import Leak
 from runner.checks.guard.rules import Rule
 from runner.checks.guard.scanner import Source
 from runner.release.files import content_types
 from runner.release.release import folders_of
 from runner.system.cache import Cache, digest_of_code
 
-_GROUPS = 1024
 _ENTRY = "clean"
-_DIGEST_BYTES = 32
+_DIGEST_BYTES = 16
 
 
 class CleanFiles:
@@ -29,24 +25,20 @@ class CleanFiles:
         entry = cache.get(_ENTRY) or secrets.token_bytes(_DIGEST_BYTES)
         self._salt, *known = (entry[at : at + _DIGEST_BYTES] for at in range(0, len(entry), _DIGEST_BYTES))
         self._known = set(known)
-        groups: dict[int, list[Source]] = defaultdict(list)
-        for source in sources:
-            groups[zlib.crc32(source.name.encode()) % _GROUPS].append(source)
         key = _key(rules, self._salt)
-        self._groups = {_digest(key, group): group for group in groups.values()}
+        self._sources = {_digest(key, source): source for source in sources}
 
     def unknown(self) -> list[Source]:
         """The files that have to be scanned."""
-        groups = (group for digest, group in self._groups.items() if digest not in self._known)
-        return sorted(source for group in groups for source in group)
+        return sorted(source for digest, source in self._sources.items() if digest not in self._known)
 
-    def remember(self, findings: Sequence[Finding]) -> None:
-        """A group with any finding is scanned every time, so exceptions and warnings are judged afresh."""
+    def remember(self, findings: Sequence[Leak]) -> None:
+        """A file with any finding is scanned every time, so exceptions and warnings are judged afresh."""
         named = {finding.path for finding in findings}
         clean = {
             digest
-            for digest, group in self._groups.items()
-            if digest in self._known or not any(_is_named(source.name, named) for source in group)
+            for digest, source in self._sources.items()
+            if digest in self._known or not _is_named(source.name, named)
         }
         if clean != self._known:
             self._cache.put(_ENTRY, self._salt + b"".join(sorted(clean)))
@@ -64,6 +56,6 @@ def _key(rules: Sequence[Rule], salt: bytes) -> bytes:
     return hashlib.scrypt(code + described, salt=salt, n=1 << 13, r=8, p=1)
 
 
-def _digest(key: bytes, group: list[Source]) -> bytes:
-    files = "\0".join([f"{source.name}\0{source.sha256}\0{source.read}" for source in group])
-    return hashlib.sha256(key + files.encode()).digest()
+def _digest(key: bytes, source: Source) -> bytes:
+    file = f"{source.name}\0{source.sha256}\0{source.read}"
+    return hashlib.sha256(key + file.encode()).digest()[:_DIGEST_BYTES]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
+from runner.checks.findings import MOST_SHOWN, Finding, concerns_of
 from runner.checks.guard.secret_values import KIND_PREFIX
 from runner.machine.concerns import Concerns
 from runner.release.release import digest
@@ -16,10 +17,9 @@ from runner.system.text import count, one_line
 
 UNREADABLE = "unreadable"
 CHANGED = "changed since the seal"  # no exception can name it
-_SHOWN_PLACES = 20  # shared among the kinds
 
 
-class Finding(NamedTuple):
+class Leak(NamedTuple):
     kind: str
     path: str  # exceptions match this or `file`; never shown, since it is not masked
     file: str
@@ -41,12 +41,13 @@ class Verdict:
     doubts: list[str] = field(default_factory=list)  # a person must see these before any write
     warnings: list[str] = field(default_factory=list)  # of the operator's own patterns and commands
     notes: list[str] = field(default_factory=list)  # canonical lines for HOLD-1
-    findings: list[Finding] = field(default_factory=list)  # those that no exception covers
+    findings: list[Leak] = field(default_factory=list)  # those that no exception covers
 
     def concerns(self) -> Concerns:
-        return Concerns(
-            needs_person_first=tuple(f"should this be public? {line}" for line in self.doubts),
-            warnings=tuple(f"content guard: {line}" for line in self.warnings),
+        # Each line sums up a kind already.
+        return concerns_of(
+            [Finding(line, "person_first", "", f"should this be public? {line}") for line in self.doubts]
+            + [Finding(line, "warning", "", f"content guard: {line}") for line in self.warnings]
         )
 
     def lines(self) -> list[str]:
@@ -54,13 +55,13 @@ class Verdict:
 
 
 def judge(
-    findings: Iterable[Finding],
+    findings: Iterable[Leak],
     exceptions: Sequence[GuardException],
     own_kinds: Collection[str],
-    new_among: Callable[[list[Finding]], list[Finding]],
+    new_among: Callable[[list[Leak]], list[Leak]],
 ) -> Verdict:
     """A pattern in `own_kinds` that does not block is meant only to warn. Other such findings ask, if new."""
-    by_kind: dict[str, list[Finding]] = defaultdict(list)
+    by_kind: dict[str, list[Leak]] = defaultdict(list)
     for finding in sorted(set(findings)):
         by_kind[finding.kind].append(finding)
 
@@ -73,8 +74,10 @@ def judge(
         verdict.notes.append(_exception_note(exception, covered))
 
     verdict.findings = [finding for kind in sorted(by_kind) for finding in by_kind[kind]]
-    blocking = _grouped(one for one in verdict.findings if one.blocks)
-    verdict.errors += (_error(group, max(1, _SHOWN_PLACES // len(blocking) - 2)) for group in blocking)
+    blocking = [_told(one) for one in verdict.findings if one.blocks]
+    # The kinds share one screen.
+    most = max(1, MOST_SHOWN // max(1, len({one.kind for one in blocking})) - 2)
+    verdict.errors += concerns_of(blocking, _refusal, most).blocks
     others = [one for one in verdict.findings if not one.blocks]
     doubtful = [one for one in others if one.kind not in own_kinds]
     new = set(new_among(doubtful))
@@ -86,15 +89,15 @@ def judge(
     return verdict
 
 
-def _grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
+def _grouped(findings: Iterable[Leak]) -> list[list[Leak]]:
     return [list(group) for _, group in groupby(findings, lambda finding: finding.kind)]
 
 
-def _lines(findings: Iterable[Finding]) -> list[str]:
+def _lines(findings: Iterable[Leak]) -> list[str]:
     return [f"{one_line(group[0].kind)} in {_summary(group)}" for group in _grouped(findings)]
 
 
-def _exception_note(exception: GuardException, covered: list[Finding]) -> str:
+def _exception_note(exception: GuardException, covered: list[Leak]) -> str:
     if exception.kind.startswith(KIND_PREFIX):
         use = ""  # which secrets a process holds depends on who started it, and evidence must not
     else:
@@ -102,29 +105,25 @@ def _exception_note(exception: GuardException, covered: list[Finding]) -> str:
     return one_line(f"Guard exception for {exception.kind} at {exception.path} ({exception.reason}){use}")
 
 
-def _summary(group: list[Finding]) -> str:
+def _summary(group: list[Leak]) -> str:
     places = [finding.place for finding in group]
     if len(places) <= 3:
         return ", ".join(places)
-    return f"{_files(group)}: {', '.join(places[:2])} and more (list {digest(places)[:12]})"
+    files = count(len({finding.file for finding in group}), "place")
+    return f"{files}: {', '.join(places[:2])} and more (list {digest(places)[:12]})"
 
 
-def _files(group: list[Finding]) -> str:
-    return count(len({finding.file for finding in group}), "place")
+def _told(leak: Leak) -> Finding:
+    return Finding(
+        leak.kind, "block", leak.place, f"{leak.kind}: {leak.detail}" if leak.detail else leak.kind
+    )
 
 
-def _error(group: list[Finding], most: int) -> RunnerError:
-    kind = group[0].kind
-    lines = [
-        f"{one.place}: {one_line(kind)}{one.detail and ': '}{one_line(one.detail)}" for one in group[:most]
-    ]
-    if len(group) > most:
-        lines.append(
-            f"and more, in {_files(group)} in all; `release-runner scan --json` lists those in files"
-        )
-    cause = "\n".join(lines)
+def _refusal(group: list[Finding], lines: list[str]) -> RunnerError:
+    kind, cause = group[0].kind, "\n".join(lines)
     if kind == CHANGED:
         return Refused(cause, "restore it, or run `release-runner seal` again")
     fix = "make it readable" if kind == UNREADABLE else "take it out of what ships, and seal again"
     allow = f'{{ path = "...", kind = "{one_line(kind)}", reason = "..." }}'
-    return LeakFound(cause, f"{fix}; if it is harmless, add {allow} to allow under [guard]")
+    more = ". `release-runner scan --json` lists all those in files" if len(lines) < len(group) else ""
+    return LeakFound(cause, f"{fix}; if it is harmless, add {allow} to allow under [guard]{more}")

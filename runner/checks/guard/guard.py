@@ -7,9 +7,8 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from runner.checks.guard import env_files, private_files, secret_values, site_rules
-from runner.checks.guard.advisory import run_advisory
 from runner.checks.guard.clean_files import CleanFiles
-from runner.checks.guard.findings import UNREADABLE, Finding, Verdict, judge
+from runner.checks.guard.findings import UNREADABLE, Leak, Verdict, judge
 from runner.checks.guard.novelty import Base, new_against
 from runner.checks.guard.reading import is_large_recording
 from runner.checks.guard.rules import BUILT_IN, Rule
@@ -18,9 +17,11 @@ from runner.checks.guard.walk import walk
 from runner.release.release import Release
 from runner.release.routing.router import STATIC
 from runner.release.settings import Config
-from runner.release.settings.guard import GuardConfig
+from runner.release.settings.guard import Advisory, GuardConfig
+from runner.release.untrusted import run_untrusted
+from runner.system import console
 from runner.system.cache import Cache
-from runner.system.errors import BadInput, LeakFound, RunnerError, collect
+from runner.system.errors import BadInput, LeakFound, Refused, RunnerError, collect
 from runner.system.parallel import FEW_ITEMS
 from runner.system.secrets import known_secrets
 from runner.system.text import some
@@ -84,7 +85,7 @@ class Guard:
                 )
             )
         for advisory in self._settings.advisory:
-            run_advisory(advisory, config, verdict)
+            _run_advisory(advisory, config, verdict)
         return verdict
 
     def scan_paths(self, paths: Sequence[Path]) -> tuple[Verdict, int]:
@@ -125,7 +126,7 @@ class Guard:
         found = set(env_files.found_variables(self._config)) - set(named)
         return [*secret_values.rules_for(named), *secret_values.rules_for(found, are_guessed=True)], errors
 
-    def _judge(self, findings: list[Finding], new_among: Callable[[list[Finding]], list[Finding]]) -> Verdict:
+    def _judge(self, findings: list[Leak], new_among: Callable[[list[Leak]], list[Leak]]) -> Verdict:
         mistakes = list(self._unknown_kinds())
         exceptions = [one for one in self._settings.allow if self._is_kind(one.kind)]
         verdict = judge(
@@ -174,3 +175,19 @@ def _label(folder: Path, beside: Path, otherwise: str) -> str:
         if folder.is_relative_to(beside)
         else f"{otherwise}/"
     )
+
+
+def _run_advisory(advisory: Advisory, config: Config, verdict: Verdict) -> None:
+    """A check of the operator's; it never blocks. Its output may vary, so only the log gets it."""
+    name = f"advisory {advisory.name}"
+    try:
+        finished = run_untrusted(config, advisory.command, advisory.credentials, timeout=advisory.timeout)
+    except Refused as error:
+        console.warn(f"{name}: {error.cause}")
+        verdict.warnings.append(f"{name} did not run to its end; the log says why")
+        return
+    if finished.exit_code == 0:
+        verdict.notes.append(f"Guard {name} passed")
+    else:
+        console.warn(f"{name}: {finished.describe()}")
+        verdict.warnings.append(f"{name} exited {finished.exit_code}; the log has its output")

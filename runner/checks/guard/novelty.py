@@ -5,7 +5,7 @@ from itertools import chain
 from os.path import splitext
 from typing import NamedTuple
 
-from runner.checks.guard.findings import Finding
+from runner.checks.guard.findings import Leak
 from runner.checks.guard.scanner import Scanner, Source, rows_of
 from runner.release.files.file_reader import Files
 from runner.release.release import Release
@@ -18,7 +18,7 @@ class Base(NamedTuple):
     files: Files
 
 
-def new_against(base: Base, release: Release, scanner: Scanner, doubtful: list[Finding]) -> list[Finding]:
+def new_against(base: Base, release: Release, scanner: Scanner, doubtful: list[Leak]) -> list[Leak]:
     """Whatever of the base cannot be read counts as not having held it."""
     if not doubtful:
         return []
@@ -56,7 +56,7 @@ def _hashes(release: Release) -> dict[str, str]:
     }
 
 
-def _in_files(scanner: Scanner, files: Files, names: list[str]) -> Iterator[Finding]:
+def _in_files(scanner: Scanner, files: Files, names: list[str]) -> Iterator[Leak]:
     for at in range(0, len(names), _READ_AT_ONCE):
         for name, data in files(names[at : at + _READ_AT_ONCE]):
             yield from scanner.in_content(Source("", name), iter([data or b""]))

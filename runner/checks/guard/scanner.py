@@ -8,7 +8,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from runner.checks.guard import private_files, reading
-from runner.checks.guard.findings import CHANGED, UNREADABLE, Finding
+from runner.checks.guard.findings import CHANGED, UNREADABLE, Leak
 from runner.checks.guard.private_files import UNOPENED_ARCHIVE
 from runner.checks.guard.rules import SOURCE_MAP, Rule
 from runner.checks.guard.search import Search
@@ -33,11 +33,11 @@ class Scanner:
     def __init__(self, rules: Sequence[Rule], *, is_little: bool = False) -> None:
         self._search = Search(rules, is_little=is_little)
 
-    def files(self, sources: Sequence[Source], *, few: int) -> list[Finding]:
+    def files(self, sources: Sequence[Source], *, few: int) -> list[Leak]:
         batches = map_batches(self._batch, sources, label="scanning", few=few)
         return [finding for batch in batches for finding in batch]
 
-    def redirects(self, mappings: Sequence[Mapping], file: str, lines: Iterable[str]) -> Iterator[Finding]:
+    def redirects(self, mappings: Sequence[Mapping], file: str, lines: Iterable[str]) -> Iterator[Leak]:
         """`lines` are those of the mappings file, which messages call `file`."""
         found = [
             (row, rule, value)
@@ -51,12 +51,12 @@ class Scanner:
             redirect = f"the redirect from {self._masked(row.source)}"
             place, detail = (file, f" in {redirect}") if line else (redirect, "")
             detail = rule.masked(value) + detail
-            yield Finding(rule.kind, row.source, place, line, detail, rule.blocks, "", _identity(rule, value))
+            yield Leak(rule.kind, row.source, place, line, detail, rule.blocks, "", _identity(rule, value))
 
-    def _batch(self, sources: list[Source]) -> list[Finding]:
+    def _batch(self, sources: list[Source]) -> list[Leak]:
         return [finding for source in sources for finding in self._in_file(source)]
 
-    def _in_file(self, source: Source) -> list[Finding]:
+    def _in_file(self, source: Source) -> list[Leak]:
         found = list(self.in_name(source))
         try:
             if source.read:
@@ -71,7 +71,7 @@ class Scanner:
         private = {one.member for one in found if one.blocks and one.kind in private_files.KINDS}
         return [one for one in found if one.blocks or one.member not in private]
 
-    def in_name(self, source: Source, member: str = "") -> Iterator[Finding]:
+    def in_name(self, source: Source, member: str = "") -> Iterator[Leak]:
         name = member or source.name
         for rule, value in _matches(self._search.candidates(os.fsencode(name)), name):
             finding = self._finding(
@@ -83,7 +83,7 @@ class Scanner:
             place = source if member else source._replace(name=path)
             yield self._finding(place, kind, member and path, blocks=blocks)
 
-    def in_content(self, source: Source, chunks: Iterator[bytes]) -> Iterator[Finding]:
+    def in_content(self, source: Source, chunks: Iterator[bytes]) -> Iterator[Leak]:
         unpacker = reading.Unpacker()
         for part in unpacker.parts(source.name, chunks):
             if part.member and part.name:
@@ -97,10 +97,10 @@ class Scanner:
         for member, cause in unpacker.unopened.items():
             yield self._finding(source, UNOPENED_ARCHIVE, member, cause, blocks=False)
 
-    def unreadable(self, source: Source, cause: str) -> Finding:
+    def unreadable(self, source: Source, cause: str) -> Leak:
         return self._finding(source, UNREADABLE, detail=cause)
 
-    def closed_archives(self, sources: Sequence[Source]) -> Iterator[Finding]:
+    def closed_archives(self, sources: Sequence[Source]) -> Iterator[Leak]:
         """Brotli and Zstandard, unless it is the precompressed copy of a file that was read."""
         archives = [source for source in sources if source.name.lower().endswith((".br", ".zst"))]
         paths = {source.folder + source.name for source in sources} if archives else set()
@@ -110,11 +110,11 @@ class Scanner:
 
     def _finding(
         self, source: Source, kind: str, member: str = "", detail: str = "", blocks: bool = True
-    ) -> Finding:
+    ) -> Leak:
         # The folder at the top of an archive often has the version in its name.
         what = "" if kind == SOURCE_MAP else member.partition("/")[2] or member or source.name
         file, member = source.label + self._masked(source.name), member and self._masked(member)
-        return Finding(kind, source.name, file, 0, detail, blocks, member, f"{kind} {what}")
+        return Leak(kind, source.name, file, 0, detail, blocks, member, f"{kind} {what}")
 
     def _masked(self, name: str) -> str:
         """A name can hold a secret too."""

@@ -6,7 +6,7 @@ from protego import Protego
 
 from runner.checks.site.comparison import Comparison, Versions
 from runner.checks.site.facts import Content
-from runner.checks.site.findings import Finding
+from runner.checks.site.findings import SiteFinding
 from runner.checks.site.parsing.elements import says_noindex
 from runner.checks.site.parsing.files import ROBOTS_PATH
 from runner.checks.site.site import Site
@@ -17,7 +17,7 @@ _CRAWLERS = {"crawlers": "unnamed", "Googlebot": "Googlebot", "Bingbot": "Bingbo
 _SAMPLE = 200
 
 
-def shut_out(sites: Comparison) -> Iterator[Finding]:
+def shut_out(sites: Comparison) -> Iterator[SiteFinding]:
     new, old = sites.new, sites.old
     if not new.robots or (old and old.robots == new.robots):
         return
@@ -30,7 +30,7 @@ def shut_out(sites: Comparison) -> Iterator[Finding]:
             if _bars_most(now, agent, pages) and not _bars_most(before, agent, pages):
                 cause = f"it now shuts {shown} out of {what}"
                 unknown = sites.is_unknown_in_base(name)
-                yield Finding("robots", ROBOTS_PATH, cause, {name: "Disallow"}, may_be_old=unknown)
+                yield SiteFinding("robots", ROBOTS_PATH, cause, {name: "Disallow"}, may_be_old=unknown)
                 return
 
 
@@ -57,7 +57,7 @@ class NoindexCheck:
             elif not page.before.noindex:
                 self._hidden[page.name] = "noindex"
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[SiteFinding]:
         sites, new = self._sites, self._sites.new
         hidden = dict.fromkeys(self._hidden_by_headers(), "") | self._hidden
         # A new page may be hidden on purpose, such as a form's thank-you page.
@@ -70,11 +70,11 @@ class NoindexCheck:
         if new.home in every or 2 * len(every) > len(new.pages) - self._were_hidden > 0:
             which = f"{len(every):,} of {len(new.pages):,} pages"
             which += ", the home page among them" if new.home in every else ""
-            yield Finding("noindex_site", "/", f"noindex is now on {which}", every, may_be_old=not hidden)
+            yield SiteFinding("noindex_site", "/", f"noindex is now on {which}", every, may_be_old=not hidden)
             return
         for name, words in sorted(hidden.items()):
             cause = "it now says noindex" if words else "an X-Robots-Tag header now says noindex"
-            yield Finding("noindex_page", new.pages[name], cause, {name: words})
+            yield SiteFinding("noindex_page", new.pages[name], cause, {name: words})
 
     def _hidden_by_headers(self) -> Iterator[str]:
         new, old = self._sites.new, self._sites.old

@@ -16,7 +16,7 @@ class Question(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finding:
+class SiteFinding:
     kind: Kind
     subject: str  # the path or URL that it is about
     cause: str

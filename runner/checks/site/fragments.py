@@ -6,7 +6,7 @@ from functools import cache
 
 from runner.checks.site.comparison import Comparison, Versions
 from runner.checks.site.facts import Content, Facts
-from runner.checks.site.findings import Finding
+from runner.checks.site.findings import SiteFinding
 from runner.checks.site.parsing.pages import names_a_place
 from runner.checks.site.site import Hosts, Site
 
@@ -38,7 +38,7 @@ class FragmentCheck:
             for fragment in fragments:
                 links[fragment] = min(links.get(fragment, source), source)
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[SiteFinding]:
         new = self._sites.new
         for source, target, page, fragments in _links_to(new, set(self._lost_ids), self._sites.hosts):
             lost = self._lost_ids[page]
@@ -53,7 +53,7 @@ class FragmentCheck:
             for fragment in sorted(fragments):
                 source = self._links[page][fragment]
                 cause = f"{new.pages[page]} has no #{fragment}"
-                yield Finding("broken_fragment", new.pages[page], cause, {source: f"#{fragment}"})
+                yield SiteFinding("broken_fragment", new.pages[page], cause, {source: f"#{fragment}"})
 
     def _drop_old_faults(self, broken: dict[str, set[str]]) -> None:
         if not (old := self._sites.old):

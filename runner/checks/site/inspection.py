@@ -7,7 +7,7 @@ from runner.checks.site.addresses import address_of, is_loopback
 from runner.checks.site.comparison import Comparison
 from runner.checks.site.crawlers import NoindexCheck, shut_out
 from runner.checks.site.facts import Role
-from runner.checks.site.findings import Finding, Question
+from runner.checks.site.findings import Question, SiteFinding
 from runner.checks.site.fragments import FragmentCheck
 from runner.checks.site.losses import emptied, gone_pages, most_dropped
 from runner.checks.site.references import ReferenceCheck
@@ -23,7 +23,7 @@ from runner.system.files import changed_since_seal
 class Inspection:
     """Small, and independent of levels, excuses and servers: `Verdict` brings those in."""
 
-    findings: list[Finding]
+    findings: list[SiteFinding]
     inherited: Counter[Kind]  # faults that the base has too
     pages: int
     paths: dict[str, str]  # where each file with a finding is served

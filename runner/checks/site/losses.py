@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from runner.checks.site.addresses import Address, address_of
 from runner.checks.site.comparison import Comparison, Versions
 from runner.checks.site.facts import Content, Facts, Role
-from runner.checks.site.findings import Finding
+from runner.checks.site.findings import SiteFinding
 from runner.checks.site.questions import is_catch_all, question_about
 from runner.checks.site.site import Hosts, Site
 from runner.release.files.content_types import is_page
@@ -21,7 +21,7 @@ _EMPTIED = {
 }
 
 
-def emptied(sites: Comparison, page: Versions) -> Iterator[Finding]:
+def emptied(sites: Comparison, page: Versions) -> Iterator[SiteFinding]:
     if not page.before:
         return
     cause = _EMPTIED.get((Content(page.before.content), Content(page.now.content)))
@@ -29,7 +29,7 @@ def emptied(sites: Comparison, page: Versions) -> Iterator[Finding]:
         cause = "it loaded an app, and now has no script of the site and shows nothing"
     if cause:
         words = "<main" if page.now.content == Content.FRAME else "<body"
-        yield Finding("empty_page", sites.new.pages[page.name], cause, {page.name: words})
+        yield SiteFinding("empty_page", sites.new.pages[page.name], cause, {page.name: words})
 
 
 def _has_lost_its_app(before: Facts, now: Facts, hosts: Hosts) -> bool:
@@ -44,7 +44,7 @@ def _has_lost_its_app(before: Facts, now: Facts, hosts: Hosts) -> bool:
     return bool(own) and has <= had - own
 
 
-def gone_pages(sites: Comparison, old: Site) -> Iterator[Finding]:
+def gone_pages(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
     new, served = sites.new, set(sites.new.paths.values())
     # Nobody visits the page for errors at its own address.
     errors = {old.router.answer(f"{old.release.serving.base}/{name}").file for name in _error_pages(old)}
@@ -61,7 +61,7 @@ def gone_pages(sites: Comparison, old: Site) -> Iterator[Finding]:
             hint = f"redirect it to {moved_to}, where its content is now" if moved_to else ""
             cause = f"{address} is live now, and would be gone, with no redirect or 410"
             question = question_about(address, "anything", sites)
-            yield Finding("gone_page", address.path, cause, hint=hint, question=question)
+            yield SiteFinding("gone_page", address.path, cause, hint=hint, question=question)
 
 
 def _error_pages(site: Site) -> set[str]:
@@ -75,7 +75,7 @@ def _listed(sites: Comparison, old: Site, served: set[str]) -> Iterator[Address]
                 yield Address("", path, query)
 
 
-def most_dropped(sites: Comparison, old: Site) -> Iterator[Finding]:
+def most_dropped(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
     """A file with a redirect of its own has moved. Many that lead to one place have not."""
     new, served = sites.new, set(sites.new.paths.values())
     dropped, destinations = [], set()
@@ -91,7 +91,7 @@ def most_dropped(sites: Comparison, old: Site) -> Iterator[Finding]:
     pages, files = sum(map(is_page, dropped)), sum(not is_hashed_asset(name) for name in old.paths)
     if 2 * len(dropped) > files:
         cause = f"this release drops most of the live site: {len(dropped):,} of {files:,} files"
-        yield Finding("most_dropped", "/", cause)
+        yield SiteFinding("most_dropped", "/", cause)
     elif 2 * pages > len(old.pages):
         cause = f"this release drops most of the live pages: {pages:,} of {len(old.pages):,}"
-        yield Finding("most_dropped", "/", cause)
+        yield SiteFinding("most_dropped", "/", cause)

@@ -9,10 +9,9 @@ from typing import NamedTuple
 from runner.checks.site.addresses import Address, address_of, folder_of, is_loopback, resolve
 from runner.checks.site.comparison import Comparison
 from runner.checks.site.facts import ASSETS, CODE, Facts, Role
-from runner.checks.site.findings import Finding
-from runner.checks.site.layout import SHARDS
+from runner.checks.site.findings import SiteFinding
 from runner.checks.site.questions import is_catch_all, question_about
-from runner.checks.site.shards import Shard
+from runner.checks.site.shards import SHARDS, Shard
 from runner.checks.site.site import Hosts, Site
 from runner.release.files.hashed_names import is_hashed_asset, without_hash
 from runner.release.routing.router import Why
@@ -32,7 +31,7 @@ _PAGES_OF_A_PATTERN = 3
 _PAGES_WORTH_A_FORK = 2_000
 
 
-class Fault(NamedTuple):
+class FaultId(NamedTuple):
     """Identifies one fault, whichever pages have it."""
 
     kind: Kind
@@ -56,7 +55,7 @@ class Faults:
         self._others = site.others_in_use(hosts, older)
         self._served = {*site.paths.values(), *(resolve("/", item.url) for item in site.release.media)}
         self._remapped = site.uses[Role.REMAPPED]
-        self.uses: dict[Fault, Counter[Use]] = defaultdict(Counter)  # by how many files
+        self.uses: dict[FaultId, Counter[Use]] = defaultdict(Counter)  # by how many files
         for role, targets in site.uses.items():
             self._count(role, targets)
         for facts in self._others.values():
@@ -73,21 +72,21 @@ class Faults:
             for fault in self._faults_of(role, target):
                 self.uses[fault][Use(role, target)] += files_by_target[target]
 
-    def _faults_of(self, role: str, target: str) -> Iterator[Fault]:
+    def _faults_of(self, role: str, target: str) -> Iterator[FaultId]:
         address, hosts = address_of(target), self._hosts
         if hosts.is_own(address.origin):
             if self._is_missing(role, target, address):
-                yield Fault(_KIND_IF_MISSING.get(role, "dead_entry"), without_hash(address.path))
+                yield FaultId(_KIND_IF_MISSING.get(role, "dead_entry"), without_hash(address.path))
         elif role == Role.LINK:
             return
         elif hosts.is_private(address.origin):
             which = without_hash(address.path) if role in ASSETS else f" {role}"
-            yield Fault("private_host", address.origin + which)
+            yield FaultId("private_host", address.origin + which)
             return
         elif role in _NAMING_THE_SITE and hosts.url:
-            yield Fault("other_host", f"{site_name(address.origin)} {role}")
+            yield FaultId("other_host", f"{site_name(address.origin)} {role}")
         if role in ASSETS and address.origin.startswith("http:") and hosts.url.startswith("https:"):
-            yield Fault("insecure_asset", address.origin + without_hash(address.path))
+            yield FaultId("insecure_asset", address.origin + without_hash(address.path))
 
     def _is_missing(self, role: str, target: str, address: Address) -> bool:
         if address.path in self._served or (role == Role.MODULE and self._is_remapped(target)):
@@ -102,7 +101,7 @@ class Faults:
             key[-1] == "/" and target.startswith(key) for key in self._remapped
         )
 
-    def places(self, faults: list[Fault]) -> dict[Use, Places]:
+    def places(self, faults: list[FaultId]) -> dict[Use, Places]:
         wanted: dict[str, set[str]] = defaultdict(set)
         for fault in faults:
             for role, target in self.uses[fault]:
@@ -148,7 +147,7 @@ class ReferenceCheck:
         self._new = Faults(sites.new, sites.hosts, sites.old)
         self.inherited: Counter[Kind] = Counter()  # the faults that the base has too; filled by `findings`
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[SiteFinding]:
         worse = sorted(fault for fault in self._new.uses if self._is_worse(fault))
         places = self._new.places(worse)
         brought = set()
@@ -164,7 +163,7 @@ class ReferenceCheck:
     def _old(self) -> Faults | None:
         return Faults(self._sites.old, self._sites.hosts, None) if self._sites.old else None
 
-    def _is_worse(self, fault: Fault) -> bool:
+    def _is_worse(self, fault: FaultId) -> bool:
         if not self._old or fault not in self._old.uses:
             return True
         now, before = self._new.uses[fault], self._old.uses[fault]
@@ -181,7 +180,7 @@ class ReferenceCheck:
     def _was_a_file(self, target: str) -> bool:
         return bool(self._sites.old and self._sites.old.file_at(target, self._sites.hosts))
 
-    def _finding(self, fault: Fault, all_places: dict[Use, Places]) -> Finding | None:
+    def _finding(self, fault: FaultId, all_places: dict[Use, Places]) -> SiteFinding | None:
         sites, uses = self._sites, sorted(self._new.uses[fault])
         if fault.kind in _MISSING and self._old and fault.key in self._old.bundles:
             uses = [use for use in uses if use not in self._old.uses.get(fault, ())] or uses
@@ -200,7 +199,7 @@ class ReferenceCheck:
         may_be_old = not was_there and all(map(sites.is_unknown_in_base, places))
         if fault.kind not in _MISSING:
             cause = _wrong_host(fault.kind, role, address, len(uses))
-            return Finding(fault.kind, str(address), cause, places, may_be_old=may_be_old)
+            return SiteFinding(fault.kind, str(address), cause, places, may_be_old=may_be_old)
         other_case = self._by_lower_case.get(address.path.lower().rstrip("/"), address.path)
         hint = "" if other_case.rstrip("/") == address.path.rstrip("/") else f"the build has {other_case}"
         is_proved = fault.kind == "missing_asset" and self._files_prove_it(
@@ -211,7 +210,7 @@ class ReferenceCheck:
         cause = f"the {role} {address.path} is not in the build"
         if role == Role.LINK:
             cause = f"the link to {address.path} leads nowhere"
-        return Finding(fault.kind, address.path, cause, places, hint, question, may_be_old)
+        return SiteFinding(fault.kind, address.path, cause, places, hint, question, may_be_old)
 
     def _files_prove_it(self, role: str, target: str, was_there: bool, differs_in_case: bool) -> bool:
         """Whether the asset plainly belongs to the build, so that no server need be asked.

@@ -1,15 +1,30 @@
-"""The facts of some of a site's files, packed small."""
+"""Spreads a site's files over a fixed number of shards, so that an edit costs one shard and one parse.
 
+A shard is named by the paths and hashes of its files, so one that is found under its name is never stale.
+"""
+
+import hashlib
 import json
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from runner.checks.site.facts import Facts
+from runner.checks.site.parsing.files import parse, parser_for, too_large
+from runner.release import sitemaps, urls
+from runner.release.files import content_types, markup
 from runner.release.files.content_types import is_page
-from runner.release.release import File
+from runner.release.files.file_reader import Files
+from runner.release.release import File, Tree
+from runner.system.cache import Cache, digest_of_code
+from runner.system.parallel import map_batches
 
+SHARDS = 64
+_BYTES_WORTH_A_FORK = 1 << 20
 UNREAD = Facts({}, "its bytes could not be read")
 
 
@@ -74,3 +89,92 @@ class Shard:
         lengths = list(map(int, heading.split()))
         start = len(heading) + sum(lengths[:number])
         return json.loads(zlib.decompress(self.packed[start : start + lengths[number]]))
+
+
+def shard_number(name: str) -> int:
+    return zlib.crc32(name.encode(errors="surrogateescape")) % SHARDS
+
+
+class Layout:
+    """Which files of a site lie in which shard, and the shards as far as they are known."""
+
+    def __init__(self, site: Tree, paths: dict[str, str], files: Files, cache: Cache) -> None:
+        self._files, self._cache = files, cache
+        self._members: dict[int, list[Member]] = defaultdict(list)
+        for name, path in sorted(paths.items()):
+            if parser_for(name, path):
+                self._members[shard_number(name)].append(Member(name, path, site[name]))
+        self.keys = {number: _key(members) for number, members in self._members.items()}
+        self.shards: dict[int, Shard] = {}
+
+    def take_known(self, other: "Layout | None") -> None:
+        for number, key in self.keys.items():
+            if other and number in other.shards and other.keys[number] == key:
+                self.shards[number] = other.shards[number]
+            elif number not in self.shards and (packed := self._cache.get(key)):
+                self.shards[number] = Shard(self._members[number], packed)
+
+    def parse_the_rest(self, other: "Layout | None") -> None:
+        """Parse each file of the shards that are not known, unless `other` has the same file."""
+        similar = other.shards if other else {}
+        lacking = [number for number in sorted(self._members) if number not in self.shards]
+
+        def pack(numbers: list[int]) -> list[tuple[int, bytes, list[Member]]]:
+            return [(number, *self._parse_from_disk(number, similar.get(number))) for number in numbers]
+
+        size = sum(member.file.size for number in lacking for member in self._members[number])
+        few = SHARDS if size < _BYTES_WORTH_A_FORK else 1
+        all_unread: list[Member] = []
+        for batch in map_batches(pack, lacking, label="parsing the site", few=few):
+            for number, packed, unread in batch:
+                self._keep(number, Shard(self._members[number], packed), is_whole=not unread)
+                all_unread += unread
+        if all_unread:
+            self._fetch({member.name: member for member in all_unread})
+
+    def _parse_from_disk(self, number: int, similar: Shard | None) -> tuple[bytes, list[Member]]:
+        known = (
+            {member: facts for member, facts in similar.facts().items() if facts != UNREAD} if similar else {}
+        )
+        members = self._members[number]
+        all_facts = [known.get(one) or _parsed(one, self._files.on_disk(one.name)) for one in members]
+        unread = [member for member, facts in zip(members, all_facts, strict=True) if facts == UNREAD]
+        return Shard.of(members, all_facts).packed, unread
+
+    def _fetch(self, unread: dict[str, Member]) -> None:
+        """Fetch and parse files that are not on this machine. Workers have no network, so they cannot."""
+        # The facts are held as JSON text, which takes a fifth of the memory.
+        fetched = {name: json.dumps(_parsed(unread[name], data)) for name, data in self._files(unread)}
+        for number in sorted(set(map(shard_number, unread))):
+            all_facts = [
+                Facts(*json.loads(fetched[member.name])) if member.name in fetched else facts
+                for member, facts in self.shards[number].facts().items()
+            ]
+            self._keep(number, Shard.of(self._members[number], all_facts), is_whole=UNREAD not in all_facts)
+
+    def _keep(self, number: int, shard: Shard, *, is_whole: bool) -> None:
+        self.shards[number] = shard
+        if is_whole:
+            self._cache.put(self.keys[number], shard.packed)
+
+
+def _parsed(member: Member, data: bytes | None) -> Facts:
+    parser = parser_for(member.name, member.path)
+    assert parser
+    if refused := too_large(parser, member.file.size):
+        return refused
+    return UNREAD if data is None else parse(parser, data, member.path)
+
+
+def _key(members: list[Member]) -> str:
+    files = "\0".join([f"{name}\0{path}\0{file.sha256}" for name, path, file in members])
+    return hashlib.sha256(_parser_version() + files.encode(errors="surrogateescape")).hexdigest()
+
+
+@cache
+def _parser_version() -> bytes:
+    sources = [
+        *Path(__file__).parent.rglob("*.py"),
+        *(Path(str(one.__file__)) for one in (content_types, markup, sitemaps, urls)),
+    ]
+    return digest_of_code(sources) + " ".join(map(version, ("selectolax", "tinycss2", "protego"))).encode()

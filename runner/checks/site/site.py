@@ -9,9 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 from runner.checks.site.addresses import Address, address_of, folder_of, is_loopback, resolve
 from runner.checks.site.facts import ASSETS, Facts, Role
-from runner.checks.site.layout import Layout, shard_number
 from runner.checks.site.parsing.files import ROBOTS_PATH
-from runner.checks.site.shards import UNREAD, Summary
+from runner.checks.site.shards import UNREAD, Layout, Summary, shard_number
 from runner.release.files.content_types import is_page
 from runner.release.files.file_reader import Files
 from runner.release.files.hashed_names import is_hashed_asset

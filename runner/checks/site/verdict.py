@@ -4,23 +4,22 @@ import html
 import json
 import re
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple, get_args
 
-from runner.checks.site.findings import WORDING, Finding, Question
+from runner.checks.findings import MOST_SHOWN, Finding, concerns_of
+from runner.checks.site.findings import WORDING, Question, SiteFinding
 from runner.checks.site.inspection import Inspection
 from runner.machine.concerns import Concerns
-from runner.release.release import digest
 from runner.release.settings.inspect import Excuse, InspectConfig, Kind, Level
 from runner.system.errors import VerificationFailed
 from runner.system.globs import glob_matcher
 from runner.system.text import count, listed, one_line, some
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
-_MOST_SHOWN: dict[Level, int] = {"block": 20, "person": 5, "warning": 5, "note": 3}
 _UNLESS: dict[Level, str] = {
     "block": "; unless the candidate answers it, this will block",
     "person": "; unless the candidate answers it, this will need a person",
@@ -31,7 +30,7 @@ _IN_AN_ADDRESS = re.compile(r"[\w./-]")
 
 
 class Judged(NamedTuple):
-    finding: Finding
+    finding: SiteFinding
     level: Level
     awaits_candidate: bool  # until the candidate has been asked, it is a warning at most
 
@@ -59,7 +58,7 @@ class Verdict:
                 level = "warning"
             self.judged.append(Judged(left, level, finding.question is not None and not is_final))
 
-    def _unexcused(self, finding: Finding) -> Finding | None:
+    def _unexcused(self, finding: SiteFinding) -> SiteFinding | None:
         for excuse in self._settings.allow:
             if excuse.kind == finding.kind:
                 matches = glob_matcher(excuse.path)
@@ -73,31 +72,16 @@ class Verdict:
         return finding
 
     def concerns(self) -> Concerns:
-        lines: dict[Level, list[str]] = defaultdict(list)
-        blocks = []
-        for group in self._groups():
-            finding, level, awaits_candidate = group[0]
-            if awaits_candidate:
-                lines["note" if level == "note" else "warning"] += self._lines(group)
-            elif level == "block":
-                heading = count(len(group), WORDING[finding.kind].one, WORDING[finding.kind].many)
-                remedy = _remedy(finding, is_alone=len(group) == 1)
-                blocks.append(VerificationFailed(f"{heading}:{listed(self._lines(group))}", remedy))
-            else:
-                lines[level] += self._lines(group)
-        evidence = (*self._counts(), *(f"Note: {line}" for line in (*lines["note"], *self._unparsed())))
-        return Concerns(tuple(blocks), tuple(lines["person"]), tuple(lines["warning"]), evidence)
-
-    def provisional_lines(self) -> tuple[str, ...]:
-        return tuple(
-            line for group in self._groups() if group[0].awaits_candidate for line in self._lines(group)
+        unparsed = [f"{name} ({cause})" for name, cause in sorted(self._inspection.unparsed.items())]
+        note = [Finding("unparsed", "note", "", f"not checked: {some(unparsed)}")] if unparsed else []
+        return (
+            Concerns(evidence=tuple(self._counts()))
+            + concerns_of(self._findings(provisional=True))
+            + concerns_of([*self._findings(provisional=False), *note], self._refusal)
         )
 
-    def _groups(self) -> list[list[Judged]]:
-        groups = defaultdict(list)
-        for one in self.judged:
-            groups[one.level, one.finding.kind, one.awaits_candidate].append(one)
-        return list(groups.values())
+    def provisional_lines(self) -> tuple[str, ...]:
+        return concerns_of(self._findings(provisional=True)).warnings
 
     def to_json(self) -> list[dict[str, object]]:
         by_file = sorted((one.finding for one in self.judged), key=lambda one: min(one.places, default=""))
@@ -117,39 +101,31 @@ class Verdict:
             for finding, level, awaits_candidate in self.judged
         ]
 
-    def _lines(self, group: list[Judged]) -> list[str]:
-        most, wording = _MOST_SHOWN[group[0].level], WORDING[group[0].finding.kind]
-        lines = [self._line(one) for one in group[:most]]
-        first = group[0]
-        if first.level in ("person", "warning") and not (first.finding.hint or first.awaits_candidate):
-            lines[0] += f"; {wording.remedy}"
-        if rest := [one.finding for one in group[most:]]:
-            # With the digest, an approval covers the findings that are not shown too.
-            unshown = digest([(one.cause, sorted(one.places)) for one in rest])[:12]
-            lines.append(
-                f"and {count(len(rest), 'more ' + wording.one, 'more ' + wording.many)} (digest {unshown})"
-            )
-        return lines
+    def _findings(self, *, provisional: bool) -> Iterator[Finding]:
+        seen: Counter[tuple[Kind, Level]] = Counter()
+        for finding, level, awaits_candidate in self.judged:
+            if awaits_candidate != provisional or level == "off":
+                continue
+            cause, remedy = _cause(finding), "" if finding.hint else WORDING[finding.kind].remedy
+            if provisional:
+                cause, remedy = cause + _UNLESS.get(level, ""), ""
+                level = "note" if level == "note" else "warning"
+            seen[finding.kind, level] += 1
+            # To find a line costs a reading of the file, which is not worth it for one that is not shown.
+            is_shown = seen[finding.kind, level] <= MOST_SHOWN
+            name, line = self._place(finding) if is_shown else (min(finding.places, default=""), None)
+            yield Finding(finding.kind, level, f"{name}:{line}" if line else name or "", cause, remedy)
 
-    def _line(self, judged: Judged) -> str:
-        finding = judged.finding
-        name, line = self._place(finding)
-        others = len(finding.places) - 1
-        cause = (
-            finding.cause if len(finding.cause) < _LONGEST_CAUSE else finding.cause[:_LONGEST_CAUSE] + "..."
+    def _refusal(self, group: list[Finding], lines: list[str]) -> VerificationFailed:
+        first = next(
+            finding
+            for finding, level, awaits_candidate in self.judged
+            if finding.kind == group[0].kind and level == "block" and not awaits_candidate
         )
-        parts = [
-            f"{name}{f':{line}' if line else ''}: " if name else "",
-            cause,
-            f" (also in {count(others, 'other file')})"
-            if others > 0 and finding.kind != "noindex_site"
-            else "",
-            f"; {finding.hint}" if finding.hint else "",
-            _UNLESS.get(judged.level, "") if judged.awaits_candidate else "",
-        ]
-        return one_line("".join(parts))
+        heading = count(len(group), WORDING[first.kind].one, WORDING[first.kind].many)
+        return VerificationFailed(f"{heading}:{listed(lines)}", _remedy(first, is_alone=len(group) == 1))
 
-    def _place(self, finding: Finding) -> tuple[str | None, int | None]:
+    def _place(self, finding: SiteFinding) -> tuple[str | None, int | None]:
         """The file nearest to the top of the site, and the line. The parser keeps none, so it is sought."""
         if not finding.places:
             return None, None
@@ -190,10 +166,12 @@ class Verdict:
                     f"  {self._excused[excuse]:,} excused, {excuse.kind} at {excuse.path}: {excuse.reason}"
                 )
 
-    def _unparsed(self) -> Iterator[str]:
-        unparsed = [f"{name} ({cause})" for name, cause in sorted(self._inspection.unparsed.items())]
-        if unparsed:
-            yield f"not checked: {some(unparsed)}"
+
+def _cause(finding: SiteFinding) -> str:
+    cause = finding.cause if len(finding.cause) < _LONGEST_CAUSE else finding.cause[:_LONGEST_CAUSE] + "..."
+    if (others := len(finding.places) - 1) > 0 and finding.kind != "noindex_site":
+        cause += f" (also in {count(others, 'other file')})"
+    return f"{cause}; {finding.hint}" if finding.hint else cause
 
 
 def _line_of(words: str, text: str) -> int:
@@ -216,7 +194,7 @@ def _line_ends(text: str) -> list[int]:
     return [found.start() for found in re.finditer("\n", text)]
 
 
-def _remedy(finding: Finding, *, is_alone: bool) -> str:
+def _remedy(finding: SiteFinding, *, is_alone: bool) -> str:
     excuse = f'kind = "{finding.kind}", path = {json.dumps(finding.subject, ensure_ascii=False)} and a reason'
     which = (
         "it is intended, add to release.toml"

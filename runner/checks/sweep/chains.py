@@ -2,7 +2,7 @@
 
 from runner.checks.sweep.comparing import location_of, usable
 from runner.checks.sweep.exchange import PEEK, REDIRECTS, Conversation, HttpRequest, Reply, follow, symptom_of
-from runner.checks.sweep.findings import Fault, Outcome
+from runner.checks.sweep.findings import Fault, UrlOutcome
 from runner.checks.sweep.job import Sweep
 from runner.release import urls
 from runner.release.routing.router import is_asset, is_under
@@ -34,9 +34,9 @@ class Chains:
             end, reply = yield from self.reach(target, came_from=source)
             self._refuse_stand_ins(end, reply, end)
         except Fault as fault:
-            if not invented or fault.outcome is Outcome.UNKNOWN or fault.cause in (LOOP, ELSEWHERE):
+            if not invented or fault.outcome is UrlOutcome.UNKNOWN or fault.cause in (LOOP, ELSEWHERE):
                 raise
-            raise Fault(INVENTED, outcome=Outcome.UNPROVEN) from None
+            raise Fault(INVENTED, outcome=UrlOutcome.UNPROVEN) from None
 
     def listed(self, target: str) -> Conversation[None]:
         """Judge a URL that must answer with something of its own."""
@@ -57,7 +57,7 @@ class Chains:
                 _, for_anything = yield from self.reach(f"{self._site.url}{folder}/{IMPOSSIBLE}")
                 self._catch_alls[folder] = for_anything.sha256
             except Fault as fault:
-                if fault.outcome is Outcome.UNKNOWN:
+                if fault.outcome is UrlOutcome.UNKNOWN:
                     raise
                 self._catch_alls[folder] = ""
         return self._catch_alls[folder] == reply.sha256
@@ -92,7 +92,7 @@ class Chains:
             is_own = is_under(urls.path_of(target), self._expectations.release.serving.base)
             return HttpRequest((self._site.url if is_own else self._rest_of_host) + target, PEEK_BYTES, PEEK)
         if not url.startswith(tuple(self._origins)):
-            raise Fault(ELSEWHERE, urls.parts_of(url)[0], Outcome.UNPROVEN)
+            raise Fault(ELSEWHERE, urls.parts_of(url)[0], UrlOutcome.UNPROVEN)
         return HttpRequest(url, PEEK_BYTES, PEEK)
 
     def _refuse_stand_ins(self, target: str, reply: Reply, detail: str) -> None:
@@ -105,7 +105,7 @@ class Chains:
         fallback, not_found = self._expectations.catch_all_for(target), self._expectations.not_found
         if fallback and served == fallback.sha256:
             if not is_asset(path):
-                raise Fault(ON_FALLBACK, detail, Outcome.UNPROVEN)
+                raise Fault(ON_FALLBACK, detail, UrlOutcome.UNPROVEN)
             raise Fault("ends at a missing file, for which the fallback answers", detail, far_end=True)
         if not_found and served == not_found.sha256:
             raise Fault("ends at the error page, served with 200", detail, far_end=True)

@@ -15,7 +15,7 @@ from runner.checks.sweep.exchange import (
     Symptom,
     symptom_of,
 )
-from runner.checks.sweep.findings import Fault, Outcome
+from runner.checks.sweep.findings import Fault, UrlOutcome
 from runner.release import urls
 from runner.release.files.content_types import DEFAULT
 from runner.release.release import File
@@ -165,7 +165,7 @@ class Comparer:
 
 def usable(reply: Reply) -> Reply:
     if reply.fault:
-        outcome = Outcome.UNKNOWN if reply.unknown else Outcome.FAILED
+        outcome = UrlOutcome.UNKNOWN if reply.unknown else UrlOutcome.FAILED
         raise Fault(reply.fault, outcome=outcome, symptom=symptom_of(reply))
     return reply
 

@@ -9,7 +9,7 @@ from runner.checks.sweep.chains import ELSEWHERE
 from runner.checks.sweep.comparing import location_of, usable
 from runner.checks.sweep.exchange import REDIRECTS, TEXT, Conversation, HttpRequest, follow, within
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.findings import Fault, Finding, Kind, Outcome, UrlCheck
+from runner.checks.sweep.findings import Fault, Kind, UrlCheck, UrlFinding, UrlOutcome
 from runner.release import sitemaps, urls
 from runner.release.release import Release
 from runner.release.routing.router import encode_path
@@ -28,7 +28,7 @@ class _Source(NamedTuple):
 class Discovery:
     def __init__(self, expectations: Expectations, site: urls.ServedSite, live_urls: Iterable[str]) -> None:
         self.targets: set[str] = set()  # that no other check covers
-        self.findings: list[Finding] = []
+        self.findings: list[UrlFinding] = []
         self._expectations = expectations
         self._site = site
         self._names = set(map(urls.site_name, (site.url, *live_urls)))
@@ -75,7 +75,7 @@ class Discovery:
         end = yield from follow(request, within(self._site))
         reply = usable(end.reply)
         if reply.status in REDIRECTS and not end.loops:
-            raise Fault(ELSEWHERE, urls.parts_of(location_of(end.request.url, reply))[0], Outcome.UNPROVEN)
+            raise Fault(ELSEWHERE, urls.parts_of(location_of(end.request.url, reply))[0], UrlOutcome.UNPROVEN)
         if reply.status == 200 and not reply.sha256:
             raise sitemaps.Unreadable(f"it is longer than the limit of {sitemaps.MAX_BYTES // 1_000_000} MB")
         if reply.status == 200 and (not reply.type.startswith("text/html") or b"<loc>" in reply.body):
@@ -108,7 +108,7 @@ class Discovery:
                 if target is None and urls.site_name(start) in self._names:
                     target = rest
             if target is None:
-                self._note(urls.sendable(url), Fault(ELSEWHERE, outcome=Outcome.UNPROVEN))
+                self._note(urls.sendable(url), Fault(ELSEWHERE, outcome=UrlOutcome.UNPROVEN))
             else:
                 yield urls.sendable(target)
 

@@ -46,7 +46,7 @@ class UrlCheck(NamedTuple):
     host: str = ""  # the alias that it is asked under
 
 
-class Outcome(StrEnum):
+class UrlOutcome(StrEnum):
     FAILED = "failed"
     UNKNOWN = "unknown"
     STALE = "stale"  # unknown, because a cache still holds the base
@@ -57,8 +57,8 @@ class Outcome(StrEnum):
     UNPROVEN = "unproven"  # right as far as it could be followed
 
 
-class Finding(NamedTuple):
-    outcome: Outcome
+class UrlFinding(NamedTuple):
+    outcome: UrlOutcome
     kind: Kind
     target: str  # as in the check: the same on every server
     url: str  # that shows it
@@ -82,7 +82,7 @@ class Finding(NamedTuple):
     @property
     def shows_site_down(self) -> bool:
         """Media and the far ends of redirects may lie on other servers, so they do not count."""
-        blocks = self.outcome in (Outcome.FAILED, Outcome.UNKNOWN)
+        blocks = self.outcome in (UrlOutcome.FAILED, UrlOutcome.UNKNOWN)
         return self.symptom is Symptom.DOWN and blocks and self.answering.startswith("/")
 
     @property
@@ -97,16 +97,16 @@ class Fault(Exception):
 
     cause: str
     detail: str = ""
-    outcome: Outcome = Outcome.FAILED
+    outcome: UrlOutcome = UrlOutcome.FAILED
     url: str = ""
     far_end: bool = False
     absent: bool = False
     curl: str = ""
     symptom: Symptom = Symptom.NONE
 
-    def finding(self, check: UrlCheck, site: ServedSite) -> Finding:
+    def finding(self, check: UrlCheck, site: ServedSite) -> UrlFinding:
         fields: dict[str, Any] = vars(self) | {"url": self.url or site.absolute(check.target)}
         if check.host:
             fields["cause"] += f", when asked as {check.host}"
             fields["curl"] = f"-H {shlex.quote('Host: ' + check.host)}"
-        return Finding(kind=check.kind, target=check.target, **fields)
+        return UrlFinding(kind=check.kind, target=check.target, **fields)

@@ -37,7 +37,7 @@ from runner.checks.sweep.exchange import (
     follow,
     symptom_of,
 )
-from runner.checks.sweep.findings import Fault, Finding, Kind, Outcome, UrlCheck
+from runner.checks.sweep.findings import Fault, Kind, UrlCheck, UrlFinding, UrlOutcome
 from runner.checks.sweep.job import Sweep
 from runner.release import urls
 from runner.release.files.content_types import content_type
@@ -109,7 +109,7 @@ class Judge:
         is_whole = reply.status == 200 and reply.sha256 == check.file.sha256 and not reply.fault
         return is_whole and not check.headers and is_acceptable(content_type(check.name), reply.type)
 
-    def examine(self, check: UrlCheck) -> Conversation[Finding | None]:
+    def examine(self, check: UrlCheck) -> Conversation[UrlFinding | None]:
         """None if the check passes."""
         try:
             if check.host:
@@ -119,7 +119,7 @@ class Judge:
             return fault.finding(check, self.site)
         return None
 
-    def examine_protected(self, check: UrlCheck) -> Conversation[Finding]:
+    def examine_protected(self, check: UrlCheck) -> Conversation[UrlFinding]:
         """For a page that nobody without a password may read. Triage accepts the refusal."""
         try:
             require_status((yield self.file_request(check)), 200)
@@ -145,7 +145,7 @@ class Judge:
                 usable(reply)
             self._serves_alias[host] = release_named_by(reply) == self._expectations.release.id
         if not self._serves_alias[host]:
-            raise Fault(ALIAS_ELSEWHERE, outcome=Outcome.UNPROVEN)
+            raise Fault(ALIAS_ELSEWHERE, outcome=UrlOutcome.UNPROVEN)
 
     def _self_test(self, check: UrlCheck) -> Conversation[None]:
         """Put something that must fail through the real checks. If it passes, the sweep proves nothing."""
@@ -160,9 +160,9 @@ class Judge:
         try:
             yield from self.chains.reach(self.site.absolute(check.target))
         except Fault as fault:
-            if fault.outcome is Outcome.UNKNOWN:
+            if fault.outcome is UrlOutcome.UNKNOWN:
                 raise
-            if fault.outcome is Outcome.FAILED:
+            if fault.outcome is UrlOutcome.FAILED:
                 return
         cause = "answers a made-up URL as if it existed, most likely with a login page or a catch-all page"
         raise Fault(cause, symptom=Symptom.CATCH_ALL)
@@ -198,7 +198,7 @@ class Judge:
         # Live may be down, and this release its repair.
         held = yield HttpRequest(self._live.url + check.target, PEEK_BYTES, HEADERS, patient=False)
         if held.fault:
-            raise Fault("was not made, since live gave no copy to compare with", outcome=Outcome.UNPROVEN)
+            raise Fault("was not made, since live gave no copy to compare with", outcome=UrlOutcome.UNPROVEN)
         lines = tuple(
             f"{asks}: {held.header(name)}" for name, asks in _CONDITIONS.items() if held.header(name)
         )

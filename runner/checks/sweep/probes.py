@@ -18,7 +18,7 @@ from runner.checks.sweep.exchange import (
     Symptom,
     symptom_of,
 )
-from runner.checks.sweep.findings import Fault, Finding, Kind, Outcome, UrlCheck
+from runner.checks.sweep.findings import Fault, Kind, UrlCheck, UrlFinding, UrlOutcome
 from runner.checks.sweep.judge import MARKER_BYTES, release_named_by
 from runner.checks.sweep.report import Report
 from runner.checks.sweep.site_client import SiteClient
@@ -178,7 +178,7 @@ def compare_responses(endpoint: Endpoint, recorded: dict[str, Any], settings: Ve
     allowed = urls.Patterns(entry.path for entry in settings.allow)
     expected = {encode_path(path): Expected(**response) for path, response in recorded["responses"].items()}
 
-    def compare(targets: Iterable[str]) -> dict[str, Finding]:
+    def compare(targets: Iterable[str]) -> dict[str, UrlFinding]:
         compared = server.compare({one: expected[one] for one in targets}, rewritten=settings.rewritten)
         return {
             target: fault.finding(UrlCheck(Kind.RECORDED, target), server.site)
@@ -187,11 +187,11 @@ def compare_responses(endpoint: Endpoint, recorded: dict[str, Any], settings: Ve
         }
 
     findings = {
-        target: finding._replace(outcome=Outcome.ALLOWED) if allowed.matching(target) else finding
+        target: finding._replace(outcome=UrlOutcome.ALLOWED) if allowed.matching(target) else finding
         for target, finding in compare(expected).items()
     }
     # As in a sweep of live, a failure counts only if a new connection shows it again.
-    if failed := {target for target, finding in findings.items() if finding.outcome is Outcome.FAILED}:
+    if failed := {target for target, finding in findings.items() if finding.outcome is UrlOutcome.FAILED}:
         stopping.sleep(CONFIRM_AFTER_SECONDS)
         findings = {target: findings[target] for target in findings.keys() - failed} | compare(failed)
     return Report(settings, server.keys, Counter({Kind.RECORDED: len(expected)}), list(findings.values()))

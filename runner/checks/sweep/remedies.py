@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from runner.checks.sweep.access import Keys
 from runner.checks.sweep.exchange import Symptom
-from runner.checks.sweep.findings import Finding, Kind, Outcome
+from runner.checks.sweep.findings import Kind, UrlFinding, UrlOutcome
 from runner.release.urls import origin_of, parts_of
 from runner.system.text import one_line
 
@@ -36,13 +36,13 @@ _ABOUT_THE_SERVER = {
 _CACHE = "purge the cache in front of the site, or wait until it expires; then try again"
 
 
-def remedy_for(findings: Sequence[Finding], keys: Keys, correct: str, *, may_allow: bool) -> str:
+def remedy_for(findings: Sequence[UrlFinding], keys: Keys, correct: str, *, may_allow: bool) -> str:
     """One remedy for each kind of trouble. `correct` says how to mend a fault of the site itself."""
     # These cannot be allowed, and whatever fails beside them most likely has the same cause.
     basic = [one for one in findings if one.kind in (Kind.MARKER, Kind.SELF_TEST)]
     other_bytes = (one for one in findings if "other bytes" in one.cause)
     only_html_differs = all(one.symptom is Symptom.OTHER_HTML for one in other_bytes)
-    first_of_each: dict[tuple[Symptom, Outcome, str], Finding] = {}
+    first_of_each: dict[tuple[Symptom, UrlOutcome, str], UrlFinding] = {}
     for one in basic or findings:
         if one.symptom is Symptom.OTHER_HTML and not only_html_differs:
             one = one._replace(symptom=Symptom.NONE)
@@ -51,8 +51,8 @@ def remedy_for(findings: Sequence[Finding], keys: Keys, correct: str, *, may_all
     return one_line("; and ".join(dict.fromkeys(remedies)))
 
 
-def _remedy(finding: Finding, keys: Keys, correct: str, may_allow: bool) -> str:
-    if finding.outcome is Outcome.STALE:
+def _remedy(finding: UrlFinding, keys: Keys, correct: str, may_allow: bool) -> str:
+    if finding.outcome is UrlOutcome.STALE:
         return _CACHE
     if finding.symptom in (Symptom.PASSWORD, Symptom.FORBIDDEN):
         return _for_refusal(finding, keys, may_allow)
@@ -65,7 +65,7 @@ def _remedy(finding: Finding, keys: Keys, correct: str, may_allow: bool) -> str:
         return f"{for_server(finding.symptom, finding.answering_origin, keys)}; otherwise {correct}"
     if finding.symptom:
         return for_server(finding.symptom, finding.answering_origin, keys)
-    if finding.outcome is Outcome.UNKNOWN:
+    if finding.outcome is UrlOutcome.UNKNOWN:
         return "try again"
     if finding.kind is Kind.MARKER:
         return (
@@ -96,7 +96,7 @@ def for_server(symptom: Symptom, url: str, keys: Keys) -> str:
     return f'add {table} and basic_auth = "SITE_AUTH", and set the variable SITE_AUTH to user:password'
 
 
-def _for_refusal(finding: Finding, keys: Keys, may_declare: bool) -> str:
+def _for_refusal(finding: UrlFinding, keys: Keys, may_declare: bool) -> str:
     remedy = for_server(finding.symptom, finding.answering_origin, keys)
     if not may_declare:
         return remedy

@@ -1,12 +1,13 @@
 """What a sweep found: as evidence to approve, as an explanation to act on, and in full."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from runner.checks.findings import Finding, digest_of, url_section
 from runner.checks.sweep.access import Keys
-from runner.checks.sweep.findings import Finding, Kind, Outcome
+from runner.checks.sweep.findings import Kind, UrlFinding, UrlOutcome
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.profiles import ProfiledReply
 from runner.checks.sweep.remedies import remedy_for
@@ -17,9 +18,14 @@ from runner.system.text import count, one_line, some
 
 FORMAT = 1
 _EXAMPLES = 3
-_MOST_LINES = 8
 _MOST_GROUPS = 20
 _LONGEST_EXAMPLE = 300
+_NOT_BLOCKING = {
+    UrlOutcome.ALREADY_BROKEN: "Already broken on live, not blocking",
+    UrlOutcome.UNPROVEN: "Not proved to the end",
+    UrlOutcome.PROTECTED: "Closed as `protected` declares, so not read",
+    UrlOutcome.NOTED: "Wrong in the server's own setup, not blocking",
+}
 
 
 @dataclass
@@ -27,7 +33,7 @@ class Report:
     settings: VerifyConfig
     keys: Keys
     counts: Counter[Kind] = field(default_factory=Counter)
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[UrlFinding] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)  # the keep and sitemap URLs, sorted
     keep_covered: int = 0  # keep URLs that were checked as files or mappings
     rewritten: Counter[str] = field(default_factory=Counter)  # files, by pattern
@@ -43,12 +49,12 @@ class Report:
         return self.counts.total() - self.counts[Kind.SELF_TEST]
 
     @property
-    def failures(self) -> list[Finding]:
-        return self._with(Outcome.FAILED)
+    def failures(self) -> list[UrlFinding]:
+        return self._with(UrlOutcome.FAILED)
 
     @property
-    def unknown(self) -> list[Finding]:
-        return self._with(Outcome.UNKNOWN, Outcome.STALE)
+    def unknown(self) -> list[UrlFinding]:
+        return self._with(UrlOutcome.UNKNOWN, UrlOutcome.STALE)
 
     @property
     def down(self) -> bool:
@@ -60,9 +66,9 @@ class Report:
 
     @property
     def excused(self) -> list[str]:
-        return [finding.key for finding in self._with(Outcome.ALREADY_BROKEN)]
+        return [finding.key for finding in self._with(UrlOutcome.ALREADY_BROKEN)]
 
-    def _with(self, *outcomes: Outcome) -> list[Finding]:
+    def _with(self, *outcomes: UrlOutcome) -> list[UrlFinding]:
         return sorted((one for one in self.findings if one.outcome in outcomes), key=lambda one: one[1:])
 
     def evidence(self) -> list[str]:
@@ -79,10 +85,8 @@ class Report:
             lines.append(f"Keep URLs that were checked as site files or redirects: {self.keep_covered:,}")
         if self.listed:
             lines.append(f"Digest of the other keep and sitemap URLs: {digest(self.listed)[:16]}")
-        lines += _section("Already broken on live, not blocking", self._with(Outcome.ALREADY_BROKEN))
-        lines += _section("Not proved to the end", self._with(Outcome.UNPROVEN))
-        lines += _section("Closed as `protected` declares, so not read", self._with(Outcome.PROTECTED))
-        lines += _section("Wrong in the server's own setup, not blocking", self._with(Outcome.NOTED))
+        for outcome, title in _NOT_BLOCKING.items():
+            lines += url_section(title, _told(self._with(outcome)))
         lines += self._allowance_lines()
         for pattern in sorted(set(self.settings.rewritten)):
             lines.append(
@@ -95,8 +99,8 @@ class Report:
             )
         return [one_line(line) for line in lines]
 
-    def _allowances(self) -> list[tuple[str, str, list[Finding]]]:
-        allowed = self._with(Outcome.ALLOWED)
+    def _allowances(self) -> list[tuple[str, str, list[UrlFinding]]]:
+        allowed = self._with(UrlOutcome.ALLOWED)
         return [
             (path, reason, [one for one in allowed if pattern.matching(one.target)])
             for path, reason in sorted({(entry.path, entry.reason) for entry in self.settings.allow})
@@ -107,10 +111,8 @@ class Report:
         lines = []
         for path, reason, used in self._allowances():
             if used:
-                examples = some([one.target for one in used])
-                lines.append(
-                    f"Allowed: {path} ({reason}): {count(len(used), 'URL')}, {_digest(used)}: {examples}"
-                )
+                examples = f"{digest_of(_told(used))}: {some([one.target for one in used])}"
+                lines.append(f"Allowed: {path} ({reason}): {count(len(used), 'URL')}, {examples}")
             else:
                 lines.append(f"Allowance unused: {path} ({reason})")
         return lines
@@ -130,7 +132,7 @@ class Report:
                 lines.append(f"  See one: {self._curl(group[0])}")
             if len(groups) > _MOST_GROUPS:
                 lines.append(f"and {count(len(groups) - _MOST_GROUPS, 'more cause')}")
-        if served := [one.target for one in self._with(Outcome.NOTED) if one.kind is Kind.DROPPED]:
+        if served := [one.target for one in self._with(UrlOutcome.NOTED) if one.kind is Kind.DROPPED]:
             lines.append(
                 f"WARNING: live still serves {count(len(served), 'dropped file')}: {some(served)}."
                 " If that is not meant, look at the server's own configuration, and purge any cache."
@@ -153,7 +155,7 @@ class Report:
         rest = f", and {count(others, 'more URL')} did not pass" if others else ""
         return one_line(f"{first.target[:_LONGEST_EXAMPLE]} {first.cause}{detail}{rest}")
 
-    def _curl(self, finding: Finding) -> str:
+    def _curl(self, finding: UrlFinding) -> str:
         secrets = self.keys.curl_options(finding.url)
         # curl would carry a custom header along to another host.
         extra = "" if secrets and finding.curl == "-L" else finding.curl
@@ -183,10 +185,10 @@ class Report:
             "unknown": _rows(self.unknown),
             "causes": self.causes(),
             "counts": {kind.value: self.counts[kind] for kind in Kind if self.counts[kind]},
-            "already_broken": _rows(self._with(Outcome.ALREADY_BROKEN)),
-            "unproven": _rows(self._with(Outcome.UNPROVEN)),
-            "protected": _rows(self._with(Outcome.PROTECTED)),
-            "noted": _rows(self._with(Outcome.NOTED)),
+            "already_broken": _rows(self._with(UrlOutcome.ALREADY_BROKEN)),
+            "unproven": _rows(self._with(UrlOutcome.UNPROVEN)),
+            "protected": _rows(self._with(UrlOutcome.PROTECTED)),
+            "noted": _rows(self._with(UrlOutcome.NOTED)),
             "scope": self.scope,
             "allowances": [
                 {"path": path, "reason": reason, "used": _rows(used)}
@@ -198,43 +200,29 @@ class Report:
         }
 
 
-def _cause(finding: Finding) -> str:
+def _cause(finding: UrlFinding) -> str:
     return f"{finding.kind} {finding.cause}"
 
 
-def _groups(findings: Iterable[Finding]) -> list[tuple[str, list[Finding]]]:
+def _groups(findings: Iterable[UrlFinding]) -> list[tuple[str, list[UrlFinding]]]:
     """What explains all the rest comes first, then the largest group."""
-    groups: dict[str, list[Finding]] = {}
+    groups: dict[str, list[UrlFinding]] = {}
     for finding in findings:
         groups.setdefault(_cause(finding), []).append(finding)
     basic = (Kind.MARKER, Kind.SELF_TEST)
     return sorted(groups.items(), key=lambda item: (item[1][0].kind not in basic, -len(item[1]), item[0]))
 
 
-def _section(title: str, findings: Sequence[Finding]) -> list[str]:
-    if not findings:
-        return []
-    groups = _groups(findings)
-    lines = [f"{title}: {count(len(findings), 'URL')}, {_digest(findings)}"]
-    lines += [
-        f"  {len(group):,} {cause}: {some([one.target[:_LONGEST_EXAMPLE] for one in group])}"
-        for cause, group in groups[:_MOST_LINES]
-    ]
-    if len(groups) > _MOST_LINES:
-        lines.append(f"  and {count(len(groups) - _MOST_LINES, 'more cause')}")
-    return lines
-
-
-def _digest(findings: Iterable[Finding]) -> str:
+def _told(findings: Iterable[UrlFinding]) -> list[Finding]:
     # Without details, which may hold the hash of a page that differs at every reading.
-    return "digest " + digest(sorted((one.target, _cause(one)) for one in findings))[:16]
+    return [Finding(one.kind, "note", one.target, _cause(one)) for one in findings]
 
 
-def _example(finding: Finding) -> str:
+def _example(finding: UrlFinding) -> str:
     return f"{finding.url} ({finding.detail[:_LONGEST_EXAMPLE]})" if finding.detail else finding.url
 
 
-def _rows(findings: Iterable[Finding]) -> list[dict[str, Any]]:
+def _rows(findings: Iterable[UrlFinding]) -> list[dict[str, Any]]:
     return [
         {"url": one.url, "cause": _cause(one), "detail": one.detail, "same_on_live": one.same_on_live}
         for one in findings

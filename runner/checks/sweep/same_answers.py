@@ -7,6 +7,7 @@ from contextlib import suppress
 from enum import Enum
 from typing import NamedTuple
 
+from runner.checks.findings import Finding, concerns_of, digest_of, places_by_cause, url_section
 from runner.checks.sweep.chains import ELSEWHERE, PEEK_BYTES, Chains
 from runner.checks.sweep.client import Client
 from runner.checks.sweep.compared_urls import Compared
@@ -22,7 +23,7 @@ from runner.checks.sweep.exchange import (
     Symptom,
     symptom_of,
 )
-from runner.checks.sweep.findings import Fault, Finding, Kind, Outcome
+from runner.checks.sweep.findings import Fault, Kind, UrlFinding, UrlOutcome
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.judge import OPEN
 from runner.checks.sweep.probes import first_reply
@@ -31,17 +32,15 @@ from runner.checks.sweep.remedies import for_server
 from runner.checks.sweep.report import Report
 from runner.machine.concerns import Concerns
 from runner.release import urls
-from runner.release.release import digest
 from runner.release.routing.router import Why
 from runner.system import console
-from runner.system.errors import RunnerError, VerificationFailed
+from runner.system.errors import VerificationFailed
 from runner.system.files import write_atomic
 from runner.system.secrets import mask
 from runner.system.text import count, one_line, some
 
 # So that no cache keeps a 404 for a URL that the release is about to fill.
 _UNCACHED = "?release-runner=compare"
-_MOST_LINES = 8
 _LONGEST_EXAMPLE = 100
 _WOULD_ROLL_BACK = "so its sweep after the switch would fail, and the release would be rolled back"
 
@@ -58,6 +57,9 @@ class _Weight(Enum):
 class _Difference(NamedTuple):
     weight: _Weight
     what: str  # names no URL
+
+
+_Found = dict[_Weight, list[Finding]]
 
 
 def compare_with_live(report: Report) -> Concerns:
@@ -88,32 +90,31 @@ class _LiveComparison:
         self._both_use_tls = job.live.url.startswith("https:") and job.endpoint.url.startswith("https:")
 
     def concerns(self, asker: Asker) -> Concerns:
-        found: dict[_Weight, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        found: _Found = defaultdict(list)
         total = 0
         for target, its_differences in asker.run(map(self._compare, self._job.compared)):
             total += 1
             for weight, what in its_differences:
                 if weight is not _Weight.OTHER and self._allowed.matching(target):
                     url = self._job.site.url + target
-                    self._report.findings.append(Finding(Outcome.ALLOWED, Kind.COMPARED, target, url, what))
+                    self._report.findings.append(
+                        UrlFinding(UrlOutcome.ALLOWED, Kind.COMPARED, target, url, what)
+                    )
                 else:
-                    found[weight][what].append(target)
+                    found[weight].append(Finding(weight.value, "note", target, what))
         self._list_in_full(found)
         files, pages = self._job.compared.files, len(self._job.expectations.pages)
         extent = "every file" if files == pages else f"{files:,} of {count(pages, 'file')}"
         evidence = [f"Compared with live: {count(total, 'URL')}, for {extent}"]
-        evidence += _lines("Other answers than live's, not blocking", found[_Weight.OTHER])
-        return Concerns(tuple(self._blocks(found)), evidence=tuple(evidence)) + self._losses(found)
+        evidence += url_section("Other answers than live's, not blocking", found[_Weight.OTHER])
+        return Concerns(evidence=tuple(evidence)) + concerns_of(self._findings(found))
 
-    def _list_in_full(self, found: dict[_Weight, dict[str, list[str]]]) -> None:
+    def _list_in_full(self, found: _Found) -> None:
         """The evidence has room for a few examples only."""
         if (path := self._job.differences) is None:
             return
         rows = sorted(
-            f"{weight.value}\t{target}\t{one_line(what)}\n"
-            for weight, groups in found.items()
-            for what, targets in groups.items()
-            for target in targets
+            f"{one.kind}\t{one.place}\t{one_line(one.cause)}\n" for group in found.values() for one in group
         )
         with suppress(OSError):
             if rows:
@@ -135,7 +136,7 @@ class _LiveComparison:
                 return one.target, []
             return one.target, (yield from self._on_candidate(one, there))
         except Fault as fault:
-            is_unknown = fault.outcome is Outcome.UNKNOWN
+            is_unknown = fault.outcome is UrlOutcome.UNKNOWN
             return one.target, [_Difference(_Weight.UNKNOWN, fault.cause)] if is_unknown else []
 
     def _refusals(self, one: Compared, there: Reply) -> Iterator[_Difference]:
@@ -189,7 +190,7 @@ class _LiveComparison:
             if usable(reply).status in REDIRECTS:
                 _, reply = yield from self._candidate.reach(location_of(url, reply), came_from=url)
         except Fault as fault:
-            if fault.outcome is Outcome.UNKNOWN:
+            if fault.outcome is UrlOutcome.UNKNOWN:
                 raise
             return "" if fault.cause == ELSEWHERE else fault.cause
         if not 200 <= reply.status < 300:
@@ -221,39 +222,32 @@ class _LiveComparison:
             address = f"the form with {ending}" if ending else "the bare form"
         return f"{reply.status} to {address[:_LONGEST_EXAMPLE]}"
 
-    def _blocks(self, found: dict[_Weight, dict[str, list[str]]]) -> Iterator[RunnerError]:
-        for what, targets in found[_Weight.PASSWORD].items():
+    def _findings(self, found: _Found) -> Iterator[Finding]:
+        """One for all the URLs that differ in the same way."""
+        level = self._job.settings.lost_urls
+        for what, targets in places_by_cause(found[_Weight.PASSWORD]):
             remedy = for_server(Symptom.PASSWORD, self._job.live.url, self._report.keys)
-            yield VerificationFailed(
-                f"{_examples(targets)} {what}, {_WOULD_ROLL_BACK}", f"{remedy}; or {_declare(targets)}"
+            cause = f"{_examples(targets)} {what}, {_WOULD_ROLL_BACK}"
+            yield Finding("password", "block", "", cause, f"{remedy}; or {_declare(targets)}")
+        for what, targets in places_by_cause(found[_Weight.OPEN]):
+            remedy = "make the server ask for a password there, or take the pattern out of `protected`"
+            yield Finding(
+                "open", "block", "", f"on live, {_examples(targets)} {what}, {_WOULD_ROLL_BACK}", remedy
             )
-        for what, targets in found[_Weight.OPEN].items():
-            yield VerificationFailed(
-                f"on live, {_examples(targets)} {what}, {_WOULD_ROLL_BACK}",
-                "make the server ask for a password there, or take the pattern out of `protected`",
-            )
-
-    def _losses(self, found: dict[_Weight, dict[str, list[str]]]) -> Concerns:
-        lines = []
         if lost := found[_Weight.LOST]:
-            lines.append(
-                f"{_summary(lost, 'on live will stop working')}. To keep one, add a redirect, or"
-                " `clean_urls = true` under [site] for pages without .html; to let it go, add it to"
-                " `allow` under [verify]"
+            remedy = (
+                "to keep one, add a redirect, or `clean_urls = true` under [site] for pages without .html;"
+                " to let it go, add it to `allow` under [verify]"
             )
-        for targets in found[_Weight.FORBIDDEN].values():
-            lines.append(
+            yield Finding("lost", level, "", _summary(lost, "on live will stop working"), remedy)
+        for _, targets in places_by_cause(found[_Weight.FORBIDDEN]):
+            cause = (
                 f"Live answers 403 for {_examples(targets)}. If it still does after the switch, the release"
-                f" is rolled back; {_declare(targets)}"
+                " is rolled back"
             )
+            yield Finding("forbidden", level, "", cause, _declare(targets))
         if unknown := found[_Weight.UNKNOWN]:
-            lines.append(_summary(unknown, "could not be compared with live"))
-        lines = list(map(one_line, lines))
-        if self._job.settings.lost_urls == "block":
-            return Concerns(blocks=tuple(map(VerificationFailed, lines)))
-        if self._job.settings.lost_urls == "person":
-            return Concerns(needs_person=tuple(lines))
-        return Concerns(warnings=tuple(lines))
+            yield Finding("unknown", level, "", _summary(unknown, "could not be compared with live"))
 
 
 def _declare(targets: list[str]) -> str:
@@ -264,29 +258,7 @@ def _examples(targets: list[str]) -> str:
     return some([target[:_LONGEST_EXAMPLE] for target in sorted(targets)])
 
 
-def _largest_first(groups: dict[str, list[str]]) -> list[tuple[str, list[str]]]:
-    return sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))
-
-
-def _counted(groups: dict[str, list[str]]) -> tuple[str, str]:
-    everything = sorted((target, what) for what, targets in groups.items() for target in targets)
-    return count(len({target for target, _ in everything}), "URL"), f"digest {digest(everything)[:16]}"
-
-
-def _summary(groups: dict[str, list[str]], verb: str) -> str:
-    number, its_digest = _counted(groups)
-    causes = [f"{_examples(targets)} ({what})" for what, targets in _largest_first(groups)[:3]]
-    return f"{number} {verb} ({its_digest}): {'; '.join(causes)}"
-
-
-def _lines(title: str, groups: dict[str, list[str]]) -> list[str]:
-    if not groups:
-        return []
-    lines = [f"{title}: {', '.join(_counted(groups))}"]
-    lines += [
-        f"  {count(len(targets), 'URL')}, {what}: {_examples(targets)}"
-        for what, targets in _largest_first(groups)[:_MOST_LINES]
-    ]
-    if len(groups) > _MOST_LINES:
-        lines.append(f"  and {count(len(groups) - _MOST_LINES, 'more difference')}")
-    return list(map(one_line, lines))
+def _summary(findings: list[Finding], verb: str) -> str:
+    causes = [f"{_examples(targets)} ({what})" for what, targets in places_by_cause(findings)[:3]]
+    number = count(len({one.place for one in findings}), "URL")
+    return f"{number} {verb} ({digest_of(findings)}): {'; '.join(causes)}"

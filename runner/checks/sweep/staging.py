@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from runner.checks.sweep.comparing import Expected
 from runner.checks.sweep.exchange import LOCKED_OUT, TEXT, HttpRequest, symptom_of
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.findings import Outcome
+from runner.checks.sweep.findings import UrlOutcome
 from runner.checks.sweep.judge import MARKER_BYTES, release_named_by
 from runner.checks.sweep.scope import dropped_files
 from runner.checks.sweep.site_client import SiteClient
@@ -75,7 +75,7 @@ def _differences(server: SiteClient, new: Expectations, base: Release | None) ->
         # Staging's own redirects are followed, since a host may prefer /a to /a.html.
         for target, reply, fault in server.compare(wanted | dropped, follows=True):
             advance(1)
-            if fault and fault.outcome is Outcome.UNKNOWN:
+            if fault and fault.outcome is UrlOutcome.UNKNOWN:
                 raise Transient(f"staging could not be read: {server.site.url}{target} {fault.cause}")
             if target in dropped and not fault:
                 yield f"{unquote(target)} is still there, and this release drops it"

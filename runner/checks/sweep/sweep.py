@@ -16,7 +16,7 @@ from runner.checks.sweep.client import Client
 from runner.checks.sweep.discovery import Discovery, unchecked_routes
 from runner.checks.sweep.exchange import LOCKED_OUT, Asker, Symptom
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.findings import Finding, Kind, Outcome, UrlCheck
+from runner.checks.sweep.findings import Kind, UrlCheck, UrlFinding, UrlOutcome
 from runner.checks.sweep.job import Sweep, SweepScope
 from runner.checks.sweep.observations import Recording, recording
 from runner.checks.sweep.probes import first_reply
@@ -119,9 +119,9 @@ class _Run:
             job=job,
             may_allow=not job.after_switch,
         )
-        self._stale: dict[UrlCheck, Finding] = {}
+        self._stale: dict[UrlCheck, UrlFinding] = {}
         self._followed: set[Mapping | Rule] = set()  # patterns that led to a real page
-        self._unfollowed: dict[Mapping | Rule, Finding] = {}
+        self._unfollowed: dict[Mapping | Rule, UrlFinding] = {}
         self._has_failed = False
 
     def complete(self) -> Report:
@@ -233,18 +233,18 @@ class _Run:
                 if done % _PROGRESS_STEP == 0:
                     advance(_PROGRESS_STEP)
 
-    def _file(self, check: UrlCheck, finding: Finding | None) -> None:
+    def _file(self, check: UrlCheck, finding: UrlFinding | None) -> None:
         if isinstance(check.rule, Mapping) and check.rule.is_splat and not check.invented:
             self._followed.add(check.rule)
         if finding is None:
             return
-        if finding.outcome is Outcome.STALE:
+        if finding.outcome is UrlOutcome.STALE:
             self._stale[check] = finding
         elif check.rule and finding.cause.startswith(INVENTED):
             self._unfollowed[check.rule] = finding._replace(target=check.rule.source)
         else:
             self._report.findings.append(finding)
-            self._has_failed |= finding.outcome is Outcome.FAILED
+            self._has_failed |= finding.outcome is UrlOutcome.FAILED
 
     def _outwait_caches(self, patience: float) -> None:
         deadline, pause = time.monotonic() + patience, 0.25

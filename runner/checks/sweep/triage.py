@@ -12,7 +12,7 @@ from runner.checks.sweep.chains import ON_FALLBACK
 from runner.checks.sweep.comparing import location_of
 from runner.checks.sweep.exchange import UNREACHABLE, Conversation, Reply, Symptom, Trail, begun, relayed
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.findings import EXTRAS, Fault, Finding, Kind, Outcome, UrlCheck
+from runner.checks.sweep.findings import EXTRAS, Fault, Kind, UrlCheck, UrlFinding, UrlOutcome
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.judge import STILL_SERVED, Judge, release_named_by
 from runner.checks.sweep.profiles import ProfiledReply, seen_in
@@ -40,7 +40,7 @@ class Triage:
         self._confirmed = 0
         self._silences = 0  # of live, in a row
 
-    def decide(self, check: UrlCheck) -> Conversation[tuple[UrlCheck, Finding | None]]:
+    def decide(self, check: UrlCheck) -> Conversation[tuple[UrlCheck, UrlFinding | None]]:
         first = None
         if check.kind is Kind.PAGE and not self._is_closed(check):
             first = yield self._judge.file_request(check)
@@ -53,41 +53,43 @@ class Triage:
     def _is_closed(self, check: UrlCheck) -> bool:
         return self._must_refuse and check.kind is Kind.PAGE and bool(self._protected.matching(check.target))
 
-    def _examine(self, check: UrlCheck) -> Conversation[Finding | None]:
+    def _examine(self, check: UrlCheck) -> Conversation[UrlFinding | None]:
         return self._judge.examine_protected(check) if self._is_closed(check) else self._judge.examine(check)
 
-    def _in_full(self, check: UrlCheck) -> Conversation[Finding | None]:
+    def _in_full(self, check: UrlCheck) -> Conversation[UrlFinding | None]:
         if self._job.after_switch or (self._job.monitors and self._confirmed < _MOST_CONFIRMED):
             finding = yield from self._seen_twice(check)
-            self._confirmed += bool(finding and finding.outcome is Outcome.FAILED)
+            self._confirmed += bool(finding and finding.outcome is UrlOutcome.FAILED)
             return finding
         finding = yield from self._examine(check)
         if finding is None:
             return None
         if self._live and finding.kind in EXTRAS:
-            if finding.outcome is Outcome.FAILED and not (yield from self._is_made_worse(self._live, check)):
-                return finding._replace(outcome=Outcome.NOTED)
+            if finding.outcome is UrlOutcome.FAILED and not (
+                yield from self._is_made_worse(self._live, check)
+            ):
+                return finding._replace(outcome=UrlOutcome.NOTED)
         elif self._live and finding.kind is Kind.KEEP and finding.cause == ON_FALLBACK:
             finding = yield from self._unless_page_is_lost(self._live, finding)
-        elif self._live and finding.outcome is Outcome.FAILED and check.kind is not Kind.MEDIA:
+        elif self._live and finding.outcome is UrlOutcome.FAILED and check.kind is not Kind.MEDIA:
             # An allowed URL too, so that the sweep can be replayed without its allowance.
-            patient = _is_excusable(finding) and self.excuse(finding).outcome is Outcome.FAILED
+            patient = _is_excusable(finding) and self.excuse(finding).outcome is UrlOutcome.FAILED
             if patient or self._silences < _MOST_SILENCES:
                 finding = yield from relayed(
                     self._beside_live(self._live, check, finding), [], patient=patient
                 )
         return self.excuse(finding)
 
-    def excuse(self, finding: Finding) -> Finding:
-        if finding.outcome is Outcome.UNPROVEN or finding.kind in (Kind.MARKER, Kind.SELF_TEST):
+    def excuse(self, finding: UrlFinding) -> UrlFinding:
+        if finding.outcome is UrlOutcome.UNPROVEN or finding.kind in (Kind.MARKER, Kind.SELF_TEST):
             return finding
         is_refusal = finding.symptom in (Symptom.PASSWORD, Symptom.FORBIDDEN)
         if is_refusal and self._protected.matching(finding.answering):
-            return finding._replace(outcome=Outcome.PROTECTED)
+            return finding._replace(outcome=UrlOutcome.PROTECTED)
         if self._allowed.matching(finding.target):
-            return finding._replace(outcome=Outcome.ALLOWED)
+            return finding._replace(outcome=UrlOutcome.ALLOWED)
         if _is_excusable(finding) and finding.key in self._excused:
-            return finding._replace(outcome=Outcome.ALREADY_BROKEN)
+            return finding._replace(outcome=UrlOutcome.ALREADY_BROKEN)
         return finding
 
     def _is_made_worse(self, live: Judge, check: UrlCheck) -> Conversation[bool]:
@@ -97,25 +99,25 @@ class Triage:
             return True
         return (yield from relayed(live.examine(check), [], patient=False)) is None
 
-    def _beside_live(self, live: Judge, check: UrlCheck, finding: Finding) -> Conversation[Finding]:
+    def _beside_live(self, live: Judge, check: UrlCheck, finding: UrlFinding) -> Conversation[UrlFinding]:
         # Live may serve a redirect with another status; it is enough that it ends in the same way.
         there = yield from live.examine(
             UrlCheck(Kind.KEEP, check.target, host=check.host) if _is_excusable(finding) else check
         )
-        self._silences = self._silences + 1 if there and there.outcome is Outcome.UNKNOWN else 0
+        self._silences = self._silences + 1 if there and there.outcome is UrlOutcome.UNKNOWN else 0
         if not _is_excusable(finding):
             same = there is not None and there.key == finding.key
             return finding._replace(same_on_live=same and (not finding.absent or self._base_had(check)))
         if there and (there.cause, there.detail) == (finding.cause, finding.detail):
-            return finding._replace(outcome=Outcome.ALREADY_BROKEN)
-        if there and there.outcome is Outcome.UNKNOWN and UNREACHABLE not in there.cause:
+            return finding._replace(outcome=UrlOutcome.ALREADY_BROKEN)
+        if there and there.outcome is UrlOutcome.UNKNOWN and UNREACHABLE not in there.cause:
             return finding._replace(
-                outcome=Outcome.UNKNOWN,
+                outcome=UrlOutcome.UNKNOWN,
                 cause=f"{finding.cause}, and live could not be checked for comparison",
             )
         return finding
 
-    def _unless_page_is_lost(self, live: Judge, finding: Finding) -> Conversation[Finding]:
+    def _unless_page_is_lost(self, live: Judge, finding: UrlFinding) -> Conversation[UrlFinding]:
         """A route of an app gets the fallback on live too. A page that live really has would be lost."""
         try:
             end, reply = yield from live.chains.reach(live.site.url + finding.target)
@@ -124,29 +126,33 @@ class Triage:
             ):
                 return finding
         except Fault as fault:
-            if fault.outcome is Outcome.UNKNOWN and UNREACHABLE not in fault.cause:
+            if fault.outcome is UrlOutcome.UNKNOWN and UNREACHABLE not in fault.cause:
                 return finding._replace(
-                    outcome=Outcome.UNKNOWN,
+                    outcome=UrlOutcome.UNKNOWN,
                     cause="gets the fallback, and live could not be checked for comparison",
                 )
             return finding
-        return finding._replace(outcome=Outcome.FAILED, cause="is a page on live, but now gets the fallback")
+        return finding._replace(
+            outcome=UrlOutcome.FAILED, cause="is a page on live, but now gets the fallback"
+        )
 
-    def _seen_twice(self, check: UrlCheck) -> Conversation[Finding | None]:
+    def _seen_twice(self, check: UrlCheck) -> Conversation[UrlFinding | None]:
         for wait in (0, CONFIRM_AFTER_SECONDS):
             trail: Trail = []
             finding = yield from relayed(self._examine(check), trail, wait=wait)
             finding = finding and self.excuse(finding)
-            if finding is None or finding.outcome is not Outcome.FAILED:
+            if finding is None or finding.outcome is not UrlOutcome.FAILED:
                 break
             if finding.cause == STILL_SERVED and not any(reply.cached for _, reply in trail):
                 # The preview has dropped it, so live's own configuration serves it. No rollback mends that.
-                return finding._replace(outcome=Outcome.NOTED)
+                return finding._replace(outcome=UrlOutcome.NOTED)
             if self._may_be_cached(finding, trail, is_first_reading=not wait):
-                return finding._replace(outcome=Outcome.STALE, cause="still answers as the previous release")
+                return finding._replace(
+                    outcome=UrlOutcome.STALE, cause="still answers as the previous release"
+                )
         return finding
 
-    def _may_be_cached(self, finding: Finding, trail: Trail, *, is_first_reading: bool) -> bool:
+    def _may_be_cached(self, finding: UrlFinding, trail: Trail, *, is_first_reading: bool) -> bool:
         """Whether a wrong answer may be a cache's copy of what the base answered."""
         base, new = self._job.base_expectations, self._job.expectations
         if base is None:
@@ -200,5 +206,7 @@ class Triage:
         )
 
 
-def _is_excusable(finding: Finding) -> bool:
-    return finding.far_end and finding.outcome is Outcome.FAILED and finding.kind in (Kind.KEEP, Kind.MAPPING)
+def _is_excusable(finding: UrlFinding) -> bool:
+    return (
+        finding.far_end and finding.outcome is UrlOutcome.FAILED and finding.kind in (Kind.KEEP, Kind.MAPPING)
+    )

@@ -56,7 +56,7 @@ def scan_with_kept(workspace: Workspace, seal: Seal) -> "Verdict":
     """The content guard's verdict. Only after the deploy may a kept asset be unreadable."""
     from runner.checks.guard.novelty import Base
 
-    release, cache, base = seal.release, workspace.cache("scanned"), None
+    release, cache, base = seal.release, workspace.cache(), None
     with suppress(RunnerError):  # other checks report it, and until then every doubt counts as new
         if seal.base and (served := workspace.contents(seal.base)):
             base = Base(served, deployment_reader(workspace, seal.base, served, release))

@@ -87,7 +87,7 @@ def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, pr
 
 def _inspect(workspace: Workspace, release: Release, base: Build | None, *, may_keep: bool) -> Inspection:
     build = Build(release, input_reader(workspace.config, release))
-    config, cache = workspace.config, workspace.cache("parsed", may_keep=may_keep)
+    config, cache = workspace.config, workspace.cache(may_keep=may_keep)
     return inspect(build, base, Hosts.of(config), cache, trace_loads=config.verify.scope == "changed")
 
 

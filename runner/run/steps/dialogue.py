@@ -18,7 +18,7 @@ _MOST_ANSWERS = 5
 
 
 @dataclass
-class Outcome:
+class DialogueEnd:
     exit_code: int | None = None  # None: the runner ended it
     plan: str | None = None  # what it printed before its first prompt
     authorised: bool = False  # it got a `y`
@@ -34,8 +34,8 @@ class Dialogue:
     timeout: float
     silence: float
 
-    def run(self, command: Sequence[str], folder: Path) -> Outcome:
-        self._outcome = Outcome()
+    def run(self, command: Sequence[str], folder: Path) -> DialogueEnd:
+        self._outcome = DialogueEnd()
         self._answers = 0
         self._enter_due = False
         self._heard_at = time.monotonic()

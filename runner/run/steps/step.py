@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runner.release.settings.steps import StepConfig
 from runner.run.steps.authorisation import PROMPT
-from runner.run.steps.dialogue import Dialogue, Outcome
+from runner.run.steps.dialogue import Dialogue, DialogueEnd
 from runner.run.steps.transcript import Transcript
 from runner.system import processes
 from runner.system.errors import Refused, RunnerError, Transient
@@ -81,7 +81,7 @@ def apply_step(step: StepConfig, folder: Path, expected: str, keep_transcript: C
     retrying(attempt, attempts=step.attempts)
 
 
-def _failure(step: StepConfig, outcome: Outcome, transcript: Transcript) -> RunnerError:
+def _failure(step: StepConfig, outcome: DialogueEnd, transcript: Transcript) -> RunnerError:
     subject = f"step {step.name}: `{shlex.join(step.command)}`"
     if outcome.refusal and outcome.plan and not outcome.authorised:
         return Refused(f"{subject} was answered n, since {outcome.refusal}", _RESEAL)
@@ -104,7 +104,7 @@ def _failure(step: StepConfig, outcome: Outcome, transcript: Transcript) -> Runn
     )
 
 
-def _is_safe_to_retry(step: StepConfig, outcome: Outcome, transcript: Transcript) -> bool:
+def _is_safe_to_retry(step: StepConfig, outcome: DialogueEnd, transcript: Transcript) -> bool:
     # Output that was left out may have held a line that forbids the retry.
     if outcome.refusal or outcome.exit_code is None or not transcript.complete:
         return False

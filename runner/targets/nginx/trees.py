@@ -15,8 +15,10 @@ import os
 import re
 import shutil
 import stat
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, compress
 from pathlib import Path
 from typing import TypeVar
@@ -26,7 +28,7 @@ from runner.system.files import CHUNK
 from runner.system.parallel import map_batches
 from runner.targets.nginx.inventory import Entry, Inventory
 from runner.targets.nginx.layout import FILE_MODE, FOLDER_MODE, open_to_workers
-from runner.targets.nginx.parcel import Folder, Listing, Parcel, Source, digest_of
+from runner.targets.nginx.parcel import Listing, Parcel, Source, digest_of
 
 DEEPEST = 32  # Linux follows 40 links in one path
 OWN_NAME = re.compile(r"[0-9a-f]{32}(\.sha256|\.folders)?|\.partial")
@@ -39,6 +41,8 @@ class Trees:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._partial = f"{folder}/.partial"
+        # By folder, the files that this process has hard-linked into it from another deployment.
+        self._borrowed: dict[str, Listing] = defaultdict(dict)
 
     def store(self, parcel: Parcel, donors: Sequence[Path]) -> None:
         open_to_workers(self._folder)
@@ -53,15 +57,16 @@ class Trees:
         entries = sum(len(parcel.folders[digest].listing) for digest in digests)
         with console.progress("Copying the site", entries) as advance:
             for digest in digests:
-                self._build(parcel.folders[digest], parcel.source, donors, advance)
+                self._build(digest, parcel, donors, advance)
                 self._publish(digest)
 
     def is_whole(self, top: str, beside: str | None = None) -> bool:
-        """As `inventory`, but it hands back no files, and passes over the folders that `beside` has."""
+        """As `inventory`, but it hands back no files, and passes over what `beside` has too."""
         level = {top: beside or ""}  # each folder, and the one at its path in the other tree
         while digests := [digest for digest, twin in level.items() if digest != twin]:
             above, level = level, {}
-            for digest, subfolders in zip(digests, list(self._each(self._subfolders, digests)), strict=True):
+            found = list(self._each(partial(self._subfolders, above), digests))
+            for digest, subfolders in zip(digests, found, strict=True):
                 if subfolders is None:
                     return False
                 level |= {inner: self._subfolder(above[digest], name) for name, inner in subfolders.items()}
@@ -104,8 +109,8 @@ class Trees:
     def _is_sound(self, digest: str) -> bool:
         return self._listing(digest) is not None
 
-    def _subfolders(self, digest: str) -> dict[str, str] | None:
-        if (listing := self._listing(digest)) is None:
+    def _subfolders(self, twins: dict[str, str], digest: str) -> dict[str, str] | None:
+        if (listing := self._listing(digest, twins[digest])) is None:
             return None
         return {name: item for name, item in listing.items() if isinstance(item, str)}
 
@@ -114,8 +119,20 @@ class Trees:
             return digest and _linked_digest(f"{self._folder}/{digest}/{name}")
         return ""
 
-    def _listing(self, digest: str) -> Listing | None:
-        """What is really there, if nginx can read all of it and it has that digest."""
+    def _as_in(self, twin: str, entry: os.DirEntry[str]) -> Entry | str | None:
+        """What `twin` holds under this name, if the two are one file on the disk."""
+        item = self._borrowed.get(twin, {}).get(entry.name)
+        with suppress(OSError):
+            path = f"{self._folder}/{twin}/{entry.name}"
+            if item and os.path.samestat(entry.stat(follow_symlinks=False), os.lstat(path)):
+                return item
+        return None
+
+    def _listing(self, digest: str, twin: str = "") -> Listing | None:
+        """What is really there, if nginx can read all of it and it has that digest.
+
+        `twin` is a folder that has just been hashed, so a file that is linked into both is not read.
+        """
         try:
             folder = os.open(f"{self._folder}/{digest}", os.O_RDONLY | os.O_DIRECTORY)
         except (FileNotFoundError, NotADirectoryError, PermissionError):
@@ -123,7 +140,9 @@ class Trees:
         try:
             with os.scandir(folder) as entries:
                 listing = {
-                    entry.name: (_linked_digest if entry.is_symlink() else _hash)(entry.name, folder) or ""
+                    entry.name: self._as_in(twin, entry)
+                    or (_linked_digest if entry.is_symlink() else _hash)(entry.name, folder)
+                    or ""
                     for entry in entries
                 }
             is_named_so = digest_of(listing) == digest or digest_of(listing, with_times=False) == digest
@@ -132,9 +151,9 @@ class Trees:
             os.close(folder)
 
     def _build(
-        self, folder: Folder, source: Source, sites: Sequence[Path], advance: Callable[[int], None]
+        self, digest: str, parcel: Parcel, sites: Sequence[Path], advance: Callable[[int], None]
     ) -> None:
-        listing, prefix = folder
+        listing, prefix = parcel.folders[digest]
         os.mkdir(self._partial)
         os.chmod(self._partial, FOLDER_MODE)
         donors = [os.path.realpath(path) for site in sites if os.path.isdir(path := f"{site}/{prefix}")]
@@ -144,7 +163,9 @@ class Trees:
                 advance(min(_BATCH, len(listing) - number))
             path = f"{self._partial}/{name}"
             if not any(_borrow(f"{donor}/{name}", item, path) for donor in donors):
-                _create(path, item, prefix + name, source)
+                _create(path, item, prefix + name, parcel.source)
+            elif isinstance(item, Entry):
+                self._borrowed[digest][name] = item
 
     def _publish(self, digest: str) -> None:
         final = f"{self._folder}/{digest}"

@@ -28,7 +28,7 @@ def scan_again(tmp_path, monkeypatch):
     def scan(files, more=""):
         log.write_text("")
         config = project(tmp_path / "project", files, more)
-        verdict = Guard(config).scan_release(read_release(config).release, cache=Cache(tmp_path / "scanned"))
+        verdict = Guard(config).scan_release(read_release(config).release, cache=Cache(tmp_path / "cache"))
         return [(one.path, one.kind) for one in verdict.findings], log.read_text().split()
 
     monkeypatch.setattr(reading, "open_content", noting)
@@ -47,7 +47,7 @@ def test_only_an_edit_is_read_and_its_leak_is_found_every_time(scan_again, tmp_p
     for _ in range(2):
         found, read = scan_again({})
         assert found == [("7.html", "github-token")]
-        assert "7.html" in read and len(read) < 5
+        assert read == ["7.html"]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_new_pattern_or_secret_is_looked_for_in_old_files(scan_again, tmp_path
     assert scan_again({".env": "DB_PASSWORD=x7Gq2mPz9Lk4Rt8v\n"}, '[guard]\nenv_files = [".env"]\n')[0] == [
         ("7.html", "secret:DB_PASSWORD")
     ]
-    assert (tmp_path / "scanned/clean").stat().st_mode & 0o077 == 0
+    assert (tmp_path / "cache/clean").stat().st_mode & 0o077 == 0
 
 
 def test_another_version_of_the_guard_reads_everything(scan_again, monkeypatch):
@@ -79,5 +79,5 @@ def test_another_version_of_the_guard_reads_everything(scan_again, monkeypatch):
 
 @pytest.mark.parametrize("damage", [lambda file: file.write_bytes(b"x" * 99), lambda file: file.chmod(0o666)])
 def test_a_doubtful_memory_counts_as_none(scan_again, tmp_path, damage):
-    damage(tmp_path / "scanned/clean")
+    damage(tmp_path / "cache/clean")
     assert len(scan_again({})[1]) == len(PAGES)

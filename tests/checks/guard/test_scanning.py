@@ -147,7 +147,8 @@ advisory = [
 def test_many_findings_fit_one_screen_and_do_not_depend_on_the_folder(scan, tmp_path):
     files = {f"dist/{number}.html": LEAK + DOUBTFUL[1][1] for number in range(300)}
     first, second = (scan(files, folder=tmp_path / name) for name in "ab")
-    assert len(causes(first)) <= 20 and "300 places" in causes(first)[-1]
+    assert len(causes(first)) <= 20 and "and 282 more" in causes(first)[-1]
+    assert "scan --json" in first.errors[0].remedy
     assert len(first.doubts) == 1 and first.doubts == second.doubts
 
 

@@ -69,13 +69,13 @@ def test_what_the_files_alone_show_blocks_before_any_write_and_all_at_once(site)
     broken = in_head(NOINDEX + '<script src="http://localhost:1313/livereload.js"></script>')
     broken = broken.replacing("layouts/robots.txt", "Allow: /", "Disallow: /")
     build(site, broken.with_files({"static/images/paper.svg": None, "layouts/single.html": "<html></html>"}))
-    before, cached = deployments(site), sorted((site.evidence / "parsed").iterdir())
+    before, cached = deployments(site), sorted((site.evidence / "cache").iterdir())
     findings = site.json("plan", expect=6)["site_checks"]
     kinds = ["missing_asset", "private_host", "robots", "noindex_site", *["empty_page"] * 3]
     assert [(one["kind"], one["level"]) for one in findings if one["level"] != "note"] == [
         (kind, "block") for kind in kinds
     ]
-    assert sorted((site.evidence / "parsed").iterdir()) == cached != []
+    assert sorted((site.evidence / "cache").iterdir()) == cached != []
     output = site.cli("run", expect=6).stderr
     assert all(one["cause"] in output for one in findings if one["level"] == "block")
     assert "robots.txt:2: " in output and "Next: add the file to the build" in output
@@ -85,9 +85,9 @@ def test_what_the_files_alone_show_blocks_before_any_write_and_all_at_once(site)
 def test_nothing_is_kept_of_a_build_with_a_leak(site):
     build(site, in_head("<!-- edited -->"))
     site.write({".env": "TOKEN=1"}, "dist")
-    cached = sorted((site.evidence / "parsed").iterdir())
+    cached = sorted((site.evidence / "cache").iterdir())
     site.cli("run", expect=7)
-    assert sorted((site.evidence / "parsed").iterdir()) == cached
+    assert sorted((site.evidence / "cache").iterdir()) == cached
 
 
 def test_a_path_that_a_server_might_answer_blocks_once_the_candidate_has_not(site):
@@ -135,7 +135,7 @@ def test_the_same_hold_comes_back_without_the_cache(site):
     first.reach(3)
     first.kill()
     holds = site.hold(1), site.hold(3)
-    shutil.rmtree(site.evidence / "parsed")
+    shutil.rmtree(site.evidence / "cache")
     second = site.start()
     second.reach(3)
     second.kill()
@@ -190,7 +190,7 @@ def test_on_other_targets_the_base_is_read_from_live(folder, host):
             old_fault = HUGO.replacing(ABOUT, "weather.", "weather. ![A map](/images/map.png)")
             old_fault.build_into(project.folder / "dist", served.live_url)
             project.release()
-            shutil.rmtree(project.evidence / "parsed")
+            shutil.rmtree(project.evidence / "cache")
             edited = old_fault.replacing(ABOUT, "boats", "ships")
             edited.replacing("content/_index.md", "harbour.", "![A gull](/images/gull.png)").build_into(
                 project.folder / "dist", served.live_url

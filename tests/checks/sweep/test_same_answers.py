@@ -69,7 +69,8 @@ def test_what_the_operators_configuration_gave_and_the_release_loses(folder):
         concerns = compared()
         assert compared() == concerns
         assert compared(lost_urls="warning").warnings == concerns.needs_person
-        assert [one.cause for one in compared(lost_urls="block").blocks] == list(concerns.needs_person)
+        blocks = compared(lost_urls="block").blocks
+        assert [f"{one.cause}; {one.remedy}" for one in blocks] == list(concerns.needs_person)
         assert compared(base=None).needs_person == concerns.needs_person
         daily = compared(foreign=False)
         allowed = compared(allow=[{"path": path, "reason": "retired"} for path in ("/guide", "/old*")])
