@@ -144,7 +144,7 @@ def test_status_follows_the_run_and_wait_blocks_until_there_is_news(blog):
 def test_status_imports_nothing_heavy(blog):
     imported = blog.cli("status", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "runner.stores.records.status" in imported
-    for heavy in ("boto3", "sqlalchemy", "httpx", "pycurl", "rich", "jinja2"):
+    for heavy in ("boto3", "psycopg", "httpx", "pycurl", "rich", "jinja2"):
         assert f" {heavy}\n" not in imported
 
 
@@ -200,4 +200,4 @@ def test_a_seal_with_a_value_of_the_wrong_kind_is_a_mismatch(blog):
     blog.cli("seal")
     seal = blog.evidence / "plan.json"
     seal.write_text(json.dumps({**json.loads(seal.read_text()), "earlier_endings": "0", "footprint": []}))
-    assert "wrong kind of value in earlier_endings, footprint" in blog.cli("doctor", expect=4).stderr
+    assert "damaged: footprint: Input should be a valid dictionary" in blog.cli("doctor", expect=4).stderr

@@ -1,6 +1,5 @@
 """The HOLD, GO and REJECT files of one state folder. Others can write there, so nothing in it is trusted."""
 
-import fcntl
 import hashlib
 import os
 import re
@@ -13,6 +12,7 @@ from runner.machine.gate import GoFile
 from runner.system.accounts import account_name
 from runner.system.errors import Stopped
 from runner.system.files import opened_folder, write_atomic
+from runner.system.locks import exclusively
 
 _LARGEST_GO = 64 << 10
 _WRITING_NANOSECONDS = 2 * 10**9  # from a file's last write to its rename
@@ -61,8 +61,7 @@ class GateFiles:
 
     def add_to_go(self, lines: str, sha256: str) -> None:
         """Keep what others wrote for this hash, since a quorum comes together one person at a time."""
-        with opened_folder(self.folder) as descriptor:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with opened_folder(self.folder) as descriptor, exclusively(descriptor):
             go = self.read_go()
             counts = go and not go.is_early and sha256 in go.text and not go.text.startswith("auto ")
             kept = go.content.rstrip() + b"\n" if go and counts else b""
