@@ -18,8 +18,6 @@ from runner.stores.records.status import read_status
 from runner.system import console, stopping
 from runner.system.errors import BadInput, Refused, RunnerError
 from runner.system.text import count
-from runner.targets.protocol import Adopting
-from runner.targets.registry import settings_of
 
 FromArchive = Annotated[
     Path | None, typer.Option("--from", metavar="ARCHIVE", help="Take the inputs from what `pack` wrote.")
@@ -34,13 +32,12 @@ def adopt(
     from runner.run import commands
 
     with opened(file) as workspace:
-        if not isinstance(workspace.target, Adopting):
+        if not (advice := workspace.target.disks.after_adoption()):
             raise BadInput(
                 f"{workspace.config.place('deploy', 'target')}: this target needs no `adopt`",
                 "skip it: what the target serves today is the base already",
             )
         base = commands.adopt(workspace, folder.absolute())
-        advice = settings_of(workspace.config).after_adoption(workspace.config.site.base)
         console.say(f"Adopted {folder} as {base.id}. {advice}")
 
 

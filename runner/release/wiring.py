@@ -1,7 +1,7 @@
 """What a target knows, before any deploy, of how one of its servers is connected."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
 from runner.system.errors import RunnerError
 
@@ -12,11 +12,3 @@ class Wiring(NamedTuple):
     # What to do if nothing answers there. None: the server will open that port itself, at the deploy.
     remedy_for_silence: str | None
     asked_as: str = ""  # as in Endpoint
-
-
-@runtime_checkable
-class Wired(Protocol):
-    """A target that works only once the operator has connected a server to it."""
-
-    def wiring(self) -> list[Wiring]:
-        """One for each server. Writes nothing."""

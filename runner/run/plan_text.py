@@ -120,7 +120,7 @@ def _row_changes(seal: Seal) -> list[str]:
     return [*lines, f"  and {count(rest, 'more changed row')}"] if rest else lines
 
 
-def the_writes(seal: Seal, to: Destinations, *, create_only: bool, deploy_notes: Sequence[str]) -> list[str]:
+def the_writes(seal: Seal, to: Destinations, *, create_only: bool) -> list[str]:
     release, lines = seal.release, []
     if release.media:
         lines.append(f"Media: {count(len(release.media), 'object')} read back from {to.objects}")
@@ -136,7 +136,6 @@ def the_writes(seal: Seal, to: Destinations, *, create_only: bool, deploy_notes:
     return [
         *(lines or ["This release has no media, mappings or steps to write."]),
         f"Next: a deployment that takes no traffic, to {to.target}",
-        *(f"Note: {note}" for note in deploy_notes),
     ]
 
 

@@ -100,7 +100,7 @@ class Workspace:
             return None
         if deployment.release:
             return self.ledger.manifest(deployment.release)
-        files = self.target.files(deployment)
+        files = self.target.disks.files(deployment)
         return None if files is None else Release(files, serving=Serving(base=self.config.site.base))
 
     def destinations(self, release: Release, *, offline: bool = False) -> Destinations:

@@ -1,19 +1,24 @@
-"""The targets that release.toml may name.
+"""The targets that release.toml may name. docs/design.md says how to add one."""
 
-To add one, write a package with a `TargetSettings` and a `Target` (see protocol.py), and list it below.
-"""
-
+import pkgutil
 from typing import Annotated, Any, get_args
 
 from pydantic import Field
 
 from runner.release.settings import Config
+from runner.release.settings.deploy import DeploySettings
 from runner.targets.command.settings import CommandConfig
 from runner.targets.nginx.settings import NginxConfig
-from runner.targets.protocol import Target, TargetSettings
+from runner.targets.protocol import Target
 from runner.targets.vercel.settings import VercelConfig
 
 Settings = NginxConfig | VercelConfig | CommandConfig
+# By name, since every command reads the settings, and only one target is worth the time to import.
+_CLASSES = {
+    "nginx": "runner.targets.nginx.target:NginxTarget",
+    "vercel": "runner.targets.vercel.target:VercelTarget",
+    "command": "runner.targets.command.target:CommandTarget",
+}
 
 
 class ReleaseToml(Config):
@@ -22,17 +27,13 @@ class ReleaseToml(Config):
     deploy: Annotated[Settings, Field(discriminator="target")]
 
 
-def settings_class(file: dict[str, Any]) -> type[TargetSettings]:
+def settings_class(file: dict[str, Any]) -> type[DeploySettings]:
     """For the target that a parsed release.toml names, if it names one."""
     named = file["deploy"].get("target") if isinstance(file.get("deploy"), dict) else None
     kinds = (kind for kind in get_args(Settings) if named in get_args(kind.model_fields["target"].annotation))
-    return next(kinds, TargetSettings)
-
-
-def settings_of(config: Config) -> TargetSettings:
-    assert isinstance(config.deploy, TargetSettings)
-    return config.deploy
+    return next(kinds, DeploySettings)
 
 
 def open_target(config: Config) -> Target:
-    return settings_of(config).open(config)
+    target: type[Target] = pkgutil.resolve_name(_CLASSES[config.deploy.target])
+    return target(config)

@@ -1,12 +1,14 @@
 """JSON APIs behind a bearer token. This is the one place that decides which errors are temporary."""
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import httpx
 
+from runner.system import console, stopping
 from runner.system.errors import Refused, Transient
 from runner.system.retry import retrying
 from runner.system.secrets import mask, required_credential
@@ -15,6 +17,8 @@ from runner.system.text import one_line
 Json = dict[str, Any]
 _TIMEOUT = httpx.Timeout(30, connect=10)
 _PASSING = (408, 425, 429)
+_LONGEST_PAUSE_SECONDS = 3
+_SPEAK_SECONDS = 10
 
 
 class Rejected(Refused):
@@ -98,3 +102,17 @@ def _retry_after(headers: httpx.Headers) -> float:
         if headers["x-ratelimit-remaining"] == "0":
             return int(headers["x-ratelimit-reset"]) - time.time()
     return 0
+
+
+def polls(seconds: float, what: str) -> Iterator[None]:
+    """Yield at once, then ever less often until the time is up. A long wait says what it is for."""
+    started = spoken = time.monotonic()
+    pause = 0.1
+    yield
+    while (left := started + seconds - time.monotonic()) > 0:
+        if time.monotonic() - spoken >= _SPEAK_SECONDS:
+            spoken = time.monotonic()
+            console.warn(f"waiting up to {left:.0f} s more for {what}")
+        stopping.sleep(min(pause, left))
+        pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
+        yield

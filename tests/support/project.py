@@ -111,7 +111,7 @@ class Project:
         target = open_target(self.served.config)
         folder = write_files(Path(tempfile.mkdtemp(dir=self.folder.parent)), files)
         folder.chmod(0o755)
-        target.switch(target.copy_served(folder), rollback=False)
+        target.switch(target.disks.copy_served(folder), rollback=False)
 
     def live_release(self):
         reply = self.live("/.well-known/release-runner.json")

@@ -73,7 +73,7 @@ class Host:
 
 def adopt(target, folder):
     """The target's part of `release-runner adopt`, with none of its checks."""
-    target.switch(base := target.copy_served(folder), rollback=False)
+    target.switch(base := target.disks.copy_served(folder), rollback=False)
     return base
 
 

@@ -4,7 +4,7 @@ import json
 
 from runner.release.routing.router import Router
 from runner.release.routing.rule_examples import examples
-from runner.targets.bundle import write_bundle
+from runner.targets.command.bundle import write_bundle
 from tests.release.projects import inputs_of
 
 FILES = {

@@ -195,7 +195,7 @@ def test_adopting_changes_nothing_for_visitors(folder):
             shutil.rmtree(served)
         assert set(seen) == {(200, BEFORE)}
         assert responses() == before
-        assert sorted(host.target.files(base)) == [
+        assert sorted(host.target.disks.files(base)) == [
             ".well-known/security.txt",
             "index.html",
             "link.html",
@@ -216,7 +216,7 @@ def test_pruning_frees_old_releases_but_never_live_or_the_one_before(folder):
         newer = [host.deploy({"index.html": f"<{n}>"})[1] for n in range(3, 6)]
         with pytest.raises(Refused):
             with_settings(host, reload=["false"]).switch(newer[0], rollback=False)
-        host.target.prune([one.id for one in newer[1:]])
+        host.target.prune([], good=[one.id for one in reversed(newer)])
         assert host.target.deployments() == [newer[2], newer[1], live, before]
         assert host.target.find(before.release) == before
         assert host.target.find(oldest.release) is None

@@ -78,6 +78,6 @@ def test_the_same_holds_on_a_server_of_a_fleet(folder):
     with fleet_in(folder, 1) as fleet:
         host, root = host_of(fleet), write_files(fleet.servers[0].root, OTHERS)
         with pytest.raises(ForeignRoot, match=r"web1:.* holds files that the runner did not write"):
-            host.target.require_own()
+            host.target.disks.require_own()
         shutil.rmtree(root)
         assert_pruning_spares_others(host, root)

@@ -102,7 +102,7 @@ def test_each_emptied_file_is_reported_and_then_mended(host):
         (error,) = host.target.check(release)
         assert "empty or missing" in error.cause
         assert path.read_bytes() == b"", "a check writes nothing"
-        host.target.mend(lambda release_id: None)
+        host.target.disks.mend(lambda release_id: None)
         assert host.target.check(release) == []
         assert host.target.find(host.new.id) == host.new
         assert served(host.live_url) == "new"
@@ -124,7 +124,7 @@ def test_a_deployment_that_kept_no_rules_has_a_way_out(host, way_out):
     folder = host.server.root / "releases" / host.new.id
     (folder / "release.json").unlink()
     (folder / "tables.conf").write_bytes(b"")
-    host.target.mend(host.releases.get if way_out == "the ledger" else lambda release_id: None)
+    host.target.disks.mend(host.releases.get if way_out == "the ledger" else lambda release_id: None)
     if way_out == "a rollback":
         host.target.switch(host.old, rollback=True)
     elif way_out == "removing the link":
@@ -138,7 +138,7 @@ def test_a_deployment_that_kept_no_rules_has_a_way_out(host, way_out):
 def test_an_edit_by_hand_is_not_undone(host):
     path = host.server.root / "releases" / host.new.id / "live/server.conf"
     path.write_text(edited := path.read_text() + "location = /hotfix { return 410; }\n")
-    host.target.mend(host.releases.get)
+    host.target.disks.mend(host.releases.get)
     assert path.read_text() == edited
 
 
@@ -182,9 +182,9 @@ def test_a_cache_in_front_of_live_is_not_taken_for_a_failed_reload(host, capsys)
 
 
 def test_a_damaged_page_shows_in_the_proof_of_the_way_back_but_bars_no_rollback(host):
-    assert host.target.is_whole(host.old)
+    assert host.target.disks.is_whole(host.old)
     (host.server.root / "releases" / host.old.id / "site/assets/old-BX3kq9_a.js").write_text("odd")
-    assert not host.target.is_whole(host.old)
+    assert not host.target.disks.is_whole(host.old)
     assert host.target.exists(host.old)
     host.target.switch(host.old, rollback=True)
     assert served(host.live_url) == "old"
@@ -195,11 +195,11 @@ def test_the_way_back_is_hashed_wherever_it_shares_no_folder_with_the_candidate(
     both = {"index.html": "home", "a/b/same.html": "same", "shared/page.html": "shared"}
     _, base = host.deploy({**both, "a/b/edited.html": "before", "gone/page.html": "gone"})
     _, candidate = host.deploy({**both, "a/b/edited.html": "after"})
-    assert host.target.is_whole(base, beside=candidate)
+    assert host.target.disks.is_whole(base, beside=candidate)
     file = host.server.root / "releases" / base.id / "site" / damaged
     file.unlink()  # it may be a hard link to the candidate's
     file.write_text("odd")
-    assert not host.target.is_whole(base, beside=candidate)
+    assert not host.target.disks.is_whole(base, beside=candidate)
 
 
 @pytest.mark.parametrize("more", ["", "location = / { return 302 /en/; } error_page 404 =302 /;"])
@@ -209,9 +209,11 @@ def test_only_the_folder_that_is_served_today_passes_for_adoption(folder, more):
     rules = r"location ~ /\. { return 404; } location = /50x.html { internal; } location /own/ { deny all; }"
 
     def check(candidate):
-        copy = host.target.copy_served(candidate)
+        copy = host.target.disks.copy_served(candidate)
         assert host.target.current() is None
-        return require_served(Endpoint(host.live_url), host.target.files(copy), candidate, host.config.verify)
+        return require_served(
+            Endpoint(host.live_url), host.target.disks.files(copy), candidate, host.config.verify
+        )
 
     with empty_nginx_host(folder, serving=today, live=rules + more) as host:
         assert check(today) == {".env"}

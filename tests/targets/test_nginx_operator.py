@@ -124,7 +124,7 @@ def test_the_operators_lines_as_they_are_now_win_at_a_start_and_at_a_switch(fold
         host.server.configure(http=settings("two"))
         (error,) = host.target.check(release)
         assert "still has a copy of its earlier lines" in error.cause
-        host.target.mend(lambda release_id: None)
+        host.target.disks.mend(lambda release_id: None)
         wait_until(lambda: served() == (["X-two", "X-Rule"], "text/x-two"), "the reload")
         assert host.target.check(release) == [] and host.target.find(new.id) == new
 
@@ -222,7 +222,7 @@ def test_a_folder_under_a_path_is_adopted_unchanged_and_serves_newer_assets_afte
 
     with empty_nginx_host(folder, live=f"root {rest};") as host:
         before, target = answers(), target_at(host, "/docs")
-        target.switch(adopted := target.copy_served(rest / "docs"), rollback=False)
+        target.switch(adopted := target.disks.copy_served(rest / "docs"), rollback=False)
         assert answers() == before
         ship(host, {"index.html": "new", "new.html": "", "app-1a2b3c4d.js": "chunk"}, base="/docs")
         target.switch(adopted, rollback=True)

@@ -65,7 +65,7 @@ def test_one_server_moves_first_and_all_serve_its_assets(fleet):
         host.assert_sweep_passes(release, server.preview(new))
     assert (target.current(), fleet.answers("/")) == (old, ["old"] * 3)
 
-    target.prepare_move(old, new)
+    target.disks.prepare_move(old, new)
     target.servers[0].switch(new, rollback=False)
     assert fleet.answers("/") == ["new", "old", "old"]
     assert fleet.answers(script("new")) == ["new"] * 3
@@ -122,16 +122,16 @@ def test_damage_on_one_server_is_found_and_mended(fleet):
     ]
     for damage, undo in damages:
         damage()
-        assert not host.target.is_whole(deployment)
+        assert not host.target.disks.is_whole(deployment)
         undo()
-    assert host.target.is_whole(deployment)
+    assert host.target.disks.is_whole(deployment)
     for damage, _ in damages[1:]:
         damage()
     assert host.target.exists(deployment)
     following = host.target.deploy(
         *host.build({"index.html": "next", "docs/a.html": "a", "docs/b.html": "b"})
     )
-    assert host.target.is_whole(following)
+    assert host.target.disks.is_whole(following)
     write_unseen("A")
     assert host.target.deploy(release, site_dir) == host.target.find(release.id) == deployment
 
@@ -141,7 +141,7 @@ def test_a_server_that_is_down_is_named_and_keeps_no_other_from_going_back(fleet
     _, old = host.ship(*version("old"))
     files, rows = version("new")
     _, new = host.deploy(files | {"assets/draft-1a2b3c4d.js": "no successor"}, rows)
-    host.target.prepare_move(old, new)
+    host.target.disks.prepare_move(old, new)
     assert fleet.answers("/assets/draft-1a2b3c4d.js") == ["no successor"] * 3
     host.target.switch(new, rollback=False)
     fleet.servers[1].stop_sshd()
@@ -179,16 +179,16 @@ def test_a_folder_on_the_first_server_is_adopted_on_all_with_its_times(fleet):
     (served / "dangling").symlink_to("nowhere")
     os.utime(served / "index.html", (1e9, 1e9))
     target = host_of(fleet).target
-    base = target.copy_served(served)
-    assert sorted(target.files(base)) == ["a/b.css", "index.html", "link.html"]
+    base = target.disks.copy_served(served)
+    assert sorted(target.disks.files(base)) == ["a/b.css", "index.html", "link.html"]
     target.switch(base, rollback=False)
     assert {server.get("/").headers["ETag"] for server in fleet.servers} == {'"3b9aca00-4"'}
 
     (served / "a/b.css").chmod(0o600)
     with pytest.raises(BadInput, match=r"web1:.*/a/b\.css: less readable"):
-        target.copy_served(served)
+        target.disks.copy_served(served)
     with pytest.raises(BadInput, match=r"web1:.*/missing: no such folder"):
-        target.copy_served(served / "missing")
+        target.disks.copy_served(served / "missing")
 
 
 def test_what_nginx_refuses_is_taken_out_again_even_if_the_runner_dies(fleet):
@@ -217,7 +217,7 @@ def test_emptied_files_are_mended_over_ssh(fleet):
     for path in (web.root / "http/release-runner.conf", web.root / "releases" / release.id / "tables.conf"):
         path.write_bytes(b"")
     assert f"web1:{web.root} is empty" in host.target.check(release)[0].cause
-    host.target.mend(lambda release_id: None)
+    host.target.disks.mend(lambda release_id: None)
     assert host.target.check(release) == []
     assert web.get("/go").headers["Location"] == "/?live"
 

@@ -50,7 +50,7 @@ def test_a_main_file_with_a_relative_name_is_read_where_the_commands_run(served)
     deploy = {**served.deploy_table, "test": None, "reload": ["nginx", "-c", "nginx.conf", "-s", "reload"]}
     target = NginxTarget(config_of(served.nginx.folder, served.live_url, deploy))
     served.configure(http="include mime.types;", serving=served.folder)
-    (wiring,) = target.wiring()
+    (wiring,) = target.disks.wiring()
     assert include_lines(served.root)[1] in str(wiring.errors[0])
 
 

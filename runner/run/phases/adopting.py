@@ -7,16 +7,15 @@ from runner.release.deployment import Deployment
 from runner.run.workspace import Workspace
 from runner.system import console
 from runner.system.text import some
-from runner.targets.protocol import Adopting
 
 
 def copy(workspace: Workspace, action: Copy, adopted_before: Deployment | None) -> Deployment:
     target, settings, folder = workspace.target, workspace.config.verify, action.folder
-    assert isinstance(target, Adopting)
-    made = target.copy_served(folder)
+    made = target.disks.copy_served(folder)
     if made == adopted_before:
         return made
-    files, earlier = target.files(made) or {}, target.files(adopted_before) if adopted_before else None
+    files = target.disks.files(made) or {}
+    earlier = target.disks.files(adopted_before) if adopted_before else None
     # A server that is still empty only gets what the others serve already.
     serving = [server.live for server in target.servers if first_reply(server.live, settings).status != 404]
     hidden: set[str] = set()
@@ -25,4 +24,4 @@ def copy(workspace: Workspace, action: Copy, adopted_before: Deployment | None) 
     if not hidden:
         return made
     console.warn(f"left out, since live does not serve them: {some(sorted(hidden))}")
-    return target.copy_served(folder, without=hidden)
+    return target.disks.copy_served(folder, without=hidden)

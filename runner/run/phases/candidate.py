@@ -35,7 +35,9 @@ _LISTING_POLL_SECONDS = 3
 
 
 def require_footprint(target: Target, seal: Seal, command: CommandLine) -> None:
-    if moved := target.moved_since(seal.footprint, seal.release.id):
+    before, now = seal.footprint, target.footprint(seal)
+    if names := sorted(name for name in {*before, *now} if before.get(name) != now.get(name)):
+        moved = [f"{name}: was {before.get(name)}, is {now.get(name)}" for name in names]
         raise Mismatch(
             f"these have changed since the seal, although only the switch may change them:{listed(moved)}",
             f"change them back, or seal again to accept the change: {command('seal')}",

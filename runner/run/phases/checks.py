@@ -264,9 +264,9 @@ def _check_release(
 def _check_credentials(config: Config) -> Errors:
     errors = [*check_notifiers(config), *check_settings(config.verify)]
     if config.cloudflare:
-        from runner.targets import cloudflare  # httpx is slow to import
+        from runner.targets import cloudflare_cache  # httpx is slow to import
 
-        errors += cloudflare.check(config.cloudflare)
+        errors += cloudflare_cache.check(config.cloudflare)
     return errors
 
 

@@ -1,8 +1,6 @@
 """Where the bytes of a deployment's files can be had."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import Protocol, runtime_checkable
 
 from runner.release.deployment import Deployment
 from runner.release.files.file_reader import Files
@@ -10,13 +8,6 @@ from runner.release.release import Release
 from runner.release.settings import Config
 from runner.run.workspace import Workspace
 from runner.stores.contents.reader import Folder, Reader
-
-
-@runtime_checkable
-class KeepsFilesHere(Protocol):
-    """A target whose deployments may lie on this machine's disk."""
-
-    def site_folder(self, deployment: Deployment) -> Path | None: ...
 
 
 def input_reader(config: Config, inputs: Release) -> Files:
@@ -29,7 +20,7 @@ def deployment_reader(
     """Reads `served`, the contents of `deployment`: from the inputs, the target's disk, or else live."""
     folders = [Folder(workspace.config.site.dir, inputs.site)]
     target = workspace.target
-    if isinstance(target, KeepsFilesHere) and (folder := target.site_folder(deployment)):
+    if folder := target.disks.site_folder(deployment):
         folders.append(Folder(folder, served.site))
 
     def from_live(names: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:

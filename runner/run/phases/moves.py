@@ -14,7 +14,8 @@ from runner.stores.records.history import read_history
 from runner.stores.site_ledger import SiteLedger
 from runner.system import console
 from runner.system.errors import RunnerError, SplitLive, collect
-from runner.targets.protocol import Server, Target
+from runner.targets.disks import Server
+from runner.targets.protocol import Target
 
 T = TypeVar("T")
 _SERVERS_AT_ONCE = 32
@@ -46,7 +47,7 @@ def switch(
     if is_first and move.id and target.servers:
         errors: list[RunnerError] = []
         with collect(errors):
-            target.prepare_move(move.source, move.to)
+            target.disks.prepare_move(move.source, move.to)
         if errors and not is_rollback:
             return tuple((name, errors[0]) for name in action.servers)
     servers = {name: server for name, server in _servers(target).items() if name in action.servers}
@@ -88,8 +89,8 @@ def prune(target: Target, documents: SiteLedger, action: Prune) -> None:
     errors: list[RunnerError] = []
     with collect(errors):
         before = target.deployments()
-        good = [one for one in action.good if one in before or not before]
-        target.prune([one.id for one in (*good[: target.keep_releases], *action.needed)])
+        good = [one.id for one in action.good if one in before or not before]
+        target.prune([one.id for one in action.needed], good)
         left = {deployment.release for deployment in target.deployments()}
         for release in filter(None, {deployment.release for deployment in before} - left):
             documents.forget(release)

@@ -10,14 +10,14 @@ from runner.system.text import count
 
 
 def purge(workspace: Workspace, move: Move) -> str:
-    from runner.targets import cloudflare  # httpx is slow to import
+    from runner.targets import cloudflare_cache  # httpx is slow to import
 
     config = workspace.config
     if config.cloudflare is None:
         raise BadInput(f"{config.place()}: there is no [cloudflare] table", "add one that names the zone")
     old, new = workspace.contents(move.source), workspace.contents(move.to)
     paths = changed_paths(old and old.as_served(), new and new.as_served())
-    cloudflare.purge(config.cloudflare, [workspace.live.url + path for path in paths])
+    cloudflare_cache.purge(config.cloudflare, [workspace.live.url + path for path in paths])
     summary = f"{count(len(paths), 'URL')} purged"
     console.say(f"purge: {summary}")
     return summary

@@ -11,7 +11,7 @@ from runner.system.text import some
 
 
 def require_undamaged(workspace: Workspace, live: Deployment) -> None:
-    if places := workspace.target.damaged_places(live):
+    if places := workspace.target.disks.damaged_places(live):
         raise VerificationFailed(
             f"files that live serves were edited, added or deleted in {some(places)}",
             f"put any edit that should stay into the sources; then {workspace.paths.command('run')} "

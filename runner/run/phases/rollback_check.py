@@ -20,7 +20,7 @@ _MARKER_SECONDS = 10
 def check_base(workspace: Workspace, base: Deployment, just_hashed: Deployment | None) -> WayBack:
     live, settings = workspace.live, workspace.config.verify
     answers = is_answering(live, settings)
-    if not workspace.target.is_whole(base, beside=just_hashed):
+    if not (workspace.target.exists(base) and workspace.target.disks.is_whole(base, beside=just_hashed)):
         return WayBack("its deployment is missing from the target, or damaged", answers)
     if not (base.release and workspace.ledger.manifest(base.release)):
         return WayBack("", answers, needs_comparing=True)

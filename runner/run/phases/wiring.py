@@ -5,7 +5,6 @@ from runner.approval.gates.rules import rules_for
 from runner.checks.own_checks import missing_programs
 from runner.checks.sweep.probes import try_servers
 from runner.release.settings.policy import load_policy
-from runner.release.wiring import Wired
 from runner.run import host
 from runner.run.workspace import Workspace
 from runner.system.errors import RunnerError, collect
@@ -21,9 +20,8 @@ def wiring_errors(workspace: Workspace) -> list[RunnerError]:
     with collect(errors):
         errors += host.unusable_keys(rules_for(config, load_policy()).signers or {}, signatures.PROGRAM)
     with collect(errors):
-        wirings = workspace.target.wiring() if isinstance(workspace.target, Wired) else []
         others = [config.site.live_url, *([config.media.public_url] if config.media else [])]
-        errors += try_servers(config.verify, wirings, others)
+        errors += try_servers(config.verify, workspace.target.disks.wiring(), others)
     if config.browser:
         from runner.checks.browser.check import require_browser_starts
 

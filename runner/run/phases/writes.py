@@ -60,11 +60,8 @@ def write(
         seal,
         workspace.destinations(release),
         create_only=not release.media or workspace.objects.honours_create_only(),
-        deploy_notes=workspace.target.deploy_notes(),
     )
-    return Written(
-        Concerns(evidence=tuple(lines)) + workspace.target.deploy_concerns(release, seal.footprint)
-    )
+    return Written(Concerns(evidence=tuple(lines)) + workspace.target.deploy_concerns(seal))
 
 
 def _require_done(phase: str, left: Sequence[object], what: str) -> None:

@@ -2,12 +2,11 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from runner.release.settings import Config
+from runner.release.settings.deploy import DeploySettings
 from runner.release.settings.fields import Command, CredentialName
-from runner.targets.protocol import Target, TargetSettings
 
 
-class CommandConfig(TargetSettings):
+class CommandConfig(DeploySettings):
     target: Literal["command"]
     find: Command
     deploy: Command
@@ -26,8 +25,3 @@ class CommandConfig(TargetSettings):
 
     def credential_names(self) -> list[str]:
         return self.credentials
-
-    def open(self, config: Config) -> Target:
-        from runner.targets.command.target import CommandTarget
-
-        return CommandTarget(config)

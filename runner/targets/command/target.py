@@ -7,7 +7,7 @@ import json
 import shlex
 import tempfile
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -15,25 +15,30 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
+from runner.machine.concerns import Concerns
 from runner.release.deployment import Behaviour, Deployment, Endpoint
-from runner.release.release import ID_LENGTH, Release, Tree
+from runner.release.release import ID_LENGTH, Release
 from runner.release.settings import Config
 from runner.release.settings.fields import Origin
+from runner.stores.seal import Seal
 from runner.system import processes
 from runner.system.errors import Mismatch, Refused, RunnerError, Transient, collect
 from runner.system.retry import retrying
 from runner.system.secrets import required_credential
 from runner.system.tether import Tether, tethered
 from runner.system.text import one_line
-from runner.targets.bundle import write_bundle
+from runner.targets.command.bundle import write_bundle
 from runner.targets.command.settings import CommandConfig
-from runner.targets.protocol import Target, explained
-from runner.targets.static import check_static_site
+from runner.targets.protocol import Target, check_static_site, explained
 
 T = TypeVar("T")
 _COMMANDS = ("find", "deploy", "current", "switch", "preview", "deployments", "prune")
 _TEMPORARY_FAILURE = 75
 _POLL_SECONDS = 0.5
+_GOOD_ONES_KEPT = 2
+_NOTE = (
+    "Note: the runner relies on the `current` command to notice if the deploy command changes what is live"
+)
 _SHAPE = '{"id": "...", "release": "..." or null, "url": "https://..."}'
 
 
@@ -50,7 +55,8 @@ class _Printed(BaseModel, coerce_numbers_to_str=True):
 class CommandTarget(Target):
     def __init__(self, config: Config) -> None:
         assert isinstance(config.deploy, CommandConfig)
-        self._config, self._settings = config, config.deploy
+        super().__init__(config)
+        self._settings = config.deploy
         self.behaviour = Behaviour(
             config.deploy.clean_url_redirects, config.deploy.reorders_query, set_up_by_operator=True
         )
@@ -59,10 +65,8 @@ class CommandTarget(Target):
         deploy, switch = shlex.join(self._settings.deploy), shlex.join(self._settings.switch)
         return one_line(f"commands: `{deploy}`, then `{switch}`")
 
-    def deploy_notes(self) -> list[str]:
-        return [
-            "the runner relies on the `current` command to notice if the deploy command changes what is live"
-        ]
+    def deploy_concerns(self, seal: Seal) -> Concerns:
+        return Concerns(evidence=(_NOTE,))
 
     def check(self, release: Release) -> list[RunnerError]:
         errors = check_static_site(release, self._config.site.dir)
@@ -76,9 +80,6 @@ class CommandTarget(Target):
 
     def current(self) -> Deployment | None:
         return self._read_one("current")
-
-    def footprint(self) -> dict[str, str]:
-        return {}  # nothing beyond `current`, which the phases compare themselves
 
     def find(self, release_id: str) -> Deployment | None:
         found = self._read_one("find", RELEASE_ID=release_id)
@@ -98,9 +99,6 @@ class CommandTarget(Target):
     def exists(self, deployment: Deployment) -> bool:
         return self._afresh(deployment) is not None
 
-    def files(self, deployment: Deployment) -> Tree | None:
-        return None
-
     @explained
     def deploy(self, release: Release, site_dir: Path) -> Deployment:
         return retrying(partial(self._deploy_once, release, site_dir))
@@ -115,9 +113,6 @@ class CommandTarget(Target):
         if self._settings.preview:
             retrying(lambda: self._run("preview", DEPLOYMENT_ID=found.id))
         return self.endpoint(found.url)
-
-    def endpoint(self, url: str) -> Endpoint:
-        return Endpoint(url.rstrip("/"), base=self._config.site.base)
 
     def switch(self, to: Deployment, *, rollback: bool) -> None:
         self._require(to)
@@ -149,10 +144,10 @@ class CommandTarget(Target):
                 raise
             raise Transient(f"the switch may have happened, but {error.cause}", error.remedy) from error
 
-    def prune(self, keep: Collection[str]) -> None:
+    def prune(self, keep: Collection[str], good: Sequence[str] = ()) -> None:
         if self._settings.prune:
             live = self.current()
-            kept = " ".join(sorted({*keep, *([live.id] if live else [])}))
+            kept = " ".join(sorted({*keep, *good[:_GOOD_ONES_KEPT], *([live.id] if live else [])}))
             retrying(lambda: self._run("prune", KEEP=kept))
 
     def _deploy_once(self, release: Release, site_dir: Path) -> Deployment:

@@ -10,6 +10,7 @@ from runner.release.files.kept_assets import replaced_assets
 from runner.release.wiring import Wiring
 from runner.system import console
 from runner.system.errors import Refused, RunnerError, Transient, Unreachable, collect
+from runner.targets.disks import ManifestOf
 from runner.targets.nginx import claim, probe, reserve
 from runner.targets.nginx.adoption import inventory_of_copy
 from runner.targets.nginx.connector import Connector, Link, LinkFiles, Remove, Step
@@ -20,7 +21,7 @@ from runner.targets.nginx.releases import Releases, Shipment, shipment_of
 from runner.targets.nginx.settings import Machine
 from runner.targets.nginx.survey import ADOPTED, Selection, Survey
 from runner.targets.nginx.wiring import read_wiring
-from runner.targets.protocol import ManifestOf, explained
+from runner.targets.protocol import explained
 
 
 class NginxServer:

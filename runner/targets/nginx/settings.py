@@ -12,10 +12,10 @@ from pydantic_core import PydanticKnownError
 from runner.release.deployment import Endpoint
 from runner.release.link_patterns import LinkPattern, links_to_preview
 from runner.release.settings import Config
+from runner.release.settings.deploy import DeploySettings
 from runner.release.settings.fields import Command, LocalPath, Origin, Section
 from runner.release.settings.site import SiteConfig
 from runner.system.errors import BadInput
-from runner.targets.protocol import Target, TargetSettings
 
 
 class Machine(NamedTuple):
@@ -64,7 +64,7 @@ class ServerConfig(Section):
     nginx_conf: RemotePath | None = None
 
 
-class NginxConfig(TargetSettings):
+class NginxConfig(DeploySettings):
     target: Literal["nginx"]
     # First, since the rules for the other keys depend on it.
     servers: list[ServerConfig] = Field(default_factory=list)
@@ -103,11 +103,6 @@ class NginxConfig(TargetSettings):
         if url and info.data.get("servers"):
             raise ValueError("must be left out here, since each of [[deploy.servers]] has its own")
         return url
-
-    def open(self, config: Config) -> Target:
-        from runner.targets.nginx.target import NginxTarget
-
-        return NginxTarget(config)
 
     def machines(self, config: Config) -> list[Machine]:
         site, base = config.site.live_url, config.site.base
@@ -177,14 +172,3 @@ class NginxConfig(TargetSettings):
 
     def ledger_folder(self) -> Path | None:
         return None if self.servers else self.root
-
-    def after_adoption(self, base: str) -> str:
-        from runner.targets.nginx.layout import include_lines
-
-        roots = dict.fromkeys(server.root or self.root for server in self.servers) or [self.root]
-        lines = ["If nginx lacks these lines, add them and reload it:"]
-        for root in roots:
-            hosts = [server.host for server in self.servers if (server.root or self.root) == root]
-            lines += [f"On {', '.join(hosts)}:"] * (len(roots) > 1)
-            lines += (f"  {line}" for line in include_lines(root, base))
-        return "\n".join(lines)

@@ -9,10 +9,10 @@ from runner.release.release import Release
 from runner.system.errors import Refused, Transient
 from runner.system.processes import TimedOut
 from runner.system.text import one_line
+from runner.targets.rest import polls
 from runner.targets.vercel.api import Api, Build
 from runner.targets.vercel.cli import Cli
 from runner.targets.vercel.output import assemble
-from runner.targets.vercel.waiting import polls
 
 _DEPLOYMENT_ID = re.compile(r'"id":\s*"(dpl_\w+)"')
 _PASSING_FAULT = re.compile(

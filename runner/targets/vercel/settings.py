@@ -5,9 +5,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field
 
 from runner.release.link_patterns import SLASH, LinkPattern
-from runner.release.settings import Config
+from runner.release.settings.deploy import DeploySettings
 from runner.release.settings.fields import Identifier, Url
-from runner.targets.protocol import Target, TargetSettings
 
 MOST_BULK_REDIRECTS = 1_000_000
 _UNSHORTENED = 20  # Vercel shortens a long project name, since a host name's label holds 63 characters
@@ -21,7 +20,7 @@ def _host_name(text: str) -> str:
     return name.encode("idna").decode()
 
 
-class VercelConfig(TargetSettings):
+class VercelConfig(DeploySettings):
     target: Literal["vercel"]
     project: Identifier
     team: Identifier | None = None
@@ -41,11 +40,6 @@ class VercelConfig(TargetSettings):
         "listing_delay": 0,
         "deploy_timeout": 1,
     }
-
-    def open(self, config: Config) -> Target:
-        from runner.targets.vercel.target import VercelTarget
-
-        return VercelTarget(config)
 
     def seconds_until_listed(self) -> float:
         return self.listing_delay

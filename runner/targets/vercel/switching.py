@@ -8,9 +8,8 @@ from runner.release.deployment import Deployment
 from runner.system import console, stopping
 from runner.system.errors import Refused, Transient
 from runner.system.retry import LONGEST_WAIT_SECONDS
-from runner.targets.rest import Json, Rejected
+from runner.targets.rest import Json, Rejected, polls
 from runner.targets.vercel.api import Api, Crons, Job
-from runner.targets.vercel.waiting import polls
 
 _RUNNING = ("pending", "in-progress", "queued")
 _GIVEN_UP = ("failed", "skipped")

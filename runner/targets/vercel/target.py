@@ -1,17 +1,20 @@
-"""Vercel: a production deployment that holds no domain, then a promote."""
+"""Vercel: a production deployment that holds no domain, then a promote.
 
-from collections.abc import Collection
+Old deployments are left to the project's retention policy.
+"""
+
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from runner.machine.concerns import Concerns
 from runner.release.deployment import Behaviour, Deployment, Endpoint
-from runner.release.release import Release, Tree
+from runner.release.release import Release
 from runner.release.settings import Config
+from runner.stores.seal import Seal
 from runner.system.errors import Mismatch, RunnerError, SplitLive, collect
 from runner.system.secrets import credential
 from runner.system.text import one_line
-from runner.targets.protocol import Target, differences, explained
+from runner.targets.protocol import Target, explained
 from runner.targets.vercel import checks, concerns, deploying, output, prebuilt
 from runner.targets.vercel.api import Api, Crons, Job, describe_crons
 from runner.targets.vercel.cli import Cli
@@ -19,6 +22,7 @@ from runner.targets.vercel.settings import VercelConfig
 from runner.targets.vercel.switching import Switch
 
 _NONE = "none"
+_NOTE = "Note: The deploy may move the project's *.vercel.app alias, and its crons. Its own domains stay."
 _CRONS, _CRONS_DEPLOYMENT = "crons", "crons deployment"
 
 
@@ -27,22 +31,20 @@ class VercelTarget(Target):
 
     def __init__(self, config: Config) -> None:
         assert isinstance(config.deploy, VercelConfig)
-        self._site, self._config = config.site, config.deploy
+        super().__init__(config)
+        self._site, self._settings = config.site, config.deploy
         self._api = Api(config.deploy)
         self._cli = Cli(config.deploy, config.folder)
 
     @explained
     def describe(self) -> str:
-        project = "/".join(filter(None, (self._config.team, self._config.project)))
-        domains = ", ".join(sorted(self._config.domains))
+        project = "/".join(filter(None, (self._settings.team, self._settings.project)))
+        domains = ", ".join(sorted(self._settings.domains))
         return one_line(f"Vercel project {project} at {domains}, with Vercel CLI {self._cli.version}")
 
-    def deploy_notes(self) -> list[str]:
-        return ["The deploy may move the project's *.vercel.app alias, and its crons. Its own domains stay."]
-
     def check(self, release: Release) -> list[RunnerError]:
-        errors = list(checks.default_alias_faults(self._config.domains, self._site.live_url))
-        errors += checks.host_faults(self._config.domains, self._site.live_url, release.serving)
+        errors = list(checks.default_alias_faults(self._settings.domains, self._site.live_url))
+        errors += checks.host_faults(self._settings.domains, self._site.live_url, release.serving)
         project = None
         with collect(errors):
             self.describe()
@@ -70,29 +72,30 @@ class VercelTarget(Target):
         build = self._api.build(place)
         return build.deployment if build else Deployment(place)
 
-    def footprint(self) -> dict[str, str]:
+    def footprint(self, seal: Seal | None = None) -> dict[str, str]:
         crons = Crons.of(self._api.project())
-        return {
+        now = {
             **{f"domain {name}": place or _NONE for name, place in sorted(self._api.live().items())},
             _CRONS_DEPLOYMENT: crons.deployment or _NONE,
             _CRONS: crons.jobs or _NONE,
         }
-
-    def moved_since(self, sealed: dict[str, str], release_id: str) -> list[str]:
-        now, ignored = self.footprint(), {"production pointer"}  # older seals have it
-        if (place := now[_CRONS_DEPLOYMENT]) not in (sealed.get(_CRONS_DEPLOYMENT), _NONE):
-            build = self._api.build(place)
+        if seal is None:
+            return now
+        ignored = {"production pointer"}  # older seals have it
+        if crons.deployment and crons.deployment != seal.footprint.get(_CRONS_DEPLOYMENT):
+            build = self._api.build(crons.deployment)
             # If that affects any cron job, `deploy_concerns` has already made a person approve it.
-            if build and build.deployment.release == release_id:
+            if build and build.deployment.release == seal.release.id:
                 ignored |= {_CRONS_DEPLOYMENT, _CRONS}
-        return differences(*({key: one[key] for key in one.keys() - ignored} for one in (sealed, now)))
+        return now | {key: value for key, value in seal.footprint.items() if key in ignored}
 
     @explained
-    def deploy_concerns(self, release: Release, sealed: dict[str, str]) -> Concerns:
+    def deploy_concerns(self, seal: Seal) -> Concerns:
+        release, running = seal.release, seal.footprint.get(_CRONS)
         own = prebuilt.own_config(release, self._site.dir) if release.serving.prebuilt else {}
-        running = None if sealed.get(_CRONS) == _NONE else sealed.get(_CRONS)
         return (
-            concerns.about_crons(describe_crons(own.get("crons")), running)
+            Concerns(evidence=(_NOTE,))
+            + concerns.about_crons(describe_crons(own.get("crons")), None if running == _NONE else running)
             + concerns.about_size(release, self._api.plan(self._api.project()))
             + concerns.about_reserved_paths(release)
         )
@@ -106,9 +109,6 @@ class VercelTarget(Target):
     def exists(self, deployment: Deployment) -> bool:
         build = self._api.build(deployment.id)
         return build is not None and build.is_ready
-
-    def files(self, deployment: Deployment) -> Tree | None:
-        return None  # Vercel lists a deployment's sources by SHA-1, not what it serves
 
     @explained
     def deploy(self, release: Release, site_dir: Path) -> Deployment:
@@ -133,14 +133,11 @@ class VercelTarget(Target):
         job = Job.of(self._api.project())
         return job.to not in ("", to.id) and job.requested_ms > since * 1000
 
-    def prune(self, keep: Collection[str]) -> None:
-        """Old deployments are left to the project's retention policy."""
-
     def _needs_bypass(self, origin: str) -> bool:
-        live = [self._site.live_url, *map(self._api.origin, self._config.domains)]
+        live = [self._site.live_url, *map(self._api.origin, self._settings.domains)]
         if origin in map(_origin, live):
             # With the secret, a sweep would pass a site that visitors cannot enter.
-            return self._config.protected_live
+            return self._settings.protected_live
         own = [*map(self._api.origin, self._api.aliases()), *(d.url for d in self.deployments())]
         return origin in map(_origin, own)
 

@@ -1,6 +1,7 @@
 """What a deploy may move before any switch, and what the reviewer is told of it."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,12 +16,22 @@ def output(stage, **config):
     return stage.release(files, serving=Serving(prebuilt=True))
 
 
+def sealed(stage, release, **older):
+    return SimpleNamespace(release=release, footprint=stage.target.footprint() | older)
+
+
 def concerns(stage, release):
-    return stage.target.deploy_concerns(release, stage.target.footprint())
+    return stage.target.deploy_concerns(sealed(stage, release))
+
+
+def moved_since(stage, seal):
+    return sorted({name for name, _ in stage.target.footprint(seal).items() ^ seal.footprint.items()})
 
 
 def test_a_plain_site_raises_none(stage):
-    assert concerns(stage, stage.release()) == concerns(stage, output(stage)) == Concerns()
+    found = concerns(stage, stage.release())
+    assert found == concerns(stage, output(stage)) == Concerns(evidence=found.evidence)
+    assert "*.vercel.app" in found.evidence[0]
 
 
 def test_crons_that_could_start_or_stop_early_need_a_person(stage):
@@ -33,19 +44,16 @@ def test_crons_that_could_start_or_stop_early_need_a_person(stage):
 
 def test_crons_may_move_to_this_release_and_to_no_other(stage):
     stage.quirks.deploy_moves = {"crons"}
-    sealed, release = stage.target.footprint(), output(stage, crons=CRONS)
-    stage.target.deploy(release, stage.site)
-    assert stage.target.moved_since(sealed, release.id) == []
-    assert [line.partition(":")[0] for line in stage.target.moved_since(sealed, "0" * 24)] == [
-        "crons",
-        "crons deployment",
-    ]
+    own, other = sealed(stage, output(stage, crons=CRONS)), sealed(stage, Release(site={}))
+    stage.target.deploy(own.release, stage.site)
+    assert moved_since(stage, own) == []
+    assert moved_since(stage, other) == ["crons", "crons deployment"]
 
 
 def test_a_cancelled_deployment_moves_nothing_even_for_an_older_seal(stage):
-    sealed = {**stage.target.footprint(), "production pointer": stage.vercel.first.id}
+    seal = sealed(stage, Release(site={}), **{"production pointer": stage.vercel.first.id})
     stage.vercel.add_deployment({"index.html": "skipped"}, state="CANCELED")
-    assert stage.target.moved_since(sealed, "0" * 24) == []
+    assert moved_since(stage, seal) == []
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,6 @@ def test_a_deploy_moves_only_the_default_alias(stage):
     assert stage.target.footprint() == before
     assert stage.target.current() == Deployment(stage.vercel.first.id)
     assert stage.vercel.project.aliases[DEFAULT_ALIAS] == deployment.id
-    assert "*.vercel.app" in stage.target.deploy_notes()[0]
 
 
 @pytest.mark.parametrize(

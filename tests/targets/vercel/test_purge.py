@@ -2,7 +2,7 @@ import pytest
 
 from runner.release.settings.delivery import CloudflareConfig
 from runner.system.errors import Refused, Transient
-from runner.targets.cloudflare import MOST_URLS, check, purge
+from runner.targets.cloudflare_cache import MOST_URLS, check, purge
 from tests.support.cloudflare import TOKEN, cloudflare, failure
 from tests.support.vercel_wire import Drop, Reply
 

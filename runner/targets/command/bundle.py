@@ -10,7 +10,7 @@ from runner.system import console, stopping
 from runner.system.files import read_sealed
 from runner.targets.netlify_files import headers_file, redirects_file
 from runner.targets.nginx import render
-from runner.targets.static import MARKER_FILE
+from runner.targets.protocol import MARKER_FILE
 
 FORMAT = 1
 

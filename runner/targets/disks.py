@@ -1,0 +1,73 @@
+"""The work that only arises where the runner itself keeps the site on servers' disks.
+
+A hosted service has none of it. It gets `Disks` as it stands here, whose answers are all empty, so that no
+caller has to ask which kind of host it has.
+"""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Protocol
+
+from runner.release.deployment import Deployment, Endpoint
+from runner.release.release import Release, Tree
+from runner.release.wiring import Wiring
+
+# From a release's ID to what the ledger has kept of it.
+ManifestOf = Callable[[str], Release | None]
+
+
+class Server(Protocol):
+    """One server of several. Each method raises Unreachable while it is down, and may run in any thread."""
+
+    name: str
+    live: Endpoint  # where this server alone answers for the site
+
+    def current(self) -> Deployment | None:
+        """None for a new, empty server."""
+
+    def preview(self, deployment: Deployment) -> Endpoint: ...
+
+    def switch(self, to: Deployment, *, rollback: bool) -> None:
+        """As `Target.switch`. If this server lacks `to`, it first fetches that from another."""
+
+
+class Disks:
+    def require_own(self) -> None:
+        """Refuse a place that is another site's, or somebody else's. It comes before any lock or write."""
+
+    def wiring(self) -> list[Wiring]:
+        """How the operator has connected each server. Writes nothing."""
+        return []
+
+    def mend(self, manifest_of: ManifestOf) -> None:
+        """Derive again the configuration that is lost or out of date. Needs the site's lock; only warns."""
+
+    def is_whole(self, deployment: Deployment, beside: Deployment | None = None) -> bool:
+        """Whether the files of a deployment that exists are as they were written, each hashed now.
+
+        `beside` has just been hashed, by `find` or `deploy`. Files that the two share may be passed over.
+        """
+        return True
+
+    def damaged_places(self, live: Deployment) -> list[str]:
+        """Where files that visitors get were edited, added or deleted. `deploy` mends them in place."""
+        return []
+
+    def files(self, deployment: Deployment) -> Tree | None:
+        """The files of a deployment that has no marker, if they can be listed."""
+        return None
+
+    def site_folder(self, deployment: Deployment) -> Path | None:
+        """Where its files lie, if on this machine. Whoever reads them checks their hashes."""
+        return None
+
+    def prepare_move(self, source: Deployment | None, to: Deployment) -> None:
+        """Before the first of several servers moves: let each serve the hashed assets of `to`."""
+
+    def after_adoption(self) -> str | None:
+        """What the operator must do after `adopt`. None: the host shows by itself what it served before."""
+        return None
+
+    def copy_served(self, folder: Path, without: Collection[str] = ()) -> Deployment:
+        """For `adopt`: a deployment that is a copy of the folder that is served today, with no traffic."""
+        raise NotImplementedError
