@@ -72,7 +72,7 @@ def test_kept_assets_are_listed_swept_passed_on_and_can_be_withdrawn(project):
     runner.kill()
     project.configure(site={"keep_assets_days": 1e-9})
     project.cli("seal")
-    assert project.release().approved == [4]
+    assert project.release().approved == [1, 2, 3, 4], "each HOLD says for how long they are kept"
     assert served(project) == CHUNKS[:2]
     second = project.live_release()
 
