@@ -1,5 +1,6 @@
 """The commands that look and change nothing."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -74,6 +75,12 @@ def plan(
             checked = site_checks.check_files(workspace, release, found.base)
         concerns = checked.verdict.concerns() if checked else Concerns()
         errors += concerns.blocks
+        if ledger.undone:
+            from runner.run.phases import reviews, undone_changes
+
+            compared = replace(found, comparison=reviews.compare_with(workspace, found.base, release))
+            returned = undone_changes.find_returns(workspace, compared, ledger.undone)
+            concerns = Concerns(needs_person=returned) + concerns
         warnings = evidence.warnings(found.summary(), ledger, concerns)
         if as_json:
             from runner.run.phases.whole_lists import whole_lists
@@ -100,7 +107,7 @@ def _to_do(workspace: Workspace, seal: Seal, ledger: Ledger, errors: list[Runner
 
     to_do, release, progress = {}, seal.release, Progress(workspace.paths.state)
     with collect(errors):
-        to_do["objects"] = len(release.media and upload.survey(workspace.objects, release.media, progress))
+        to_do["objects"] = len(release.media and upload.survey(workspace, release.media, progress))
     with collect(errors):
         command = workspace.paths.command
         to_do["rows"] = len(

@@ -10,14 +10,13 @@ import typer
 from runner.approval.gates.asking import Question, printable
 from runner.approval.gates.files import GateFiles
 from runner.cli.common import locate
-from runner.cli.reviewing import Key, Note, signed_go
+from runner.cli.reviewing import Key, Note, send_rejection, signed_go
 from runner.cli.status import current_status
 from runner.machine.gate import Subject, gate_and_name
 from runner.release.changes.comparison_text import PAGE_FILE
 from runner.release.changes.edit_text import painted
 from runner.stores.records.status import read_status_file
 from runner.system import console, stopping
-from runner.system.accounts import starting_accounts
 from runner.system.errors import Refused, Stopped
 
 
@@ -67,8 +66,7 @@ def review(
         raise Stopped(f"HOLD-{subject.gate} was not approved, and is still open", "review it again later")
     require_still_open()
     if reply == "reject":
-        files.write_rejection(subject.sha256, starting_accounts()[0])
-        console.say(f"Rejected HOLD-{subject.gate} of {subject.name}")
+        send_rejection(files, subject, question.reason or note)
         return
     go = signed_go(subject, status, note, key)
     require_still_open()  # a key's passphrase takes time too

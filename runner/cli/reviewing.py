@@ -3,11 +3,13 @@
 import hashlib
 import os
 import re
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from runner.approval.gates.asking import printable
 from runner.approval.gates.files import GateFiles
 from runner.approval.gates.signatures import names_key, sign
 from runner.cli.common import AsJson, ReleaseFile, locate
@@ -20,6 +22,8 @@ from runner.system.accounts import starting_accounts
 from runner.system.errors import BadInput, Refused
 from runner.system.files import write_atomic
 from runner.system.text import some
+
+_REJECTION_SECONDS, _POLL_SECONDS = 15, 0.05
 
 Sha = Annotated[str, typer.Option(metavar="HASH", help="The SHA-256 of the HOLD that you read.")]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Kept in the audit log.")]
@@ -66,12 +70,28 @@ def approve(
         console.warn(f"Append the text above to GO-{subject.gate} of {subject.name}, on the release's host.")
 
 
-def reject(file: ReleaseFile, sha: Sha) -> None:
-    """End the release that waits at the open HOLD. Nothing goes live."""
+def reject(
+    file: ReleaseFile,
+    sha: Sha,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="What the author should correct.")] = "",
+) -> None:
+    """End the release that waits at the open HOLD, and say what stays of it."""
     paths = locate(file)
     subject, _ = _open_hold(paths, sha)
-    GateFiles(paths.state, subject.gate).write_rejection(subject.sha256, starting_accounts()[0])
+    send_rejection(GateFiles(paths.state, subject.gate), subject, reason)
+
+
+def send_rejection(files: GateFiles, subject: Subject, reason: str) -> None:
+    """Only the runner knows what stays, so this passes on its last words."""
+    files.write_rejection(subject.sha256, starting_accounts()[0], reason)
     console.say(f"Rejected HOLD-{subject.gate} of {subject.name}")
+    deadline, release = time.monotonic() + _REJECTION_SECONDS, read_status_file(files.folder)["release"]
+    while (status := read_status_file(files.folder))["release"] == release and time.monotonic() < deadline:
+        if status["state"] not in ("running", "holding"):
+            console.say(printable((status["cause"] or "").encode(errors="replace")))
+            return
+        time.sleep(_POLL_SECONDS)
+    console.say("The runner's own output says what stays of the release.")
 
 
 def stop(file: ReleaseFile) -> None:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from runner.machine.concerns import Concerns
 from runner.machine.gate import Approval, Rejection
-from runner.machine.ledger import Ending, Ledger, Move
+from runner.machine.ledger import Ending, Ledger, Move, Undone
 from runner.release.deployment import Deployment, Endpoint
 from runner.system.errors import RunnerError
 
@@ -71,6 +71,9 @@ class Checked:
     # What visitors will see change, told at several lengths. Every HOLD carries the longest that fits.
     changes: tuple[tuple[str, ...], ...] = ()
     lasting: tuple[str, ...] = ()  # the writes that a rollback leaves
+    steps: tuple[str, ...] = ()  # by name
+    public_writes: tuple[str, ...] = ()  # what is still to be written that others can see, in words
+    step_gates: tuple[int, ...] = ()  # of the steps that are still to run
     was_live: bool = False  # it is live already, so nothing was checked and there is no evidence
     is_damaged: bool = False  # it is live, and somebody has changed its files on a server
 
@@ -112,7 +115,6 @@ class Verdict(NamedTuple):
     cause: str = ""
     remedy: str = ""
     serves_marker: bool = True
-    forgiven: tuple[str, ...] = ()  # files that were rejected once, and are part of this release
 
 
 class Choice(NamedTuple):
@@ -207,6 +209,20 @@ class Check(Action[Checked]):
 
 
 @dataclass(frozen=True)
+class FindReturns(Action[tuple[str, ...]]):
+    """The warnings of machine/undone.py, for what the sealed release brings back of these."""
+
+    undone: tuple[Undone, ...]
+
+
+@dataclass(frozen=True)
+class Retract(Action[tuple[str, ...]]):
+    """Take back a rejected release's rows and its preview. The result says what stays."""
+
+    needs_lock = True
+
+
+@dataclass(frozen=True)
 class CheckFootprint(Action[None]):
     """Raise if anything has moved that only a switch may move, such as a domain or a cron job."""
 
@@ -293,6 +309,7 @@ class Hold(Action[Answer]):
     gate: int
     text: bytes
     needs_person: bool = False
+    why: str = field(default="", compare=False)  # it waits, where that is not plain from the text
 
     @cached_property
     def sha256(self) -> str:
@@ -324,6 +341,14 @@ class Switch(Action[tuple[tuple[str, RunnerError], ...]]):
     needs_lock = True
     move: Move
     servers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class FindRevert(Action[bool]):
+    """Whether a dead runner's switch, which seems not to have begun, was made and then undone by hand."""
+
+    to: Deployment
+    since: float = field(compare=False)
 
 
 @dataclass(frozen=True)

@@ -106,6 +106,7 @@ class Rejection(NamedTuple):
     by: str
     ending: Literal["rejected", "cancelled"] = "rejected"
     stop: Stopped | None = None  # what ended the countdown, if it was no reviewer's answer
+    reason: str = ""
 
 
 class Ignored(NamedTuple):

@@ -8,7 +8,7 @@ from runner.machine.actions import Checked, Hold, Outcome
 from runner.machine.asking import Decided, approval_of, find_rejection, need, note, readable_terms
 from runner.machine.concerns import Concerns
 from runner.machine.facts import CommandLine, Facts
-from runner.machine.ledger import Move
+from runner.machine.ledger import Move, Undone
 from runner.release.deployment import Deployment
 from runner.system.errors import (
     Declined,
@@ -32,13 +32,23 @@ def pass_gates(facts: Facts, checked: Checked) -> NoReturn:
     # A release that was turned down or taken back passes no gate unattended.
     was_turned_down = bool(set(ledger.setbacks(seal.release)) - {"unknown", "replaced"})
 
+    concerns = Concerns(needs_person=_returning_changes(facts, seal.release)) + concerns
+    of_files = concerns.needs_person or evidence.rejected_files(seal, ledger)
+
     def hold(
         gate: int, subject: str, body: tuple[str, ...], shown: Concerns, is_unseen: bool = False
     ) -> Hold:
         text = evidence.hold_text(gate, subject, checked, ledger, shown, body)
         return Hold(gate, text, needs_person=was_turned_down or is_unseen)
 
-    first = approval_of(facts, hold(1, "the plan", checked.plan, concerns, bool(concerns.needs_person_first)))
+    plan = hold(1, "the plan", checked.plan, concerns, bool(concerns.needs_person_first))
+    is_unattended = {1, 2, 3, 4, *checked.step_gates} <= terms.rules.auto and not (
+        of_files or ledger.setbacks(seal.release) or ledger.broken
+    )
+    if checked.public_writes and 1 in terms.rules.auto and not is_unattended:  # invariant 12
+        why = f"others can see what is written next: {', '.join(checked.public_writes)}"
+        plan = replace(plan, needs_person=True, why=why)
+    first = approval_of(facts, plan)
     need(facts, actions.CheckFootprint())
     steps: tuple[actions.StepPlan, ...] = ()
     while step := (written := need(facts, actions.Write(steps))).waiting_step:
@@ -52,11 +62,11 @@ def pass_gates(facts: Facts, checked: Checked) -> NoReturn:
     swept = need(facts, actions.SweepCandidate(candidate, need(facts, actions.Preview(candidate))))
     concerns += swept.concerns
     # What needs a person waits at HOLD-3, unless a person is asked at another gate that shows it.
-    of_files = checked.concerns.needs_person or evidence.rejected_files(seal, ledger)
     is_unseen = bool(
         (of_files and first.method == second.method == "auto") or swept.concerns.needs_person
     ) and (4 in terms.rules.auto)
-    body = (f"Deployment: {candidate}", *swept.concerns.evidence)
+    steps_done = (f"Step {name} is done, and a rejection does not undo it" for name in checked.steps)
+    body = (*steps_done, f"Deployment: {candidate}", *swept.concerns.evidence)
     results = hold(3, "the results", body, concerns, is_unseen)
     third = approval_of(facts, results)
 
@@ -93,21 +103,30 @@ def _check_rollback(facts: Facts, base: Deployment | None, candidate: Deployment
     return f"it is broken: {facts.ledger.broken}" if facts.ledger.broken else doubt, live_answers
 
 
+def _returning_changes(facts: Facts, release: str) -> tuple[str, ...]:
+    """Invariant 14. If this very release was rolled back, HOLD-4 says so, and the earlier HOLDs stand."""
+    undone = tuple(one for one in facts.ledger.undone if one[:2] != (release, "rolled_back"))
+    return need(facts, actions.FindReturns(undone)) if undone else ()
+
+
 def _heed_rejection(facts: Facts, checked: Checked) -> None:
     if not (found := find_rejection(facts)):
         return
-    (hold, rejection), seal, ledger = found, checked.seal, facts.ledger
-    error = Declined(
-        f"release {seal.release} was {rejection.ending} by {rejection.by}",
-        "nothing went live; the next start seals the inputs as they are then",
-    )
+    (hold, rejection), seal = found, checked.seal
+    ledger = facts.ledger.described(seal.release, seal.title, seal.commit)
+    reason = f": {rejection.reason}" if rejection.reason else ""
     if rejection.stop:
         error = Declined(f"{rejection.stop.cause}; {evidence.COUNTDOWN_CANCELLED}", rejection.stop.remedy)
-    else:  # the reviewer has judged these files, so later HOLDs name them
-        pages = {**ledger.rejected_pages, **seal.new_files, **seal.changed_files}
-        ledger = replace(ledger, rejected_pages=pages)
-    ledger = ledger.described(seal.release, seal.title, seal.commit)
-    outcome = Outcome(seal.release, rejection.ending, f"at HOLD-{hold.gate}", rejection.by)
+    else:
+        # Before the note, which voids the rejection: a start after a kill then comes here again.
+        stays = need(facts, actions.Retract())
+        error = Declined(
+            f"release {seal.release} was {rejection.ending} by {rejection.by}{reason}\nLive is unchanged. "
+            + (f"What stays: {'; '.join(stays)}" if stays else "Nothing of the release stays public"),
+            f"correct it, then {facts.command('run')}",
+        )
+        ledger = ledger.with_undone(Undone(seal.release, rejection.ending, f", by {rejection.by}{reason}"))
+    outcome = Outcome(seal.release, rejection.ending, f"at HOLD-{hold.gate}{reason}", rejection.by)
     ended = ledger.ended(seal.release, rejection.ending, facts.now)
     note(facts, ended, outcome, voids_gate=hold.gate, then=error)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from runner.machine.gate import Approval
 from runner.release.deployment import Deployment
@@ -19,6 +19,7 @@ Ending = Literal[
 State = Literal["deploying", "verified", "switching", "arrived"] | Ending
 
 _REMEMBERED_CHANGES = 200
+_REMEMBERED_UNDONE = 100
 _CHECKPOINT_RELEASES = 50
 
 
@@ -67,6 +68,14 @@ class Entry:
         return [ending for ending in self.endings if ending in ("live", "rolled_back")][-1:] == ["live"]
 
 
+class Undone(NamedTuple):
+    """A release that a person turned down or took back. Its changes need a person if they return."""
+
+    release: str
+    ending: Ending
+    why: str = ""  # as it follows the release's ID in a sentence
+
+
 @dataclass(frozen=True)
 class LedgerCheckpoint:
     """What one host last wrote to the ledger.
@@ -100,7 +109,9 @@ class Ledger:
     out_of_sync: tuple[str, ...] = ()  # servers that missed a move
     switches: int = 0
     rollbacks: int = 0
-    rejected_pages: dict[str, str] = field(default_factory=dict, hash=False)  # SHA-256 by file
+    undone: tuple[Undone, ...] = ()  # oldest first
+    # What earlier versions noted of a rejection instead: the SHA-256 of each file. It is only read.
+    rejected_pages: dict[str, str] = field(default_factory=dict, hash=False)
 
     # Questions.
 
@@ -213,6 +224,8 @@ class Ledger:
         if self.live and self.live != live and not was_missed:
             is_revert = live is not None and self.has_been_live(live)
             ledger = ledger.ended(self.live, "rolled_back" if is_revert else "replaced", now)
+            if live and is_revert:
+                ledger = ledger.taken_back(self.live, live)
         if self.pending and self.pending.kind == "switch" and self.pending.to != self.live:
             ledger = ledger.ended(self.pending.to, "replaced", now)
         verdicts = [ending for ending in (self.endings(live) if live else ()) if ending in ("live", "failed")]
@@ -236,6 +249,8 @@ class Ledger:
         if not self.arrived:
             if move.kind == "rollback" and move.source and move.source != move.to:
                 ledger = ledger.ended(move.source, "rolled_back", now)
+                if not move.failure:  # that is no person's judgement, and the next sweep finds it again
+                    ledger = ledger.taken_back(move.source, move.to)
             ledger = ledger.with_live(move.to, now).in_state(move.to, "arrived", now)
             ledger = replace(ledger, switches=self.switches + (move.kind == "switch"))
         return replace(
@@ -248,11 +263,21 @@ class Ledger:
         return replace(ledger, broken=cause)
 
     def passed(self, live: Deployment, now: float) -> Self:
-        return replace(self.ended(live, "live", now), broken="")
+        undone = tuple(one for one in self.undone if one.release != live.release)
+        return replace(self.ended(live, "live", now), broken="", undone=undone)
 
-    def forgiving(self, names: Iterable[str]) -> Self:
-        still_rejected = self.rejected_pages.keys() - set(names)
-        return replace(self, rejected_pages={name: self.rejected_pages[name] for name in still_rejected})
+    def with_undone(self, undone: Undone) -> Self:
+        others = (one for one in self.undone if one.release != undone.release)
+        return replace(self, undone=(*others, undone)[-_REMEMBERED_UNDONE:])
+
+    def taken_back(self, source: Deployment, to: Deployment) -> Self:
+        """Going back undoes `source`, and each release that went live between the two."""
+        ledger, since = self, entry.arrival if (entry := self.entry(to)) else 0
+        for entry in reversed(self.newest_first()):
+            is_between = 0 < since < entry.arrival and entry.stands
+            if entry.deployment and entry.deployment.release and (is_between or entry.key == key_of(source)):
+                ledger = ledger.with_undone(Undone(entry.key, "rolled_back"))
+        return ledger
 
     def settled(self) -> Self:
         return replace(self.at_rest(), last=self.pending)

@@ -49,9 +49,9 @@ def carry_out(facts: Facts, move: Move) -> NoReturn:
                 judge(facts, move, need(facts, actions.Watch(move, first, ledger.watch_ends)))
             note(facts, replace(ledger, first_server_passed=True, watch_ends=None))
         _switch(facts, move, tuple(others) if goes_first else (first, *others))
-    judge(facts, move, verdict := need(facts, actions.SweepLive(move)))
+    judge(facts, move, need(facts, actions.SweepLive(move)))
     watch_ends = facts.now + facts.settings.watch if facts.settings.watch else None
-    settled = ledger.passed(move.to, facts.now).settled().forgiving(verdict.forgiven)
+    settled = ledger.passed(move.to, facts.now).settled()
     settled = replace(settled, watch_ends=watch_ends)
     note(facts, settled, *_outcome(move.to, "live"))
 
@@ -61,6 +61,8 @@ def _require_still_allowed(facts: Facts, move: Move) -> None:
     ledger, terms = facts.ledger, facts.terms
     if any(isinstance(at, SplitLive) for at in facts.servers.values()):
         return  # some domains have moved
+    if _has_come_and_gone(facts, move):  # the next decision sees that it has left again
+        note(facts, ledger.arrived_at(list(facts.servers)[:1], facts.now))
     if facts.ledger_error:  # invariant 5
         raise facts.ledger_error
     is_approved = (
@@ -76,6 +78,16 @@ def _require_still_allowed(facts: Facts, move: Move) -> None:
         note(facts, ledger.at_rest(), keeps_approvals=True, then=next(iter(facts.down.values()), None))
     if facts.checkpoint != ledger.checkpoint():  # without it, a restored ledger could revive this approval
         note(facts, ledger, keeps_approvals=True)
+
+
+def _has_come_and_gone(facts: Facts, move: Move) -> bool:
+    """Invariant 7: live is where it was, but it may have been put back before the switch was noted."""
+    switches = (done for done in facts.results if isinstance(done, actions.Switch) and done.move == move)
+    errors = next((facts.result(done) for done in switches), None)
+    if errors is not None or facts.has_done(actions.Hold):  # this start began the switch, and saw how it went
+        return errors == ()
+    entry = facts.ledger.entry(move.to)
+    return need(facts, actions.FindRevert(move.to, (entry and entry.changed_at) or facts.now))
 
 
 def _switch(facts: Facts, move: Move, servers: tuple[str, ...]) -> None:

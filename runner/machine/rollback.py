@@ -54,10 +54,13 @@ class Situation:
         """The last deployment before the live one that was live, and never failed or was rolled back."""
         entries = {choice.deployment: self.ledger.entry(choice.deployment) for choice in self.choices}
         leaving = self.ledger.pending.to if self.ledger.pending else self.meant_to_be_live
+        # Invariant 15: a release that an earlier rollback passed over is later than where that led.
+        undone = {one.release for one in self.ledger.undone if one.ending == "rolled_back"}
         good = [
             (entry.arrival if entry else 0, deployment)
             for deployment, entry in entries.items()
             if self.has_been_live(deployment) and deployment != leaving and _is_unblemished(entry)
+            if deployment.release not in undone
         ]
         # Version 1 of the ledger kept no order. Ties go by the target's order, which is newest first.
         return max(good, key=lambda pair: pair[0])[1] if good else None

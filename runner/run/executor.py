@@ -19,7 +19,7 @@ from runner.machine import actions
 from runner.machine.decide import decide
 from runner.machine.facts import Facts, Goal, Results, Settings, Ship, learn
 from runner.run import sealing
-from runner.run.phases import kept_assets, moves, starting
+from runner.run.phases import kept_assets, moves, starting, undone_changes
 from runner.run.phases.holds import Holds, read_terms
 from runner.run.phases.ledger_writer import LedgerSession
 from runner.run.phases.progress import Progress
@@ -97,9 +97,9 @@ class Executor:
     @contextmanager
     def _interruptions(self, facts: Facts, action: actions.Action[Any]) -> Iterator[None]:
         """While live moves, STOP is too late and a signal has to wait. Otherwise either ends the action."""
-        is_brief = isinstance(action, actions.Lock | actions.Note | actions.Prune | actions.ReadSeal) or (
-            isinstance(action, actions.Watch) and action.until is None
-        )
+        is_brief = isinstance(
+            action, actions.Lock | actions.Note | actions.Prune | actions.Retract | actions.ReadSeal
+        ) or (isinstance(action, actions.Watch) and action.until is None)
         if facts.ledger.pending or is_brief or not isinstance(self._goal, Ship):
             with stopping.finishing_first(0 if isinstance(action, actions.Hold) else _GRACE_SECONDS):
                 yield
@@ -138,6 +138,8 @@ class Executor:
                     self._start.take_inputs()
                 return self._check(seals_anew=action.seals_anew)
             case actions.Hold():
+                if action.why and not GateFiles(workspace.paths.state, action.gate).go.exists():
+                    console.say(f"HOLD-{action.gate} needs a person, since {action.why}")
                 return self._holds.await_answer(action, facts.terms)
             case actions.CountDown():
                 return self._holds.count_down(action, facts.terms)
@@ -148,6 +150,8 @@ class Executor:
                     starting.clear_failure(workspace.paths)
                 workspace.target.mend(workspace.ledger.manifest)
                 return moves.switch(workspace.target, reporter, action, is_first=not facts.ledger.arrived)
+            case actions.FindRevert():
+                return workspace.target.was_reverted(action.to, action.since)
             case actions.SweepLive():
                 return self._live.sweep(action.move, action.server, facts.ledger)
             case actions.SweepBroken():
@@ -160,6 +164,8 @@ class Executor:
                     workspace.ledger.store.close()
                 return self._live.watch(action, facts.ledger, self._start.next_waits)
             case actions.Prune():
+                if (live := facts.ledger.live) and live.release:
+                    undone_changes.settle(workspace, live.release, facts.ledger.undone)
                 moves.prune(workspace.target, workspace.ledger, action)
                 if keep := workspace.config.audit.keep_releases:
                     with suppress(OSError):  # the next release tries again
@@ -177,7 +183,7 @@ class Executor:
 
     def _perform_for_the_seal(self, action: actions.Action[Any], facts: Facts) -> object:
         """The machine asks for these only after `Check`."""
-        from runner.run.phases import candidate, repairing, rollback_check, writes
+        from runner.run.phases import candidate, repairing, retracting, rollback_check, writes
 
         workspace, reporter, progress, prepared = (
             self._workspace,
@@ -191,6 +197,10 @@ class Executor:
             case actions.Repair():
                 repairing.repair(workspace, reporter, seal.release, action.live)
                 return True
+            case actions.FindReturns():
+                return undone_changes.find_returns(workspace, seal, action.undone)
+            case actions.Retract():
+                return retracting.retract(workspace, reporter, seal, facts.ledger)
             case actions.CheckFootprint():
                 candidate.require_footprint(workspace.target, seal, workspace.paths.command)
             case actions.Write():
@@ -218,6 +228,7 @@ class Executor:
             case actions.Keep():
                 reporter.phase("cutover")
                 workspace.ledger.keep_manifest(seal.release)
+                undone_changes.keep(workspace, seal)
                 workspace.ledger.keep_approved_sweep(seal.release.id, action.swept.terms)
             case actions.CheckBase():
                 is_fresh = time.monotonic() - self._hashed_at < _FRESH_HASH_SECONDS

@@ -38,5 +38,5 @@ def _has_been_live(endings: list[str]) -> bool:
 
 
 _STORED_AS = {"out_of_sync": "astray"}
-LEDGER = Record(Ledger, format=2, earlier={1: _from_version_1}, stored_as=_STORED_AS)
+LEDGER = Record(Ledger, format=2, earlier={1: _from_version_1}, stored_as=_STORED_AS, added_later=("undone",))
 CHECKPOINT = Record(LedgerCheckpoint, stored_as=_STORED_AS)

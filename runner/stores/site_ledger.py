@@ -1,14 +1,15 @@
 """A site's ledger, and the documents beside it that any host needs to finish or undo a release."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 from runner.machine.ledger import Ledger
+from runner.machine.undone import FollowedChange
 from runner.release.deployment import Deployment
-from runner.release.release import Release, canonical, digest
+from runner.release.release import MediaObject, Release, canonical, digest
 from runner.stores.ledger_formats import LEDGER
 from runner.stores.protocols import LedgerStore
 from runner.system import console
@@ -88,7 +89,24 @@ class SiteLedger:
     def keep_responses(self, base: Deployment, responses: dict[str, Any]) -> None:
         self._keep(_responses_key(base), responses)
 
+    def changes(self, release_id: str) -> list[FollowedChange] | None:
+        document = self._read(f"changes-{release_id}")
+        return None if document is None else [FollowedChange(*one) for one in document["content"]["changes"]]
+
+    def keep_changes(self, release_id: str, changes: Iterable[FollowedChange]) -> None:
+        self._keep(f"changes-{release_id}", {"changes": list(changes)})
+
+    def draft_objects(self) -> dict[str, MediaObject]:
+        """By key: the objects that were uploaded for this site, and are not known to have been live."""
+        document = self._read("draft-objects") or {"content": {}}
+        return {key: MediaObject(*item) for key, item in document["content"].items()}
+
+    def keep_draft_objects(self, drafts: dict[str, MediaObject]) -> None:
+        self._keep("draft-objects", drafts)
+
     def forget(self, release_id: str) -> None:
+        if all(one.release != release_id for one in self.read().undone):
+            self.store.delete(f"changes-{release_id}")
         for kind in ("manifest", "approved", "deploying"):  # version 1 wrote the last
             self.store.delete(f"{kind}-{release_id}")
 

@@ -246,13 +246,7 @@ def _struck(world, fault):
             reverted = world.serving([name for name, _ in world.servers], OLD)._replace(
                 truth=truth.after_revert(first)
             )
-            # Until the ledger says that the switch arrived, nothing can tell this from a switch that never
-            # began. The manual therefore says to write STOP first.
-            is_unnoted = world.ledger.pending and not world.ledger.arrived
-            yield (
-                "live is reverted by hand",
-                reverted.with_host(0, stop=bool(is_unnoted) or world.hosts[0].stop),
-            )
+            yield "live is reverted by hand", reverted
 
 
 def recover(world, labels, recovered):

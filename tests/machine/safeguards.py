@@ -54,8 +54,8 @@ SAFEGUARDS = {
     "a revert in a move is noticed": Safeguard(
         "if name in ledger.arrived and at != move.to", "if False", "by hand", 4
     ),
-    "STOP holds a switch back": Safeguard(
-        "if facts.stop or not is_approved", "if not is_approved", "by hand", 4
+    "a revert after a kill is noticed": Safeguard(
+        "if _has_come_and_gone(facts, move)", "if False", "by hand", 4
     ),
     "a setback needs a person": Safeguard('if ending != "live")', "if False)", "by hand", 7),
     "a broken base is no way back": Safeguard("if facts.ledger.broken else", "if False else", "kills", 9),

@@ -65,7 +65,7 @@ def test_a_rollback_to_what_is_live_takes_along_the_server_that_missed_it(wanted
 
 def test_with_no_ledger_a_switch_is_checked_and_taken_back_but_not_begun():
     begun = A_LIVE.begun(TO_B, 1)
-    assert decided(Ship(), begun, A, ledger_error=OUTAGE).error is OUTAGE
+    assert decided(Ship(), begun, A, {actions.FindRevert(B, 1): False}, ledger_error=OUTAGE).error is OUTAGE
     arrived, done = begun.arrived_at([""], 1), {actions.Switch(TO_B, ("",)): ()}
     assert decided(Ship(), arrived, B, done, ledger_error=OUTAGE) == actions.SweepLive(TO_B)
     back = decided(

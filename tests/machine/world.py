@@ -32,6 +32,8 @@ SILENT = {
     actions.CheckFootprint: None,
     actions.Write: Written(),
     actions.Preview: (),
+    actions.FindReturns: (),
+    actions.Retract: (),
     actions.Keep: None,
     actions.WasDeployedBeforeStates: False,
 }
@@ -363,6 +365,7 @@ PERFORM = {
     actions.SweepCandidate: _sweep_candidate,
     actions.CheckBase: _check_base,
     actions.Switch: _switch,
+    actions.FindRevert: lambda world, index, action, fault: (world, action.to in world.truth.reverted),
     actions.SweepLive: lambda world, index, action, fault: _verdict(world, action.move.to, action.server),
     actions.SweepBroken: lambda world, index, action, fault: _verdict(world, action.live),
     actions.Watch: _watch,

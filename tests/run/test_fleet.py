@@ -146,12 +146,14 @@ def test_a_server_that_is_lost_between_its_link_and_its_reload_is_reloaded_by_th
 def test_while_the_first_server_is_watched_the_commands_that_look_call_nothing_wrong(site):
     fleet, project = site
     adopt_and_include(fleet, project)
-    project.configure(cutover={"watch": 3000})
     edit(project, "new")
+    project.release()
+    project.configure(cutover={"watch": 3000})
+    edit(project, "next")
     run = project.start()
     run.pass_gate(4)
     run.says("watching web1")
     assert "A switch is under way: web1 has" in project.cli("releases").stdout
     project.cli("verify", "--live")
-    write_files(fleet.folder / "traps", {"old.txt": ""})
+    write_files(fleet.folder / "traps", {"new.txt": ""})
     project.cli("verify", "--live", expect=6)

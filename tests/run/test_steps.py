@@ -21,7 +21,7 @@ def test_hold_1_shows_the_captured_plan_and_a_done_step_keeps_the_approvals(blog
     assert "search" in blog.hold(1) and indexed(blog) == []
     runner.reach(3)
     runner.kill()
-    assert indexed(blog) == ["a", "b", "c"]
+    assert indexed(blog) == ["a", "b", "c"] and "Step index is done" in blog.hold(3)
     blog.cli("seal")
     assert blog.release().approved == [3, 4]
     assert "added c" in next(blog.evidence.glob("releases/*/step-index*")).read_text()

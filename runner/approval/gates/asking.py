@@ -61,6 +61,7 @@ class Question:
         self._files, self._digest = files, digest_named_in(hold)
         self._pager: subprocess.Popen[bytes] | None = None
         self._typed = b""
+        self.reason = ""  # the words after an `r`
         self._ask()
 
     def poll(self) -> Reply | None:
@@ -71,6 +72,11 @@ class Question:
             self._ask()
         if (line := self._line()) is None:
             return None
+        word, _, rest = line.partition(" ")
+        if _REPLIES.get(word.lower()) == "reject":
+            self.reason = rest
+            return "reject"
+        line = line.lower()
         if reply := _REPLIES.get(line):
             return reply
         if line in ("d", "diff") and self._digest:
@@ -91,7 +97,8 @@ class Question:
                 termios.tcflush(_STDIN, termios.TCIFLUSH)
             self._typed = b""
         diff = "d = show the full diff, " if self._digest else ""
-        console.say(f"Approve HOLD-{self._files.number}? y = yes, {diff}n = not now, r = reject the release")
+        answers = f"y = yes, {diff}n = not now, r = reject the release (r REASON tells the author why)"
+        console.say(f"Approve HOLD-{self._files.number}? {answers}")
 
     def _line(self) -> str | None:
         if b"\n" not in self._typed and not _is_in_the_background() and select.select([_STDIN], [], [], 0)[0]:
@@ -102,7 +109,7 @@ class Question:
         if b"\n" not in self._typed:
             return None
         line, _, self._typed = self._typed.lstrip(b"\n").partition(b"\n")
-        return line.decode(errors="replace").strip().lower()
+        return line.decode(errors="replace").strip()
 
     def _show_diff(self) -> None:
         diff = self._files.read_beside(DIFF_FILE)
@@ -125,11 +132,12 @@ class TerminalApproval:
     def poll(self) -> None:
         if self._question is None or (reply := self._question.poll()) is None:
             return
-        self._question, files, subject = None, self._gate.files, self._gate.subject
+        reason, files, subject = self._question.reason, self._gate.files, self._gate.subject
+        self._question = None
         if reply == "approve":
             files.add_to_go(reviewed_line(subject, "at the terminal"), subject.sha256)
         elif reply == "reject":
-            files.write_rejection(subject.sha256, starting_accounts()[0])
+            files.write_rejection(subject.sha256, starting_accounts()[0], reason)
         else:
             console.say("Still waiting. `release-runner review` asks again, and Ctrl-C stops the runner.")
 

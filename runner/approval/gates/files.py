@@ -69,8 +69,8 @@ class GateFiles:
             content = (kept + lines.encode())[-_LARGEST_GO:]
             write_atomic(self.go, content, mode=0o644)
 
-    def write_rejection(self, sha256: str, by: str) -> None:
-        write_atomic(self.reject, f"rejected {sha256} {by}\n".encode(), mode=0o644)
+    def write_rejection(self, sha256: str, by: str, reason: str = "") -> None:
+        write_atomic(self.reject, f"rejected {sha256} {by}\n{reason}".encode(errors="replace"), mode=0o644)
 
     def _read_answer(self, path: Path) -> GoFile | None:
         self._follow_clock()

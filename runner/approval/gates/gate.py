@@ -11,6 +11,7 @@ from runner.machine.gate import Approval, GoFile, Ignored, Rejection, Rules, Sub
 from runner.release.changes.edit_text import painted
 from runner.system import console
 from runner.system.files import write_atomic
+from runner.system.text import one_line
 
 
 class Recorder(Protocol):
@@ -41,9 +42,8 @@ class Gate:
         """Look once. A HOLD that was edited or deleted is put right, which voids its GO."""
         self._show()
         if rejection := self.files.rejection(self.subject.sha256):
-            return Rejection(
-                rejection.text.partition(self.subject.sha256)[2].strip()[:100] or rejection.owner
-            )
+            by, _, reason = rejection.text.partition(self.subject.sha256)[2].partition("\n")
+            return Rejection(by.strip()[:100] or rejection.owner, reason=one_line(reason.strip())[:300])
         go = self.files.read_go()
         approval = go and self._judge(go)
         if approval is None and self._may_pass_alone:

@@ -46,7 +46,7 @@ from runner.stores.seal import Seal
 from runner.system import console, processes
 from runner.system.errors import Mismatch, Refused, RunnerError, Transient, collect, raise_all
 from runner.system.secrets import own_credentials
-from runner.system.text import listed
+from runner.system.text import count, listed
 
 _SHOWN_PROBLEMS = 5
 Errors = list[RunnerError]
@@ -138,6 +138,9 @@ def summarise(prepared: Prepared, live_url: str, destinations: Callable[[Release
         body,
         plan_text.told_changes(seal, prepared.keep_assets_days),
         plan_text.lasting_writes(seal.release),
+        steps=tuple(step.name for step in seal.release.steps),
+        public_writes=prepared.public_writes,
+        step_gates=prepared.step_gates,
     )
 
 
@@ -209,6 +212,8 @@ def _check_release(
 ) -> Prepared:
     seal, notes, command = draft.prepared.seal, list(draft.prepared.notes), workspace.paths.command
     release, target, concerns, checked = seal.release, workspace.target, Concerns(), None
+    public_writes: list[str] = []
+    step_gates: tuple[int, ...] = ()
     with collect(errors):
         errors += target.check(release)
     with collect(errors):
@@ -220,14 +225,17 @@ def _check_release(
         with collect(errors):
             errors += workspace.objects.check(release.media)
         with collect(errors):
-            upload.survey(workspace.objects, release.media, progress)
+            if missing := upload.survey(workspace, release.media, progress):
+                public_writes.append(count(len(missing), "object"))
     if release.mappings:
         with collect(errors):
             errors += workspace.mappings.check()
     if draft.knows_base and observed.ledger:
         with collect(errors):
             if release.mappings:
-                mappings.survey(workspace.mappings, seal, observed.ledger, progress, command)
+                writes = mappings.survey(workspace.mappings, seal, observed.ledger, progress, command)
+                if rows := mappings.visible_to_others(workspace.config.mappings, writes):
+                    public_writes.append(count(len(rows), "mapping row"))
         with collect(errors):
             require_base_is_live(observed.live, seal.base, command)
             candidate.require_footprint(target, seal, command)
@@ -241,7 +249,9 @@ def _check_release(
             concerns += promotion.check_promotion(workspace, seal)
     if draft.knows_steps:
         with collect(errors):
-            steps.survey(workspace.config, seal, progress, command)
+            to_do = steps.survey(workspace.config, seal, progress, command)
+            public_writes += [f"step {step.name}" for step in to_do]
+            step_gates = tuple(steps.own_gate(workspace.config, step) for step in to_do if step.after_upload)
     with collect(errors):
         if auto := rules_for(workspace.config, load_policy()).auto:
             notes.append(
@@ -257,6 +267,8 @@ def _check_release(
         notes=tuple(notes),
         concerns=concerns,
         site_checks=checked,
+        public_writes=tuple(public_writes),
+        step_gates=step_gates,
         keep_assets_days=workspace.config.site.keep_assets_days,
     )
 

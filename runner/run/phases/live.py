@@ -137,8 +137,7 @@ class LiveChecks:
                 sweeps.publish(self._reporter, "base" if move.kind == "rollback" else "live", report)
             if verdict.outcome != "passed":
                 return verdict
-        shipped = job.release.site if job else {}
-        return verdict._replace(forgiven=tuple(name for name in ledger.rejected_pages if name in shipped))
+        return verdict
 
     def _endpoint(self, server: str | None) -> Endpoint:
         servers = self._workspace.target.servers

@@ -6,6 +6,7 @@ from runner.machine.facts import CommandLine
 from runner.machine.ledger import Ledger
 from runner.release.mapping_rows import Write, destination_of, reconcile
 from runner.release.release import Release
+from runner.release.settings.stores import MappingsConfig
 from runner.run.phases.progress import Progress
 from runner.run.phases.reporting import Reporter
 from runner.stores.protocols import MappingStore
@@ -33,6 +34,12 @@ def survey(
     progress.refuse_if_skipped("mappings", writes, f"{count(len(writes), 'row')} to write")
     progress.work["mappings"] = len(found.writes)
     return writes
+
+
+def visible_to_others(settings: MappingsConfig, writes: Sequence[Write]) -> list[Write]:
+    """Whoever names a store other than the default one does so because something else reads it."""
+    is_shared = settings.store != MappingsConfig.model_fields["store"].default
+    return [write for write in writes if is_shared and write.old != destination_of(write.mapping)]
 
 
 def apply(store: MappingStore, release: Release, writes: Sequence[Write], reporter: Reporter) -> None:

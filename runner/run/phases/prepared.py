@@ -17,4 +17,6 @@ class Prepared:
     keep: Sequence[str] = ()  # the URLs of `[verify] keep`
     keep_assets_days: float = 0
     concerns: Concerns = Concerns()  # what the files alone show
+    public_writes: tuple[str, ...] = ()
+    step_gates: tuple[int, ...] = ()
     site_checks: SiteChecks | None = None  # with the questions that are left for the candidate

@@ -8,7 +8,8 @@ from dataclasses import replace
 from datetime import datetime
 
 from runner.machine import rollback
-from runner.machine.ledger import Ledger, Move
+from runner.machine.actions import BY_HAND, ON_REQUEST
+from runner.machine.ledger import Ledger, Move, Undone
 from runner.release.deployment import Deployment
 from runner.release.locations import Locations
 from runner.run.workspace import Workspace
@@ -52,6 +53,8 @@ def rebuild_ledger(workspace: Workspace) -> Ledger:
     for entry in old.entries:  # what other hosts have noted
         for ending in sorted(set(entry.setbacks) - {"unknown", *ledger.endings(entry.key)}):
             ledger = ledger.ended(entry.key, ending, now)
+    for undone in old.undone:
+        ledger = ledger.with_undone(undone)
     if checkpoint and not events:
         ledger = ledger.caught_up(checkpoint, now)
     # The audit log has no outcome for a way back that failed its sweep, or for a server that missed a move.
@@ -80,6 +83,11 @@ def _replayed(events: Iterable[Event], held: list[Deployment]) -> Ledger:
                 ledger = replace(ledger, last=Move(kind, source, to), broken="")
         elif kind == "outcome" and release and event["outcome"] in _ENDINGS:
             ledger = ledger.ended(release, event["outcome"], when)
+            is_by_a_person = event["cause"] in (BY_HAND, ON_REQUEST)
+            if event["outcome"] == "rejected" or (event["outcome"] == "rolled_back" and is_by_a_person):
+                ledger = ledger.with_undone(Undone(release, event["outcome"], f", {event['cause']}"))
+            if event["outcome"] == "live":
+                ledger = replace(ledger, undone=tuple(one for one in ledger.undone if one.release != release))
             if event["outcome"] in ("live", "failed"):
                 ledger = replace(ledger, broken=str(event["cause"]) if event["outcome"] == "failed" else "")
     return ledger

@@ -56,8 +56,11 @@ def apply(
     return None
 
 
+def own_gate(config: Config, step: StepConfig) -> int:
+    return FIRST_OWN_GATE + [other for other in config.steps if other.after_upload].index(step)
+
+
 def _captured(config: Config, step: StepConfig, reporter: Reporter) -> StepPlan:
-    gate = FIRST_OWN_GATE + [other for other in config.steps if other.after_upload].index(step)
     plan = capture_plan(step, config.folder)
     name, data = f"step-{step.name}-plan.json", plan.encode()
     reporter.record("plan", {name: data}, step=step.name)
@@ -66,4 +69,4 @@ def _captured(config: Config, step: StepConfig, reporter: Reporter) -> StepPlan:
         *(f"  {line}" for line in show_plan(plan)),
         f"Full plan: {reporter.kept_path(name, data).name}, digest {digest(plan)}",
     )
-    return StepPlan(gate, step.name, plan, lines)
+    return StepPlan(own_gate(config, step), step.name, plan, lines)

@@ -30,7 +30,7 @@ def write(
         return not progress.skips(phase) and bool(to_do or phase not in progress.entered)
 
     def missing() -> Sequence[MediaObject]:
-        return upload.survey(workspace.objects, release.media, progress) if release.media else []
+        return upload.survey(workspace, release.media, progress) if release.media else []
 
     def rows() -> Sequence[Write]:
         return (
@@ -42,7 +42,7 @@ def write(
     if is_due("upload", objects):
         with progress.doing("upload"):
             if config.media and release.media:
-                upload.apply(workspace.objects, config.media, len(release.media), objects, reporter)
+                upload.apply(workspace, config.media, seal, objects, reporter)
         if objects:
             _require_done("upload", missing(), "missing objects")
             writes = rows()

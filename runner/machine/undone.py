@@ -1,0 +1,128 @@
+"""Invariant 14: which changes of a release that was rejected or rolled back have returned in this one.
+
+A change is followed by what it says and where, so it is known again when the rest of its page has moved on.
+"""
+
+import math
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from runner.machine.ledger import Undone
+from runner.release.changes import edit_text
+from runner.release.changes.comparison import Change, Comparison
+from runner.release.difference import Difference, Differences
+from runner.release.files.hashed_names import is_hashed_asset
+from runner.release.release import Release
+from runner.release.routing.router import page_paths
+from runner.system.text import some
+
+_NEW, _CHANGED, _DROPPED = "new file", "changed file", "dropped file"
+_PAGE = re.compile(r"\.[sx]?html?$", re.IGNORECASE)
+_NAMED, _LONGEST_WORDS = 5, 40
+
+
+class FollowedChange(NamedTuple):
+    kind: str
+    places: Sequence[str]  # the first few pages that have it, or a file, or the subject of a rule
+    content: str  # the words that it adds or removes, or the SHA-256 of the file
+    pages: int  # how many pages have it; 0 if it is no change of a page
+    label: str
+
+
+def changes_of(release: Release, differences: Differences, comparison: Comparison) -> list[FollowedChange]:
+    """The rarest first, since those are what the release is about."""
+    names = page_paths(release)
+    # No edit describes these pages, so their bytes stand for the change.
+    paths = (*comparison.markup_only, *(path for some in comparison.not_compared.values() for path in some))
+    undescribed = {names.get(path, path) for path in paths}
+    site = differences.site._replace(
+        changed=[name for name in differences.site.changed if name in undescribed or not _PAGE.search(name)]
+    )
+    found = [
+        *map(_edit, _merged(comparison.changes)),
+        *_files(
+            site, {name: release.site[name].sha256 for name in (*site.new, *site.changed)}, len(undescribed)
+        ),
+        *_files(differences.media, {item.path: item.sha256 for item in release.media}, 0),
+    ]
+    return sorted(found, key=lambda change: change.pages)
+
+
+def _merged(changes: Sequence[Change]) -> list[Change]:
+    """The comparison tells a short edit once for each word beside it. Here it is one change of many pages."""
+    merged: dict[object, Change] = {}
+    for change in changes:
+        key = change.edit[:3] if change.pages else change.edit
+        known = merged.get(key, Change(change.edit, 0, ()))
+        merged[key] = Change(known.edit, known.pages + change.pages, known.places + change.places)
+    return list(merged.values())
+
+
+def _edit(change: Change) -> FollowedChange:
+    edit = change.edit
+    kind = edit.kind if edit.added else f"removed {edit.kind}"
+    where = f" on {edit_text.places(change)}" if change.pages else ""
+    label = f"{edit.kind} {edit_text.marked(edit, _LONGEST_WORDS)}{where}"
+    return FollowedChange(
+        kind, change.places or (edit.before,), edit.added or edit.removed, change.pages, label
+    )
+
+
+def _files(difference: Difference, sha256: dict[str, str], changed_pages: int) -> Iterator[FollowedChange]:
+    for kind, names in zip((_NEW, _CHANGED, _DROPPED), difference, strict=True):
+        for name in names:
+            # A sitemap and the drop of a bundle only follow from other changes.
+            if posixpath.basename(name).startswith("sitemap") or (kind == _DROPPED and is_hashed_asset(name)):
+                continue
+            pages = (changed_pages if kind == _CHANGED else 1) if _PAGE.search(name) else 0
+            label = f"the drop of {name}" if kind == _DROPPED else name
+            yield FollowedChange(kind, (name,), sha256.get(name, ""), pages, label)
+
+
+def returns(
+    earlier: Sequence[FollowedChange], now: Sequence[FollowedChange]
+) -> Iterator[tuple[FollowedChange, FollowedChange | None]]:
+    """Each earlier change, with the one that brings it back, if any. A new file counts whatever it holds."""
+    by_place: defaultdict[tuple[str, str], dict[str, FollowedChange]] = defaultdict(dict)
+    for change in now:
+        for place in change.places:
+            by_place[change.kind, place][change.content] = change
+    for old in earlier:
+        there = [by_place.get((old.kind, place), {}) for place in old.places]
+        same = (changes[old.content] for changes in there if old.content in changes)
+        wider = (new for changes in there for new in changes.values() if _includes(new, old))
+        yield old, next(same, None) or next(wider, None)
+
+
+def _includes(new: FollowedChange, old: FollowedChange) -> bool:
+    """An edit of the next few words makes one edit of the two."""
+    if old.kind in (_NEW, _CHANGED):
+        return old.kind == _NEW
+    is_prose = old.pages > 0 and old.content in new.content
+    return is_prose and re.search(rf"(?<!\w){re.escape(old.content)}(?!\w)", new.content) is not None
+
+
+def warnings(undone: Undone, earlier: Sequence[FollowedChange], now: Sequence[FollowedChange]) -> list[str]:
+    pairs = list(returns(earlier, now))
+    reworked = [old for old, new in pairs if new is None or (old.kind == _NEW and new.content != old.content)]
+    # An author who has corrected what a reviewer turned down still has the sidebar that came with it. Of a
+    # rollback, nobody has said which change was at fault, and the next release may be unattended.
+    corrected = (old.pages for old in reworked if old.pages and undone.ending != "rolled_back")
+    most_pages = min(corrected, default=math.inf)
+    back = [new for old, new in pairs if new and old.pages <= most_pages]
+    has_edited_file = any(old.kind == _NEW and new and new.content != old.content for old, new in pairs)
+    edited = [change for change in back if change.kind == _NEW and has_edited_file]
+    same = [change for change in back if not (change.kind == _NEW and has_edited_file)]
+    ending, origin = undone.ending.replace("_", " "), f"release {undone.release}{undone.why}"
+    lines = {
+        f"{ending} before, and still in the build": same,
+        f"new in a release that was {ending}, and changed since": edited,
+    }
+    return [
+        f"{words}: {some(list(dict.fromkeys(one.label for one in found)), _NAMED)} ({origin})"
+        for words, found in lines.items()
+        if found
+    ]
