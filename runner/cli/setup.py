@@ -10,6 +10,7 @@ import typer
 
 from runner.cli.common import ReleaseFile
 from runner.cli.install import generators, options, starter, units
+from runner.release.settings.trials import BrowserConfig
 from runner.run.release_file import load_config
 from runner.system import console, processes
 from runner.system.errors import BadInput, Refused
@@ -27,7 +28,8 @@ def init(
     if os.path.lexists(folder) and not folder.is_dir():
         raise BadInput(f"{folder} is not a folder", "name the folder that release.toml is to go in")
     generator = generators.recognise(folder)
-    file, text = folder / "release.toml", starter.release_file(folder, generator, one_approval=one_approval)
+    file, no_browser = folder / "release.toml", _why_no_browser(folder)
+    text = starter.release_file(folder, generator, one_approval=one_approval, browser=not no_browser)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with file.open("x") as new:
@@ -39,6 +41,11 @@ def init(
     if generator:
         found = f"Found {generator.name}: `{shlex.join(generator.build)}` builds into {generator.site_dir}."
         lines.append(f"{found} {generator.advice}".rstrip())
+    lines.append(
+        f"The review will have no pictures: {no_browser}\nOnce that is mended, uncomment [browser]."
+        if no_browser
+        else "Chromium works here, so [browser] is on: the review will have pictures."
+    )
     if not one_approval:
         lines.append(
             "A release asks for four approvals. For just one, uncomment [gates] and its `auto` line."
@@ -50,6 +57,17 @@ def init(
         f"Next: release-runner doctor {shown}",
     ]
     console.say("\n".join(lines))
+
+
+def _why_no_browser(folder: Path) -> str:
+    """The browser is really started, since a [browser] that does not work would stop every release."""
+    from runner.checks.browser.check import require_browser_starts
+
+    try:
+        require_browser_starts(BrowserConfig(), folder)
+    except Refused as error:
+        return f"{error.cause}\n  {error.remedy}"
+    return ""
 
 
 def install_units(

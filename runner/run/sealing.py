@@ -8,6 +8,7 @@ from runner.machine.ledger import Ledger
 from runner.release import difference
 from runner.release.archives.unpacking import UnpackedArchives
 from runner.release.changes.commits import Receipt
+from runner.release.changes.comparison_text import DIFF_FILE, full_diff
 from runner.release.git import checkout
 from runner.release.locations import Locations
 from runner.release.mapping_rows import Destination, permitted_changes, retargeted
@@ -136,7 +137,8 @@ def _step_plans(config: Config, same: Seal | None, errors: list[RunnerError]) ->
 def write_seal(paths: Locations, audit: AuditLog, seal: Seal) -> None:
     data = seal.to_bytes()
     facts = {"base": seal.base and str(seal.base), "title": seal.title, "receipt": seal.receipt._asdict()}
-    audit.append("seal", seal.release.id, {"plan.json": data}, **facts)
+    diff = {DIFF_FILE: full_diff(seal.comparison)} if seal.comparison else {}
+    audit.append("seal", seal.release.id, {"plan.json": data, **diff}, **facts)
     archive_other_releases(paths.state, seal.release.id)
     write_atomic(paths.seal_file, data)
     console.warn(f"sealed release {seal.release.id}, over {seal.base or 'no base'}")

@@ -21,7 +21,7 @@ def test_a_script_that_breaks_in_the_browser_never_goes_live(blog):
     runner = blog.start()
     runner.reach(3)
     assert "Browser: loaded 1 page: /" in blog.hold(3) and "the menu comes next week" in blog.hold(3)
-    assert "data:image/jpeg" in (blog.state / "review.html").read_text()
+    assert "data:image/webp" in (blog.state / "review.html").read_text()
 
 
 def test_own_checks_block_on_the_candidate_and_stand_in_hold_3(blog):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from runner.approval.review.files import renamed_bundles
-from runner.approval.review.page import Pair, Picture
 from runner.approval.review.workers import Blocks
 from runner.release.changes.comparison import WITHHELD
+from runner.release.changes.pictures import Pair, Picture
 from runner.release.difference import Difference
 from runner.release.files.content_types import content_type
 from runner.release.files.file_reader import FileReader
@@ -33,7 +33,7 @@ def changed_images(
         if blocks(data.decode("latin-1")):
             return WITHHELD
         room -= len(data)
-        return Picture(content_type(name), data)
+        return Picture.of(content_type(name), data)
 
     return [
         Pair(now or was, picture(was, old, read_old), picture(now, new, read_new))

@@ -1,6 +1,5 @@
-"""review.html: the open HOLD as one file for a phone. It loads nothing, and runs no script."""
+"""review.html: a comparison, its findings and its pictures in one file that loads and runs nothing."""
 
-import base64
 import hashlib
 from collections.abc import Sequence
 from functools import cache
@@ -9,48 +8,42 @@ from typing import NamedTuple
 
 import jinja2
 
-from runner.machine.gate import warnings_in
 from runner.release.changes import comparison as kinds
 from runner.release.changes.comparison import CRITICAL, Change, Comparison
 from runner.release.changes.comparison_summary import alerts, fairly, headline, worth_telling
+from runner.release.changes.comparison_text import DIFF_FILE, full_diff
 from runner.release.changes.edit_text import label
+from runner.release.changes.pictures import NO_PICTURES, Pair, Pictures, changes_code
 from runner.release.routing.router import encode_path
 from runner.system.text import count, one_line
 
 _MOST_CHANGES, _MOST_CRITICAL, _MOST_LISTED, _MOST_NEW_PAGES = 120, 40, 30, 20
-_LONGEST_WORDS, _LONGEST_NEW_TEXT = 1500, 6000
+_MOST_PICTURED_PAGES = 12
+_LONGEST_WORDS = 1500
+_LARGEST_DIFF = 100_000  # bytes that the page holds itself, so that they reach a chat with it
 
 
-class Picture(NamedTuple):
-    type: str
-    data: bytes
-
-    @property
-    def uri(self) -> str:
-        return f"data:{self.type};base64,{base64.b64encode(self.data).decode()}"
-
-
-class Pair(NamedTuple):
-    """Two pictures side by side. In the place of one, words may say why there is none."""
-
-    name: str
-    old: Picture | str
-    new: Picture | str
+class OpenGate(NamedTuple):
+    number: int
+    hold: bytes
+    approve: str  # the commands that answer that HOLD
+    reject: str
+    has_chat: bool = False
 
 
 class Review(NamedTuple):
     name: str
-    gate: int
     title: str
-    hold: bytes
-    command: str  # approves that HOLD
     comparison: Comparison
     live_url: str
     preview_url: str = ""  # none before the deploy
     base_path: str = ""  # where the site lies on both hosts, such as "/docs"
     commit: Sequence[str] = ()
+    warnings: Sequence[str] = ()  # the findings
+    results: Sequence[str] = ()  # what was checked
     images: Sequence[Pair] = ()
-    screenshots: Sequence[Pair] = ()
+    pictures: Pictures | None = None
+    gate: OpenGate | None = None  # None: nothing waits for an answer
 
 
 @cache
@@ -67,7 +60,8 @@ def _template() -> jinja2.Template:
 
 
 def render(review: Review) -> bytes:
-    found, hold = review.comparison, review.hold.decode(errors="replace")
+    found, diff = review.comparison, full_diff(review.comparison)
+    pictured = review.pictures.pages if review.pictures else []
     critical = [change for kind in CRITICAL for change in found.changes if change.edit.kind == kind]
     is_few = len(critical) <= _MOST_CRITICAL and all(_is_shown_whole(change) for change in critical)
     others, links = worth_telling(found)
@@ -75,10 +69,13 @@ def render(review: Review) -> bytes:
     page = _template().render(
         review=review,
         found=found,
-        hold=hold,
-        sha256=hashlib.sha256(review.hold).hexdigest(),
+        sha256=review.gate and hashlib.sha256(review.gate.hold).hexdigest(),
+        diff=diff.decode() if len(diff) <= _LARGEST_DIFF else "",
+        diff_file=DIFF_FILE,
         headline=headline(found),
-        warnings=warnings_in(review.hold),
+        warnings=_warnings(review),
+        different=[page for page in pictured if page.pairs],
+        same=[page.path for page in pictured if not page.pairs],
         critical=critical if is_few else [],
         # In short they all fit, with every host and rule named.
         alerts=[] if is_few else [line.removeprefix("! ") for line in alerts(found, _MOST_CRITICAL)],
@@ -87,9 +84,20 @@ def render(review: Review) -> bytes:
         links=links,
         most_listed=_MOST_LISTED,
         most_new_pages=_MOST_NEW_PAGES,
-        longest_new_text=_LONGEST_NEW_TEXT,
+        most_pictured=_MOST_PICTURED_PAGES,
     )
     return page.encode()
+
+
+def _warnings(review: Review) -> list[str]:
+    is_told = any(warning.startswith(NO_PICTURES) for warning in review.warnings)
+    if review.pictures or is_told or not changes_code(review.comparison):
+        return list(review.warnings)
+    is_early = review.gate and not review.preview_url
+    return [
+        NO_PICTURES + (". That needs the preview, which comes with HOLD-3" if is_early else ""),
+        *review.warnings,
+    ]
 
 
 def _is_shown_whole(change: Change) -> bool:

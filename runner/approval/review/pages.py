@@ -30,6 +30,8 @@ _SPACE_AND_CONTROLS = "".join(map(chr, range(0x21)))
 _NAMES_A_HOST = re.compile(r"[/\\]{2}|[a-zA-Z][a-zA-Z0-9+.-]*:")
 _NO_SPACE = re.compile(r"\0 ?(?=[.,;:!?)\]…’”»])|(?<=[(\[‘“«])\0")
 _REFRESH = re.compile(r"""\s*+\d++\s*+[;,]\s*+(?:url\s*+=\s*+)?['"]?([^'"]++)['"]?\s*+""", re.IGNORECASE)
+_BLOCKS = "p, li, dt, dd, h1, h2, h3, h4, h5, h6, pre, tr, div, blockquote, figcaption, br"
+_BREAK = "\ufdd0"  # Unicode keeps it for a program's own use
 _OWN_PAGE = "(the page itself)"
 _ANCHOR_SIGNS = ("¶", "\u200b")  # what themes put after a heading, for a link to it
 _FRAME_SOURCES = {"iframe": "src", "embed": "src", "object": "data"}
@@ -44,7 +46,7 @@ class Outline(NamedTuple):
     title: str
     heading: str
     words: int
-    text: str
+    text: str  # a line for each paragraph
     text_digest: str  # this and the longest piece tell the page from others, wherever it moves
     longest_piece: str
     forwards_to: str  # the path that a page such as a Hugo alias sends its visitors to at once
@@ -95,7 +97,7 @@ def read_outline(data: bytes, site: Site, path: str) -> Outline:
         title=joined(parts[kinds.TITLE][:1]),
         heading=heading_text,
         words=text.count(" ") + bool(text),
-        text=text.removeprefix(f"{heading_text} "),
+        text=_paragraphs(own_part).removeprefix(f"{heading_text}\n"),
         text_digest=text and hashlib.sha256(text.encode()).hexdigest(),
         longest_piece=longest[:200],
         forwards_to=site.resolve(forwarding[1], path) if forwarding else "",
@@ -144,6 +146,12 @@ def _parts(tree: LexborHTMLParser, site: Site) -> Parts:
 def _pieces(node: LexborNode | None) -> list[str]:
     # The parser turns every NUL of a page into U+FFFD, so none is mistaken for the separator.
     return list(filter(None, node.text(separator="\0", strip=True).split("\0"))) if node else []
+
+
+def _paragraphs(node: LexborNode | None) -> str:
+    for block in node.css(_BLOCKS) if node else ():
+        block.insert_before(_BREAK)
+    return "\n".join(filter(None, map(str.strip, joined(_pieces(node)).split(_BREAK))))
 
 
 def _element(node: LexborNode, site: Site) -> Iterator[tuple[str, str]]:

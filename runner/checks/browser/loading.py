@@ -4,11 +4,13 @@ import asyncio
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from playwright.async_api import Browser, CDPSession, Error, Page
 
-from runner.checks.browser.page_loads import HANGS, NOT_LOADED, Load, uncaught_error
+from runner.checks.browser.looking import look_at
+from runner.checks.browser.page_loads import HANGS, NOT_LOADED, SCREENS, Load, Sight, uncaught_error
 from runner.checks.browser.relay import Relay
 from runner.release.deployment import Endpoint
 from runner.system import stopping
@@ -17,19 +19,6 @@ from runner.system.errors import Transient
 _QUIET_SECONDS = 0.5  # with no request for so long, a page has settled
 _LONGEST_SETTLING_SECONDS = 10  # some pages never stop asking
 _LATE_CONTENT_SECONDS = 3
-_HAS_CONTENT = """() => {
-  const pictures = new Set(["img", "svg", "canvas", "video", "audio", "iframe", "embed", "object", "input"]);
-  const shows = (element) => {
-    const box = element.getBoundingClientRect();
-    return box.width > 1 && box.height > 1
-      && element.checkVisibility({ checkOpacity: true, checkVisibilityCSS: true })
-      && (pictures.has(element.localName)
-        || [...element.childNodes].some((node) => node.nodeType === Node.TEXT_NODE && node.data.trim()));
-  };
-  const search = (root) => [...root.querySelectorAll("*")].some(
-    (element) => shows(element) || (element.shadowRoot && search(element.shadowRoot)));
-  return search(document);
-}"""
 
 
 class Loader:
@@ -41,23 +30,28 @@ class Loader:
     async def load(self, server: Endpoint, url: str) -> Load:
         """Load the live `url`, with `server` answering. Raises Transient if that server is out of order."""
         await self._intercept()
+        width, height = SCREENS["desktop"]
         context = await self._browser.new_context(
-            viewport={"width": 1280, "height": 800}, locale="en-US", timezone_id="UTC", accept_downloads=False
+            viewport={"width": width, "height": height},
+            locale="en-US",
+            timezone_id="UTC",
+            accept_downloads=False,
         )
         relay = self._relay_to(server)
         try:
             page = await context.new_page()
             page.set_default_timeout(0)
             page.on("pageerror", lambda error: relay.faults.add(uncaught_error(_message(error))))
-            frames = await (await context.new_cdp_session(page)).send("Page.getFrameTree")
+            session = await context.new_cdp_session(page)
+            frames = await session.send("Page.getFrameTree")
             relay.main_frame, self._relay = frames["frameTree"]["frame"]["id"], relay
-            is_blank, screenshot = await self._look(page, url, relay)
+            load = await self._visit(page, session, url, relay)
         finally:
             self._relay = None
             await context.close()
         if relay.trouble:
             raise Transient(f"the browser check could not finish: {relay.trouble}")
-        return Load(relay.status, frozenset(relay.faults), is_blank, frozenset(relay.refused), screenshot)
+        return load
 
     async def _intercept(self) -> None:
         """For the whole browser, since a page's own routes miss redirects and workers."""
@@ -73,23 +67,26 @@ class Loader:
         with suppress(Error):  # the page may have dropped the request meanwhile
             await self._session.send(method, {"requestId": event["requestId"], **parameters})
 
-    async def _look(self, page: Page, url: str, relay: Relay) -> tuple[bool, bytes | None]:
-        """Whether the page is blank, and its screenshot."""
+    async def _visit(self, page: Page, session: CDPSession, url: str, relay: Relay) -> Load:
+        is_shown = False
         try:
-            is_blank = not await _within(self._timeout, self._shows_content(page, url, relay))
+            await _within(self._timeout, self._open(page, url, relay))
+            is_shown = True
         except TimeoutError:
             relay.faults.add(HANGS)
-            return False, None
         except Error:
             if not relay.has_left_the_site and relay.status < 400:
                 relay.faults.add(NOT_LOADED)
-            return False, None
-        with suppress(Error, TimeoutError):
-            shot = page.screenshot(type="jpeg", quality=70, animations="disabled")
-            return is_blank, await _within(self._timeout, shot)
-        return is_blank, None
+        # Noted now, since what scrolling and resizing set off would differ from one load to the next.
+        load = Load(relay.status, frozenset(relay.faults), frozenset(relay.refused))
+        if not is_shown:
+            return load
+        try:
+            return replace(load, sights=await _within(self._timeout, self._sights(page, session, relay)))
+        except TimeoutError:
+            return replace(load, faults=load.faults | {HANGS})
 
-    async def _shows_content(self, page: Page, url: str, relay: Relay) -> bool:
+    async def _open(self, page: Page, url: str, relay: Relay) -> None:
         await page.goto(url, wait_until="commit")
         await page.wait_for_load_state()
         relay.active_at = time.monotonic()
@@ -98,15 +95,22 @@ class Loader:
             relay.pending or now < relay.active_at + _QUIET_SECONDS
         ):
             await asyncio.sleep(stopping.POLL_SECONDS)
-        give_up_at = now + min(_LATE_CONTENT_SECONDS, self._timeout / 3)
-        while not relay.has_left_the_site:
-            with suppress(Error):  # the page is on its way to another
-                if await page.evaluate(_HAS_CONTENT):
-                    return True
-            if time.monotonic() > give_up_at:
-                return False
-            await asyncio.sleep(stopping.POLL_SECONDS)
-        return True
+
+    async def _sights(self, page: Page, session: CDPSession, relay: Relay) -> dict[str, Sight]:
+        """A page that shows too little is looked at again, since a script may yet draw it or fade it in."""
+        sights = {}
+        give_up_at = time.monotonic() + min(_LATE_CONTENT_SECONDS, self._timeout / 3)
+        for screen, size in SCREENS.items():
+            while not relay.has_left_the_site:
+                is_last_look, active_at = time.monotonic() > give_up_at, relay.active_at
+                with suppress(Error):  # the page is on its way to another
+                    sights[screen] = await look_at(page, session, *size)
+                # A narrower screen may have asked for other images.
+                is_complete = not relay.pending and relay.active_at == active_at
+                if is_last_look or (screen in sights and sights[screen].is_fine and is_complete):
+                    break
+                await asyncio.sleep(stopping.POLL_SECONDS)
+        return {} if relay.has_left_the_site else sights
 
 
 def _message(error: Error) -> str:

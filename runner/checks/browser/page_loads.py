@@ -1,25 +1,26 @@
-"""Which pages a browser loads, and which of the faults that it meets are this release's doing."""
+"""What a browser is asked, what it sees, and which of the faults that it meets are this release's doing."""
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice, zip_longest
 from pathlib import Path
 from urllib.parse import unquote
 
 from runner.machine.concerns import Concerns
+from runner.release.changes.comparison import Comparison
 from runner.release.deployment import Endpoint
-from runner.release.files.content_types import is_page
-from runner.release.release import Release, digest
-from runner.release.routing.router import Router, encode_path
+from runner.release.files.file_reader import FileReader
+from runner.release.release import Release
 from runner.release.settings.trials import BrowserAllowance, BrowserConfig
 from runner.system.errors import VerificationFailed
 from runner.system.globs import glob_matcher
 from runner.system.text import count, one_line, some
 
+SCREENS = {"desktop": (1280, 800), "phone": (360, 740)}
+READABLE = 0.5  # a page with this share of its passages legible needs no further look
+_LONGEST_CAPTION = 200  # a page with less text may be a picture whose words are meant for screen readers
 _LONGEST_MESSAGE = 200
-_MOST_RELATIVES = 4
 _QUERY = re.compile(r"(?<=[\w/])\?[^\s'\")]+")
 # Times, counters and random IDs, which differ from one load to the next.
 _CHANGING = re.compile(r"\b(?=[\da-f.-]*\d)[\da-f.-]{8,}\b|\d{4,}", re.IGNORECASE)
@@ -31,14 +32,18 @@ _LACKS_SCRIPT_OR_DATA = re.compile(r"is not defined|Failed to fetch|Network ?Err
 
 @dataclass(frozen=True, kw_only=True)
 class BrowserJob:
+    """Each side is a server, with every header that it needs, or else the files of `release` or `base`."""
+
     settings: BrowserConfig
-    folder: Path  # of release.toml
-    state: Path  # where the screenshots are kept
+    folder: Path  # a relative path to Chromium starts here
+    url: str  # the live site's origin, which the browser asks whichever side answers
     release: Release
+    read: FileReader  # of `release`
     base: Release | None  # None if its files are unknown
     has_base: bool  # False if nothing is live
-    candidate: Endpoint  # with every header that it needs
-    live: Endpoint
+    comparison: Comparison
+    candidate: Endpoint | FileReader
+    live: Endpoint | FileReader
     aliases: Sequence[str] = ()  # the site's other domains, as URLs
     ca_file: Path | None = None
 
@@ -56,6 +61,7 @@ class PageFault:
 
 
 BLANK = PageFault("blank", "the page is blank, and on live it has content")
+UNREADABLE = PageFault("unreadable", "the page's text cannot be seen, and on live it can")
 HANGS = PageFault("hangs", "the page does not finish loading")
 NOT_LOADED = PageFault("not loaded", "the browser cannot show the page")
 
@@ -76,22 +82,53 @@ def _steady(text: str) -> str:
 
 
 @dataclass(frozen=True)
+class Sight:
+    """A page on one screen."""
+
+    screenshot: bytes  # PNG
+    passages: frozenset[str]  # its longest pieces of text
+    legible: set[str]
+    shows_picture: bool
+
+    @property
+    def legible_share(self) -> float:
+        return sum(map(len, self.legible)) / (sum(map(len, self.passages)) or 1)
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self.legible or self.shows_picture)
+
+    @property
+    def is_fine(self) -> bool:
+        return self.legible_share >= READABLE if self.passages else self.shows_picture
+
+    def loss_beside(self, live: "Sight") -> PageFault | None:
+        if self.is_blank and not live.is_blank:
+            return BLANK
+        is_meant_to_be_read = self.passages & live.legible or sum(map(len, self.passages)) > _LONGEST_CAPTION
+        is_lost = self.legible_share < min(READABLE, live.legible_share) / 2
+        return UNREADABLE if is_meant_to_be_read and is_lost else None
+
+
+@dataclass(frozen=True)
 class Load:
     """What the browser saw when it loaded one page once."""
 
     status: int = 200
     faults: frozenset[PageFault] = frozenset()
-    is_blank: bool = False
     refused: frozenset[str] = frozenset()  # the other hosts that it asked for a script or for data
-    screenshot: bytes | None = None
+    sights: Mapping[str, Sight] = field(default_factory=dict)  # by screen
 
     @property
     def is_page(self) -> bool:
         return 0 < self.status < 400
 
     def faults_beside(self, live: "Load") -> frozenset[PageFault]:
-        has_gone_blank = self.is_blank and live.is_page and not live.is_blank
-        return self.faults | {BLANK} if has_gone_blank else self.faults
+        for screen, sight in self.sights.items():
+            if live.is_page and screen in live.sights and (loss := sight.loss_beside(live.sights[screen])):
+                where = "" if screen == "desktop" else f"on a {screen}, "
+                return self.faults | {PageFault(loss.key, where + loss.text)}
+        return self.faults
 
 
 @dataclass(frozen=True)
@@ -103,61 +140,6 @@ class PageResult:
     refused_on_live: frozenset[str] = frozenset()
     is_compared: bool = True  # False if live could not be read
     is_missing: bool = False  # named in the settings, but neither the candidate nor live has it
-
-
-def pages_to_load(release: Release, base: Release | None, named: Sequence[str], sample: int) -> list[str]:
-    """The named pages, then a sample that the release ID picks: changed pages first, from every section."""
-    pages, before = _pages(release), _pages(base) if base else {}
-    taken = {unquote(path) for path in named}
-    changed = {path for path, sha256 in pages.items() if before.get(path) != sha256} - taken
-    picked = _spread(changed, release.id, sample)
-    if len(picked) < sample and base and _code(release) != _code(base):
-        # A script or a stylesheet can break a page whose own bytes are the same.
-        picked += _spread(pages.keys() - changed - taken, release.id, sample - len(picked))
-    return list(dict.fromkeys([*named, *map(encode_path, sorted(picked))]))
-
-
-def relatives(path: str, release: Release, base: Release | None) -> list[str]:
-    """Pages of live to compare a new page with: where it may have moved from, and its neighbours."""
-    if base is None:
-        return []
-    path, pages, before = unquote(path), _pages(release), _pages(base)
-
-    def closeness(old: str) -> tuple[bool, bool, int]:
-        is_same = before[old] == pages.get(path)
-        return is_same, _last_part(old) == _last_part(path), len(posixpath.commonprefix([old, path]))
-
-    ranked = sorted(sorted(before), key=closeness, reverse=True)
-    dropped = islice((old for old in ranked if old not in pages), _MOST_RELATIVES)
-    kept = islice((old for old in ranked if old in pages), _MOST_RELATIVES)
-    return [encode_path(old) for old in chain(dropped, kept)]
-
-
-def _pages(release: Release) -> dict[str, str]:
-    """The hash of each HTML page, by its path."""
-    paths = Router(release).pages()
-    return {
-        path: release.site[name].sha256
-        for path, name in paths
-        if is_page(name) and name != release.serving.not_found
-    }
-
-
-def _code(release: Release) -> dict[str, str]:
-    endings = (".js", ".mjs", ".css", ".wasm")
-    return {name: file.sha256 for name, file in release.site.items() if name.endswith(endings)}
-
-
-def _spread(paths: Iterable[str], seed: str, most: int) -> list[str]:
-    """One from each top folder in turn, since pages in one folder mostly share a template."""
-    sections: dict[str, list[str]] = {}
-    for path in sorted(paths, key=lambda path: digest([seed, path])):
-        sections.setdefault(path.strip("/").rpartition("/")[0].partition("/")[0], []).append(path)
-    return list(islice(filter(None, chain.from_iterable(zip_longest(*sections.values()))), most))
-
-
-def _last_part(path: str) -> str:
-    return posixpath.basename(path.rstrip("/"))
 
 
 def concerns_of(results: Sequence[PageResult], allow: Sequence[BrowserAllowance]) -> Concerns:

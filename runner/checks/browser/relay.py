@@ -1,7 +1,7 @@
 """Answers the browser's requests.
 
 The browser always asks for the live host, so a page behaves as it will for visitors. The runner fetches
-each answer itself, from live or from the candidate. Secrets are added here, so no page can read them.
+each answer itself, from live, the candidate or their files. Secrets are added here, so no page can read them.
 """
 
 import asyncio
@@ -16,7 +16,10 @@ import httpx
 
 from runner.checks.browser.page_loads import PageFault, failed_request
 from runner.release.deployment import Endpoint
-from runner.release.routing.router import is_under
+from runner.release.files.content_types import content_type, needs_charset
+from runner.release.files.file_reader import FileReader
+from runner.release.release import Release
+from runner.release.routing.router import Router, is_under
 
 _LARGEST_BODY = 64 << 20
 _ATTEMPTS, _RETRY_SECONDS = 3, 0.5
@@ -39,6 +42,23 @@ def _host(parts: SplitResult) -> tuple[str | None, int | None]:
     return parts.hostname, None if parts.port in (80, 443) else parts.port
 
 
+def served_from_files(release: Release, read: FileReader) -> httpx.MockTransport:
+    """Answers as a target would, for a release that no server has."""
+    router = Router(release)
+
+    def respond(request: httpx.Request) -> httpx.Response:
+        answer = router.answer(request.url.path, request.url.query.decode())
+        name = answer.file or ""
+        body = dict(read([name])).get(name) if name else None
+        # Where a page names no charset, a server mostly names this one.
+        is_unnamed = needs_charset(name) and b"charset" not in (body or b"")[:1024].lower()
+        headers = httpx.Headers({"Content-Type": content_type(name) + "; charset=utf-8" * is_unnamed})
+        headers.update([*answer.headers, *([("Location", answer.location)] if answer.location else [])])
+        return httpx.Response(answer.status or 404, headers=headers, content=body)
+
+    return httpx.MockTransport(respond)
+
+
 @dataclass
 class Relay:
     """Serves one load of one page, and notes what went wrong."""
@@ -46,7 +66,7 @@ class Relay:
     client: httpx.AsyncClient
     server: Endpoint  # live or the candidate
     live: Endpoint
-    aliases: Sequence[str]
+    origins: Sequence[str]  # of the live site: the one that the browser is sent to, then its aliases
     base: str  # the path that the site lies under, if any
     main_frame: str = ""
     status: int = 0  # of the page itself
@@ -60,7 +80,7 @@ class Relay:
     async def answer(self, event: dict[str, Any]) -> Answer:
         request, kind = event["request"], event["resourceType"]
         url, is_page = urlsplit(request["url"]), kind == "Document" and event["frameId"] == self.main_frame
-        if _host(url) not in [_host(urlsplit(own)) for own in (self.live.url, *self.aliases)]:
+        if _host(url) not in [_host(urlsplit(own)) for own in self.origins]:
             self.has_left_the_site |= is_page
             if kind in _CODE_OR_DATA:
                 self.refused.add(url.netloc)
@@ -140,7 +160,7 @@ class Relay:
         for name, value in response.headers.raw:
             for origin in origins if name.lower() == b"location" else ():
                 if value.startswith(f"{origin}/".encode()):
-                    value = self.live.url.encode() + value.removeprefix(origin.encode())
+                    value = self.origins[0].encode() + value.removeprefix(origin.encode())
             if name.lower() not in _OF_THE_WIRE:
                 lines.append(name + b": " + value)
         return lines

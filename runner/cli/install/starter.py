@@ -19,7 +19,7 @@ def nginx_root(folder: Path) -> Path:
     return Path("/srv/www") / release_name(folder)
 
 
-def release_file(folder: Path, generator: Generator | None, *, one_approval: bool) -> str:
+def release_file(folder: Path, generator: Generator | None, *, one_approval: bool, browser: bool) -> str:
     built = (name for name in _SITE_FOLDERS if (folder / name / "index.html").is_file())
     site_dir = generator.site_dir if generator else next(built, "REPLACE_ME")
     has_404 = generator.has_404 if generator else (folder / site_dir / "404.html").is_file()
@@ -37,6 +37,7 @@ def release_file(folder: Path, generator: Generator | None, *, one_approval: boo
         unknown_paths=unknown_paths,
         root=nginx_root(folder),
         media=_unless((folder / "media").is_dir()),
+        browser=_unless(browser),
         gates=_unless(one_approval),
     )
 

@@ -179,7 +179,7 @@ def fairly(changes: list[Change]) -> list[Change]:
 
 
 def _new_page(page: NewPage) -> str:
-    title, text = shown(page.title, 100), shown(page.text, _LONGEST_WORDS)
+    title, text = shown(page.title, 100), shown(page.text.replace("\n", " "), _LONGEST_WORDS)
     return (
         f"New page {path_shown(page.path)} ({title or 'no title'}, {count(page.words, 'word')}): {{+{text}+}}"
     )

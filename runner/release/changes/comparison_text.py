@@ -29,6 +29,11 @@ def digest_named_in(hold: bytes) -> str | None:
     return found[1].decode() if found else None
 
 
+def lines_after_diff(hold: bytes) -> list[str]:
+    """What a HOLD says besides its warnings and the changes: the results of the checks."""
+    return [line for line in _DIGEST.split(hold)[-1].decode(errors="replace").split("\n") if line.strip()]
+
+
 def _lines(found: Comparison) -> Iterator[str]:
     yield headline(found)
     yield from (f"! NOT COMPARED: {gap}" for gap in found.gaps)
@@ -40,7 +45,7 @@ def _lines(found: Comparison) -> Iterator[str]:
             "",
             f"New page {shown(page.path)} ({shown(page.title) or 'no title'}, {count(page.words, 'word')})",
         )
-        yield f"  {{+{shown(page.text)}+}}"
+        yield from (f"  {{+{shown(paragraph)}+}}" for paragraph in page.text.split("\n"))
     answers = {
         move: move.old_answers or "404, with no redirect" for move in (*found.moves, *found.gone_pages)
     }

@@ -112,9 +112,9 @@ class Holds:
             yield b""
             return
         try:
-            yield self.review_files.write(hold.gate, hold.text, command, self._reporter.preview_url)
+            yield self.review_files.write(hold, command, self._reporter.preview_url)
         finally:
-            self.review_files.remove()
+            self.review_files.remove_page()
 
     def _gate(self, hold: Hold, rules: Rules) -> Gate:
         if hold not in self._gates or self._gates[hold][0] != rules:

@@ -3,18 +3,19 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from urllib.parse import unquote
 
 from runner.approval.review.comparing import compare
 from runner.approval.review.images import changed_images
-from runner.approval.review.page import Pair, Picture, Review, render
-from runner.checks.browser.screenshots import read_screenshots
+from runner.approval.review.page import OpenGate, Review, render
 from runner.checks.guard.guard import Guard
+from runner.machine.actions import Hold
+from runner.machine.gate import warnings_in
 from runner.release import git
 from runner.release.archives.unpacking import UnpackedArchives
 from runner.release.changes.commits import Receipt, commit_lines, why_behind
 from runner.release.changes.comparison import WITHHELD, Comparison
-from runner.release.changes.comparison_text import DIFF_FILE, PAGE_FILE, full_diff
+from runner.release.changes.comparison_text import DIFF_FILE, PAGE_FILE, full_diff, lines_after_diff
+from runner.release.changes.pictures import PICTURES_FILE, STORED_PICTURES, Pair
 from runner.release.deployment import Deployment
 from runner.release.files.file_reader import Files
 from runner.release.release import File, Release
@@ -24,8 +25,6 @@ from runner.stores.contents.reader import Folder, Reader
 from runner.stores.seal import Seal
 from runner.system import console
 from runner.system.files import write_atomic
-
-_MOST_SCREENSHOTS = 12
 
 
 def compare_with(workspace: Workspace, base: Deployment | None, release: Release) -> Comparison:
@@ -104,25 +103,27 @@ class ReviewFiles:
     def __init__(self, workspace: Workspace, seal: Seal) -> None:
         self._workspace, self._seal, self._folder = workspace, seal, workspace.paths.state
 
-    def write(self, gate: int, hold: bytes, command: str, preview_url: str) -> bytes:
+    def write(self, hold: Hold, approve: str, preview_url: str) -> bytes:
         """Returns the page. The HOLD stands without these files, so a full disk is only a warning."""
-        seal, site = self._seal, self._workspace.config.site
+        seal, config = self._seal, self._workspace.config
         if seal.comparison is None:
             return b""
+        reject = self._workspace.paths.command("reject", "--sha", hold.sha256)
+        pictures = STORED_PICTURES.read_or_none(self._folder / PICTURES_FILE) if preview_url else None
         page = render(
             Review(
                 seal.name,
-                gate,
                 seal.title,
-                hold,
-                command,
                 seal.comparison,
-                site.live_url,
+                config.site.live_url,
                 preview_url,
                 base_path=seal.release.serving.base,
                 commit=commit_lines(seal.receipt),
+                warnings=warnings_in(hold.text),
+                results=lines_after_diff(hold.text),
                 images=self._images,
-                screenshots=self._screenshots(),
+                pictures=pictures if pictures and pictures.release == seal.release.id else None,
+                gate=OpenGate(hold.gate, hold.text, approve, reject, has_chat=config.telegram is not None),
             )
         )
         try:
@@ -132,10 +133,10 @@ class ReviewFiles:
             console.warn(f"{error.filename} could not be written: {error.strerror}")
         return page
 
-    def remove(self) -> None:
-        for name in (PAGE_FILE, DIFF_FILE):
-            with suppress(OSError):
-                (self._folder / name).unlink()
+    def remove_page(self) -> None:
+        """It would ask for an answer that has been given."""
+        with suppress(OSError):
+            (self._folder / PAGE_FILE).unlink()
 
     @cached_property
     def _images(self) -> list[Pair]:
@@ -157,10 +158,3 @@ class ReviewFiles:
                 for pair in changed_images(differences.media, {}, read_served, new, read_new, blocks)
             ]
         return pairs
-
-    def _screenshots(self) -> list[Pair]:
-        def picture(jpeg: bytes | None) -> Picture | str:
-            return Picture("image/jpeg", jpeg) if jpeg else "no such page"
-
-        taken = read_screenshots(self._folder, self._seal.release.id)[:_MOST_SCREENSHOTS]
-        return [Pair(unquote(one.path), picture(one.live), picture(one.candidate)) for one in taken]

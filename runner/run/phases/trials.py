@@ -1,5 +1,6 @@
 """Whether the site works when it is used: the operator's own checks, and a real browser."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from runner.checks import own_checks
@@ -7,20 +8,26 @@ from runner.checks.sweep.access import Keys
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.triage import CONFIRM_AFTER_SECONDS
 from runner.machine.concerns import Concerns
+from runner.release.changes.comparison import Comparison
+from runner.release.changes.pictures import NO_PICTURES, PICTURES_FILE, STORED_PICTURES, changes_code
 from runner.release.deployment import Endpoint
 from runner.release.locations import Locations
 from runner.release.settings import Config
 from runner.release.settings.trials import CheckConfig
 from runner.release.urls import origin_of
+from runner.run.phases.deployed_files import input_reader
 from runner.stores.seal import Seal
 from runner.system import console, stopping
 from runner.system.errors import Refused, Transient, VerificationFailed
+from runner.system.files import write_atomic
 
 
 def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> Concerns:
     found = own_checks.check_candidate(config, job.endpoint.url, seal.release.id)
+    comparison = seal.comparison or Comparison()
     if config.browser is None:
-        return found
+        unseen = f"{NO_PICTURES}. Look at the preview, or add [browser] to {config.file.name}"
+        return found + Concerns(warnings=(unseen,) if changes_code(comparison) else ())
     from runner.checks.browser.check import check_in_browser
     from runner.checks.browser.page_loads import BrowserJob
 
@@ -28,20 +35,25 @@ def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> C
         origin = Keys(config.verify, [endpoint]).origin(origin_of(endpoint.url))
         return replace(endpoint, headers=origin.headers())
 
-    return found + check_in_browser(
+    in_browser, pictures = check_in_browser(
         BrowserJob(
             settings=config.browser,
             folder=config.folder,
-            state=paths.state,
+            url=job.live.url,
             release=seal.release,
+            read=input_reader(config, seal.release),
             base=job.base,
             has_base=seal.base is not None,
+            comparison=comparison,
             candidate=with_secrets(job.endpoint),
             live=with_secrets(job.live),
             aliases=job.aliases,
             ca_file=config.verify.ca_file,
         )
     )
+    with suppress(OSError):  # the review then says that it has no pictures
+        write_atomic(paths.state / PICTURES_FILE, STORED_PICTURES.to_bytes(pictures))
+    return found + in_browser
 
 
 def watch_live(config: Config, live: Endpoint, release_id: str) -> VerificationFailed | None:

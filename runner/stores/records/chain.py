@@ -14,7 +14,8 @@ FORMAT = 1
 LOG = "audit.jsonl"
 HEAD = "audit.head"
 PENDING = ".pending-"
-BULKY = ("plan.json", "sweep.json")  # kept files that grow with the site, and so may expire
+# Kept files that grow with the site, and so may expire.
+BULKY = ("plan.json", "review.diff", "sweep.json")
 KEPT_NAME = re.compile(r"[^.].*\.[0-9a-f]{16}(\.\w+)?")
 
 Event = dict[str, Any]

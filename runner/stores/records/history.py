@@ -46,6 +46,15 @@ class Gate:
 
 
 @dataclass
+class Rollback:
+    time: str
+    by: str  # who asked for it; empty if the runner went back by itself
+    source: str  # each a release ID, or a deployment that has no marker
+    to: str
+    cause: str
+
+
+@dataclass
 class ReleaseHistory:
     id: str
     first_seen: str
@@ -59,8 +68,14 @@ class ReleaseHistory:
     outcome_by: list[str] = field(default_factory=list)
     cause: str = ""
     gates: dict[str, Gate] = field(default_factory=dict)  # by the HOLD's hash
+    seal: Event | None = None  # the latest
     sweeps: list[Event] = field(default_factory=list)
     effects: list[Event] = field(default_factory=list)  # writes, switches, rollbacks and GOs not accepted
+
+    @property
+    def name(self) -> str:
+        """What its author called it, if that is known."""
+        return self.receipt.subject or self.title or self.id
 
     @property
     def commit_lines(self) -> list[str]:
@@ -79,6 +94,10 @@ class ReleaseHistory:
         return [approval_of(event) for event in sorted(events, key=lambda event: event["seq"])]
 
     @property
+    def approvals_by_people(self) -> list[Approval]:
+        return [approval for approval in self.approvals if approval.method != "auto"]
+
+    @property
     def approvers(self) -> list[str]:
         return list(dict.fromkeys(name for approval in self.approvals for name in approval.by))
 
@@ -91,7 +110,7 @@ class History:
     live: str = ""  # a release ID, or a deployment that has no marker
     live_since: str = ""
     is_broken: bool = False
-    rollbacks: int = 0
+    rollbacks: list[Rollback] = field(default_factory=list)
 
     @property
     def live_release(self) -> ReleaseHistory | None:
@@ -170,7 +189,8 @@ def _follow_live(past: History, releases: dict[str, ReleaseHistory], event: Even
         live = ""
     if live != past.live:
         past.live, past.live_since, past.is_broken = live, event["time"], False
-        past.rollbacks += kind == "rollback"
+        if kind == "rollback":
+            past.rollbacks.append(_rollback_of(event, _owner(past.starts, event)))
         if kind == "rollback" and (back := releases.get(live)) and back.outcome != "live":
             back.outcome, back.outcome_time, back.outcome_by = "live", event["time"], []
             back.cause = "again, after a rollback"
@@ -178,6 +198,12 @@ def _follow_live(past: History, releases: dict[str, ReleaseHistory], event: Even
         past.is_broken = bool(event.get("failed"))
     elif kind == "outcome" and event.get("outcome") == "failed":
         past.is_broken = True
+
+
+def _rollback_of(event: Event, start: Start | None) -> Rollback:
+    source, to = (text(event, key).partition(" ")[0] for key in ("source", "to"))
+    by = start.user if start and start.command == "rollback" else ""
+    return Rollback(event["time"], by, source, to, text(event, "cause"))
 
 
 def _add_to_starts(starts: list[Start], event: Event) -> None:
@@ -214,7 +240,7 @@ def _add_to_release(release: ReleaseHistory, event: Event) -> None:
     match event["event"]:
         case "seal":
             release.title, release.base = text(event, "title"), text(event, "base")
-            release.receipt = _receipt_of(typed(event, "receipt", {}))
+            release.seal, release.receipt = event, _receipt_of(typed(event, "receipt", {}))
         case "hold":
             release.gates.setdefault(text(event, "sha256"), Gate(event))
         case "approval":

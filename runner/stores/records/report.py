@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jinja2
 
+from runner.release.changes.comparison_text import DIFF_FILE
 from runner.stores.records import chain, history
 from runner.stores.records.audit import AuditLog
 from runner.stores.records.chain import Event
@@ -59,6 +60,7 @@ def render_report(folder: Path, name: str, audit: AuditResult) -> str:
         lasted=_lasted,
         outcome=lambda outcome: _OUTCOMES.get(outcome, ("none", outcome)),
         kept=partial(_kept_texts, folder),
+        diff=partial(_kept_diff, folder),
         approval=history.approval_of,
         typed=history.typed,
         text=history.text,
@@ -70,7 +72,8 @@ def render_report(folder: Path, name: str, audit: AuditResult) -> str:
         starts=list(zip(past.starts, endings, strict=True)),
         legend=Counter(endings).most_common(),
         releases=past.releases[::-1],
-        approvals=sum(len(release.approvals) for release in past.releases),
+        by_id={release.id: release for release in past.releases},
+        approvals=sum(len(release.approvals_by_people) for release in past.releases),
         unfolded=_UNFOLDED_RELEASES,
     )
 
@@ -97,6 +100,14 @@ def _lasted(start: Start) -> str:
     return (
         f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
     )
+
+
+def _kept_diff(folder: Path, seal: Event | None) -> list[str]:
+    """Nothing if it has expired."""
+    path = seal and chain.kept_paths(folder, seal).get(DIFF_FILE)
+    if not (seal and path and path.exists()):
+        return []
+    return _kept_texts(folder, {**seal, "files": {DIFF_FILE: seal["files"][DIFF_FILE]}})
 
 
 def _kept_texts(folder: Path, event: Event) -> list[str]:

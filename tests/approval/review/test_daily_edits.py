@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from runner.checks.browser.screenshots import Screenshots, keep_screenshots
 from runner.release.changes.comparison_text import digest_named_in
+from runner.release.changes.pictures import NO_PICTURES
 from runner.release.mapping_rows import Destination, Row, permitted_changes
 from runner.release.release import Mapping
 from tests.support.generators import Source
@@ -119,6 +119,8 @@ def test_a_typo_a_post_a_rename_and_a_theme_each_take_one_approval_of_a_hold_tha
             assert runner.finish().approved == [3] and project.live_release() == project.sealed_release()
             assert project.events("seal")[-1]["title"] == title
         assert not (project.state / "review.html").exists()
+        assert (project.state / "review.diff").read_bytes() == diff
+        assert project.events("seal")[-1]["files"]["review.diff"] == hashlib.sha256(diff).hexdigest()
         assert project.json("diff")["changes"] == []
 
 
@@ -249,19 +251,17 @@ def test_on_another_target_the_base_is_read_from_live_and_the_page_has_its_pictu
     settings = tomllib.loads((EXAMPLE / "release.toml").read_text())
     with command_host(folder) as host, Project(folder, settings) as project:
         project.configure(site={"live_url": host.live_url}, gates={"auto": [1, 2, 4]})
-        project.write({"index.html": "<p>We build baots", "logo.png": b"old logo"}, "dist")
+        project.write({"index.html": "<p>We build baots", "logo.png": b"old logo", "a.css": "p {}"}, "dist")
         project.release()
         assert "! NOT COMPARED: the base's files are unknown" in project.hold(3)
 
-        project.write({"index.html": "<p>We build boats", "logo.png": b"new logo"}, "dist")
-        release = project.json("seal")["release"]
-        keep_screenshots(project.state, release, [Screenshots("/", b"live shot", b"candidate shot")])
+        project.write({"index.html": "<p>We build boats", "logo.png": b"new logo", "a.css": "b {}"}, "dist")
         project.start().reach(3)
         assert "Changed text on /: We build [-baots-]{+boats+}\n" in project.hold(3)
-        embedded = re.findall(r";base64,([^\"]+)", (project.state / "review.html").read_text())
-        assert list(map(base64.b64decode, embedded)) == [
-            b"old logo",
-            b"new logo",
-            b"live shot",
-            b"candidate shot",
-        ]
+        shown = (project.state / "review.html").read_text()
+        embedded = re.findall(r";base64,([^\"]+)", shown)
+        assert list(map(base64.b64decode, embedded)) == [b"old logo", b"new logo"]
+        assert project.hold(3).splitlines()[1].startswith(f"WARNING: {NO_PICTURES}")
+        assert shown.partition('id="diff"')[0].count(NO_PICTURES) == 1
+        assert f"reject {project.file} --sha {project.sha256(3)}" in shown
+        assert "<li>Preview: " in shown

@@ -1,20 +1,22 @@
 """review.html, in a real Chromium at the size of a phone."""
 
 import hashlib
+import re
 
 import pytest
 
 from runner.approval.review.images import changed_images
-from runner.approval.review.page import Pair, Picture, Review, render
+from runner.approval.review.page import OpenGate, Review, render
 from runner.checks.guard.guard import Guard
 from runner.release import difference
 from runner.release.changes.comparison import Change, Comparison, Edit, Move, NewPage
-from runner.release.changes.comparison_text import hold_lines
-from tests.approval.review.comparing import URL, compare_folders, page, reader_of
+from runner.release.changes.comparison_text import full_diff, hold_lines
+from runner.release.changes.pictures import NO_PICTURES, PagePictures, Pair, Picture, Pictures
+from tests.approval.review.comparing import URL, compare_files, compare_folders, page, reader_of
 from tests.support.generators import Source
 from tests.support.sites import release_of, write_files
 
-PHONE = {"width": 375, "height": 740}
+PHONE = {"width": 360, "height": 740}
 PREVIEW = "http://127.0.0.1:8008"
 # The lowest contrast of any text on the page, as WCAG defines it.
 LOWEST_CONTRAST = """() => {
@@ -40,8 +42,18 @@ def review_of(found, warnings=(), **others):
         "",
     ]
     hold = "\n".join(lines).encode()
-    command = f"release-runner approve release.toml --sha {hashlib.sha256(hold).hexdigest()}"
-    return Review("blog", 3, found.title, hold, command, found, URL, PREVIEW, **others)
+    sha256 = hashlib.sha256(hold).hexdigest()
+    commands = (f"release-runner {verb} release.toml --sha {sha256}" for verb in ("approve", "reject"))
+    return Review(
+        "blog",
+        found.title,
+        found,
+        URL,
+        PREVIEW,
+        warnings=warnings,
+        gate=OpenGate(3, hold, *commands),
+        **others,
+    )
 
 
 def images_of(old, new):
@@ -86,9 +98,8 @@ def test_a_typo_is_on_the_first_screen_with_its_link_and_the_hold_below(phone, s
     warning, edit = (tab.locator(selector).bounding_box() for selector in (".warning", "ins"))
     assert warning["y"] < edit["y"] < PHONE["height"] - edit["height"]
     assert tab.get_by_role("link", name="/posts/tides/").get_attribute("href") == f"{PREVIEW}/posts/tides/"
-    assert tab.text_content("#hold").encode() == review.hold
-    assert tab.inner_text(".command") == review.command
-    assert hashlib.sha256(review.hold).hexdigest() in tab.inner_text("#approve + section .code")
+    assert tab.text_content("#hold").encode() == review.gate.hold
+    assert hashlib.sha256(review.gate.hold).hexdigest() in tab.inner_text("#approve + section p.code")
     assert tab.evaluate(LOWEST_CONTRAST) >= 4.5
     background = tab.evaluate("getComputedStyle(document.documentElement).backgroundColor")
     assert (int(background[4:].split(",")[0]) < 50) == (scheme == "dark")
@@ -110,14 +121,63 @@ def test_nothing_of_the_site_runs_or_loads_and_pictures_stand_side_by_side(phone
         '"><b>.html': page(markup, markup),
     }
     new = write_files(tmp_path / "new", files | {"logo.svg": svg("blue")})
-    shots = [Pair("/", "none", Picture("image/svg+xml", svg("green").encode()))]
-    tab = phone(review_of(compare_folders(old, new), images=images_of(old, new), screenshots=shots))
+    shots = Pictures(
+        "r",
+        1,
+        [PagePictures("/", [Pair("phone", "none", Picture.of("image/svg+xml", svg("green").encode()))])],
+    )
+    tab = phone(review_of(compare_folders(old, new), images=images_of(old, new), pictures=shots))
     assert tab.locator("script, [onerror]").count() == 0
     assert "<script>alert(2)</script> \\u202e" in tab.inner_text("body") and "\u202e" not in tab.content()
     assert tab.evaluate("[...document.images].map(image => image.naturalWidth)") == [40, 40, 40]
-    was, now = (tab.locator("img").nth(number).bounding_box() for number in (0, 1))
+    was, now = (tab.locator("img").nth(number).bounding_box() for number in (1, 2))
     assert was["y"] == now["y"] and was["x"] + was["width"] <= now["x"]
     assert tab.inner_text(".warning h3") == "New inline script"
+
+
+@pytest.mark.browser
+def test_a_keyboard_reads_a_whole_post_and_the_diff_and_copies_both_commands(phone, tmp_path):
+    paragraphs = [f"Paragraph {number} is <b>long</b>, " + "very " * 60 + "long." for number in range(30)]
+    post = page("<main><h1>Fog</h1>" + "".join(f"<p>{one}</p>" for one in paragraphs) + "</main>")
+    found = compare_files(tmp_path, {"index.html": "Home"}, {"index.html": "Home", "fog.html": post})
+    review = review_of(found, results=["Sweep: 12 URLs, none failed"])
+    tab = phone(review)
+    assert tab.get_by_text("Sweep: 12 URLs, none failed").is_visible() and "chat" not in tab.inner_text(
+        "body"
+    )
+
+    def tab_to(selector):
+        for _ in range(20):
+            tab.keyboard.press("Tab")
+            if tab.evaluate("selector => document.activeElement.matches(selector)", selector):
+                return
+        pytest.fail(f"Tab does not reach {selector}")
+
+    for fold in (".text summary", "#diff + section summary"):
+        tab_to(fold)
+        tab.keyboard.press("Enter")
+    assert tab.locator(".text p").all_inner_texts() == [re.sub("</?b>", "", one) for one in paragraphs]
+    assert tab.inner_text("#diff + section pre").encode() == full_diff(found)
+    tab_to('[href="review.diff"]')
+    tab.evaluate("addEventListener('copy', () => { window.copied = getSelection().toString() })")
+    for command in (review.gate.approve, review.gate.reject):
+        tab_to(".command")
+        tab.keyboard.press("Control+a")
+        tab.keyboard.press("Control+c")
+        assert tab.evaluate("copied") == command
+    assert tab.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+def test_changed_styles_with_no_pictures_are_told_first_and_a_page_needs_no_gate(tmp_path):
+    found = compare_files(tmp_path, {"a.css": "p { color: red }"}, {"a.css": "p { color: white }"})
+    review = Review("blog", "Styles", found, URL, warnings=["a link is broken"])
+    shown = render(review).decode()
+    assert shown.index(NO_PICTURES) < shown.index("a link is broken") and "HOLD" not in shown
+    same = Pictures("r", 2.5, [PagePictures("/", []), PagePictures("/a/", [])])
+    shown = render(review._replace(pictures=same)).decode()
+    assert NO_PICTURES not in shown and "2 pages took 2.5 s" in shown
+    assert "No visible difference: /, /a/" in " ".join(shown.split())
+    assert "in the chat" in render(review._replace(gate=OpenGate(3, b"", "", "", has_chat=True))).decode()
 
 
 def test_the_page_stays_small_for_80_000_changed_pages_and_names_every_new_host():
@@ -142,11 +202,13 @@ def test_large_images_are_left_out_with_a_word(tmp_path):
     old = write_files(tmp_path / "old", {"a.png": b"0"})
     photos = {f"p{number}.jpg": bytes([number]) * 900_000 for number in range(20)}
     pairs = images_of(old, write_files(tmp_path / "new", {"a.png": b"1" * 1_100_000, **photos}))
-    assert pairs[0] == ("a.png", Picture("image/png", b"0"), "1.1 MB: too large for this page")
+    assert pairs[0] == ("a.png", Picture.of("image/png", b"0"), "1.1 MB: too large for this page")
     assert sum(isinstance(pair.new, Picture) for pair in pairs) == 3
 
 
 def test_an_image_of_the_base_that_leaked_a_secret_is_not_shown(tmp_path):
     old = write_files(tmp_path / "old", {"a.svg": f"<svg><text>ghp_{'a1B2c3D4e5F6' * 3}</text></svg>"})
     [pair] = images_of(old, write_files(tmp_path / "new", {"a.svg": "<svg/>"}))
-    assert pair.old == "[withheld by the content guard]" and pair.new.data == b"<svg/>"
+    assert pair.old == "[withheld by the content guard]" and pair.new == Picture.of(
+        "image/svg+xml", b"<svg/>"
+    )

@@ -6,11 +6,10 @@ from pathlib import Path
 import pytest
 
 from runner.checks.browser.check import check_in_browser
-from runner.checks.browser.page_loads import BrowserJob
 from runner.release.deployment import Endpoint
-from runner.release.settings.trials import BrowserConfig
+from tests.checks.browser.jobs import job_for
 from tests.support.servers import Nginx, free_port, program
-from tests.support.sites import release_of, write_files
+from tests.support.sites import write_files
 
 
 @dataclass
@@ -39,17 +38,13 @@ class TwoSites:
         return self
 
     def check(self, job=None, **settings):
-        usual = BrowserJob(
-            settings=BrowserConfig(**settings),
-            folder=self.folder,
-            state=self.folder / "state",
-            release=release_of(self.folder / "candidate"),
-            base=release_of(self.folder / "live"),
-            has_base=True,
-            candidate=Endpoint(self.candidate_url),
-            live=Endpoint(self.live_url),
-        )
-        return check_in_browser(replace(usual, **(job or {})))
+        servers = {
+            "url": self.live_url,
+            "candidate": Endpoint(self.candidate_url),
+            "live": Endpoint(self.live_url),
+        }
+        usual = job_for(self.folder / "live", self.folder / "candidate", **settings)
+        return check_in_browser(replace(usual, **{"folder": self.folder, **servers, **(job or {})}))[0]
 
     def log(self, side):
         return (self.folder / f"{side}.log").read_text().splitlines()

@@ -4,7 +4,6 @@ import pytest
 import trustme
 
 from runner.checks.browser.check import require_browser_starts
-from runner.checks.browser.screenshots import read_screenshots
 from runner.release.deployment import Endpoint
 from runner.release.release import Serving
 from runner.release.settings.trials import BrowserConfig
@@ -32,10 +31,6 @@ def test_a_new_error_a_failed_request_and_a_blank_page_block(sites):
         "in the browser, on /: the request for /data.json answers 404",
     ]
     assert {error.exit_code for error in found.blocks} == {6}
-    (shots,) = read_screenshots(sites.folder / "state", release_of(sites.folder / "candidate").id)
-    assert shots.path == "/" and shots.live[:2] == shots.candidate[:2] == b"\xff\xd8"
-    assert shots.live != shots.candidate
-    assert read_screenshots(sites.folder / "state", "another release") == []
 
 
 def test_what_live_has_too_stops_nothing_even_on_a_page_that_moved(sites):
@@ -129,6 +124,7 @@ def test_with_no_base_a_fault_is_a_warning_and_a_private_ca_is_trusted_only_when
     sites.serve({}, {"index.html": "home <script>throw Error(origin)</script>"}, http=keys, tls="ssl")
     job = {
         "has_base": False,
+        "url": "https://www.example.invalid",
         "live": Endpoint("https://www.example.invalid"),
         "candidate": Endpoint(sites.candidate_url.replace("http:", "https:")),
     }

@@ -1,41 +1,51 @@
 import pytest
 
+from runner.checks.browser.choosing import pages_to_load
 from runner.checks.browser.page_loads import (
     BLANK,
     PageResult,
     concerns_of,
     failed_request,
-    pages_to_load,
     uncaught_error,
 )
-from runner.release.release import File, Release
 from runner.release.settings.trials import BrowserAllowance
+from tests.checks.browser.jobs import job_for
+from tests.support.sites import write_files
 
 
-def release(**changes):
-    names = ["index.html", "about/index.html", "app.js", *(f"posts/{n}/index.html" for n in range(200))]
-    site = dict.fromkeys(names, "same") | changes
-    return Release(site={name: File(content, 1) for name, content in sorted(site.items())})
+def site(footer="Harbour"):
+    def page(layout, words):
+        return (
+            f"<link rel=stylesheet href=/a.css><body class='{layout}'><p>{words}</p><footer>{footer}</footer>"
+        )
+
+    posts = {f"posts/{n}/index.html": page(f"post post-{n}", f"Post {n}") for n in range(40)}
+    others = {"index.html": page("home", "Home"), "posts/map/index.html": page("wide", "Map")}
+    return posts | others | {"a.css": "p { color: red }"}
 
 
-def test_only_changed_pages_join_the_named_ones():
-    edited = release(**{"posts/7/index.html": "edited", "café.html": "new", "a.png": "new"})
-    assert pages_to_load(edited, release(), ["/", "/app/"], 10) == [
-        "/",
-        "/app/",
-        "/caf%C3%A9.html",
-        "/posts/7/",
-    ]
+def chosen(folder, new, **settings):
+    return pages_to_load(
+        job_for(write_files(folder / "old", site()), write_files(folder / "new", new), **settings)
+    )
 
 
-def test_a_sample_is_bounded_repeatable_and_takes_from_every_section():
-    picked = pages_to_load(release(), None, ["/"], 4)
-    assert len(picked) == 5 and "/about/" in picked
-    assert picked == pages_to_load(release(), None, ["/"], 4)
+def test_only_edited_pages_join_the_named_ones(tmp_path):
+    edits = {"posts/7/index.html": site()["posts/7/index.html"] + "More", "café.html": "new", "a.png": "new"}
+    home, named, *edited = chosen(tmp_path, site() | edits, pages=["/app/"])
+    assert (home, named, sorted(edited)) == ("/", "/app/", ["/caf%C3%A9.html", "/posts/7/"])
 
 
-def test_a_changed_script_brings_unchanged_pages_into_the_sample():
-    assert len(pages_to_load(release(**{"app.js": "edited"}), release(), ["/"], 3)) == 4
+@pytest.mark.parametrize("new", [site() | {"a.css": "p { color: blue }"}, site(footer="Marina")])
+def test_a_shared_style_or_template_brings_one_page_of_each_layout(tmp_path, new):
+    picked = chosen(tmp_path, new)
+    assert len(picked) == 3 and "/posts/map/" in picked and picked == chosen(tmp_path, new)
+
+
+def test_many_edits_are_bounded_and_leave_room_for_the_layouts(tmp_path):
+    edits = {name: text + name for name, text in site().items() if "map" not in name}
+    picked = chosen(tmp_path, site() | edits, sample=4)
+    assert len(picked) == 5 and "/posts/map/" in picked
 
 
 @pytest.mark.parametrize(

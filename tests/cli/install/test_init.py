@@ -1,15 +1,19 @@
+import os
 import re
+import sys
 
 import pytest
 
+from runner.cli.setup import init
 from runner.run.release_file import load_config
 from runner.targets.nginx.layout import include_lines
 from tests.support import launcher
 from tests.support.sites import write_files
 
 
-def cli(*arguments, expect=0, cwd=None):
-    done = launcher.run([*launcher.COMMAND, *arguments], cwd=cwd)
+def cli(*arguments, expect=0, cwd=None, path=""):
+    """With no PATH there is no Chromium to start."""
+    done = launcher.run([*launcher.COMMAND, *arguments], cwd=cwd, env={**os.environ, "PATH": str(path)})
     assert done.returncode == expect, done.stderr
     return done
 
@@ -50,6 +54,26 @@ def test_it_is_valid_once_filled_in_and_so_is_every_commented_line(tmp_path, fol
     assert (filled_in(file, text).name, load_config(file).media) == (name, None)
     everything = filled_in(file, re.sub(r"^# (?=\w+ = |\[\w+\]$)", "", text, flags=re.M))
     assert (everything.media.keys, everything.gates.auto) == ("content", [1, 2, 4])
+
+
+@pytest.mark.browser
+def test_the_browser_is_on_only_where_it_really_works(tmp_path):
+    def has_browser(name):
+        file = tmp_path / name / "release.toml"
+        return filled_in(file, file.read_text()).browser is not None
+
+    assert "[browser] is on" in cli("init", tmp_path / "works", path=os.environ["PATH"]).stdout
+    assert "apt install chromium" in cli("init", tmp_path / "none").stdout
+    write_files(tmp_path, {"chromium": "#!/bin/sh\nexit 1\n"}).joinpath("chromium").chmod(0o755)
+    assert "does not start" in cli("init", tmp_path / "broken", path=tmp_path).stdout
+    assert [has_browser(name) for name in ("works", "none", "broken")] == [True, False, False]
+
+
+def test_without_the_extra_the_browser_stays_off_and_the_extra_is_named(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "playwright", None)
+    init(tmp_path)
+    assert "release-runner[browser]" in capsys.readouterr().out
+    assert "\n# [browser]\n" in (tmp_path / "release.toml").read_text()
 
 
 def test_it_never_overwrites(tmp_path):
