@@ -90,7 +90,8 @@ def test_exit_75_is_restarted_a_bounded_number_of_times(blog):
 
 
 def test_the_start_waits_for_the_checks_and_a_stop_is_no_failure(blog):
-    blog.configure(site={"build": [*SLOWLY, "true"]})
+    blog.write({"src/index.html": "built"})
+    blog.configure(site={"build": [*SLOWLY, "cp", "-r", "src/.", "dist"]})
     with ThreadPoolExecutor() as pool:
         start = pool.submit(blog.systemctl, "start", expect=None)
         wait_until((blog.folder / "waiting").exists, "the build")
