@@ -5,13 +5,19 @@ caller has to ask which kind of host it has.
 """
 
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from runner.release.deployment import Deployment, Endpoint
 from runner.release.release import Release, Tree
 from runner.release.wiring import Wiring
+from runner.system.errors import RunnerError, collect
 
+K = TypeVar("K")
+S = TypeVar("S")
+T = TypeVar("T")
+_SERVERS_AT_ONCE = 32
 # From a release's ID to what the ledger has kept of it.
 ManifestOf = Callable[[str], Release | None]
 
@@ -71,3 +77,18 @@ class Disks:
     def copy_served(self, folder: Path, without: Collection[str] = ()) -> Deployment:
         """For `adopt`: a deployment that is a copy of the folder that is served today, with no traffic."""
         raise NotImplementedError
+
+
+def side_by_side(servers: dict[K, S], work: Callable[[S], T]) -> dict[K, T | RunnerError]:
+    """One server's error is its result, and stops no other."""
+
+    def attempt(server: S) -> T | RunnerError:
+        errors: list[RunnerError] = []
+        with collect(errors):
+            return work(server)
+        return errors[0]
+
+    if len(servers) == 1:
+        return {key: attempt(server) for key, server in servers.items()}
+    with ThreadPoolExecutor(_SERVERS_AT_ONCE) as threads:
+        return dict(zip(servers, threads.map(attempt, servers.values()), strict=True))

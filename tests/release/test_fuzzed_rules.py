@@ -14,7 +14,7 @@ from runner.release.routing.router import Router
 from runner.release.routing.rule_examples import examples
 from runner.system.errors import RunnerError
 from runner.targets.netlify_files import headers_file, redirects_file
-from runner.targets.nginx import render
+from runner.targets.nginx import limits, render
 from runner.targets.vercel.layout import lay_out
 from tests.release.projects import project
 
@@ -90,7 +90,7 @@ def test_a_damaged_file_is_refused_by_line_or_served_safely(tmp_path, name):
                 text
             )
         (redirects_file(release, []) + headers_file(release)).encode()
-        if not render.check(release):
+        if not limits.check(release):
             render.rules(release, "rr_")
         with suppress(RunnerError):
             lay_out(release, None)

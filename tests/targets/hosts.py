@@ -38,9 +38,11 @@ class Host:
     def live_url(self):
         return self.config.site.live_url
 
-    def build(self, files, mappings=(), **serving):
+    def build(self, files, mappings=(), rules=(), headers=(), **serving):
         site_dir = write_files(self.config.folder / f"build-{next(_builds)}", files)
-        return release_of(site_dir, mappings, serving=Serving(**serving)), site_dir
+        return release_of(
+            site_dir, mappings, rules=rules, headers=headers, serving=Serving(**serving)
+        ), site_dir
 
     def deploy(self, files, mappings=(), **serving):
         release, site_dir = self.build(files, mappings, **serving)

@@ -9,7 +9,7 @@ import pytest
 from runner.release.release import MARKER_PATH, Mapping
 from runner.release.routing.rules import REST, HeaderRule, Rule
 from runner.targets.nginx.layout import include_lines
-from runner.targets.nginx.operator_config import read_local, read_surroundings
+from runner.targets.nginx.operator_config import read_local, read_operator_config
 from runner.targets.registry import open_target
 from tests.support.nginx_site import config_of, get
 from tests.support.servers import program, wait_until
@@ -269,7 +269,9 @@ def test_a_configuration_that_cannot_be_followed_is_unknown(tmp_path, text, is_k
     write_files(
         tmp_path, {"nginx.conf": text, "sites/a": "server { charset off; include /www/live/*.conf; }"}
     )
-    found = read_surroundings(read_local, [["nginx", "-p", str(tmp_path), "-c", "nginx.conf"]], Path("/www"))
+    found = read_operator_config(
+        read_local, [["nginx", "-p", str(tmp_path), "-c", "nginx.conf"]], Path("/www")
+    )
     assert {role: around.has("charset") for role, around in found.items()} == (
         {"live": True} if is_known else {}
     )

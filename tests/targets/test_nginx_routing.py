@@ -13,7 +13,7 @@ from runner.release.release import Mapping, Release, Serving
 from runner.release.routing.router import Request, Router, encode_path
 from runner.release.routing.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, HeaderRule, Rule
 from runner.release.urls import ServedSite
-from runner.targets.nginx import render
+from runner.targets.nginx import limits, render
 from runner.targets.nginx.limits import MOST_PATTERNS
 from tests.support.nginx_site import get
 from tests.support.random_rules import random_release, random_requests
@@ -134,7 +134,7 @@ def test_20_000_splats_and_query_rules_are_looked_up_and_not_tried_one_by_one(fo
     rules = [Rule("", (f"/c/{n}", OPTIONAL_REST), f"/{n}/{{1}}", 302, force=False) for n in range(5000)]
     rules += [Rule("", ("/",), f"/post/{n}", 301, query=(("p", str(n)),)) for n in range(5000)]
     release, files = site_of(folder, ["index.html", "c/0/é"], mappings=mappings, rules=tuple(rules))
-    assert render.check(release) == []
+    assert limits.check(release) == []
     paths = [
         f"/{start}{n}{end}"
         for n in range(0, 21_000, 333)
@@ -174,7 +174,7 @@ def test_splats_of_more_shapes_than_there_are_tables_keep_their_order(folder):
     ],
 )
 def test_what_nginx_cannot_express_is_named(parts, words):
-    (error,) = render.check(Release({}, **parts))
+    (error,) = limits.check(Release({}, **parts))
     assert words in error.cause
 
 

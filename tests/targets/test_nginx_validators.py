@@ -11,7 +11,7 @@ import pytest
 
 from runner.release.release import File
 from runner.release.routing.rules import REST, Rule
-from runner.targets.nginx import inventory, parcel
+from runner.targets.nginx import inventory, upload
 from runner.targets.nginx.inventory import Entry, take_inventory
 from tests.support.nginx_site import get
 from tests.support.sites import write_files
@@ -73,7 +73,7 @@ def test_a_new_file_is_dated_now_and_an_adopted_one_keeps_its_date(host, folder)
 
 
 def test_folders_named_without_times_still_load_and_pass_their_validators_on(host):
-    with mock.patch.object(parcel, "folders_of", partial(parcel.folders_of, with_times=False)):
+    with mock.patch.object(upload, "folders_of", partial(upload.folders_of, with_times=False)):
         release, first = host.ship({"index.html": "home", "a/b.html": "b"})
     for stored in (host.server.root / "releases" / first.id).glob("inventory*"):
         stored.unlink()

@@ -1,12 +1,13 @@
 """What the phases rely on, held against every target."""
 
 import json
-from urllib.parse import quote, urljoin
+from urllib.parse import quote, urljoin, urlsplit
 
 import pytest
 
 from runner.release.deployment import Deployment
 from runner.release.release import MARKER_PATH, Mapping
+from runner.release.routing.rules import OPTIONAL_SLASH, REST, SEGMENT, HeaderRule, Rule
 from runner.system.errors import Refused
 from tests.support.nginx_site import get
 from tests.support.servers import readable_folder
@@ -54,7 +55,25 @@ MAPPINGS = [
     Mapping("/manual/*", "/docs/:splat", 301),
     Mapping("/manual/retired/*", "/about/", 302),
     Mapping("/manual/retired/but-this", "/", 307),
+    Mapping("/early/exact", "/Case.txt", 308),
+    Mapping("/people/boss/bio", "/", 308),
 ]
+RULES = (
+    Rule("/early/*", ("/early/", REST), "/about/", 302, early=True),
+    Rule("/people/:name/bio", ("/people/", SEGMENT, "/bio", OPTIONAL_SLASH), "/team/{1}", 301),
+    Rule("/swap/:a/:b", ("/swap/", SEGMENT, "/", SEGMENT), "/{2}/{1}", 307),
+    Rule("/swap/*", ("/swap/", REST), "/", 302),
+    Rule("/shop", ("/shop",), "/items/{1}", 301, query=(("id", None),)),
+    Rule("/latest/*", ("/latest/", REST), "/docs/guide/{1}", 200),
+    # Apart from the rewrite: on Vercel, a rewrite that finds no file goes on to the rules of its target.
+    Rule("/about/*", ("/about/", REST), "/", 302, force=False),
+    Rule("/gone/*", ("/gone/", REST), "/404.html", 410),
+)
+HEADERS = (
+    HeaderRule("/*", ("/", REST), (("X-Everywhere", 'a "b"; c'), ("X-Section", "top"))),
+    HeaderRule("/docs/*", ("/docs/", REST), (("X-Section", "docs"),)),
+    HeaderRule("/:name.woff2", ("/", SEGMENT, ".woff2"), (("Cache-Control", "max-age=600"),)),
+)
 
 
 @pytest.fixture(params=HOSTS)
@@ -66,7 +85,9 @@ def host(request, folder):
 @pytest.fixture(params=HOSTS, scope="module")
 def shipped(request):
     with readable_folder() as folder, HOSTS[request.param](folder) as host:
-        host.release, host.deployment = host.ship(SITE, MAPPINGS, not_found="404.html")
+        host.release, host.deployment = host.ship(
+            SITE, MAPPINGS, rules=RULES, headers=HEADERS, not_found="404.html"
+        )
         yield host
 
 
@@ -190,6 +211,12 @@ def test_unknown_paths_get_the_404_page(shipped, path):
         ("/manual/a%20b/%E4%B8%AD%3F?v=1", 301, "/docs/a%20b/%E4%B8%AD%3F?v=1"),
         ("/manual/retired/x/y", 302, "/about/"),
         ("/manual/retired/but-this", 307, "/"),
+        ("/early/exact", 302, "/about/"),
+        ("/people/boss/bio", 308, "/"),
+        ("/people/a%20b/bio/?v=1", 301, "/team/a%20b?v=1"),
+        ("/swap/x/y", 307, "/y/x"),
+        ("/swap/x/y/z", 302, "/"),
+        ("/about/no-such-file", 302, "/"),
     ],
 )
 def test_redirects(shipped, path, status, location):
@@ -200,3 +227,37 @@ def test_redirects(shipped, path, status, location):
     assert got.removeprefix(shipped.live_url) in (
         accepted if shipped.target.behaviour.reorders_query else {location}
     )
+
+
+def test_a_rule_with_a_condition_takes_only_the_requests_that_meet_it(shipped):
+    reply = get(shipped.live_url, "/shop?id=7")
+    assert (reply.status, urlsplit(reply.headers["Location"]).path) == (301, "/items/7")
+    assert get(shipped.live_url, "/shop?other=7").status == 404
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "body"),
+    [
+        ("/latest/intro.html", 200, b"intro"),
+        ("/about/", 200, b"about"),  # a rule that is not forced yields to the file
+        ("/gone/for/good", 410, b"nothing here"),
+        ("/people/a/b/bio", 404, b"nothing here"),
+        ("/PEOPLE/a/bio", 404, b"nothing here"),
+    ],
+)
+def test_pages_beside_pattern_rules(shipped, path, status, body):
+    assert get(shipped.live_url, path)[::2] == (status, body)
+
+
+@pytest.mark.parametrize(
+    ("path", "section"),
+    [("/", "top"), ("/docs/guide/intro.html", "docs"), ("/latest/intro.html", "top"), ("/missing", "top")],
+)
+def test_header_rules_go_by_the_path_asked_for_and_the_last_one_wins(shipped, path, section):
+    headers = get(shipped.live_url, path).headers
+    assert (headers.get_all("X-Everywhere"), headers.get_all("X-Section")) == (['a "b"; c'], [section])
+
+
+def test_a_header_rule_replaces_the_hosts_own_value_on_its_paths_alone(shipped):
+    assert get(shipped.live_url, "/font.woff2").headers.get_all("Cache-Control") == ["max-age=600"]
+    assert get(shipped.live_url, "/app.mjs").headers["Cache-Control"] != "max-age=600"

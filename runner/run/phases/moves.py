@@ -1,9 +1,6 @@
 """The target's side of moving live: where each server stands, the switch, the choices, and pruning."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
 
 from runner.machine.actions import Choice, Prune, Switch
 from runner.machine.ledger import Ledger
@@ -14,16 +11,14 @@ from runner.stores.records.history import read_history
 from runner.stores.site_ledger import SiteLedger
 from runner.system import console
 from runner.system.errors import RunnerError, SplitLive, collect
-from runner.targets.disks import Server
+from runner.targets.disks import Server, side_by_side
 from runner.targets.protocol import Target
 
-T = TypeVar("T")
-_SERVERS_AT_ONCE = 32
 _MOST_LOOKED_UP = 10
 
 
 def observe_servers(target: Target) -> dict[str, Deployment | RunnerError | None]:
-    return _on_each(_servers(target), lambda server: server.current())
+    return side_by_side(_servers(target), lambda server: server.current())
 
 
 def live_and_ahead(target: Target, ledger: Ledger) -> tuple[Deployment | None, dict[str, Deployment]]:
@@ -51,7 +46,7 @@ def switch(
         if errors and not is_rollback:
             return tuple((name, errors[0]) for name in action.servers)
     servers = {name: server for name, server in _servers(target).items() if name in action.servers}
-    results = _on_each(servers, lambda server: server.switch(move.to, rollback=is_rollback))
+    results = side_by_side(servers, lambda server: server.switch(move.to, rollback=is_rollback))
     if moved := [name for name, error in results.items() if error is None]:
         reporter.moved(move, list(filter(None, moved)))
     for name, error in results.items():
@@ -100,20 +95,3 @@ def prune(target: Target, documents: SiteLedger, action: Prune) -> None:
 
 def _servers(target: Target) -> dict[str, Server | Target]:
     return {server.name: server for server in target.servers} or {"": target}
-
-
-def _on_each(
-    servers: dict[str, Server | Target], work: Callable[[Server | Target], T]
-) -> dict[str, T | RunnerError]:
-    """Side by side. One server's error is its result, and stops no other."""
-
-    def attempt(server: Server | Target) -> T | RunnerError:
-        errors: list[RunnerError] = []
-        with collect(errors):
-            return work(server)
-        return errors[0]
-
-    if len(servers) == 1:
-        return {name: attempt(server) for name, server in servers.items()}
-    with ThreadPoolExecutor(_SERVERS_AT_ONCE) as threads:
-        return dict(zip(servers, threads.map(attempt, servers.values()), strict=True))

@@ -10,7 +10,7 @@ from runner.release.release import File, Tree
 from runner.system.errors import BadInput
 from runner.system.text import some
 from runner.targets.nginx.inventory import Inventory
-from runner.targets.nginx.parcel import Source
+from runner.targets.nginx.upload import Source, folders_of
 
 
 def refuse_root_inside(folder: Path, root: Path) -> None:
@@ -32,9 +32,14 @@ def read_served_folder(folder: Path, shown: str) -> Tree:
     return tree
 
 
-def inventory_of_copy(folder: Path) -> Inventory:
-    """Of a deployed site that was fetched from a server."""
-    return Source(folder).inventory_with_own_times(_tree(folder, dict(_walk(folder, (folder.resolve(),)))))
+def read_stored_tree(folder: Path, top: str) -> Inventory | None:
+    """From the files of ROOT/trees/`top` or of a copy, which is slow. None unless they have that digest."""
+    try:
+        tree = _tree(folder, dict(_walk(folder, (folder.resolve(),))))
+    except (FileNotFoundError, NotADirectoryError, PermissionError, BadInput):
+        return None
+    found = Source(folder).inventory_with_own_times(tree)
+    return found if any(top in folders_of(found, with_times=each) for each in (True, False)) else None
 
 
 def _tree(folder: Path, modes: dict[Path, int]) -> Tree:

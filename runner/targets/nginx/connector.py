@@ -13,8 +13,7 @@ from typing import NamedTuple, Protocol
 
 from runner.system.errors import RunnerError
 from runner.system.processes import Finished
-from runner.targets.nginx.inventory import Inventory
-from runner.targets.nginx.parcel import Parcel
+from runner.targets.nginx.upload import SiteUpload
 
 
 class MakeFolder(NamedTuple):
@@ -78,14 +77,11 @@ class Seen:
 class TreeStore(Protocol):
     """ROOT/trees, as trees.py describes it. `top` is the digest of a site's top folder."""
 
-    def store(self, parcel: Parcel, donors: Sequence[Path]) -> None:
+    def store(self, upload: SiteUpload, donors: Sequence[Path]) -> None:
         """Make every folder present, sound and durable. Equal files of the donor sites are hard-linked."""
 
     def is_whole(self, top: str, beside: str | None = None) -> bool:
         """Hash every file below it: nothing is missing, added or altered. `beside` is known to be whole."""
-
-    def inventory(self, top: str) -> Inventory | None:
-        """Read from the files themselves, which is slow. None unless it is whole."""
 
     def remove_all_but(self, tops: Iterable[str]) -> None: ...
 

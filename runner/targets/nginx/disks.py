@@ -14,10 +14,10 @@ from runner.targets.nginx.claim import ForeignRoot
 from runner.targets.nginx.fleet import Fleet, check_depth
 from runner.targets.nginx.inventory import tree_of
 from runner.targets.nginx.layout import include_lines
-from runner.targets.nginx.parcel import Source
 from runner.targets.nginx.server import NginxServer
 from runner.targets.nginx.settings import NginxConfig
 from runner.targets.nginx.survey import ADOPTED
+from runner.targets.nginx.upload import Source
 from runner.targets.protocol import explained
 
 
@@ -26,16 +26,14 @@ class NginxDisks(Disks):
         self._fleet, self._settings = fleet, settings
 
     def require_own(self) -> None:
-        errors = self._fleet.side_by_side(NginxServer.survey)[1]
+        errors = self._fleet.try_on_all(NginxServer.survey)[1]
         raise_all(error for error in errors if isinstance(error, ForeignRoot))
 
     def wiring(self) -> list[Wiring]:
-        return list(
-            self._fleet.side_by_side(NginxServer.wiring)[0].values()
-        )  # `check` reports those that fail
+        return list(self._fleet.try_on_all(NginxServer.wiring)[0].values())  # `check` reports those that fail
 
     def mend(self, manifest_of: ManifestOf) -> None:
-        for error in self._fleet.side_by_side(lambda server: server.mend(manifest_of))[1]:
+        for error in self._fleet.try_on_all(lambda server: server.mend(manifest_of))[1]:
             if not isinstance(error, Unreachable):  # the next step that needs that server reports it
                 console.warn(str(error))
 

@@ -61,7 +61,7 @@ _TEXT = {extension: kind for extension, kind in BY_EXTENSION.items() if kind.sta
 
 def types_block(names: Collection[str], scope: Scope) -> list[str]:
     """Nothing while the operator's types cover the site, since any block ends their inheritance."""
-    own = scope.around.in_force("types") if scope.around else []
+    own = scope.operator.in_force("types") if scope.operator else []
     known = {unquoted(word).lower() for block in own for row in block.block for word in row.words[1:]}
     lacking = {extension: kind for extension, kind in _USUAL.items() if extension not in known}
     if own and lacking.keys().isdisjoint(name.rpartition(".")[2].lower() for name in names):
@@ -81,7 +81,7 @@ class Charset:
         self.directives: list[str] = []
         self.labelling: list[str] = []  # to run once $rr_file is known
         # nginx refuses a second `charset`, so none is safe in a configuration that could not be read.
-        if not scope.around or any(map(scope.around.has, ("charset", "charset_types", "source_charset"))):
+        if not scope.operator or any(map(scope.operator.has, ("charset", "charset_types", "source_charset"))):
             return
         scope.define("$rr_charset")
         kinds = {*_TEXT.values(), *map(_USUAL.__getitem__, _TEXT)} - {"text/html"}
@@ -133,8 +133,8 @@ class OwnTypes:
         if given := headers.variable(CONTENT_TYPE):
             self.choosing.append(f"if ({given}) {{ set $rr_type {given}; }}")
         self.choosing.append('if ($rr_file = "") { set $rr_type ""; }')
-        if scope.around and not scope.base:
-            guarded = map(_paths_of, scope.around.guarded_locations())
+        if scope.operator and not scope.base:
+            guarded = map(_paths_of, scope.operator.guarded_locations())
             self.choosing += [on_match("$rr_serve", each, 'set $rr_type "";') for each in guarded]
         self.choosing += [
             f"if ($rr_type = {quoted(scope.text(kind))}) {{ set $rr_serve {quoted(scope.text(path))}; }}"

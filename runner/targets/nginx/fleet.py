@@ -1,7 +1,6 @@
 """The one server or the several that a site is on, and doing the same on each, side by side."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,21 +8,19 @@ from runner.release.deployment import Deployment
 from runner.release.release import Release, Tree
 from runner.release.settings import Config
 from runner.system.errors import BadInput, RunnerError, Unreachable, raise_all
+from runner.targets.disks import side_by_side
 from runner.targets.nginx.connector import Connector
 from runner.targets.nginx.inventory import Inventory
 from runner.targets.nginx.local import Local
-from runner.targets.nginx.parcel import Source
-from runner.targets.nginx.releases import shipment_of
 from runner.targets.nginx.remote import Remote
 from runner.targets.nginx.server import NginxServer
 from runner.targets.nginx.settings import Machine, NginxConfig
 from runner.targets.nginx.ssh import Ssh
 from runner.targets.nginx.survey import Survey
 from runner.targets.nginx.trees import DEEPEST
-from runner.targets.protocol import explained
+from runner.targets.nginx.upload import SiteUpload, Source
 
 T = TypeVar("T")
-_SERVERS_AT_ONCE = 16
 
 
 class Fleet:
@@ -34,7 +31,7 @@ class Fleet:
             server.peers = [other for other in self.all if other is not server]
 
     def check(self) -> list[RunnerError]:
-        found, errors = self.side_by_side(NginxServer.check)
+        found, errors = self.try_on_all(NginxServer.check)
         return [
             *(error for each in found.values() for error in each),
             *errors,
@@ -42,8 +39,8 @@ class Fleet:
         ]
 
     def write(self, name: str, release: Release | None, inventory: Inventory, source: Source) -> Deployment:
-        with shipment_of(name, release, inventory, source) as shipment:
-            self.on_all(lambda server: server.write(shipment))
+        with SiteUpload(name, release, inventory, source) as upload:
+            self.on_all(lambda server: server.write(upload))
         return Deployment(name, name if release else None)
 
     def holders(self, deployment: Deployment) -> dict[NginxServer, Survey]:
@@ -53,30 +50,20 @@ class Fleet:
 
     def on_all(self, action: Callable[[NginxServer], T]) -> dict[NginxServer, T]:
         """One server's failure is raised only after the others have finished."""
-        results, errors = self.side_by_side(action)
+        results, errors = self.try_on_all(action)
         raise_all(errors)
         return results
 
     def on_reachable(self, action: Callable[[NginxServer], T]) -> dict[NginxServer, T]:
         """Leaves out the servers that are down, unless all are."""
-        results, errors = self.side_by_side(action)
+        results, errors = self.try_on_all(action)
         raise_all(error for error in errors if not (results and isinstance(error, Unreachable)))
         return results
 
-    def side_by_side(
+    def try_on_all(
         self, action: Callable[[NginxServer], T]
     ) -> tuple[dict[NginxServer, T], list[RunnerError]]:
-        def attempt(server: NginxServer) -> T | RunnerError:
-            try:
-                return explained(action)(server)
-            except RunnerError as error:
-                return error
-
-        if len(self.all) > 1:
-            with ThreadPoolExecutor(_SERVERS_AT_ONCE) as pool:
-                outcomes = dict(zip(self.all, pool.map(attempt, self.all), strict=True))
-        else:
-            outcomes = {server: attempt(server) for server in self.all}
+        outcomes = side_by_side({server: server for server in self.all}, action)
         results = {server: each for server, each in outcomes.items() if not isinstance(each, RunnerError)}
         return results, [each for each in outcomes.values() if isinstance(each, RunnerError)]
 

@@ -10,12 +10,16 @@ The inventory is taken once and kept with the deployment, so that every server g
 
 import json
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple, TypeAlias
+from urllib.parse import unquote
 
 from runner.release.files.content_types import needs_charset
-from runner.release.release import File, Tree, canonical
+from runner.release.release import File, Release, Tree, canonical
+from runner.release.routing.router import Router
+from runner.release.routing.rules import GROUP
 from runner.system.parallel import map_batches
 from runner.system.text import is_utf_8
 
@@ -68,10 +72,52 @@ def packed(inventory: Inventory) -> bytes:
 
 
 def unpacked(data: bytes) -> Inventory | None:
-    """None if it is damaged or of another format. `Trees.inventory` can then read the files themselves."""
+    """None if it is damaged or of another format. The files themselves can then be read."""
     try:
         document = json.loads(zlib.decompress(data))
         files = document["files"].items()
         return {path: Entry(*entry) for path, entry in files} if document["format"] == FORMAT else None
     except (zlib.error, ValueError, LookupError, TypeError, AttributeError):
         return None
+
+
+def without_etag_collisions(
+    release: Release, earlier: Sequence[tuple[Release | None, Inventory]]
+) -> list[Inventory]:
+    """The earlier inventories, less each file that could be taken for the one whose URL it takes over.
+
+    When `/latest/* /v1/:splat 200` becomes `/v2/:splat`, a URL passes from one file to another. If both were
+    deployed together and have one size, nginx gives them one ETag, and visitors would keep the old page.
+    """
+    replaced: dict[tuple[int, int], set[str]] = defaultdict(set)
+    rewrite_targets = _rewrite_targets(release)
+    for before, inventory in earlier if rewrite_targets else ():
+        has_moved = before is None or _rewriting(before) != _rewriting(release)
+        for name, entry in inventory.items():
+            if has_moved or name not in release.site:
+                replaced[entry.size, entry.time].add(entry.sha256)
+    return [
+        {
+            name: entry
+            for name, entry in inventory.items()
+            if not (
+                name in rewrite_targets and replaced.get((entry.size, entry.time), set()) - {entry.sha256}
+            )
+        }
+        for _, inventory in earlier
+    ]
+
+
+def _rewriting(release: Release) -> object:
+    return release.serving.fallback, [rule for rule in release.rules if rule.status == 200]
+
+
+def _rewrite_targets(release: Release) -> set[str]:
+    """The files that may answer with status 200 for a path other than their own."""
+    router, base = Router(release), release.serving.base
+    targets = {rule.target for rule in release.rules if rule.status == 200}
+    starts = tuple(
+        unquote(GROUP.split(each)[0])[len(base) :].lstrip("/") for each in targets if GROUP.search(each)
+    )
+    named = {release.serving.fallback, *map(router.page_for, targets)}
+    return {name for name in release.site if name in named or name.startswith(starts)}

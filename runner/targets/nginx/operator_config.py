@@ -40,7 +40,7 @@ class Directive(NamedTuple):
         return " ".join(self.words) + ";"
 
 
-class Surroundings(NamedTuple):
+class OperatorConfig(NamedTuple):
     """The http block, and the server blocks that include one role's folder."""
 
     http: list[Directive]
@@ -71,15 +71,15 @@ class Surroundings(NamedTuple):
         return [each for server in self.servers for each in named(server, "location") if _is_guarded(each)]
 
 
-def read_surroundings(
+def read_operator_config(
     read: Reader, commands: Sequence[Sequence[str] | None], root: Path, nginx_conf: Path | None = None
-) -> dict[str, Surroundings]:
+) -> dict[str, OperatorConfig]:
     """By role, for each role whose include was found. `commands` may name the main file with `-c`."""
     for _, everything in read_configurations(read, commands, root, nginx_conf):
         http = [directive for block in named(everything, "http") for directive in block.block]
         servers = [server.block for server in named(http, "server")]
         found = {
-            role: Surroundings(http, including)
+            role: OperatorConfig(http, including)
             for role in ("live", "preview")
             if (including := [server for server in servers if includes(server, root / role)])
         }

@@ -128,7 +128,7 @@ class Pages:
     def _folder_without_index(self) -> Iterator[str]:
         """Answer 404 in place of nginx's 403, unless the operator has a location for the folder's path."""
         yield self._if_disk("-d", "$rr_name", "set $rr_serve $rr_path/index.html;")
-        paths = self._scope.around.exact_paths() if self._scope.around else []
+        paths = self._scope.operator.exact_paths() if self._scope.operator else []
         folders = {
             folder for name in (self._router.release.site if paths else ()) for folder in folders_of(name)
         }

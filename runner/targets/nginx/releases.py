@@ -3,35 +3,18 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from runner.release.release import Release, canonical, digest
 from runner.targets.nginx import probe, render
+from runner.targets.nginx.adoption import read_stored_tree
 from runner.targets.nginx.connector import Connector, Link, MakeFolder, Remove, Step, Write
-from runner.targets.nginx.inventory import Inventory, packed, tree_of, unpacked
-from runner.targets.nginx.operator_config import Surroundings, read_surroundings
-from runner.targets.nginx.parcel import Parcel, Source
+from runner.targets.nginx.inventory import Inventory, tree_of, unpacked
+from runner.targets.nginx.operator_config import OperatorConfig, read_operator_config
 from runner.targets.nginx.settings import Machine
 from runner.targets.nginx.survey import ADOPTED, DEPLOYMENT, RECORD, DeploymentRecord, Survey, tree_link
-
-
-class Shipment(NamedTuple):
-    """All that a server needs to write one deployment."""
-
-    name: str
-    release: Release | None  # None for an adopted site
-    site: Parcel
-    packed_inventory: bytes
-
-
-@contextmanager
-def shipment_of(
-    name: str, release: Release | None, inventory: Inventory, source: Source
-) -> Iterator[Shipment]:
-    with Parcel(inventory, source) as site:
-        yield Shipment(name, release, site, packed(inventory))
+from runner.targets.nginx.upload import SiteUpload
 
 
 class Configuration(NamedTuple):
@@ -52,34 +35,34 @@ class Releases:
     def __init__(self, connector: Connector, machine: Machine) -> None:
         self._connector, self._machine, self._root = connector, machine, connector.root
 
-    def write(self, survey: Survey, shipment: Shipment) -> None:
+    def write(self, survey: Survey, upload: SiteUpload) -> None:
         """Write a deployment, or mend what there is of it."""
-        name, trees = shipment.name, self._connector.trees
+        name, trees = upload.name, self._connector.trees
         folder = f"releases/{name}"
         donors = [self._root / "releases" / each / "site" for each in recent(survey)]
         self._connector.apply([MakeFolder("."), MakeFolder("releases"), MakeFolder(folder)])
-        trees.store(shipment.site, donors)
-        link = Link(f"{folder}/site", tree_link(shipment.site.top))
+        trees.store(upload, donors)
+        link = Link(f"{folder}/site", tree_link(upload.top))
         new = self._configuration(
-            survey, name, shipment.site.top, shipment.release, shipment.site.inventory, self._surroundings()
+            survey, name, upload.top, upload.release, upload.inventory, self._operator_config()
         )
-        inventory = Write(f"{folder}/inventory", shipment.packed_inventory)
+        inventory = Write(f"{folder}/inventory", upload.packed_inventory)
         self._connector.apply([link, inventory, *new.writing_files(), new.writing_record()])
 
     def derive_again(self, survey: Survey, name: str, release: Release | None) -> None:
         top = survey.tree(name)
         assert top is not None
         inventory = self.inventory(survey, name) or {}
-        new = self._configuration(survey, name, top, release, inventory, self._surroundings())
+        new = self._configuration(survey, name, top, release, inventory, self._operator_config())
         self._connector.apply([*new.writing_files(), new.writing_record()])
 
-    def refitted(self, survey: Survey, names: Sequence[str]) -> Iterator[Configuration]:
+    def reconfigured(self, survey: Survey, names: Sequence[str]) -> Iterator[Configuration]:
         """For each one that was made when the operator's configuration was another: what fits it now.
 
         One that somebody has edited is left alone. So is one of the first version, which copied no lines.
         """
         sound = [name for name in names if survey.can_be_loaded(name) and survey.has_inventory(name)]
-        surroundings = self._surroundings() if sound else {}
+        surroundings = self._operator_config() if sound else {}
         for name in sound if surroundings else ():
             record = survey.records[name]
             if record.surroundings == digest(surroundings):
@@ -92,7 +75,10 @@ class Releases:
         """What it was written with. None if that is lost and the files are no longer whole."""
         if not (top := survey.tree(name)):
             return None
-        return unpacked(self._read(name, "inventory")) or self._connector.trees.inventory(top)
+        if kept := unpacked(self._read(name, "inventory")):
+            return kept
+        with self._connector.fetched(self._root / "trees" / top) as folder:
+            return read_stored_tree(folder, top)
 
     def release(self, name: str) -> Release | None:
         """Its rules, without the lists of its files. None if they were not kept, or are damaged."""
@@ -116,9 +102,9 @@ class Releases:
         # Last, so that a repeat after a crash still finds something to do.
         self._connector.apply([Remove(f"releases/{name}") for name in doomed])
 
-    def _surroundings(self) -> dict[str, Surroundings]:
+    def _operator_config(self) -> dict[str, OperatorConfig]:
         machine = self._machine
-        return read_surroundings(
+        return read_operator_config(
             self._connector.read_configuration, [machine.test, machine.reload], self._root, machine.nginx_conf
         )
 
@@ -129,7 +115,7 @@ class Releases:
         top: str,
         release: Release | None,
         inventory: Inventory,
-        surroundings: dict[str, Surroundings],
+        surroundings: dict[str, OperatorConfig],
     ) -> Configuration:
         machine, folder = self._machine, f"releases/{name}"
         files = render.configuration(

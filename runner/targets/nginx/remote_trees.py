@@ -19,11 +19,10 @@ from pathlib import Path
 from shlex import quote
 
 from runner.system.errors import Refused
-from runner.targets.nginx.adoption import inventory_of_copy
-from runner.targets.nginx.inventory import Inventory
-from runner.targets.nginx.parcel import Parcel, is_inventory_of
+from runner.targets.nginx.adoption import read_stored_tree
 from runner.targets.nginx.ssh import Ssh
 from runner.targets.nginx.trees import OWN_NAME, Trees
+from runner.targets.nginx.upload import SiteUpload
 
 _LISTS = (".sha256", ".folders")
 _NAMES_A_COMMAND = 500
@@ -62,21 +61,21 @@ class RemoteTrees:
     def __init__(self, ssh: Ssh, folder: Path) -> None:
         self._ssh, self._folder = ssh, folder
 
-    def store(self, parcel: Parcel, donors: Sequence[Path]) -> None:
+    def store(self, upload: SiteUpload, donors: Sequence[Path]) -> None:
         folder = quote(str(self._folder))
         present = set(self._ssh.script(f"mkdir -p {folder}; chmod a+rx {folder}; ls -U {folder}").split())
-        missing = [digest for digest in parcel.folders if digest not in present]
-        self._send(parcel, missing, donors)
+        missing = [digest for digest in upload.folders if digest not in present]
+        self._send(upload, missing, donors)
         # Hashing a large site takes far longer than sending a change, and the sweep is about to hash each
         # file anyway. Should that find damage, the next start comes here with the top folder present.
-        wanted = Counter((entry.size, entry.time) for entry in parcel.inventory.values())
-        if self._sizes_and_times(parcel.top) == wanted and (
-            parcel.top in missing or self.is_whole(parcel.top)
+        wanted = Counter((entry.size, entry.time) for entry in upload.inventory.values())
+        if self._sizes_and_times(upload.top) == wanted and (
+            upload.top in missing or self.is_whole(upload.top)
         ):
             return
         # A folder that was there is damaged, or a killed runner left it half sent.
-        self._send(parcel, list(parcel.folders), donors)
-        if not self.is_whole(parcel.top):
+        self._send(upload, list(upload.folders), donors)
+        if not self.is_whole(upload.top):
             raise Refused(
                 f"the site is not whole in {self._ssh.host}:{self._folder}, although it has just been sent",
                 "check that server's disk, and that nothing else writes there; then start again",
@@ -85,14 +84,10 @@ class RemoteTrees:
     def is_whole(self, top: str, beside: str | None = None) -> bool:
         verdict = self._script(_HASH % {"top": quote(top)}).strip()
         if verdict == "unlisted":  # as where a runner on that machine itself has stored it
-            return self.inventory(top) is not None
+            with fetched(self._ssh, self._folder / top) as copy:
+                return read_stored_tree(copy, top) is not None
         # sha256sum misses a file that was added, and one that nginx may not read.
         return verdict.isdecimal() and int(verdict) == self._sizes_and_times(top).total()
-
-    def inventory(self, top: str) -> Inventory | None:
-        with fetched(self._ssh, self._folder / top) as copy:
-            found = inventory_of_copy(copy) if copy.is_dir() else {}
-        return found if is_inventory_of(top, found) else None
 
     def remove_all_but(self, tops: Iterable[str]) -> None:
         """Removes nothing while one of them has no whole list of its folders."""
@@ -115,18 +110,18 @@ class RemoteTrees:
                     return Counter()
         return found
 
-    def _send(self, parcel: Parcel, digests: list[str], donors: Sequence[Path]) -> None:
-        staged = _stage(parcel, digests)
+    def _send(self, upload: SiteUpload, digests: list[str], donors: Sequence[Path]) -> None:
+        staged = _stage(upload, digests)
         # A changed folder with a single entry has nothing to link to.
-        folders = {digest: parcel.folders[digest] for digest in digests if donors}
+        folders = {digest: upload.folders[digest] for digest in digests if donors}
         offers = [
             f"offer {digest} {quote(each.prefix)}"
             for digest, each in folders.items()
             if len(each.listing) > 1
         ]
-        offering = _OFFER % {"donors": shlex.join(map(str, donors)), "top": parcel.top}
+        offering = _OFFER % {"donors": shlex.join(map(str, donors)), "top": upload.top}
         self._script("\n".join(["rm -rf .donors; mkdir .donors", offering, *offers]))
-        names = [*digests, *(parcel.top + suffix for suffix in _LISTS)]
+        names = [*digests, *(upload.top + suffix for suffix in _LISTS)]
         self._ssh.require_success(
             self._ssh.rsync(self._folder, [*_SEND, f"{staged}/", f"{self._ssh.host}:."], names)
         )
@@ -153,15 +148,15 @@ def fetched(ssh: Ssh, folder: Path) -> Iterator[Path]:
         yield copy
 
 
-def _stage(parcel: Parcel, digests: list[str]) -> Path:
-    with parcel.staging() as folder:
+def _stage(upload: SiteUpload, digests: list[str]) -> Path:
+    with upload.staging() as folder:
         staged = set(os.listdir(folder))
-        Trees(folder).build(parcel, [digest for digest in digests if digest not in staged])
-        if f"{parcel.top}.sha256" not in staged:
-            lines = (_checksum_line(entry.sha256, name) for name, entry in parcel.inventory.items())
-            (folder / f"{parcel.top}.sha256").write_bytes(os.fsencode("".join(lines)))
-            (folder / f"{parcel.top}.folders").write_bytes(
-                "".join(f"{each}\n" for each in parcel.folders).encode()
+        Trees(folder).build(upload, [digest for digest in digests if digest not in staged])
+        if f"{upload.top}.sha256" not in staged:
+            lines = (_checksum_line(entry.sha256, name) for name, entry in upload.inventory.items())
+            (folder / f"{upload.top}.sha256").write_bytes(os.fsencode("".join(lines)))
+            (folder / f"{upload.top}.folders").write_bytes(
+                "".join(f"{each}\n" for each in upload.folders).encode()
             )
         return folder
 

@@ -19,8 +19,7 @@ from runner.targets.nginx import matching, patterns
 from runner.targets.nginx.file_types import Charset, types_block
 from runner.targets.nginx.headers import Headers
 from runner.targets.nginx.inventory import Inventory, tree_of
-from runner.targets.nginx.limits import check as check
-from runner.targets.nginx.operator_config import Surroundings
+from runner.targets.nginx.operator_config import OperatorConfig
 from runner.targets.nginx.pages import Pages
 from runner.targets.nginx.scope import NOWHERE, Scope, declaring, on_match
 from runner.targets.nginx.syntax import NOTICE, dollar, include, literal, quoted, to_bytes
@@ -39,7 +38,7 @@ def configuration(
     folder: Path,
     release: Release | None,
     inventory: Inventory | None = None,
-    surroundings: dict[str, Surroundings] | None = None,
+    surroundings: dict[str, OperatorConfig] | None = None,
     *,
     mount: str = "",
 ) -> dict[str, bytes]:
@@ -66,7 +65,7 @@ def configuration(
     }
     written = {}
     for role, adding in own_headers.items():
-        scope.around = (surroundings or {}).get(role)
+        scope.operator = (surroundings or {}).get(role)
         lines = _page_lines(release, inventory or {}, scope) if release else _adopted_lines(scope)
         adding += lines.adding_headers
         repeated = map(str, scope.displaced("add_header") if adding else [])

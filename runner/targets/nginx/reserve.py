@@ -22,7 +22,7 @@ def refill(survey: Survey) -> list[Step]:
     return [Write(piece, os.urandom(_PIECE_BYTES)) for piece in _PIECES if piece not in survey.seen.names]
 
 
-def drawing_on(connector: Connector, action: Callable[[], T]) -> T:
+def freeing_space_for(connector: Connector, action: Callable[[], T]) -> T:
     """Do `action`, which must be safe to repeat. Each time that it finds the disk full, free a piece."""
     for piece in _PIECES:
         try:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from runner.release.release import MARKER_PATH
-from runner.targets.nginx.operator_config import Directive, Surroundings
+from runner.targets.nginx.operator_config import Directive, OperatorConfig
 from runner.targets.nginx.syntax import LONGEST_PARAMETER, literal, quoted
 
 # The marker is a file, so nothing below it is one. The runner's own locations lie there.
@@ -17,7 +17,7 @@ class Scope:
     prefix: str  # of its variables in the http block, which every site shares
     base: str  # the path that the site lies under, or ""
     disk: str  # the folder of its files, already `literal`
-    around: Surroundings | None = None
+    operator: OperatorConfig | None = None
     http: list[str] = field(default_factory=list)  # blocks for the http block, added as they are needed
 
     def text(self, text: str) -> str:
@@ -38,9 +38,9 @@ class Scope:
 
     def displaced(self, name: str) -> list[Directive]:
         """The operator's lines that nginx would stop inheriting beside one of that name."""
-        if self.around is None:
+        if self.operator is None:
             return []
-        return self.around.in_force(name) if self.base else self.around.inherited(name)
+        return self.operator.in_force(name) if self.base else self.operator.inherited(name)
 
     def appending(self, variable: str, text: str) -> str:
         """Adds text of any length to a variable."""

@@ -1,7 +1,7 @@
 """One nginx and its root, reached through a connector."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from runner.release.deployment import Deployment, Endpoint
@@ -12,14 +12,14 @@ from runner.system import console
 from runner.system.errors import Refused, RunnerError, Transient, Unreachable, collect
 from runner.targets.disks import ManifestOf
 from runner.targets.nginx import claim, probe, reserve
-from runner.targets.nginx.adoption import inventory_of_copy
+from runner.targets.nginx.adoption import read_stored_tree
 from runner.targets.nginx.connector import Connector, Link, LinkFiles, Remove, Step
 from runner.targets.nginx.control import NOTHING, Control
 from runner.targets.nginx.layout import ROLES
-from runner.targets.nginx.parcel import Source, is_inventory_of
-from runner.targets.nginx.releases import Releases, Shipment, shipment_of
+from runner.targets.nginx.releases import Releases
 from runner.targets.nginx.settings import Machine
 from runner.targets.nginx.survey import ADOPTED, Selection, Survey
+from runner.targets.nginx.upload import SiteUpload, Source
 from runner.targets.nginx.wiring import read_wiring
 from runner.targets.protocol import explained
 
@@ -95,16 +95,18 @@ class NginxServer:
             console.warn(f"{self.name}, as far as this account can see: {error}")
         return wiring._replace(errors=[], asked_as=machine.preview.asked_as)
 
-    def write(self, shipment: Shipment) -> None:
+    def write(self, upload: SiteUpload) -> None:
         survey = self._with_no_trial()
         self.connector.apply(claim.claiming(survey, self.machine.site.identity))
-        self.releases.write(survey, shipment)
+        self.releases.write(survey, upload)
         self.connector.apply(reserve.refill(survey))
 
     @explained
     def preview(self, deployment: Deployment) -> Endpoint:
         endpoint, survey = self.machine.preview, self._ready_for(deployment)
-        is_shown = not self._refit(survey, [deployment.id]) and survey.selected("preview") == deployment.id
+        is_shown = (
+            not self._reconfigure(survey, [deployment.id]) and survey.selected("preview") == deployment.id
+        )
         if not (is_shown and probe.previews(endpoint, deployment)):
             self._control.select(survey, "preview", deployment.id, partial(self._await_preview, deployment))
         return endpoint
@@ -124,7 +126,9 @@ class NginxServer:
     def switch(self, to: Deployment, *, rollback: bool) -> None:
         attempt = partial(self._switch, to, rollback=rollback)
         try:
-            explained(reserve.drawing_on)(self.connector, attempt) if rollback else explained(attempt)()
+            explained(reserve.freeing_space_for)(self.connector, attempt) if rollback else explained(
+                attempt
+            )()
         except Refused as error:
             if self.current() != to:
                 raise
@@ -146,10 +150,10 @@ class NginxServer:
                 self._test_and_reload()  # nginx may have started with the empty files
             return survey
 
-        survey = reserve.drawing_on(self.connector, attempt)
+        survey = reserve.freeing_space_for(self.connector, attempt)
         if survey.records:  # the root of an earlier version has no claim yet
             self.connector.apply(claim.claiming(survey, self.machine.site.identity))
-        self._refit(survey, survey.in_use(), self._test_and_reload)
+        self._reconfigure(survey, survey.in_use(), self._test_and_reload)
 
     def prune(self, keep: Collection[str]) -> None:
         survey = self._with_no_trial()
@@ -168,7 +172,7 @@ class NginxServer:
         else:
             self.connector.apply(_nothing_beside(to.id))
         try:
-            self._refit(survey, [to.id])
+            self._reconfigure(survey, [to.id])
         except OSError as error:  # as on a full disk
             if not rollback:
                 raise
@@ -184,9 +188,9 @@ class NginxServer:
         except OSError:
             self.connector.apply(_nothing_beside(name))
 
-    def _refit(self, survey: Survey, names: list[str], load: Callable[[], None] = lambda: None) -> bool:
+    def _reconfigure(self, survey: Survey, names: list[str], load: Callable[[], None] = lambda: None) -> bool:
         """Bring their copies of the operator's lines up to date. Returns whether any file changed."""
-        fitted = list(self.releases.refitted(survey, names))
+        fitted = list(self.releases.reconfigured(survey, names))
         changed = [
             new for new in fitted if new.record.configuration != survey.records[new.name].configuration
         ]
@@ -249,29 +253,25 @@ class NginxServer:
         """Copy a deployment from the first other server that holds it whole."""
         for peer in self.peers:
             with ExitStack() as cleanup:
-                shipment = None
+                upload = None
                 with suppress(Unreachable):
-                    shipment = cleanup.enter_context(peer._copy_of(name))
-                if shipment:
+                    upload = peer._copy_of(name, cleanup)
+                if upload:
                     console.say(f"copying {name} from {peer.name} to {self.name}")
-                    self.write(shipment)
+                    self.write(upload)
                     return True
         return False
 
-    @contextmanager
-    def _copy_of(self, name: str) -> Iterator[Shipment | None]:
+    def _copy_of(self, name: str, cleanup: ExitStack) -> SiteUpload | None:
         survey = self.survey()
         top, release = survey.tree(name), self.releases.release(name) if name in survey.records else None
         if not (top and (release or name.startswith(ADOPTED))):
-            yield None
-            return
-        with self.connector.fetched(survey.root / "trees" / top) as folder:
-            if not is_inventory_of(top, found := inventory_of_copy(folder)):
-                yield None
-                return
-            inventory = self.releases.inventory(survey, name) or found
-            with shipment_of(name, release, inventory, Source(folder)) as shipment:
-                yield shipment
+            return None
+        folder = cleanup.enter_context(self.connector.fetched(survey.root / "trees" / top))
+        if (found := read_stored_tree(folder, top)) is None:
+            return None
+        inventory = self.releases.inventory(survey, name) or found
+        return cleanup.enter_context(SiteUpload(name, release, inventory, Source(folder)))
 
     def _await_preview(self, deployment: Deployment) -> None:
         endpoint = self.machine.preview
@@ -351,7 +351,7 @@ class NginxServer:
 
     def _check_copied_lines(self, survey: Survey) -> None:
         file = "live/server.conf"
-        for new in self.releases.refitted(survey, [*filter(None, [survey.selected("live")])]):
+        for new in self.releases.reconfigured(survey, [*filter(None, [survey.selected("live")])]):
             if new.record.configuration[file] != survey.records[new.name].configuration.get(file):
                 raise Refused(
                     f"the configuration of {self.machine.nginx} has changed, and live still has a copy of "

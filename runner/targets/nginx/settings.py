@@ -106,21 +106,8 @@ class NginxConfig(DeploySettings):
 
     def machines(self, config: Config) -> list[Machine]:
         site, base = config.site.live_url, config.site.base
-        if self.preview_url:
-            live, preview = Endpoint(site, base=base), Endpoint(self.preview_url, base=base)
-            return [
-                Machine(
-                    "",
-                    self.root,
-                    self.test,
-                    self.reload,
-                    self.nginx_conf,
-                    live,
-                    preview,
-                    config.folder,
-                    config.site,
-                )
-            ]
+        here = ServerConfig.model_construct(host="", live_url=site, preview_url=self.preview_url or "")
+        asked_as = site if self.servers else ""
         return [
             Machine(
                 server.host,
@@ -128,12 +115,12 @@ class NginxConfig(DeploySettings):
                 server.test or self.test,
                 server.reload or self.reload,
                 server.nginx_conf or self.nginx_conf,
-                Endpoint(server.live_url, asked_as=site, base=base),
-                Endpoint(server.preview_url, asked_as=site, base=base),
+                Endpoint(server.live_url, asked_as=asked_as, base=base),
+                Endpoint(server.preview_url, asked_as=asked_as, base=base),
                 config.folder,
                 config.site,
             )
-            for server in self.servers
+            for server in self.servers or [here]
         ]
 
     def mistakes(self, config: Config) -> Iterator[BadInput]:

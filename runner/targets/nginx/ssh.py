@@ -2,10 +2,13 @@
 
 import errno
 import os
+import secrets
+import select
 import shlex
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
 import weakref
 from collections.abc import Sequence
@@ -13,16 +16,18 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from shlex import quote
 
 from runner.system import processes
 from runner.system.errors import Refused, Unreachable
+from runner.system.files import CHUNK
 from runner.system.processes import Finished
-from runner.targets.nginx.session import Session
 
 KEY_CREDENTIAL = "SSH_KEY"
 LONG_SECONDS = 24 * 3600  # for work that grows with the site; the keep-alives notice a lost server
 _SSH_FAILED = 255
 _PASSED_OVER_SECONDS = 30
+_PATIENCE_SECONDS = 30
 _OPTIONS = (
     "BatchMode=yes",
     "StrictHostKeyChecking=yes",
@@ -167,3 +172,47 @@ def _close(leave: list[str], cwd: Path, folder: str, owner: int) -> None:
         if os.listdir(folder):
             subprocess.run(leave, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, timeout=5)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+class Session:
+    """A shell that stays open on a server for reads, and ends with the runner, which holds its stdin.
+
+    The runner asks each server what it serves before every step. Starting `ssh` for each question would cost
+    more than all the rest of a small release.
+    """
+
+    def __init__(self, shell: Sequence[str], cwd: Path) -> None:
+        self._process = subprocess.Popen(
+            shell,
+            cwd=cwd,
+            env=processes.child_environment(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._turn = threading.Lock()
+        self.close = weakref.finalize(self, _end, self._process, os.getpid())
+
+    def ask(self, script: str) -> str | None:
+        """The output of a script that writes nothing. None if it failed, whatever the reason."""
+        assert self._process.stdin and self._process.stdout
+        token = secrets.token_hex(16)
+        line = f"printf {token}; (eval {quote(script)}) </dev/null; echo {token}$(($? > 0))\n"
+        endings, output = (f"{token}0\n".encode(), f"{token}1\n".encode()), bytearray()
+        with self._turn, suppress(BrokenPipeError, ValueError):  # ValueError: the pipe is closed
+            self._process.stdin.write(os.fsencode(line))
+            self._process.stdin.flush()
+            readable = select.poll()
+            readable.register(self._process.stdout, select.POLLIN)
+            while not output.endswith(endings) and readable.poll(_PATIENCE_SECONDS * 1000):
+                if not (chunk := os.read(self._process.stdout.fileno(), CHUNK)):
+                    break
+                output += chunk
+        return output.decode(errors="replace").split(token)[1] if output.endswith(endings[0]) else None
+
+
+def _end(process: subprocess.Popen[bytes], owner: int) -> None:
+    if os.getpid() == owner:  # a fork must leave it to its parent
+        with suppress(BrokenPipeError), process:
+            process.kill()

@@ -14,15 +14,14 @@ from runner.release.settings import Config
 from runner.stores.seal import Seal
 from runner.system.errors import RunnerError, SplitLive, collect
 from runner.system.text import one_line
-from runner.targets.nginx import render
+from runner.targets.nginx import limits
 from runner.targets.nginx.disks import NginxDisks
 from runner.targets.nginx.fleet import Fleet, check_depth
-from runner.targets.nginx.inventory import Inventory
-from runner.targets.nginx.lookalikes import without_lookalikes
-from runner.targets.nginx.parcel import Source
+from runner.targets.nginx.inventory import Inventory, without_etag_collisions
 from runner.targets.nginx.releases import recent
 from runner.targets.nginx.server import NginxServer
 from runner.targets.nginx.settings import NginxConfig
+from runner.targets.nginx.upload import Source
 from runner.targets.protocol import MARKER_FILE, Target, check_static_site, explained
 
 
@@ -44,7 +43,7 @@ class NginxTarget(Target):
 
     def check(self, release: Release) -> list[RunnerError]:
         errors = check_static_site(release, self._config.site.dir)
-        errors += render.check(release)
+        errors += limits.check(release)
         with collect(errors):
             check_depth(release.site, self._config.site.dir)
         return errors + self._fleet.check()
@@ -123,4 +122,4 @@ class NginxTarget(Target):
                     found[name] = server.releases.release(name), inventory
         if own := found.get(release.id):
             return [own[1]]
-        return without_lookalikes(release, list(found.values()))
+        return without_etag_collisions(release, list(found.values()))

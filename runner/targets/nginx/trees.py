@@ -26,9 +26,9 @@ from typing import TypeVar
 from runner.system import console, linux, stopping
 from runner.system.files import CHUNK
 from runner.system.parallel import map_batches
-from runner.targets.nginx.inventory import Entry, Inventory
+from runner.targets.nginx.inventory import Entry
 from runner.targets.nginx.layout import FILE_MODE, FOLDER_MODE, open_to_workers
-from runner.targets.nginx.parcel import Listing, Parcel, Source, digest_of
+from runner.targets.nginx.upload import Listing, SiteUpload, Source, digest_of
 
 DEEPEST = 32  # Linux follows 40 links in one path
 OWN_NAME = re.compile(r"[0-9a-f]{32}(\.sha256|\.folders)?|\.partial")
@@ -44,24 +44,24 @@ class Trees:
         # By folder, the files that this process has hard-linked into it from another deployment.
         self._borrowed: dict[str, Listing] = defaultdict(dict)
 
-    def store(self, parcel: Parcel, donors: Sequence[Path]) -> None:
+    def store(self, upload: SiteUpload, donors: Sequence[Path]) -> None:
         open_to_workers(self._folder)
-        present = [digest for digest in os.listdir(self._folder) if digest in parcel.folders]
+        present = [digest for digest in os.listdir(self._folder) if digest in upload.folders]
         sound = set(compress(present, self._each(self._is_sound, present)))
-        self.build(parcel, [digest for digest in parcel.folders if digest not in sound], donors)
+        self.build(upload, [digest for digest in upload.folders if digest not in sound], donors)
         linux.sync_file_system(self._folder)
 
-    def build(self, parcel: Parcel, digests: Sequence[str], donors: Sequence[Path] = ()) -> None:
-        """Write these folders of the parcel, or mend them."""
+    def build(self, upload: SiteUpload, digests: Sequence[str], donors: Sequence[Path] = ()) -> None:
+        """Write these folders of the upload, or mend them."""
         _remove(self._partial)
-        entries = sum(len(parcel.folders[digest].listing) for digest in digests)
+        entries = sum(len(upload.folders[digest].listing) for digest in digests)
         with console.progress("Copying the site", entries) as advance:
             for digest in digests:
-                self._build(digest, parcel, donors, advance)
+                self._build(digest, upload, donors, advance)
                 self._publish(digest)
 
     def is_whole(self, top: str, beside: str | None = None) -> bool:
-        """As `inventory`, but it hands back no files, and passes over what `beside` has too."""
+        """Hashes every file below `top`, but passes over what `beside` has too."""
         level = {top: beside or ""}  # each folder, and the one at its path in the other tree
         while digests := [digest for digest, twin in level.items() if digest != twin]:
             above, level = level, {}
@@ -71,23 +71,6 @@ class Trees:
                     return False
                 level |= {inner: self._subfolder(above[digest], name) for name, inner in subfolders.items()}
         return True
-
-    def inventory(self, top: str) -> Inventory | None:
-        """Hash every file below a digest. None if anything is missing, added or altered."""
-        tree: Inventory = {}
-        level = [(top, "")]
-        while level:
-            listings = list(self._each(self._listing, [digest for digest, _ in level]))
-            above, level = level, []
-            for (_, prefix), listing in zip(above, listings, strict=True):
-                if listing is None:
-                    return None
-                for name, item in listing.items():
-                    if isinstance(item, Entry):
-                        tree[prefix + name] = item
-                    else:
-                        level.append((item, f"{prefix}{name}/"))
-        return dict(sorted(tree.items()))
 
     def remove_all_but(self, tops: Iterable[str]) -> None:
         used: set[str] = set()
@@ -151,9 +134,9 @@ class Trees:
             os.close(folder)
 
     def _build(
-        self, digest: str, parcel: Parcel, sites: Sequence[Path], advance: Callable[[int], None]
+        self, digest: str, upload: SiteUpload, sites: Sequence[Path], advance: Callable[[int], None]
     ) -> None:
-        listing, prefix = parcel.folders[digest]
+        listing, prefix = upload.folders[digest]
         os.mkdir(self._partial)
         os.chmod(self._partial, FOLDER_MODE)
         donors = [os.path.realpath(path) for site in sites if os.path.isdir(path := f"{site}/{prefix}")]
@@ -163,7 +146,7 @@ class Trees:
                 advance(min(_BATCH, len(listing) - number))
             path = f"{self._partial}/{name}"
             if not any(_borrow(f"{donor}/{name}", item, path) for donor in donors):
-                _create(path, item, prefix + name, parcel.source)
+                _create(path, item, prefix + name, upload.source)
             elif isinstance(item, Entry):
                 self._borrowed[digest][name] = item
 

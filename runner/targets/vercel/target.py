@@ -15,7 +15,7 @@ from runner.system.errors import Mismatch, RunnerError, SplitLive, collect
 from runner.system.secrets import credential
 from runner.system.text import one_line
 from runner.targets.protocol import Target, explained
-from runner.targets.vercel import checks, concerns, deploying, output, prebuilt
+from runner.targets.vercel import checks, deploying, output, prebuilt
 from runner.targets.vercel.api import Api, Crons, Job, describe_crons
 from runner.targets.vercel.cli import Cli
 from runner.targets.vercel.settings import VercelConfig
@@ -95,9 +95,9 @@ class VercelTarget(Target):
         own = prebuilt.own_config(release, self._site.dir) if release.serving.prebuilt else {}
         return (
             Concerns(evidence=(_NOTE,))
-            + concerns.about_crons(describe_crons(own.get("crons")), None if running == _NONE else running)
-            + concerns.about_size(release, self._api.plan(self._api.project()))
-            + concerns.about_reserved_paths(release)
+            + checks.about_crons(describe_crons(own.get("crons")), None if running == _NONE else running)
+            + checks.about_size(release, self._api.plan(self._api.project()))
+            + checks.about_reserved_paths(release)
         )
 
     def find(self, release_id: str) -> Deployment | None:

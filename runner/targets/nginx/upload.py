@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from runner.release.release import Tree
+from runner.release.release import Release, Tree
 from runner.system.files import read_sealed
-from runner.targets.nginx.inventory import Entry, Inventory, take_inventory
+from runner.targets.nginx.inventory import Entry, Inventory, packed, take_inventory
 
 Listing: TypeAlias = dict[str, Entry | str]  # a subfolder is given by its digest
 _Nested: TypeAlias = dict[str, "Entry | _Nested"]
@@ -40,19 +40,17 @@ class Source:
         return {name: Entry(*tree[name], int(os.stat(self.folder / name).st_mtime)) for name in tree}
 
 
-class Parcel(ExitStack):
-    """Made once for all servers. Leaving its `with` block deletes what was staged for them."""
+class SiteUpload(ExitStack):
+    """All that servers need to write one deployment. Leaving its `with` block deletes what was staged."""
 
-    def __init__(self, inventory: Inventory, source: Source) -> None:
+    def __init__(self, name: str, release: Release | None, inventory: Inventory, source: Source) -> None:
         super().__init__()
-        self.inventory, self.source = inventory, source
+        self.name, self.release = name, release  # an adopted site has no release
+        self.inventory, self.packed_inventory, self.source = inventory, packed(inventory), source
         self.folders = folders_of(inventory)
         self.top = next(reversed(self.folders))
         self._lock = threading.Lock()
         self._staging: Path | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
@@ -79,10 +77,6 @@ def folders_of(inventory: Inventory, *, with_times: bool = True) -> dict[str, Fo
 
     visit(_nest(inventory), "")
     return folders
-
-
-def is_inventory_of(top: str, inventory: Inventory) -> bool:
-    return any(top in folders_of(inventory, with_times=with_times) for with_times in (True, False))
 
 
 def digest_of(listing: Listing, *, with_times: bool = True) -> str:
