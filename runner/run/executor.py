@@ -57,7 +57,7 @@ class Executor:
         self._hashed_at = -math.inf
 
     def run(self) -> Results:
-        self._workspace.target.require_own()  # before the ledger is touched, which may lie there too
+        self._workspace.target.disks.require_own()  # before the ledger is touched, which may lie there too
         while True:
             facts = self._observe()
             action = decide(facts)
@@ -148,7 +148,7 @@ class Executor:
             case actions.Switch():
                 if action.move.id:
                     starting.clear_failure(workspace.paths)
-                workspace.target.mend(workspace.ledger.manifest)
+                workspace.target.disks.mend(workspace.ledger.manifest)
                 return moves.switch(workspace.target, reporter, action, is_first=not facts.ledger.arrived)
             case actions.FindRevert():
                 return workspace.target.was_reverted(action.to, action.since)
@@ -264,7 +264,7 @@ class Executor:
         systemd.ready()
         checked = checks.summarise(prepared, workspace.config.site.url, workspace.destinations)
         live = workspace.target.current() if prepared.is_live else None
-        return replace(checked, is_damaged=bool(live and workspace.target.damaged_places(live)))
+        return replace(checked, is_damaged=bool(live and workspace.target.disks.damaged_places(live)))
 
     def _mend_if_free(self) -> None:
         """Let the target rewrite configuration that a power cut has emptied, or that is out of date.
@@ -275,7 +275,7 @@ class Executor:
             return
         with suppress(RunnerError):
             self._workspace.ledger.store.lock()
-            self._workspace.target.mend(self._workspace.ledger.manifest)
+            self._workspace.target.disks.mend(self._workspace.ledger.manifest)
         self._ledger.unlock()
 
     @cached_property

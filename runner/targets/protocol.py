@@ -12,7 +12,7 @@ from runner.release.release import MARKER_PATH, Release
 from runner.release.settings import Config
 from runner.stores.seal import Seal
 from runner.system.errors import BadInput, RunnerError, from_os_error
-from runner.targets.disks import Disks, ManifestOf, Server
+from runner.targets.disks import Disks, Server
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -87,15 +87,6 @@ class Target(ABC):
     def deploy_concerns(self, seal: Seal) -> Concerns:
         """For HOLD-2: what must be known, or approved by a person, although the deploy takes no traffic."""
         return Concerns()
-
-    def require_own(self) -> None:
-        self.disks.require_own()
-
-    def mend(self, manifest_of: ManifestOf) -> None:
-        self.disks.mend(manifest_of)
-
-    def damaged_places(self, live: Deployment) -> list[str]:
-        return self.disks.damaged_places(live)
 
     def end_preview(self, deployment: Deployment) -> bool:
         """Make the deployment answer nowhere. False if the host keeps it at a URL of its own."""
