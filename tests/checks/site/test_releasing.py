@@ -199,8 +199,9 @@ def test_on_other_targets_the_base_is_read_from_live(folder, host):
             assert "1 missing asset:\n    index.html:" in output and "map.png" not in output
 
 
-def test_under_format_1_a_path_that_the_candidate_cannot_tell_of_only_warns(folder):
+def test_a_finding_that_only_warns_stands_if_the_candidate_cannot_tell(folder):
     with nginx_project(folder) as project:
+        project.configure(inspect={"levels": {"broken_link": "warning"}})
         project.served.configure(preview="location /api/ { return 503; }")
         project.write({"index.html": '<a href="/api/login">Sign in</a>'}, "dist")
         project.release()

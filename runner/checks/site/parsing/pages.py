@@ -18,7 +18,9 @@ from runner.checks.site.parsing.pieces import pieces_of
 from runner.checks.site.parsing.styles import collect_styles
 from runner.release.files.markup import parse_page
 
-_OTHER_THAN_LINKS = ":is(link,meta,script,[src],[srcset],[style],style,base,area,video,object,use,image)"
+_OTHER_THAN_LINKS = (
+    ":is(link,meta,script,noscript,[src],[srcset],[style],style,base,area,video,object,use,image)"
+)
 _MEDIA = frozenset({"img", "svg", "video", "audio", "iframe", "canvas", "object", "embed", "input"})
 _UNSEEN = frozenset({"script", "style", "noscript", "template"})
 _MOUNT_POINTS = "#app,#root,#__next,#__nuxt,#___gatsby,#svelte,app-root,[data-sveltekit-preload-data]"
@@ -50,10 +52,10 @@ class _Page:
         self._scripts: list[str] = []
 
     def read(self, tree: LexborHTMLParser) -> None:
-        trees = [tree]
-        if hidden := "".join([node.text() for node in tree.tags("noscript")]):
+        trees, nodes = [tree], tree.css(_OTHER_THAN_LINKS)
+        if hidden := "".join([node.text() for node in nodes if node.tag == "noscript"]):
             trees.append(_without_scripts(hidden))
-        nodes = [node for each in trees for node in each.css(_OTHER_THAN_LINKS)]
+            nodes += trees[1].css(_OTHER_THAN_LINKS)
         elements = [element_of(node.tag or "", tuple(node.attributes.items())) for node in nodes]
         found = self._found
         if not self._has_base and (base := next((one.base for one in elements if one.base), "")):
