@@ -4,7 +4,7 @@
     site.build_into(folder / "dist", live_url)
     site.replacing("content/about.md", "boats", "ships").build_into(folder / "dist", live_url)
 
-Each distinct source is built once, and kept in the temporary folder for every test process.
+Each distinct source is built once, and kept for every test process.
 """
 
 import fcntl
@@ -28,13 +28,15 @@ _COMMANDS = {
     "mkdocs": ["python/bin/mkdocs", "build", "--quiet", "--site-dir", "dist"],
     "vitepress": ["node_modules/.bin/vitepress", "build", "--outDir", "dist"],
     "vite": ["node_modules/.bin/vite", "build", "--outDir", "dist"],
+    "astro": ["node_modules/.bin/astro", "build"],  # with the Starlight theme
 }
-GENERATORS = tuple(_COMMANDS)
+GENERATORS = ("hugo", "mkdocs", "vitepress", "vite")  # those that build in a moment
 _TIDES = {
     "hugo": "content/posts/tides.md",
     "mkdocs": "docs/guide/tides.md",
     "vitepress": "guide/tides.md",
     "vite": "src/tides.js",
+    "astro": "src/content/docs/guide/tides.md",
 }
 
 
@@ -66,6 +68,10 @@ class Source:
         pins = [(SOURCES / name).read_text() for name in ("requirements.lock", "package-lock.json")]
         key = hashlib.sha256(repr((_COMMANDS[self.generator], pins, files)).encode()).hexdigest()[:16]
         builds = Path(tempfile.gettempdir()) / f"release-runner-test-builds-{os.getuid()}"
+        if (
+            self.generator == "astro"
+        ):  # it finds a theme's styles only if they share an ancestor with the site
+            builds = TOOLS / "builds"
         builds.mkdir(exist_ok=True)
         output = builds / f"{self.generator}-{key}"
         with output.with_suffix(".lock").open("a") as lock:
@@ -100,6 +106,8 @@ def _build(generator, source):
         "PATH": os.pathsep.join([str(node.parent), os.defpath]),
         "HOME": str(source),
         "SOURCE_DATE_EPOCH": "1717200000",  # MkDocs dates its sitemap by the clock otherwise
+        "ASTRO_TELEMETRY_DISABLED": "1",
+        "ASTRO_DISABLE_UPDATE_CHECK": "true",
     }
     done = subprocess.run(
         [TOOLS / name, *arguments], cwd=source, env=environment, capture_output=True, text=True, check=False
