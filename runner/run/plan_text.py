@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from runner.machine.concerns import Concerns
 from runner.release.changes.commits import commit_lines
 from runner.release.changes.comparison_text import hold_lines
+from runner.release.changes.pictures import NO_PICTURES, changes_code
 from runner.release.difference import Difference
 from runner.release.files import kept_assets
 from runner.release.files.content_types import is_page
@@ -29,13 +30,15 @@ class Destinations:
     mappings: str | None
 
 
-def told_changes(seal: Seal, keep_assets_days: float) -> tuple[tuple[str, ...], ...]:
+def told_changes(seal: Seal, keep_assets_days: float, *, has_browser: bool) -> tuple[tuple[str, ...], ...]:
     """The commit and the comparison at several lengths, the longest first."""
     if seal.comparison is None:
         return ()
     kept = kept_assets.expiry_lines(seal.release, keep_assets_days)
+    unseen = [f"{NO_PICTURES}, since [browser] is off"] * (changes_code(seal.comparison) and not has_browser)
     return tuple(
-        (*commit_lines(seal.receipt), *lines, *kept, "") for lines in hold_lines(seal.comparison, *_ROOMS)
+        (*unseen, *commit_lines(seal.receipt), *lines, *kept, "")
+        for lines in hold_lines(seal.comparison, *_ROOMS)
     )
 
 

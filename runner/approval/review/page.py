@@ -73,7 +73,7 @@ def render(review: Review) -> bytes:
         diff=diff.decode() if len(diff) <= _LARGEST_DIFF else "",
         diff_file=DIFF_FILE,
         headline=headline(found),
-        warnings=_warnings(review),
+        no_pictures=NO_PICTURES if changes_code(found) and not review.pictures else "",
         different=[page for page in pictured if page.pairs],
         same=[page.path for page in pictured if not page.pairs],
         critical=critical if is_few else [],
@@ -87,17 +87,6 @@ def render(review: Review) -> bytes:
         most_pictured=_MOST_PICTURED_PAGES,
     )
     return page.encode()
-
-
-def _warnings(review: Review) -> list[str]:
-    is_told = any(warning.startswith(NO_PICTURES) for warning in review.warnings)
-    if review.pictures or is_told or not changes_code(review.comparison):
-        return list(review.warnings)
-    is_early = review.gate and not review.preview_url
-    return [
-        NO_PICTURES + (". That needs the preview, which comes with HOLD-3" if is_early else ""),
-        *review.warnings,
-    ]
 
 
 def _is_shown_whole(change: Change) -> bool:

@@ -29,9 +29,9 @@ def pages_to_load(job: BrowserJob) -> list[str]:
     pages, before = _hashes(release), _hashes(job.base)
     changed = {path for path, sha256 in pages.items() if before.get(path) != sha256}
     edited = _spread((_edited(found) & pages.keys()) - taken, release.id, room)
-    reached = (pages.keys() if changes_code(found) else changed) - taken - set(edited)
-    others = _spread(reached, release.id, _MOST_READ)
-    layouts = _one_of_each_layout(job, [*taken, *edited], others) if others and room else []
+    reached, loaded = set(pages) if changes_code(found) else changed, taken | set(edited)
+    others = _spread(reached - loaded, release.id, _MOST_READ)
+    layouts = _one_of_each_layout(job, reached & loaded, others) if others and room else []
     # In turns, so that neither kind crowds the other out.
     picked = set(_in_turns([edited, layouts], room))
     return list(
@@ -63,12 +63,12 @@ def _edited(found: Comparison) -> set[str]:
     }
 
 
-def _one_of_each_layout(job: BrowserJob, loaded: list[str], others: list[str]) -> list[str]:
+def _one_of_each_layout(job: BrowserJob, loaded: set[str], others: list[str]) -> list[str]:
     """Each time the page with the most parts that no page before it has."""
     names = _names(job.release)
-    read = job.read([names[path] for path in (*loaded, *others) if path in names])
+    read = job.read([names[path] for path in (*loaded, *others)])
     parts = {name: _parts_of_layout(page) for name, page in read}
-    seen = {part for path in loaded if path in names for part in parts[names[path]]}
+    seen = {part for path in loaded for part in parts[names[path]]}
     chosen = []
     while parts[names[best := max(others, key=lambda path: len(parts[names[path]] - seen))]] - seen:
         chosen.append(best)

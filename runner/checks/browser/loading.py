@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from playwright.async_api import Browser, CDPSession, Error, Page
+from playwright.async_api import Browser, CDPSession, Error, Page, ViewportSize
 
 from runner.checks.browser.looking import look_at
 from runner.checks.browser.page_loads import HANGS, NOT_LOADED, SCREENS, Load, Sight, uncaught_error
@@ -19,6 +19,7 @@ from runner.system.errors import Transient
 _QUIET_SECONDS = 0.5  # with no request for so long, a page has settled
 _LONGEST_SETTLING_SECONDS = 10  # some pages never stop asking
 _LATE_CONTENT_SECONDS = 3
+_LONGEST_LOOK_SECONDS = 90  # ample, since a slow host must not pass for a page that hangs
 
 
 class Loader:
@@ -82,7 +83,9 @@ class Loader:
         if not is_shown:
             return load
         try:
-            return replace(load, sights=await _within(self._timeout, self._sights(page, session, relay)))
+            return replace(
+                load, sights=await _within(_LONGEST_LOOK_SECONDS, self._sights(page, session, relay))
+            )
         except TimeoutError:
             return replace(load, faults=load.faults | {HANGS})
 
@@ -90,7 +93,10 @@ class Loader:
         await page.goto(url, wait_until="commit")
         await page.wait_for_load_state()
         relay.active_at = time.monotonic()
-        give_up_at = relay.active_at + min(_LONGEST_SETTLING_SECONDS, self._timeout / 3)
+        await self._settle(relay)
+
+    async def _settle(self, relay: Relay) -> None:
+        give_up_at = time.monotonic() + min(_LONGEST_SETTLING_SECONDS, self._timeout / 3)
         while (now := time.monotonic()) < give_up_at and (
             relay.pending or now < relay.active_at + _QUIET_SECONDS
         ):
@@ -100,14 +106,16 @@ class Loader:
         """A page that shows too little is looked at again, since a script may yet draw it or fade it in."""
         sights = {}
         give_up_at = time.monotonic() + min(_LATE_CONTENT_SECONDS, self._timeout / 3)
-        for screen, size in SCREENS.items():
+        for screen, (width, height) in SCREENS.items():
             while not relay.has_left_the_site:
-                is_last_look, active_at = time.monotonic() > give_up_at, relay.active_at
+                is_last_look = time.monotonic() > give_up_at
                 with suppress(Error):  # the page is on its way to another
-                    sights[screen] = await look_at(page, session, *size)
-                # A narrower screen may have asked for other images.
-                is_complete = not relay.pending and relay.active_at == active_at
-                if is_last_look or (screen in sights and sights[screen].is_fine and is_complete):
+                    if page.viewport_size != (size := ViewportSize(width=width, height=height)):
+                        await page.set_viewport_size(size)
+                        await page.evaluate("() => new Promise(requestAnimationFrame)")
+                        await self._settle(relay)  # it may ask for other images now
+                    sights[screen] = await look_at(page, session, width, height)
+                if is_last_look or (screen in sights and sights[screen].is_fine):
                     break
                 await asyncio.sleep(stopping.POLL_SECONDS)
         return {} if relay.has_left_the_site else sights

@@ -35,7 +35,6 @@ async def look_at(page: Page, session: CDPSession, width: int, height: int) -> S
         await found.evaluate("found => found.showText(true)")
         return ImageChops.difference(with_text, without)
 
-    await page.set_viewport_size({"width": width, "height": height})
     tall = await page.evaluate(
         "() => (scrollTo({top: 0, behavior: 'instant'}), document.documentElement.scrollHeight)"
     )

@@ -8,7 +8,7 @@ from runner.release.changes import comparison as kinds
 from runner.release.changes.comparison import Comparison
 from runner.system.formats import Record
 
-NO_PICTURES = "styles or scripts changed, and no picture of the site was taken"
+NO_PICTURES = "Styles or scripts changed, and no picture of the site was taken"
 PICTURES_FILE = "pictures.json"  # in the state folder
 _CODE_ENDINGS = (".css", ".js", ".mjs", ".cjs", ".wasm")
 _CODE_EDITS = (kinds.CODE, kinds.STYLESHEET, kinds.SCRIPT, kinds.INLINE_SCRIPT, kinds.FOREIGN_SCRIPT)

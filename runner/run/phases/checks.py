@@ -136,7 +136,7 @@ def summarise(prepared: Prepared, live_url: str, destinations: Callable[[Release
         live_url,
         concerns,
         body,
-        plan_text.told_changes(seal, prepared.keep_assets_days),
+        plan_text.told_changes(seal, prepared.keep_assets_days, has_browser=prepared.has_browser),
         plan_text.lasting_writes(seal.release),
         steps=tuple(step.name for step in seal.release.steps),
         public_writes=prepared.public_writes,
@@ -270,6 +270,7 @@ def _check_release(
         public_writes=tuple(public_writes),
         step_gates=step_gates,
         keep_assets_days=workspace.config.site.keep_assets_days,
+        has_browser=workspace.config.browser is not None,
     )
 
 

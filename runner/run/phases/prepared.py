@@ -16,6 +16,7 @@ class Prepared:
     notes: tuple[str, ...] = ()  # for HOLD-1
     keep: Sequence[str] = ()  # the URLs of `[verify] keep`
     keep_assets_days: float = 0
+    has_browser: bool = False
     concerns: Concerns = Concerns()  # what the files alone show
     public_writes: tuple[str, ...] = ()
     step_gates: tuple[int, ...] = ()

@@ -9,7 +9,7 @@ from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.triage import CONFIRM_AFTER_SECONDS
 from runner.machine.concerns import Concerns
 from runner.release.changes.comparison import Comparison
-from runner.release.changes.pictures import NO_PICTURES, PICTURES_FILE, STORED_PICTURES, changes_code
+from runner.release.changes.pictures import PICTURES_FILE, STORED_PICTURES
 from runner.release.deployment import Endpoint
 from runner.release.locations import Locations
 from runner.release.settings import Config
@@ -24,10 +24,8 @@ from runner.system.files import write_atomic
 
 def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> Concerns:
     found = own_checks.check_candidate(config, job.endpoint.url, seal.release.id)
-    comparison = seal.comparison or Comparison()
     if config.browser is None:
-        unseen = f"{NO_PICTURES}. Look at the preview, or add [browser] to {config.file.name}"
-        return found + Concerns(warnings=(unseen,) if changes_code(comparison) else ())
+        return found
     from runner.checks.browser.check import check_in_browser
     from runner.checks.browser.page_loads import BrowserJob
 
@@ -44,7 +42,7 @@ def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> C
             read=input_reader(config, seal.release),
             base=job.base,
             has_base=seal.base is not None,
-            comparison=comparison,
+            comparison=seal.comparison or Comparison(),
             candidate=with_secrets(job.endpoint),
             live=with_secrets(job.live),
             aliases=job.aliases,

@@ -261,7 +261,7 @@ def test_on_another_target_the_base_is_read_from_live_and_the_page_has_its_pictu
         shown = (project.state / "review.html").read_text()
         embedded = re.findall(r";base64,([^\"]+)", shown)
         assert list(map(base64.b64decode, embedded)) == [b"old logo", b"new logo"]
-        assert project.hold(3).splitlines()[1].startswith(f"WARNING: {NO_PICTURES}")
+        assert project.hold(3).partition("\n\n")[2].startswith(NO_PICTURES)
         assert shown.partition('id="diff"')[0].count(NO_PICTURES) == 1
         assert f"reject {project.file} --sha {project.sha256(3)}" in shown
         assert "<li>Preview: " in shown

@@ -69,7 +69,7 @@ FINE = {
 def test_text_that_is_lost_in_any_way_is_found_and_no_other_design_is(tmp_path):
     async def losses():
         async with started(find_chromium(None, tmp_path)) as browser:
-            page = await browser.new_page()
+            page = await browser.new_page(viewport={"width": 360, "height": 740})
             session = await page.context.new_cdp_session(page)
 
             async def sight(markup):

@@ -42,6 +42,11 @@ def test_a_shared_style_or_template_brings_one_page_of_each_layout(tmp_path, new
     assert len(picked) == 3 and "/posts/map/" in picked and picked == chosen(tmp_path, new)
 
 
+def test_a_page_that_did_not_change_stands_for_none_that_did(tmp_path):
+    new = site(footer="Marina") | {name: site()[name] for name in ("index.html", "posts/0/index.html")}
+    assert len(chosen(tmp_path, new, pages=["/posts/0/"])) == 4
+
+
 def test_many_edits_are_bounded_and_leave_room_for_the_layouts(tmp_path):
     edits = {name: text + name for name, text in site().items() if "map" not in name}
     picked = chosen(tmp_path, site() | edits, sample=4)
