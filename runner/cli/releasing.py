@@ -185,6 +185,4 @@ def purge(file: ReleaseFile) -> None:
             raise Refused(
                 "the ledger lists no switch, so nothing needs a purge", workspace.paths.command("run")
             )
-        workspace.audit.append(
-            "write", move.to.release or "", what="purge", summary=purger.purge(workspace, move)
-        )
+        workspace.audit.append("write", move.to.release or "", what="purge", summary=purger.purge(workspace))

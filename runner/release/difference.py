@@ -1,13 +1,11 @@
 """How one release differs from another."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from collections.abc import Mapping as Table
 from typing import NamedTuple
-from unicodedata import normalize
 
-from runner.release.release import MARKER_PATH, Release
-from runner.release.routing.router import Router, encode_path, page_paths, spelled_out, twin_of
-from runner.release.routing.rules import HeaderRule, Rule, is_exact
+from runner.release.release import Release
+from runner.release.routing.rules import HeaderRule, Rule
 from runner.system.text import some
 
 
@@ -74,33 +72,3 @@ def name_edits(sealed: Release, inputs: Release) -> list[str]:
 def _rule_edits(kind: str, old: Sequence[Rule | HeaderRule], new: Sequence[Rule | HeaderRule]) -> list[str]:
     names = sorted({rule.name for rule in set(old) ^ set(new)})
     return [f"{kind}: {some(names, 10) or 'their order'}"] if old != new else []
-
-
-def changed_paths(old: Release | None, new: Release | None) -> list[str]:
-    """The encoded URL paths that a cache may hold wrongly once live moves between the two.
-
-    They are those that either release names. A pattern's other paths cannot be listed.
-    """
-    releases = [release for release in (old, new) if release]
-    routers = [Router(release) for release in releases]
-
-    def answer(router: Router, path: str) -> object:
-        found = router.answer(path)
-        return found.status, found.location, router.release.site.get(found.file or ""), found.headers
-
-    named = {path for release in releases for path in _named_paths(release)}
-    paths = (path for path in named if len(routers) == 1 or len({answer(one, path) for one in routers}) > 1)
-    markers = sorted({router.marker_path for router in routers}) or [MARKER_PATH]
-    return [*map(encode_path, markers), *sorted(map(encode_path, paths))]
-
-
-def _named_paths(release: Release) -> Iterator[str]:
-    pages = page_paths(release)
-    yield from pages
-    yield from (normalize("NFC", path) for path in pages if not path.isascii())
-    if release.serving.either_slash:
-        yield from filter(None, map(twin_of, pages))
-    yield from (row.source for row in spelled_out(release.mappings) if not row.is_splat)
-    for rule in release.rules:
-        if is_exact(rule.pattern):
-            yield from (rule.pattern[0], rule.pattern[0] + "/")[: len(rule.pattern)]

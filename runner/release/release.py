@@ -127,7 +127,8 @@ class Release:
         return sha256.hexdigest()[:ID_LENGTH]
 
     def to_json(self) -> dict[str, Any]:
-        later = {"rules": self.rules, "headers": self.headers, "withdrawn": self.withdrawn, "kept": self.kept}
+        rules = [rule.to_json() for rule in self.rules]
+        later = {"rules": rules, "headers": self.headers, "withdrawn": self.withdrawn, "kept": self.kept}
         return {
             "site": self.site,
             "media": self.media,

@@ -1,19 +1,13 @@
 """Purges Cloudflare's cache in front of the live site."""
 
-from collections.abc import Sequence
 from functools import partial
 from urllib.parse import urlsplit
 
 from runner.release.settings.delivery import CloudflareConfig
-from runner.system import stopping
 from runner.system.errors import Refused, RunnerError, Transient, collect
 from runner.system.retry import retrying
 from runner.targets.rest import Json, Rest, complaint
 
-ITEMS_PER_CALL = 100
-# An account has 1,200 API calls in five minutes, and a rollback may need its own purge at once.
-MOST_URLS = 10_000
-_SECONDS_PER_CALL = ITEMS_PER_CALL / 800  # the smallest plan purges 800 URLs a second
 _LONGEST_WAIT_SECONDS = 10  # the sweep of live, and so a rollback, waits for the purge
 
 
@@ -25,16 +19,14 @@ def check(config: CloudflareConfig) -> list[RunnerError]:
     return errors
 
 
-def purge(config: CloudflareConfig, urls: Sequence[str]) -> None:
-    """Purge these absolute URLs; past MOST_URLS, their whole hosts. Safe to repeat."""
-    kind, items = "files", list(dict.fromkeys(urls))
-    if len(items) > MOST_URLS:
-        kind, items = "hosts", sorted({urlsplit(url).hostname or "" for url in items})
-    api = _api(config)
-    for start in range(0, len(items), ITEMS_PER_CALL):
-        if start:
-            stopping.sleep(_SECONDS_PER_CALL)
-        retrying(partial(_purge, api, config.zone, {kind: items[start : start + ITEMS_PER_CALL]}))
+def purge(config: CloudflareConfig, live_url: str) -> str:
+    """Purge the whole host, and return its name. Safe to repeat.
+
+    A purge by URL would miss the copies that are kept for each query and each Origin header.
+    """
+    host = urlsplit(live_url).hostname or ""
+    retrying(partial(_purge, _api(config), config.zone, {"hosts": [host]}))
+    return host
 
 
 def _purge(api: Rest, zone: str, body: Json) -> None:

@@ -6,7 +6,6 @@ import re
 import pytest
 
 from runner.checks.guard.guard import Guard
-from runner.release.difference import changed_paths
 from runner.release.reading import read_release
 from runner.release.routing.router import Router
 from runner.targets.nginx import limits
@@ -68,7 +67,7 @@ def test_a_file_means_what_it_meant_on_its_old_host(tmp_path):
     asked = ("/a/", "/notes.txt", "/blog/a")
     assert answers(read(tmp_path, files), *asked) == [(301, "/b"), (200, "notes.txt"), (301, "/posts/a")]
     cloudflare = read(tmp_path, files, 'old_host = "cloudflare"')
-    assert answers(cloudflare, *asked) == [(404, None), (302, "/b"), (302, "/posts//a")]
+    assert answers(cloudflare, *asked) == [(404, None), (302, "/b"), (302, "/posts/a")]
 
 
 def test_dead_rules_and_other_domains_are_set_aside_by_name(tmp_path):
@@ -222,11 +221,6 @@ def test_a_site_under_a_path_keeps_to_it(tmp_path):
     assert answers(inputs, "/docs/a", "/docs/notes.txt", "/docs/x", "/shop") == expected
     assert "Rules set aside, since they are outside /docs/ (1): /shop (_redirects:2)" in inputs.notes
 
-    assert changed_paths(None, inputs.release)[:3] == [
-        "/docs/.well-known/release-runner.json",
-        "/docs/",
-        "/docs/a",
-    ]
     outside = {"release.toml": toml + MEDIA + 'site_path = "/assets"', "media/a.png": ""}
     assert_refusals(refusals(tmp_path, inputs_of, tmp_path, outside), ("release.toml:9", "outside /docs/"))
 

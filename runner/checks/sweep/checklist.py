@@ -18,6 +18,7 @@ from runner.release.routing.router import (
     Why,
     composed_names,
     encode_path,
+    is_about_caching,
     page_paths,
     twin_of,
 )
@@ -79,7 +80,8 @@ class Checklist:
         requests = (one for rule in self._release.headers for one in header_examples(self._router, rule))
         for request in dict.fromkeys(requests):
             # Other hosts label even their 404 with the rule's Content-Encoding, and it is then unreadable.
-            if self._router.answer(*request).headers == self._router.headers(request):
+            left_off = set(self._router.headers(request)) - set(self._router.answer(*request).headers)
+            if all(is_about_caching(name) for name, _ in left_off):
                 yield UrlCheck(Kind.HEADER_RULE, _target_of(request), host=request.host)
 
     def extras(self) -> Iterator[UrlCheck]:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import pycurl
 
 from runner.checks.sweep.access import Keys, Origin, check_settings, trust_options
-from runner.checks.sweep.exchange import Conversation, HttpRequest, Reply
+from runner.checks.sweep.exchange import BAD_GATEWAY, Conversation, HttpRequest, Reply
 from runner.checks.sweep.pacing import Pace, Slack
 from runner.checks.sweep.transfer import CUT_SHORT, Transfer
 from runner.release.deployment import Endpoint
@@ -22,7 +22,6 @@ from runner.system.retry import LONGEST_WAIT_SECONDS
 
 T = TypeVar("T")
 _FEWEST_ATTEMPTS = 3
-_BAD_GATEWAY = (502, 504)
 _WAITING_POLL_SECONDS = 0.005
 _FEW = 2
 _ANNOUNCE_SECONDS = 10
@@ -139,7 +138,7 @@ class Client:
                 reply, pace = lane.transfer.reply(error), lane.host.pace
                 pace.in_flight -= 1
                 lane.host.fresh_in_flight -= lane.request.fresh
-                if not reply.unknown and reply.status not in _BAD_GATEWAY:
+                if not reply.unknown and reply.status not in BAD_GATEWAY:
                     if not pace.answered_at and lane.transfer.is_multiplexed():
                         pace.widen(min(pace.most * self._settings.streams, _MOST_STREAMS))
                         lane.host.is_widened = self._settings.streams > 1

@@ -68,7 +68,10 @@ class ComparedUrls:
         if not self._expectations.release.serving.prebuilt:
             start = self._expectations.release.serving.base + "/"
             for name in staying:
-                yield from ((start + form, old_files.get(name)) for form in _other_forms(name))
+                forms = _other_forms(name)
+                # Netlify serves each file under its name in lower case too.
+                forms += [form.lower() for form in forms or [name] if form != form.lower()]
+                yield from ((start + form, old_files.get(name)) for form in forms)
             folders = {name[: at + 1] for name in staying for at, char in enumerate(name) if char == "/"}
             without_page = (one for one in sorted(folders) if one + "index.html" not in old_files)
             yield from ((start + folder, None) for folder in without_page if self._base)

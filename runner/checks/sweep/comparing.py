@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from runner.checks.sweep import cloudflare
 from runner.checks.sweep.exchange import (
     HEADERS,
     RAW,
@@ -133,7 +134,10 @@ class Comparer:
             shown = sent[:_LONGEST_VALUE] or "none"
             # Hosts keep their previews out of search engines, whatever the site says.
             is_previews_own = self._is_preview and lower == "x-robots-tag" and "noindex" in sent
-            is_sent = _items_of(lower, value) <= _items_of(lower, sent)
+            items, sent_items = _items_of(lower, value), _items_of(lower, sent)
+            is_sent = items <= sent_items
+            if lower == "cache-control" and reply.header("cf-cache-status") not in ("", "DYNAMIC"):
+                is_sent |= cloudflare.with_raised_age(items) <= sent_items
             if not (is_sent or is_previews_own or lower.endswith(_NEVER_SEEN)):
                 cause = f"lacks the {name[:_LONGEST_VALUE]} header that a rule gives it"
                 raise Fault(

@@ -37,7 +37,7 @@ class HttpRequest(NamedTuple):
 class Reply(NamedTuple):
     status: int = 0
     type: str = ""
-    sha256: str = ""  # empty if the body passed the limit
+    sha256: str = ""  # of the body without what Cloudflare did to it; empty if it passed the limit
     size: int = 0
     location: str = ""
     content_range: str = ""
@@ -61,6 +61,7 @@ Conversation = Generator[HttpRequest, Reply, T]
 Trail = list[tuple[HttpRequest, Reply]]
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
+BAD_GATEWAY = (502, 504, 520, 521, 522, 523, 524)  # from 520 on, Cloudflare's words for the same
 MAX_HOPS = 20  # where browsers give up
 UNREACHABLE = "cannot be reached"
 REFUSED = f"{UNREACHABLE}: it refuses connections"
@@ -101,7 +102,7 @@ _OF_STATUS = {
     401: Symptom.PASSWORD,
     403: Symptom.FORBIDDEN,
     429: Symptom.THROTTLED,
-    **dict.fromkeys((502, 503, 504), Symptom.DOWN),
+    **dict.fromkeys((503, *BAD_GATEWAY), Symptom.DOWN),
 }
 
 

@@ -43,7 +43,7 @@ _PROBE_WAITS = (0, 0.2, 0.8)
 
 
 def is_answering(endpoint: Endpoint, settings: VerifyConfig) -> bool:
-    """Whether the server is up now. Any reply but 502, 503 and 504 counts, a 404 or a challenge too."""
+    """Whether the server is up now. Any reply but a gateway's error counts, a 404 or a challenge too."""
     reply = first_reply(endpoint, settings)
     return bool(reply.status) and symptom_of(reply) is not Symptom.DOWN
 

@@ -58,7 +58,7 @@ class Report:
 
     @property
     def down(self) -> bool:
-        """Whether the site's server went on answering 502, 503 or 504, or refusing connections.
+        """Whether the site's server went on answering with a gateway's error, or refusing connections.
 
         Throttling and bot challenges do not count: they say nothing of what visitors get.
         """

@@ -1,17 +1,18 @@
-"""Whether the candidate gives the same answers as live, and whether live would let its sweep in."""
+"""Whether the candidate gives the same answers as live, and whether live would pass its sweep."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from runner.checks.findings import Finding, concerns_of, digest_of, places_by_cause, url_section
 from runner.checks.sweep.chains import ELSEWHERE, PEEK_BYTES, Chains
 from runner.checks.sweep.client import Client
 from runner.checks.sweep.compared_urls import Compared
-from runner.checks.sweep.comparing import location_of, usable
+from runner.checks.sweep.comparing import Comparer, Expected, location_of, usable
 from runner.checks.sweep.exchange import (
     HEADERS,
     LOCKED_OUT,
@@ -32,6 +33,7 @@ from runner.checks.sweep.remedies import for_server
 from runner.checks.sweep.report import Report
 from runner.machine.concerns import Concerns
 from runner.release import urls
+from runner.release.files.content_types import content_type
 from runner.release.routing.router import Why
 from runner.system import console
 from runner.system.errors import VerificationFailed
@@ -52,6 +54,7 @@ class _Weight(Enum):
     PASSWORD = "password"
     FORBIDDEN = "forbidden"
     OPEN = "open"
+    ALTERED = "altered"
 
 
 class _Difference(NamedTuple):
@@ -84,6 +87,7 @@ class _LiveComparison:
         self._live_site = urls.ServedSite(job.live.url, *job.site_urls)
         self._live = Chains(job, self._live_site)
         self._candidate = Chains(job, job.site)
+        self._comparer = Comparer(self._live_site, job.settings.rewritten)
         self._allowed = urls.Patterns(entry.path for entry in job.settings.allow)
         self._protected = urls.Patterns(job.settings.protected)
         self._has_password = bool(report.keys.credential_names(urls.origin_of(job.live.url)))
@@ -126,18 +130,39 @@ class _LiveComparison:
     def _compare(self, one: Compared) -> Conversation[tuple[str, list[_Difference]]]:
         try:
             url = self._live_site.url + one.target + ("" if one.file else _UNCACHED)
-            there = usable((yield HttpRequest(url, PEEK_BYTES, HEADERS)))
+            request = HttpRequest(url, PEEK_BYTES, HEADERS, one.file.sha256 if one.file else "")
+            there = usable((yield request))
             if there.status in (401, 403) or self._protected.matching(one.target):
                 return one.target, list(self._refusals(one, there))
             if there.status == 200 and (seen := self._report.seen.get(one.target)):
                 others = differences(seen_in(there), seen, both_use_tls=self._both_use_tls)
-                return one.target, [_Difference(_Weight.OTHER, what) for what in others]
+                altered = yield from self._alterations(one, request, there)
+                return one.target, [*altered, *(_Difference(_Weight.OTHER, what) for what in others)]
             if not (yield from self._works_on_live(one, there)):
                 return one.target, []
             return one.target, (yield from self._on_candidate(one, there))
         except Fault as fault:
             is_unknown = fault.outcome is UrlOutcome.UNKNOWN
             return one.target, [_Difference(_Weight.UNKNOWN, fault.cause)] if is_unknown else []
+
+    def _alterations(
+        self, one: Compared, request: HttpRequest, there: Reply
+    ) -> Conversation[list[_Difference]]:
+        """What live does to a file of the base, it will most likely do to the release's."""
+        base = self._job.base_expectations
+        if not (base and one.file and there.sha256 and base.file_at(urls.path_of(one.target))):
+            return []
+        staying = set(self._job.expectations.answer(one.target).headers)
+        headers = tuple(header for header in base.answer(one.target).headers if header in staying)
+        try:
+            yield from self._comparer.require(
+                one.target, Expected(200, *one.file, "", headers), request, there
+            )
+        except Fault as fault:
+            if fault.outcome is UrlOutcome.UNKNOWN:
+                raise
+            return [_Difference(_Weight.ALTERED, fault.cause)]
+        return []
 
     def _refusals(self, one: Compared, there: Reply) -> Iterator[_Difference]:
         if not one.is_swept:
@@ -246,8 +271,26 @@ class _LiveComparison:
                 " is rolled back"
             )
             yield Finding("forbidden", level, "", cause, _declare(targets))
+        if (altered := found[_Weight.ALTERED]) and not self._is_one_edit(altered):
+            patterns = json.dumps(sorted({self._pattern_for(one.place) for one in altered}))
+            remedy = (
+                "if a CDN or proxy alters them, the release would be rolled back: turn that off, or set"
+                f" `rewritten = {patterns}` under [verify] to check only their status and content type"
+            )
+            yield Finding("altered", level, "", _summary(altered, "on live not as deployed"), remedy)
         if unknown := found[_Weight.UNKNOWN]:
             yield Finding("unknown", level, "", _summary(unknown, "could not be compared with live"))
+
+    def _is_one_edit(self, altered: list[Finding]) -> bool:
+        """One file that the release replaces anyway was more likely edited on the server than on its way."""
+        base, path = self._job.base_expectations, urls.path_of(altered[0].place)
+        return len(altered) == 1 and bool(base and base.file_at(path) != self._job.expectations.file_at(path))
+
+    def _pattern_for(self, target: str) -> str:
+        name = self._job.expectations.pages[urls.path_of(target)]
+        if content_type(name) == urls.ALL_HTML:
+            return urls.ALL_HTML
+        return f"*{ending}" if (ending := PurePosixPath(name).suffix) else target
 
 
 def _declare(targets: list[str]) -> str:

@@ -84,7 +84,9 @@ class SiteClient:
         for name in names:
             if name in paths:
                 url = self.site.url + encode_path(paths[name])
-                requests[name] = HttpRequest(url, release.site[name].size, TEXT, patient=False)
+                requests[name] = (
+                    Expected(200, *release.site[name]).request(url)._replace(purpose=TEXT, patient=False)
+                )
             else:
                 yield name, None
         for name, reply in self.fetch(requests, _DOWNLOADS_AT_ONCE, waits_if_busy=True):

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import pycurl
 
+from runner.checks.sweep import cloudflare
 from runner.checks.sweep.access import Origin
 from runner.checks.sweep.exchange import (
     BAD_CERTIFICATE,
@@ -118,8 +119,11 @@ class Transfer:
         self._size = 0
         self._request, self._limit = request, request.limit
         self._chunks = [] if request.purpose == TEXT else None
+        self._may_be_altered = False
 
     def _write(self, data: bytes) -> int | None:
+        if not self._size and cloudflare.may_be_altered(self._request.url, b"".join(self._header_lines)):
+            self._may_be_altered, self._chunks = True, []
         self._size += len(data)
         if self._size > self._limit:
             return 0
@@ -138,6 +142,10 @@ class Transfer:
         kind = (self._get(pycurl.CONTENT_TYPE) or b"").decode("latin-1")
         sha256 = self._hash.hexdigest() if complete else ""
         request = self._request
+        body = b"".join(self._chunks) if self._chunks and complete else b""
+        if self._may_be_altered and body and sha256 != request.expects:
+            body = cloudflare.unaltered(body, request.expects)
+            sha256, self._size = hashlib.sha256(body).hexdigest(), len(body)
         if status == 200 and complete and sha256 == request.expects and request.purpose == WHOLE:
             return Reply(200, kind, sha256, self._size, is_as_expected=True)
         headers = self._headers()
@@ -152,7 +160,7 @@ class Transfer:
             location=self._masked(self._origin.own_location(sendable(headers.get(b"location", b"")))),
             content_range=headers.get(b"content-range", b"").decode("latin-1"),
             cached=any(b"hit" in headers.get(name, b"").lower() for name in _CACHE_HEADERS),
-            body=b"".join(self._chunks) if self._chunks and complete and status == 200 else b"",
+            body=body if request.purpose == TEXT and status == 200 else b"",
             encoding=headers.get(b"content-encoding", b"").decode("latin-1").replace("identity", ""),
             headers=self._as_text(headers) if request.purpose == HEADERS else (),
         )

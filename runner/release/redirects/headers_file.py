@@ -1,17 +1,20 @@
-"""`_headers`, as Netlify and Cloudflare Pages read it: a path, then a line for each of its headers."""
+"""`_headers`, as Netlify and Cloudflare read it: a path, then a line for each of its headers."""
 
 import re
 from collections.abc import Iterable
 
 from runner.release.notes import brief
 from runner.release.redirects.addresses import BadRule, CannotHonour, Unreadable, Unused, trimmed
-from runner.release.redirects.netlify import NEVER_MATCHED, wildcard_pattern
+from runner.release.redirects.cloudflare import matched_path
+from runner.release.redirects.netlify import NEVER_MATCHED
+from runner.release.redirects.patterns import wildcard_pattern
 from runner.release.redirects.rules import Rules
 from runner.release.routing.rules import OPTIONAL_REST, OPTIONAL_SLASH, HeaderRule
 
 MAX_VALUE_BYTES = 16_000
 
 Header = tuple[int, str, str]  # line, name and value. "" takes the header back
+Block = tuple[int, str, list[Header]]  # line, path and headers
 
 _PATH = re.compile(r"/|https?://", re.IGNORECASE)
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,199}")
@@ -23,7 +26,7 @@ _SERVERS_OWN = {
 
 def parse(lines: list[str], rules: Rules) -> None:
     rules.pass_over_unreadable_lines()
-    blocks: list[tuple[int, str, list[Header]]] = []
+    blocks: list[Block] = []
     for number, line in enumerate(map(trimmed, lines), 1):
         name, _, value = map(str.strip, line.partition(":"))
         if not line or line.startswith("#"):
@@ -39,16 +42,30 @@ def parse(lines: list[str], rules: Rules) -> None:
                     "this line is not a path, nor a header with a value below a path",
                     "write a path that starts with /, and below it each header as Name: value",
                 )
+    is_netlify = rules.settings.old_host == "netlify"
+    if not is_netlify:
+        blocks = _merged_and_sorted(blocks)
     for number, path, headers in blocks:
-        add_netlify_headers(rules, number, path, headers)
+        add_headers(rules, number, path, headers, is_netlify=is_netlify)
 
 
-def add_netlify_headers(rules: Rules, line: int, source: str, headers: Iterable[Header]) -> None:
+def _merged_and_sorted(blocks: list[Block]) -> list[Block]:
+    """Cloudflare's Workers apply one block for each path, in the order of the paths."""
+    merged: dict[str, Block] = {}
+    for line, path, headers in blocks:
+        merged.setdefault(path, (line, path, []))[2].extend(headers)
+    return [merged[path] for path in sorted(merged)]
+
+
+def add_headers(
+    rules: Rules, line: int, source: str, headers: Iterable[Header], *, is_netlify: bool = True
+) -> None:
     with rules.reading(line, source):
         host, path = rules.addresses.host_and_path(source)
-        if "?" in path or "#" in path:
+        if not is_netlify:
+            path = matched_path(path)
+        elif "?" in path or "#" in path:
             raise Unused(NEVER_MATCHED)
-        is_netlify = rules.settings.old_host == "netlify"
         if is_netlify and path != "/":
             built = wildcard_pattern(path[:-2] if path.endswith("/*") else path.removesuffix("/"))
             built.expression(OPTIONAL_REST if path.endswith("/*") else OPTIONAL_SLASH)
@@ -56,7 +73,7 @@ def add_netlify_headers(rules: Rules, line: int, source: str, headers: Iterable[
             built = wildcard_pattern(path)
         pattern, names = built.pattern(), () if is_netlify else built.groups
         usable = usable_headers(rules, source, headers, names)
-        # Cloudflare Pages takes back first, so that a rule can replace what an earlier one gave.
+        # Cloudflare takes back first, so that a rule can replace what an earlier one gave.
         for group in ([one for one in usable if not one[1]], [one for one in usable if one[1]]):
             if group:
                 rule = HeaderRule(path, pattern, _joined(group), host, adds=not is_netlify)

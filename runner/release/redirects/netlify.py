@@ -1,4 +1,4 @@
-"""What a rule of Netlify or Cloudflare Pages means, whether `_redirects` or netlify.toml holds it."""
+"""What a rule of Netlify means, whether `_redirects` or netlify.toml holds it."""
 
 import re
 from collections.abc import Mapping as Table
@@ -14,39 +14,37 @@ from runner.release.routing.rule_index import path_groups
 from runner.release.routing.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, Rule
 
 NEVER_MATCHED = "the old host never matched such a source"
-_DEFAULT_STATUS = {"netlify": 301, "cloudflare": 302}
-_WILDCARD = re.compile(r"(\*|:[A-Za-z]\w*)", re.ASCII)
 _NO_NAME = re.compile("(?!)")
 
 
 def add_rule(rules: Rules, source: str, target: str, typed_status: str, query: Table[str, str]) -> None:
     """`typed_status` may be empty, and ends in ! to force the rule. The caller has refused its conditions."""
-    settings = rules.settings
-    is_netlify = settings.old_host == "netlify"
-    force = typed_status.endswith("!") or not is_netlify
-    code = typed_status.removesuffix("!")
-    status = status_of(code, pages=True) if code else _DEFAULT_STATUS[settings.old_host]
+    force, code = typed_status.endswith("!"), typed_status.removesuffix("!")
+    status = status_of(code, pages=True) if code else 301
     host, path = rules.addresses.host_and_path(source, target)
     is_plain = status in STATUSES and not host and not query
-    if "?" in path or "#" in path or (is_netlify and re.search(r"//|\*[^/]", path)):
+    if "?" in path or "#" in path or re.search(r"//|\*[^/]", path):
         raise Unused(NEVER_MATCHED)
     if not target and status == 200 and path.endswith("/*"):
         target = path[:-1] + SPLAT
-    built = _netlify_pattern(path) if is_netlify else wildcard_pattern(path)
-    spared = _spared(rules, built, target, force) if is_netlify and "*" in path and status in STATUSES else ""
+    built = _netlify_pattern(path)
+    spared = _spared(rules, built, target, force) if "*" in path and status in STATUSES else ""
     if spared:
         built.except_below(spared)
-    elif is_plain and (row := _plain_row(rules, path, target, status, is_netlify)):
+    elif is_plain and (row := _row_for_either_slash(rules, path, target, status)):
         rules.add(row, force=force)
         return
-
     conditions = tuple((_as_sent(name), _value(value, built)) for name, value in query.items())
+    rules.add(rule_of(rules, path, built, target, status)._replace(force=force, query=conditions, host=host))
+
+
+def rule_of(rules: Rules, path: str, built: PatternBuilder, target: str, status: int) -> Rule:
     # Longest first, so that :id does not take the start of :idea.
     names = "|".join(map(re.escape, sorted(built.groups, key=len, reverse=True)))
     template = rules.addresses.template(
         target, re.compile(f":({names})") if names else _NO_NAME, built.groups, status
     )
-    rules.add(Rule(path, built.pattern(), template, status, force, conditions, host))
+    return Rule(path, built.pattern(), template, status)
 
 
 def refuse_conditions(rules: Rules, source: str, names: list[str]) -> None:
@@ -71,18 +69,22 @@ def _spared(rules: Rules, built: PatternBuilder, target: str, force: bool) -> st
     return start
 
 
-def _plain_row(rules: Rules, path: str, target: str, status: int, is_netlify: bool) -> Mapping | None:
-    if is_netlify and path.endswith("*") and not path.endswith("/*") and SPLAT in target:
-        return None  # Netlify's /blog* leaves out a / that follows, and a mapping's does not
-    if (not is_netlify and ":" in path) or "/:" in path:
-        return None
+def plain_row(rules: Rules, path: str, target: str, status: int) -> Mapping | None:
+    """None if a row of the mapping table cannot say it."""
     try:
-        row = Mapping(rules.addresses.source(path), rules.addresses.target(target, path), status)
+        return Mapping(rules.addresses.source(path), rules.addresses.target(target, path), status)
     except BadRule:
+        return None
+
+
+def _row_for_either_slash(rules: Rules, path: str, target: str, status: int) -> Mapping | None:
+    if path.endswith("*") and not path.endswith("/*") and SPLAT in target:
+        return None  # Netlify's /blog* leaves out a / that follows, and a mapping's does not
+    if "/:" in path or not (row := plain_row(rules, path, target, status)):
         return None
     twin = twin_of(row.source)
     leads_to_twin = _decoded_path(rules, target_for(row, twin)) == twin
-    return row._replace(either_slash=is_netlify and bool(twin) and not leads_to_twin)
+    return row._replace(either_slash=bool(twin) and not leads_to_twin)
 
 
 def _decoded_path(rules: Rules, target: str) -> str:
@@ -108,17 +110,6 @@ def _netlify_pattern(path: str) -> PatternBuilder:
         built.text("/")
     elif segments[-1].startswith(":") or not segments[-1].endswith("*"):
         built.expression(OPTIONAL_SLASH)
-    return built
-
-
-def wildcard_pattern(path: str) -> PatternBuilder:
-    """With * and :name anywhere, as in every source of Cloudflare Pages and in Netlify's `_headers`."""
-    built = PatternBuilder()
-    for number, part in enumerate(_WILDCARD.split(path)):
-        if number % 2:
-            built.group(*((REST, "splat") if part == "*" else (SEGMENT, part[1:])))
-        else:
-            built.text(decoded(part))
     return built
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from runner.release.redirects import netlify
 from runner.release.redirects.addresses import BadRule, CannotHonour, trimmed
-from runner.release.redirects.headers_file import add_netlify_headers
+from runner.release.redirects.headers_file import add_headers
 from runner.release.redirects.rules import Rules
 from runner.release.settings import line_of
 from runner.release.settings.toml_files import Lines, parse_rows
@@ -37,7 +37,7 @@ def parse(file: Path, rules: Rules) -> None:
             (line_of(("headers", index, "values", name), lines), name.strip(), _text(value) or "")
             for name, value in values.items()
         ]
-        add_netlify_headers(rules, lines["headers", index], trimmed(source), headers)
+        add_headers(rules, lines["headers", index], trimmed(source), headers)
     if document.get("edge_functions"):
         rules.notes.add("Settings beside the redirects that are not applied", "edge_functions")
 

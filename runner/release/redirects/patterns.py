@@ -4,9 +4,10 @@ import re
 import warnings
 
 from runner.release.notes import brief
-from runner.release.redirects.addresses import CannotHonour, Unused
-from runner.release.routing.rules import MOST_GROUPS, Pattern, spellings
+from runner.release.redirects.addresses import CannotHonour, Unused, decoded
+from runner.release.routing.rules import MOST_GROUPS, REST, SEGMENT, Pattern, spellings
 
+WILDCARD = re.compile(r"(\*|:[A-Za-z]\w*)", re.ASCII)
 # Each multiplies the ways in which a server tries a path that does not match.
 MOST_SPLATS = 3
 _MOST_REPEATS = 8
@@ -60,6 +61,17 @@ class PatternBuilder:
                 f"the source is over the limit of {_MOST_CHOICES} variable parts", "split the rule"
             )
         return tuple(self._parts if self._parts[-1] or len(self._parts) == 1 else self._parts[:-1])
+
+
+def wildcard_pattern(path: str) -> PatternBuilder:
+    """With * and :name anywhere, as in every source of Cloudflare's and in Netlify's `_headers`."""
+    built = PatternBuilder()
+    for number, part in enumerate(WILDCARD.split(path)):
+        if number % 2:
+            built.group(*((REST, "splat") if part == "*" else (SEGMENT, part[1:])))
+        else:
+            built.text(decoded(part))
+    return built
 
 
 def checked(expression: str) -> str:

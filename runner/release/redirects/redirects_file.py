@@ -1,10 +1,10 @@
-"""`_redirects`, as Netlify and Cloudflare Pages read it: SOURCE [NAME=VALUE...] TARGET [STATUS]."""
+"""`_redirects`, as Netlify and Cloudflare read it: SOURCE [NAME=VALUE...] TARGET [STATUS]."""
 
 import re
 from itertools import takewhile
 
 from runner.release.notes import brief
-from runner.release.redirects import netlify
+from runner.release.redirects import cloudflare, netlify
 from runner.release.redirects.addresses import Unreadable, trimmed
 from runner.release.redirects.rules import Rules, is_status
 
@@ -15,7 +15,10 @@ def parse(lines: list[str], rules: Rules) -> None:
     rules.pass_over_unreadable_lines()
     for number, line in enumerate(lines, 1):
         words = list(takewhile(lambda word: not word.startswith("#"), trimmed(line).split()))
-        if words:
+        if words and rules.settings.old_host == "cloudflare":
+            with rules.reading(number, *words[:2]):
+                cloudflare.add_rule(rules, words)
+        elif words:
             _add(number, words, rules)
 
 

@@ -31,6 +31,8 @@ STATUSES = REDIRECT_STATUSES
 SPLAT = ":splat"
 STATIC = "static/"
 CONTENT_ENCODING = "content-encoding"
+# An error gets none of these, or a script that was missing for a moment would stay so for a year.
+_CACHING = ("cache-control", "expires", "surrogate-control")
 _UNTYPED_ASSETS = ("bin", "br", "glb", "gltf", "jsx", "tsx", "unityweb", "vue", "zst")
 # Any other ending may belong to a page of an app, such as /people/jo.smith. Letter case is ignored.
 ASSET_EXTENSIONS = tuple(
@@ -80,6 +82,8 @@ class Router:
             headers = self.headers(request)
             if not _may_be_encoded(answer):
                 headers = tuple(one for one in headers if one[0].lower() != CONTENT_ENCODING)
+            if answer.status >= 400:
+                headers = tuple(one for one in headers if not is_about_caching(one[0]))
             return answer._replace(headers=headers)
         return answer
 
@@ -94,7 +98,7 @@ class Router:
             return None
         target = filled(rule.target, groups)
         if rule.is_redirect:
-            location = with_query(target, "" if rule.query else request.query)
+            location = with_query(target, "" if rule.drops_query else request.query)
             return Answer(Why.RULE, rule.status, location, rule=rule)
         page = self.page_for(target)
         if page is None and rule.status == 200:
@@ -194,6 +198,10 @@ def _may_be_encoded(answer: Answer) -> bool:
     if answer.why is Why.RULE:
         return answer.status == 200 and not (answer.file or "").endswith(".html")
     return answer.why is Why.FILE
+
+
+def is_about_caching(header: str) -> bool:
+    return header.lower().endswith(_CACHING)
 
 
 def is_under(path: str, base: str) -> bool:

@@ -44,10 +44,15 @@ class Rule(NamedTuple):
     query: tuple[tuple[str, str | None], ...] = ()
     host: str = ""  # one of `Serving.aliases`; "" is every host
     early: bool = False  # tried before the mappings. Early rules stand first in `Release.rules`
+    replaces_query: bool = False  # as on Cloudflare: the target's query stands in place of the request's
 
     @property
     def is_redirect(self) -> bool:
         return self.status in REDIRECT_STATUSES
+
+    @property
+    def drops_query(self) -> bool:
+        return self.is_redirect and (bool(self.query) or self.replaces_query)
 
     @property
     def is_conditional(self) -> bool:
@@ -58,6 +63,10 @@ class Rule(NamedTuple):
         """What tells this rule from the others, such as `old.example/shop?id=*`."""
         query = "&".join(f"{name}={'*' if value is None else value}" for name, value in self.query)
         return f"{self.host}{self.source}{'?' if query else ''}{query}"
+
+    def to_json(self) -> tuple[object, ...]:
+        """`replaces_query` is left out while it is False, so that earlier release IDs stay."""
+        return self if self.replaces_query else self[:-1]
 
     @classmethod
     def from_json(cls, row: list[Any]) -> Self:

@@ -36,7 +36,7 @@ class LiveChecks:
     def sweep(self, move: Move, server: str | None, ledger: Ledger) -> Verdict:
         self._reporter.about_move(move)
         if server is None and self._config.cloudflare:
-            try_to_purge(self._workspace, self._reporter, move)
+            try_to_purge(self._workspace, self._reporter)
         return _errors_as_verdict(move.kind == "switch", lambda: self._sweep(move, server, ledger))
 
     def sweep_at_rest(self, live: Deployment, ledger: Ledger) -> Verdict:

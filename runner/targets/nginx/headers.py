@@ -1,6 +1,7 @@
 """Header rules: a variable for each header's name, which `add_header` leaves out while it is empty."""
 
 from runner.release.release import Release
+from runner.release.routing.router import is_about_caching
 from runner.targets.nginx import patterns
 from runner.targets.nginx.scope import Scope, declaring, on_match
 from runner.targets.nginx.syntax import quoted
@@ -37,9 +38,12 @@ class Headers:
         return found + [on_match(f"$rr_g{number}", f"^, (?<rr_h{number}>.*)") for number in numbers]
 
     def adding(self) -> list[str]:
-        """`add_header` would send a second Content-Type, so `file_types` sees to that one."""
+        """`add_header` would send a second Content-Type, so `file_types` sees to that one.
+
+        Without `always`, nginx leaves a header off its errors.
+        """
         return [
-            f"add_header {quoted(spelling)} {self.variable(name)} always;"
+            f"add_header {quoted(spelling)} {self.variable(name)}{' always' * (not is_about_caching(name))};"
             for name, spelling in self._spelling.items()
             if name != CONTENT_TYPE
         ]

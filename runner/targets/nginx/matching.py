@@ -104,7 +104,7 @@ def _verdict_parts(rule: Rule) -> list[str]:
     if not rule.is_redirect:
         parts = [unquote(part).replace("\0", "%00") for part in parts]
     return [
-        f"{rule.status}{'!' * rule.force}{'?' * bool(rule.query and rule.is_redirect)} {parts[0]}",
+        f"{rule.status}{'!' * rule.force}{'?' * rule.drops_query} {parts[0]}",
         *parts[1:],
     ]
 

@@ -58,7 +58,15 @@ def lay_out(release: Release, own: dict[str, Any] | None) -> Layout:
     # As late as they can be, so that few redirects get them.
     at = next((at for at, route in enumerate(ours) if "Location" not in route.get("headers", ())), len(ours))
     every = [marker, *ours[:at], *headers, *ours[at:], *routes]
+    if _sets_caching(release) and own is None:
+        never = {"headers": {"Cache-Control": "no-store"}}
+        every = [route | never if route.get("status", 0) >= 400 else route for route in every]
     return Layout({**config, "routes": every}, redirects.bulk, site.copies)
+
+
+def _sets_caching(release: Release) -> bool:
+    """If so, errors must take it back: header routes apply before Vercel knows that a file is missing."""
+    return any(name.lower() == "cache-control" for rule in release.headers for name, _ in rule.headers)
 
 
 def _refuse_too_many(needed: int) -> None:
@@ -124,7 +132,7 @@ class _Site:
             routes.append({"src": r"^/(.+)\.html$", "dest": "/$1", "check": True})
         routes += [self._composed(typed, name) for typed, name in composed_names(self._release).items()]
         routes += [route for rule in self._release.rules if not rule.force for route in self._routes(rule)]
-        if serving.fallback:
+        if serving.fallback or (_sets_caching(self._release) and not serving.not_found):
             routes.append({"src": rf"^/.*\.(?:{'|'.join(map(re.escape, ASSET_EXTENSIONS))})$", "status": 404})
         if unknown := serving.not_found or serving.fallback:
             last: Route = {"src": "^/.*$", "dest": literal(self._address(unknown.lstrip("/")))}

@@ -1,6 +1,7 @@
 """The candidate beside live, on one real nginx whose two servers a test sets up differently."""
 
 import re
+import tomllib
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -89,6 +90,33 @@ def test_a_redirect_keeps_a_url_that_would_be_lost(folder):
     live, preview = "try_files $uri $uri.html $uri/ =404;", "rewrite ^/guide$ /guide.html permanent;"
     with beside_live(folder, live, preview, rows=[("/guide", "/guide.html", 301)]) as compared:
         assert not compared().needs_person
+
+
+def test_a_url_that_live_serves_in_lower_case_would_be_lost(folder):
+    live = "rewrite ^/docs/mypage$ /Docs/MyPage.html;"
+    with beside_live(folder, live, files=SITE | {"Docs/MyPage.html": b"mine"}) as compared:
+        [lost] = compared().needs_person
+    assert "/docs/mypage (now answers 404)" in lost
+
+
+def test_a_proxy_that_alters_files_is_found_before_the_switch_and_the_remedy_works(folder):
+    def failures_after_the_switch():
+        return sweep(replace(compared.job, endpoint=compared.job.live, after_switch=True)).failures
+
+    live = "sub_filter_types text/xml; sub_filter home HOME; sub_filter rss RSS;"
+    with beside_live(folder, live) as compared:
+        [altered] = compared(foreign=False).needs_person
+        assert "/, /feed.xml" in altered.replace(" and ", ", ") and failures_after_the_switch()
+        setting = tomllib.loads(re.search("`(rewritten.*?)`", altered)[1])
+        assert setting == {"rewritten": ["*.xml", "text/html"]}
+        assert not compared(foreign=False, **setting).needs_person and not failures_after_the_switch()
+
+
+def test_one_file_that_was_edited_on_live_does_not_hold_up_its_replacement(folder):
+    with beside_live(folder) as compared:
+        assert not compared(base=release_with(SITE | {"guide.html": b"older"}, media=())).needs_person
+        older = release_with(SITE | {"guide.html": b"older", "index.html": b"older"}, media=())
+        assert compared(base=older).needs_person
 
 
 def test_a_catch_all_on_live_makes_no_url_work(folder):

@@ -2,6 +2,7 @@
 
 import gzip
 import tomllib
+from urllib.parse import urlsplit
 
 from tests.run.replay.stack import ALL_GATES, MEDIA, STEP
 from tests.support import cloudflare
@@ -112,12 +113,10 @@ def test_cloudflare_is_purged_after_each_move_and_before_its_sweep(stack):
     )
 
     stack.goes_live()
-    purged = list(stack.cache.purged["files"])
     stack.cli("rollback")
 
     assert at_purge == at_move and [live for live, _ in at_purge] == [stack.candidate().id, vercel.first.id]
-    assert {vercel.live_url + path for path in ("/", "/about/", "/old", "/assets/a.png")} <= set(purged)
-    assert stack.cache.purged["files"] == purged * 2
+    assert stack.cache.purged == [urlsplit(vercel.live_url).hostname] * 2
 
 
 def test_a_failed_purge_is_reported_rolls_nothing_back_and_can_be_repeated(stack):
@@ -126,9 +125,9 @@ def test_a_failed_purge_is_reported_rolls_nothing_back_and_can_be_repeated(stack
     said = stack.goes_live()
 
     assert "the purge failed" in said and "No permission" in said and "release-runner purge" in said
-    assert "No permission" in stack.cli("purge", expect=3).stderr and stack.cache.purged["files"] == []
+    assert "No permission" in stack.cli("purge", expect=3).stderr and stack.cache.purged == []
     stack.cli("purge")
-    assert stack.vercel.live_url + "/about/" in stack.cache.purged["files"]
+    assert stack.cache.purged == [urlsplit(stack.vercel.live_url).hostname]
     assert stack.live_release() == stack.sealed_release() and stack.events("rollback") == []
 
 

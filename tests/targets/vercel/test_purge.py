@@ -2,11 +2,11 @@ import pytest
 
 from runner.release.settings.delivery import CloudflareConfig
 from runner.system.errors import Refused, Transient
-from runner.targets.cloudflare_cache import MOST_URLS, check, purge
+from runner.targets.cloudflare_cache import check, purge
 from tests.support.cloudflare import TOKEN, cloudflare, failure
 from tests.support.vercel_wire import Drop, Reply
 
-URLS = [f"https://www.site.test/{n}" for n in range(250)]
+LIVE = "https://www.site.test/docs"
 
 
 @pytest.fixture
@@ -17,37 +17,24 @@ def cache(monkeypatch):
         yield stand_in
 
 
-def test_each_url_is_purged_once_a_hundred_at_a_time(cache):
-    purge(cache.config, [])
-    purge(cache.config, URLS + URLS)
-
-    assert (cache.purged, cache.calls) == ({"files": URLS, "hosts": []}, 3)
-
-
-def test_too_many_urls_for_the_call_limit_purge_their_hosts(cache):
-    purge(cache.config, [f"https://{n % 2}.site.test/{n}" for n in range(MOST_URLS + 1)])
-
-    assert (cache.purged, cache.calls) == ({"files": [], "hosts": ["0.site.test", "1.site.test"]}, 1)
-
-
 def test_passing_faults_are_retried(cache, sleeps):
     cache.faults = [failure(429, "Slow down", {"Retry-After": "7"}), Drop, Reply(502, b"<html>")]
 
-    purge(cache.config, URLS)
+    purge(cache.config, LIVE)
 
-    assert (cache.purged["files"], sleeps[0]) == (URLS, 7)
+    assert (cache.purged, sleeps[0]) == (["www.site.test"], 7)
 
 
 def test_a_spent_call_limit_does_not_hold_up_the_sweep_and_the_purge_can_be_repeated(cache, sleeps):
-    cache.allowed_calls = 1
+    cache.allowed_calls = 0
     with pytest.raises(Transient, match="Too many requests"):
-        purge(cache.config, URLS)
+        purge(cache.config, LIVE)
     assert sum(sleeps) < 60
     cache.allowed_calls = 1200
 
-    purge(cache.config, URLS)
+    purge(cache.config, LIVE)
 
-    assert cache.purged["files"][100:] == URLS
+    assert cache.purged == ["www.site.test"]
 
 
 @pytest.mark.parametrize(
@@ -63,7 +50,7 @@ def test_anything_but_success_is_reported_without_the_token(cache, reply, cause)
     cache.faults = [reply]
 
     with pytest.raises(Refused, match=cause) as refusal:
-        purge(cache.config, URLS)
+        purge(cache.config, LIVE)
 
     assert TOKEN not in str(refusal.value)
     assert cache.calls == 1

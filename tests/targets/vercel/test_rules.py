@@ -120,3 +120,14 @@ def test_hosts_that_a_deployment_would_miss_or_wipe_are_refused():
     assert "names old.example" in causes(["example.org"], aliases=("old.example",))[0]
     assert causes(["docs-origin.example.org"], base="/docs") == []
     assert "outside /docs/ would be gone" in causes(["example.org"], base="/docs")[0]
+
+
+@pytest.mark.parametrize(
+    "serving", [Serving(), Serving(not_found="index.html"), Serving(fallback="index.html")]
+)
+def test_a_missing_asset_is_not_cached_as_its_rule_says(serving):
+    rule = HeaderRule("/*", ("/", REST), (("cache-control", "immutable"),))
+    config = lay_out(Release(SITE, serving=serving, headers=(rule,)), None).config
+    output = Output({OUTPUT + "static/index.html": b"", OUTPUT + "config.json": json.dumps(config)})
+    answers = [output.router.route(path, page=output.page)[:2] for path in ("/", "/a.js")]
+    assert answers == [(None, {"Cache-Control": "immutable"}), (404, {"Cache-Control": "no-store"})]
