@@ -1,15 +1,13 @@
 """From release.toml to what ships."""
 
-import json
 import os
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
+from runner.release import build_output
 from runner.release.files.build_output import OutputFolder
 from runner.release.files.folders import check_folder
 from runner.release.files.media import media_objects, site_path_mappings
@@ -17,11 +15,9 @@ from runner.release.files.trees import Hashed, read_tree
 from runner.release.notes import Notes, brief
 from runner.release.redirects import with_routing
 from runner.release.release import MARKER_PATH, Mapping, MediaObject, Release, Serving, StepCommands, Tree
-from runner.release.routing.router import STATIC, Router, page_paths
+from runner.release.routing.router import Router, page_paths
 from runner.release.settings import Config
 from runner.system.errors import BadInput, RunnerError, collect, raise_all
-
-_LARGEST_BUILD_CONFIG = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -79,41 +75,14 @@ def _read_site(config: Config, serving: Serving, notes: Notes) -> tuple[Tree, Se
             f"{config.place('site', 'dir')}: the site folder {config.shown(site.dir)} holds no files",
             "build the site, or correct site.dir",
         )
-    built = _build_output_config(site.dir, tree)
-    if built:  # `vercel build` keeps its timings there, which would make every build another release
-        tree = {name: file for name, file in tree.items() if not name.startswith("diagnostics/")}
-    serving = serving._replace(
-        clean_urls=site.clean_urls,
-        not_found=site.not_found,
-        fallback=site.fallback,
-        prebuilt=bool(built),
-        renamed=_renamed_files(built),
-    )
+    tree, serving = build_output.recognised(site.dir, tree, serving)
+    serving = serving._replace(clean_urls=site.clean_urls, not_found=site.not_found, fallback=site.fallback)
     raise_all(_serving_errors(config, tree, serving))
     return tree, serving
 
 
-def _build_output_config(folder: Path, tree: Tree) -> dict[str, Any]:
-    """Empty unless the site is Vercel build output."""
-    if "config.json" not in tree or tree["config.json"].size > _LARGEST_BUILD_CONFIG:
-        return {}
-    with suppress(ValueError, RecursionError):
-        described = json.loads((folder / "config.json").read_bytes())
-        has_output = any(os.path.isdir(folder / name) for name in ("static", "functions"))
-        if has_output and isinstance(described, dict) and described.get("version") == 3:
-            return described
-    return {}
-
-
-def _renamed_files(built: dict[str, Any]) -> dict[str, str] | None:
-    with suppress(AttributeError):  # the target's check says what is wrong with malformed overrides
-        paths = {name: override.get("path") for name, override in built.get("overrides", {}).items()}
-        return {name: path for name, path in paths.items() if isinstance(path, str)} or None
-    return None
-
-
 def _serving_errors(config: Config, tree: Tree, serving: Serving) -> Iterator[BadInput]:
-    root, shown = STATIC if serving.prebuilt else "", config.shown(config.site.dir)
+    root, shown = serving.public_folder, config.shown(config.site.dir)
     for key, name in (("not_found", serving.not_found), ("fallback", serving.fallback)):
         if name is not None and root + name not in tree:
             yield BadInput(

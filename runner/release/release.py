@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from runner.release.routing.rules import HeaderRule, Rule
 
 MARKER_PATH = "/.well-known/release-runner.json"
+STATIC = "static/"  # of build output
 ID_LENGTH = 24
 _FILES_A_SLICE = 2000
 _RESERVATIONS = uuid.UUID("6f1d3c52-8a0e-5b7c-9d41-2e6b0c7a9f13")
@@ -68,11 +69,21 @@ class Serving(NamedTuple):
     clean_urls: bool = False
     not_found: str | None = None
     fallback: str | None = None
-    prebuilt: bool = False  # the site is Vercel build output: its pages lie under static/
+    prebuilt: bool = False  # the site is build output (build_output.py). Only a target asks this by name
     renamed: dict[str, str] | None = None  # its overrides: a file under static/, and the name that serves it
     base: str = ""  # the path that the site lies under, such as "/docs": decoded, with no final /
     aliases: tuple[str, ...] = ()  # other hosts that the site answers for
     either_slash: bool = False  # as on Vercel, a page answers with and without a final /
+
+    @property
+    def public_folder(self) -> str:
+        """How the name of each file starts that visitors can download."""
+        return STATIC if self.prebuilt else ""
+
+    @property
+    def has_own_routes(self) -> bool:
+        """Whether the site brings routes and functions, so that its files do not tell every answer."""
+        return self.prebuilt
 
     def to_json(self) -> dict[str, Any]:
         """What format 1 did not have is left out while it is empty, so that its release IDs stay."""

@@ -1,6 +1,7 @@
 """A target is one package and one line of the registry."""
 
 import ast
+import re
 from typing import get_args
 
 import pytest
@@ -47,6 +48,31 @@ def test_nothing_outside_targets_asks_which_target_it_has():
 )
 def test_that_check_can_fail(source):
     assert list(questions_in(source)) == [1]
+
+
+def test_only_targets_and_the_reader_of_that_format_know_of_prebuilt_output():
+    package = REPOSITORY / "runner"
+    knowing = {
+        str(path.relative_to(package))
+        for path in package.rglob("*.py")
+        if not path.is_relative_to(package / "targets")
+        and re.search(r"prebuilt|\bSTATIC\b", path.read_text())
+    }
+    yet_to_ask_serving = {
+        "checks/site/questions.py",
+        "checks/site/losses.py",
+        "checks/sweep/judge.py",
+        "checks/site/references.py",
+    }
+    assert knowing - yet_to_ask_serving == {
+        "release/release.py",
+        "release/build_output.py",
+    }  # the first has the stored field
+
+
+@pytest.mark.parametrize("name", sorted(NAMES))
+def test_settings_import_nothing_of_their_target(name):
+    assert "runner.targets" not in (REPOSITORY / f"runner/targets/{name}/settings.py").read_text()
 
 
 def test_the_shared_suite_covers_every_target():

@@ -30,7 +30,7 @@ from runner.release.changes.comparison import (
 from runner.release.files.content_types import is_page
 from runner.release.files.file_reader import Files
 from runner.release.release import Release
-from runner.release.routing.router import STATIC, Router, Why
+from runner.release.routing.router import Router, Why
 
 _ROOM_FOR_NEW_TEXT = 2_000_000  # characters, shared by the new pages
 _SHORTEST_NEW_TEXT = 60
@@ -64,7 +64,7 @@ class _Comparer:
         self._router = Router(new.release)
         self._tally = Tally()
         self._not_compared: defaultdict[str, list[str]] = defaultdict(list)
-        self._root = STATIC if new.release.serving.prebuilt else ""
+        self._root = new.release.serving.public_folder
 
     def comparison(self) -> Comparison:
         added, changed, dropped = (list(filter(is_page, names)) for names in self._differences.site)

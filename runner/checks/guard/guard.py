@@ -15,7 +15,6 @@ from runner.checks.guard.rules import BUILT_IN, Rule
 from runner.checks.guard.scanner import Scanner, Source, rows_of
 from runner.checks.guard.walk import walk
 from runner.release.release import Release
-from runner.release.routing.router import STATIC
 from runner.release.settings import Config
 from runner.release.settings.guard import Advisory, GuardConfig
 from runner.release.untrusted import run_untrusted
@@ -73,8 +72,8 @@ class Guard:
         table = next(iter(config.mappings.file), config.file)
         shown = _label(table.parent, config.folder, "mappings") + table.name
         findings += scanner.redirects(rows, shown, _lines(table) if config.mappings.file else ())
-        if release.serving.prebuilt:  # the functions run on the host, and nobody can download them
-            unserved = {name for name in release.site if not name.startswith(STATIC)}
+        if release.serving.has_own_routes:  # the functions run on the host, and nobody can download them
+            unserved = {name for name in release.site if not name.startswith(release.serving.public_folder)}
             findings = [one for one in findings if one.blocks or one.path not in unserved or one.line]
         verdict = self._judge(findings, partial(new_against, base, release, scanner) if base else list)
         if old := sorted({one.file for one in verdict.findings if one.blocks and one.path in release.kept}):

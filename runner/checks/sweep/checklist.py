@@ -86,7 +86,7 @@ class Checklist:
 
     def extras(self) -> Iterator[UrlCheck]:
         """Names with accents as people type them, and a script that does not exist."""
-        if self._release.serving.prebuilt:
+        if self._release.serving.has_own_routes:
             return
         composed = set(composed_names(self._release).values())
         for path, name in self._expectations.pages.items() if composed else ():

@@ -65,7 +65,7 @@ class ComparedUrls:
         yield from ((path, old_files.get(name)) for path, name in zip(self._paths, names, strict=True))
         # A file that the release drops is the site check's finding, so only those that stay are compared.
         staying = [name for name in names if name in old_files or self._base is None]
-        if not self._expectations.release.serving.prebuilt:
+        if not self._expectations.release.serving.has_own_routes:
             start = self._expectations.release.serving.base + "/"
             for name in staying:
                 forms = _other_forms(name)

@@ -11,13 +11,13 @@ from runner.checks.sweep.exchange import REDIRECTS, TEXT, Conversation, HttpRequ
 from runner.checks.sweep.expectations import Expectations
 from runner.checks.sweep.findings import Fault, Kind, UrlCheck, UrlFinding, UrlOutcome
 from runner.release import sitemaps, urls
+from runner.release.build_output import function_routes
 from runner.release.release import Release
 from runner.release.routing.router import encode_path
 
 _ROBOTS = "/robots.txt"
 _SITEMAP_NAME = re.compile(r"/[^/]*sitemap[^/]*\.xml(\.gz)?")
 _SITEMAP_LINE = re.compile(r"^\s*sitemap:\s*(\S+)", re.IGNORECASE | re.MULTILINE)
-_FUNCTION = re.compile(r"functions(/.*?)\.func(?:/|$)")
 
 
 class _Source(NamedTuple):
@@ -40,7 +40,7 @@ class Discovery:
         """Read the sitemaps as the server gives them, since a function may render them."""
         pages, base = self._expectations.pages, self._expectations.release.serving.base
         roots = [path for path in pages if "sitemap" in path and _SITEMAP_NAME.fullmatch(path, len(base))]
-        if self._expectations.release.serving.prebuilt:
+        if self._expectations.release.serving.has_own_routes:
             roots += ["/sitemap.xml", _ROBOTS]
         elif base + _ROBOTS in pages:
             roots.append(base + _ROBOTS)
@@ -117,10 +117,9 @@ class Discovery:
 
 
 def unchecked_routes(release: Release, targets: Iterable[str]) -> list[str]:
-    """The functions of a prebuilt site that none of the targets names. `[slug]` is any one segment."""
-    if not release.serving.prebuilt:
+    """The site's functions that none of the targets names. `[slug]` is any one segment."""
+    if not (routes := function_routes(release)):
         return []
-    routes = {found[1] for name in release.site if (found := _FUNCTION.match(name))}
     paths = {urls.clean_stem(urls.path_of(target)) for target in targets}
     rest = paths - {urls.clean_stem(route) for route in routes}
     return sorted(

@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 from runner.release import urls
 from runner.release.release import File, Mapping, Release
-from runner.release.routing.router import STATIC, Answer, Router, Why, encode_path
+from runner.release.routing.router import Answer, Router, Why, encode_path
 from runner.release.routing.rules import GROUP, Rule
 
 
@@ -20,8 +20,7 @@ class Expectations:
         self.not_found = self._named(release.serving.not_found or "404.html")
 
     def _named(self, name: str | None) -> File | None:
-        root = STATIC if self.release.serving.prebuilt else ""
-        return self.release.site.get(root + name.lstrip("/")) if name else None
+        return self.release.site.get(self.release.serving.public_folder + name.lstrip("/")) if name else None
 
     def answer(self, target: str, host: str = "") -> Answer:
         address, query, _ = urls.parts_of(target)

@@ -11,7 +11,7 @@ from runner.checks.sweep.findings import Kind, UrlCheck
 from runner.release import urls
 from runner.release.files.hashed_names import is_hashed_asset
 from runner.release.release import Release, digest, folders_of
-from runner.release.routing.router import STATIC, encode_path
+from runner.release.routing.router import encode_path
 from runner.release.settings.verify import VerifyConfig
 from runner.system.text import count, one_line
 
@@ -34,7 +34,7 @@ def why_whole(base: Release | None, release: Release) -> str:
     if (base.mappings, base.rules, base.serving) != (release.mappings, release.rules, release.serving):
         return "the routing changed"
     for name in sorted(_differing(base, release)):
-        may_be_middleware = release.serving.prebuilt and not name.startswith(STATIC)  # or config.json
+        may_be_middleware = not name.startswith(release.serving.public_folder)  # or the site's own routes
         if may_be_middleware or _HOST_SETTINGS.search(name):
             return f"{one_line(name)} changed, which may change the routing"
     return ""

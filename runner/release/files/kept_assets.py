@@ -10,7 +10,7 @@ from collections.abc import Collection
 from runner.release.files.content_types import is_page
 from runner.release.files.hashed_names import is_hashed_asset, without_hash
 from runner.release.release import File, KeptAsset, Mapping, Release, digest, folders_of
-from runner.release.routing.router import STATIC, Router, Why, page_paths
+from runner.release.routing.router import Router, Why, page_paths
 from runner.release.routing.rules import group_count
 from runner.system.globs import glob_matcher
 from runner.system.text import count, has_undecoded_bytes, size, some
@@ -62,7 +62,7 @@ def replaced_assets(release: Release, other: Release, older: Collection[str] = (
     if not wanted:
         return []
     router, folders = Router(release), {folder for name in release.site for folder in folders_of(name)}
-    # Of prebuilt output, this leaves out the files of functions.
+    # This leaves out the files of functions.
     paths = page_paths(Release(wanted, serving=release.serving))
     return [
         name
@@ -73,7 +73,7 @@ def replaced_assets(release: Release, other: Release, older: Collection[str] = (
 
 def is_withdrawn(name: str, release: Release) -> bool:
     """A pattern may give the file's name in the site or its URL's path, and may name a folder above it."""
-    own = name.removeprefix(STATIC) if release.serving.prebuilt else name
+    own = name.removeprefix(release.serving.public_folder)
     spellings = {name, own, f"{release.serving.base}/{own}".lstrip("/")}
     spellings |= {folder for each in spellings for folder in folders_of(each)}
     matchers = [glob_matcher(pattern.strip("/"), also="?") for pattern in release.withdrawn]
@@ -100,8 +100,8 @@ def expiry_lines(release: Release, days: float) -> list[str]:
     return [f"Kept for open tabs {until}: {some(sorted(release.kept))}"] if release.kept else []
 
 
-def _layout(release: Release) -> tuple[bool, str]:
-    return release.serving.prebuilt, release.serving.base
+def _layout(release: Release) -> tuple[str, str]:
+    return release.serving.public_folder, release.serving.base
 
 
 def _is_free(path: str, router: Router) -> bool:

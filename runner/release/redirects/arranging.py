@@ -271,7 +271,7 @@ class _Arranger:
 
     @cached_property
     def _file_paths(self) -> list[str]:
-        if self._release.serving.prebuilt:
+        if self._release.serving.has_own_routes:
             return sorted(page_paths(self._release))
         return sorted(
             f"{self._base}/{name}" for name in (*self._release.site, *composed_names(self._release))

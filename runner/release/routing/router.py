@@ -20,6 +20,7 @@ from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from runner.release import build_output
 from runner.release.files.content_types import BY_EXTENSION
 from runner.release.release import MARKER_PATH, Mapping, Release
 from runner.release.routing.rule_index import Request as Request
@@ -29,7 +30,6 @@ from runner.release.routing.rules import REDIRECT_STATUSES, REST, Rule, filled
 
 STATUSES = REDIRECT_STATUSES
 SPLAT = ":splat"
-STATIC = "static/"
 CONTENT_ENCODING = "content-encoding"
 # An error gets none of these, or a script that was missing for a moment would stay so for a year.
 _CACHING = ("cache-control", "expires", "surrogate-control")
@@ -48,7 +48,7 @@ class Why(Enum):
     FILE = "file"
     FOLDER = "folder"  # a redirect that adds the final /. Some hosts serve the page at once instead
     FALLBACK = "fallback"
-    MISSING = "missing"  # prebuilt output may still answer, from routes and functions of its own
+    MISSING = "missing"  # a site with routes and functions of its own may still answer
 
 
 class Answer(NamedTuple):
@@ -168,16 +168,16 @@ class Router:
         return Answer(Why.MISSING, 404, file=self._named(serving.not_found))
 
     def _named(self, name: str | None) -> str | None:
-        return (STATIC if self.release.serving.prebuilt else "") + name.lstrip("/") if name else None
+        return self.release.serving.public_folder + name.lstrip("/") if name else None
 
     def _file_or_clean(self, name: str) -> str | None:
-        is_clean = self.release.serving.clean_urls and name and not self.release.serving.prebuilt
+        is_clean = self.release.serving.clean_urls and name and not self.release.serving.has_own_routes
         return self._file(name) or (self._file(name + ".html") if is_clean else None)
 
     def _file(self, name: str) -> str | None:
-        if self.release.serving.prebuilt:
+        if self.release.serving.has_own_routes:
             path = "/" + name
-            return self._prebuilt.get(
+            return self._own_pages.get(
                 path.removesuffix("index.html") if path.endswith("/index.html") else path
             )
         if name in self.release.site:
@@ -185,7 +185,7 @@ class Router:
         return None if name.isascii() else self._composed.get(name)
 
     @cached_property
-    def _prebuilt(self) -> dict[str, str]:
+    def _own_pages(self) -> dict[str, str]:
         return page_paths(self.release)
 
     @cached_property
@@ -220,8 +220,8 @@ def composed_names(release: Release) -> dict[str, str]:
 
 def page_paths(release: Release) -> dict[str, str]:
     """Each URL path that has a file, with that file's key in `release.site`. Rules may hide some."""
-    if release.serving.prebuilt:
-        return _prebuilt_page_paths(release)
+    if release.serving.has_own_routes:
+        return build_output.page_paths(release)
     pages = {}
     for name in release.site:
         path = f"{release.serving.base}/{name}"
@@ -230,18 +230,6 @@ def page_paths(release: Release) -> dict[str, str]:
         elif release.serving.clean_urls and _has_clean_url(name, release):
             path = path.removesuffix(".html")
         pages[path] = name
-    return pages
-
-
-def _prebuilt_page_paths(release: Release) -> dict[str, str]:
-    """Build output says for itself where its files are served, so `clean_urls` has no part in it."""
-    renamed, pages = release.serving.renamed or {}, {}
-    for name in release.site:
-        if name.startswith(STATIC):
-            own = name.removeprefix(STATIC)
-            folder, _, last = ("/" + renamed.get(own, own).lstrip("/")).rpartition("/")
-            is_index = last == "index.html" or (last == "index" and own in renamed)
-            pages[f"{folder}/{'' if is_index else last}"] = name
     return pages
 
 

@@ -5,8 +5,7 @@ from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
-from runner.release.release import MARKER_PATH, Release, Tree, canonical, marker_bytes
-from runner.release.routing.router import STATIC
+from runner.release.release import MARKER_PATH, STATIC, Release, Tree, canonical, marker_bytes
 from runner.system import stopping
 from runner.system.files import read_sealed
 from runner.targets.vercel.layout import Layout, lay_out
