@@ -32,6 +32,6 @@ def diff(inputs: Inputs, race: Race) -> Iterator[Target]:
             assert (
                 report["changes"][0]["added"].startswith("The one real edit") and not report["not_compared"]
             )
-            race.time("inspect", [*COMMAND, "inspect", edited, "--json"])
+            race.time("inspect", [*COMMAND, "inspect", edited, "--json"], exit_codes=(0, 6))
     yield Target("diff's time over inspect's", race.ratio("diff", "inspect"), at_most=3)
     yield Target("diff's peak, MB", race.megabytes["diff"], at_most=400)

@@ -15,10 +15,10 @@ def inspect(inputs: Inputs, race: Race) -> Iterator[Target]:
     page.write_text('<a href="no-such-page.html">A link that both tools must find</a>')
     lychee = [program("lychee"), "--offline", "-n", "--root-dir", manual, manual]
     for _ in race.rounds():
-        report = json.loads(race.time("inspect", [*COMMAND, "inspect", manual, "--json"]))
+        report = json.loads(race.time("inspect", [*COMMAND, "inspect", manual, "--json"], exit_codes=(0, 6)))
         assert report["pages"] == sum(1 for _ in manual.rglob("*.html"))
         assert "/no-such-page.html" in [finding["path"] for finding in report["findings"]]
-        assert "no-such-page.html" in race.time("lychee --offline", lychee, exit_code=2)
+        assert "no-such-page.html" in race.time("lychee --offline", lychee, exit_codes=[2])
     page.unlink()
     yield Target("inspect's speed over lychee's", race.ratio("lychee --offline", "inspect"), at_least=2)
     yield Target("inspect's peak, MB", race.megabytes["inspect"], at_most=300)

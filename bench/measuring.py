@@ -39,16 +39,24 @@ class Race:
             self.seconds[name].append(seconds)
 
     def time(
-        self, name: str, command: Sequence[str | Path], cwd: Path | None = None, exit_code: int = 0
+        self,
+        name: str,
+        command: Sequence[str | Path],
+        cwd: Path | None = None,
+        exit_codes: Sequence[int] = (0,),
     ) -> str:
-        output, seconds = self.run(name, command, cwd, exit_code)
+        output, seconds = self.run(name, command, cwd, exit_codes)
         self.note(name, seconds)
         return output
 
     def run(
-        self, name: str, command: Sequence[str | Path], cwd: Path | None = None, exit_code: int = 0
+        self,
+        name: str,
+        command: Sequence[str | Path],
+        cwd: Path | None = None,
+        exit_codes: Sequence[int] = (0,),
     ) -> tuple[str, float]:
-        """The output and the seconds of a command that must end with `exit_code`."""
+        """The output and the seconds of a command that must end with one of `exit_codes`."""
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
             started = time.monotonic()
             process = subprocess.Popen(command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=out, stderr=errors)
@@ -56,7 +64,7 @@ class Race:
                 process.wait()
             seconds = time.monotonic() - started
             out.seek(0), errors.seek(0)
-            assert process.returncode == exit_code, (
+            assert process.returncode in exit_codes, (
                 f"{name}: exit {process.returncode}\n{errors.read()[-2000:]}"
             )
             return out.read(), seconds

@@ -8,6 +8,7 @@ import typer
 from runner.cli.common import AsJson
 from runner.system import console, stopping
 from runner.system.errors import VerificationFailed, raise_all
+from runner.system.text import count
 
 if TYPE_CHECKING:
     from runner.checks.site.site import Build
@@ -18,7 +19,7 @@ def inspect(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The built site.", show_default=False)],
     base: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="The build that is live. Without it, findings are only warnings."),
+        typer.Option(metavar="DIR", help="The build that is live. Without it, most findings only warn."),
     ] = None,
     url: Annotated[
         str | None,
@@ -30,10 +31,10 @@ def inspect(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check a built site for what it makes worse, such as a missing script. Exits 6 if something blocks."""
+    """Check a built site for what it makes worse, such as a missing script. Exits 6 if it finds that."""
     from runner.checks.site.inspection import inspect as inspect_build
     from runner.checks.site.site import Hosts
-    from runner.checks.site.verdict import Verdict
+    from runner.checks.site.verdict import Verdict, remedy_for
     from runner.release.settings.loose_folder import config_for_folder
     from runner.run.release_file import load_config
     from runner.system.cache import Cache
@@ -59,6 +60,12 @@ def inspect(
         console.say("\n".join([*lines, *concerns.evidence]))
     where = "" if rules else ". Then name that file with --rules"
     raise_all(VerificationFailed(error.cause, error.remedy + where) for error in concerns.blocks)
+    if waiting := [one.finding for one in verdict.judged if one.level == "person"]:
+        # No gate follows, at which a person could see them.
+        raise VerificationFailed(
+            f"{count(len(waiting), 'finding needs', 'findings need')} a person",
+            remedy_for(waiting[0], is_alone=len(waiting) == 1) + where,
+        )
 
 
 def _build(config: "Config") -> "Build":

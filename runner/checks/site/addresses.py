@@ -41,6 +41,10 @@ def address_of(target: str) -> Address:
     return Address(place[:start], place[start:], query)
 
 
+def with_query(target: str, query: str) -> str:
+    return target.partition(_QUERY)[0] + _QUERY + query
+
+
 def folder_of(target: str) -> str:
     return target[: target.partition(_QUERY)[0].rfind("/") + 1]
 

@@ -1,12 +1,13 @@
 """Which page of the base each page of the release stands for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from runner.checks.site.facts import Facts
+from runner.checks.site.facts import ASSETS, Facts, Role
 from runner.checks.site.site import Hosts, Site
+from runner.release.files.hashed_names import without_hash
 from runner.release.routing.router import Why
 
 
@@ -19,6 +20,40 @@ class Versions(NamedTuple):
 class Comparison:
     def __init__(self, new: Site, old: Site | None, hosts: Hosts) -> None:
         self.new, self.old, self.hosts = new, old, hosts
+
+    @cached_property
+    def changed(self) -> list[str]:
+        """The served files that are new or edited."""
+        old, now = self.old, self.new.release.site
+        return [name for name in self.new.paths if not old or old.release.site.get(name) != now[name]]
+
+    @cached_property
+    def in_use(self) -> dict[str, Facts]:
+        return self.new.others_in_use(self.hosts, self.old)
+
+    @cached_property
+    def loaded(self) -> set[str | None]:
+        """The files that a page loads, also through others."""
+        users: list[Mapping[str, Iterable[str]]] = [
+            self.new.uses,
+            *(facts.references for facts in self.in_use.values()),
+        ]
+        targets = {
+            one
+            for uses in users
+            for role in (*ASSETS, Role.IMAGE_ENTRY, Role.MENTIONED)
+            for one in uses.get(role, ())
+        }
+        return {self.new.file_behind(target, self.hosts) for target in targets}
+
+    def name_in_base(self, name: str) -> str:
+        """The same file, or its one earlier build under another hash. Empty if there is none."""
+        return name if self.old and name in self.old.paths else self._replaced.get(without_hash(name), "")
+
+    @cached_property
+    def _replaced(self) -> dict[str, str]:
+        gone = self.old.paths.keys() - self.new.paths.keys() if self.old else ()
+        return _unique((without_hash(name), name) for name in gone)
 
     @cached_property
     def added(self) -> list[str]:

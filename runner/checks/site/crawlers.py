@@ -2,18 +2,14 @@
 
 from collections.abc import Iterator
 
-from protego import Protego
-
 from runner.checks.site.comparison import Comparison, Versions
 from runner.checks.site.facts import Content
 from runner.checks.site.findings import SiteFinding
-from runner.checks.site.parsing.elements import says_noindex
 from runner.checks.site.parsing.files import ROBOTS_PATH
+from runner.checks.site.parsing.robots import SEARCH_ENGINES, Robots, says_noindex
 from runner.checks.site.site import Site
-from runner.release.routing.router import encode_path
 
-# Shutting out a crawler by name is the operator's choice, unless it is one that most visitors come through.
-_CRAWLERS = {"crawlers": "unnamed", "Googlebot": "Googlebot", "Bingbot": "Bingbot"}
+_CRAWLERS = {"crawlers": "*", **{name.title(): name for name in SEARCH_ENGINES}}
 _SAMPLE = 200
 
 
@@ -21,7 +17,7 @@ def shut_out(sites: Comparison) -> Iterator[SiteFinding]:
     new, old = sites.new, sites.old
     if not new.robots or (old and old.robots == new.robots):
         return
-    now, before = Protego.parse(new.robots), Protego.parse(old.robots if old else "")
+    now, before = Robots(new.robots), Robots(old.robots if old else "")
     paths = sorted(new.pages.values())
     sample = paths[:: max(1, len(paths) // _SAMPLE)]
     name = new.router.answer(ROBOTS_PATH).file or ""
@@ -34,8 +30,8 @@ def shut_out(sites: Comparison) -> Iterator[SiteFinding]:
                 return
 
 
-def _bars_most(robots: Protego, agent: str, paths: list[str]) -> bool:
-    return 2 * sum(not robots.can_fetch(encode_path(path), agent) for path in paths) > len(paths)
+def _bars_most(robots: Robots, agent: str, paths: list[str]) -> bool:
+    return 2 * sum(robots.bars(agent, path) for path in paths) > len(paths)
 
 
 class NoindexCheck:
@@ -86,5 +82,4 @@ class NoindexCheck:
 
 
 def _header_hides(site: Site, path: str) -> bool:
-    headers = site.router.answer(path).headers
-    return any(name.lower() == "x-robots-tag" and says_noindex(value) for name, value in headers)
+    return says_noindex(site.header(path, "x-robots-tag"))

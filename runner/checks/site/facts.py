@@ -1,9 +1,10 @@
 """What is remembered of one file. It follows from the file's bytes and the path that serves it."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
-from runner.checks.site.addresses import folder_of, resolve
+from runner.checks.site.addresses import folder_of, resolve, with_query
 
 
 class Role(StrEnum):
@@ -23,11 +24,26 @@ class Role(StrEnum):
     IMAGE_ENTRY = "image entry"
     SITEMAP = "sitemap"
     LISTED = "sitemap entry"
+    FILE = "file"  # that a script loads, such as a worker
+    FEED = "feed"
+    MENTIONED = "named file"  # by a string of a script. It counts only if the base had that file
     REMAPPED = "key of an import map"
+    ENDPOINT = "endpoint"  # a URL in a script, a form's action, or og:url
+    POLICY = "policy"  # the page has a Content-Security-Policy of its own
+    # In these targets, what is demanded of the file stands in place of the query.
+    INTEGRITY = "integrity"  # hashes
+    SYMBOL = "symbol"  # an id
+    IMPORTER = "importer"  # that it imports no bare name but these
+    BARE_IMPORT = "bare import"  # of an inline module, which the page's import map lacks
 
 
 CODE = frozenset({Role.SCRIPT, Role.MODULE, Role.STYLESHEET})
-ASSETS = CODE | {Role.MANIFEST, Role.IMAGE, Role.FONT, Role.MEDIA, Role.PRELOAD}
+ASSETS = CODE | {Role.MANIFEST, Role.IMAGE, Role.FONT, Role.MEDIA, Role.PRELOAD, Role.FILE}
+# Other checks judge these, and what they name need not be served.
+NOT_FETCHED = frozenset(
+    {Role.REMAPPED, Role.ENDPOINT, Role.POLICY, Role.INTEGRITY, Role.SYMBOL, Role.IMPORTER, Role.BARE_IMPORT}
+)
+NO_CORS = "no-cors"  # among the hashes of an element that has no `crossorigin`
 
 # By role, each target with the words that first name it.
 References = dict[str, dict[str, str]]
@@ -52,6 +68,13 @@ class Facts(NamedTuple):
     robots: str = ""  # the text of robots.txt
     # Only of a page that shows nothing by itself: each script's target, or an inline one's digest.
     scripts: list[str] | None = None
+    canonical: str = ""
+    forward: str = ""  # where the page sends visitors at once
+    distinct_links: int = 0
+    repeated_links: int = 0
+    absent_symbols: list[str] | None = None  # that the page draws from itself, and lacks
+    is_module: bool = False  # the script has `import` statements
+    bare_imports: list[str] | None = None
 
 
 class Collector:
@@ -60,8 +83,22 @@ class Collector:
     def __init__(self, path: str) -> None:
         self.folder = folder_of(path)
         self.references: References = {}
+        self.is_module = False
+        self.bare_imports: list[str] = []
 
-    def add(self, role: Role, written: str | None) -> None:
+    def add(self, role: Role, written: str | None, words: str = "") -> None:
         address = (written or "").partition("#")[0]
         if not address.startswith("data:") and (target := resolve(self.folder, address)):
-            self.references.setdefault(role, {}).setdefault(target, address.strip())
+            self.references.setdefault(role, {}).setdefault(target, words or address.strip())
+
+    def demand(self, role: Role, written: str, what: str, words: str = "") -> None:
+        address = written.partition("#")[0]
+        if target := resolve(self.folder, address):
+            self.references.setdefault(role, {}).setdefault(
+                with_query(target, what), words or address.strip()
+            )
+
+
+def is_mapped(specifier: str, keys: Iterable[str]) -> bool:
+    """Whether an import map with these keys has it."""
+    return any(specifier == key or (key.endswith("/") and specifier.startswith(key)) for key in keys)

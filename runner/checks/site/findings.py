@@ -24,6 +24,7 @@ class SiteFinding:
     hint: str = ""  # a remedy for this finding alone
     question: Question | None = None  # if a server answers this, there is no finding
     may_be_old: bool = False  # the base may have it too: the files that would show that are unreadable
+    needs_no_base: bool = False  # it counts in a first release too
 
 
 class Wording(NamedTuple):
@@ -49,6 +50,18 @@ WORDING: dict[Kind, Wording] = {
     ),
     "empty_page": Wording(
         "empty page", "empty pages", "check the page's source and template, and build again"
+    ),
+    "damaged_file": Wording("damaged file", "damaged files", "correct the file or the step that makes it"),
+    "refused_asset": Wording(
+        "asset that browsers refuse",
+        "assets that browsers refuse",
+        "make the page's hash, policy or import map agree with the built file",
+    ),
+    "misdirected": Wording("site that leads to one page", "", "check the template's addresses"),
+    "lost_to_outsiders": Wording(
+        "loss to other sites",
+        "losses to other sites",
+        "restore it, or give a file that is gone a redirect or a 410",
     ),
     "most_dropped": Wording(
         "site mostly dropped", "", "check that the build finished, and that it is a build of this site"

@@ -1,15 +1,21 @@
 """The file checks of a release: what it makes worse than the base."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from runner.checks.site.addresses import address_of, is_loopback
 from runner.checks.site.comparison import Comparison
 from runner.checks.site.crawlers import NoindexCheck, shut_out
+from runner.checks.site.damage import damaged_files, stale_copies
+from runner.checks.site.demands import lost_symbols, unmet_demands
+from runner.checks.site.directions import DirectionCheck, moved_endpoints, moved_links
 from runner.checks.site.facts import Role
 from runner.checks.site.findings import Question, SiteFinding
 from runner.checks.site.fragments import FragmentCheck
-from runner.checks.site.losses import emptied, gone_pages, most_dropped
+from runner.checks.site.losses import emptied, gone_from_live, gone_pages, most_dropped
+from runner.checks.site.outsiders import lost_to_outsiders
+from runner.checks.site.policies import refused_by_policy
 from runner.checks.site.references import ReferenceCheck
 from runner.checks.site.site import Build, Hosts, Site, read_sites
 from runner.release.files.file_reader import Files
@@ -40,25 +46,36 @@ class Inspection:
 
 
 def inspect(
-    build: Build, base: Build | None, hosts: Hosts, cache: Cache, *, trace_loads: bool = False
+    build: Build,
+    base: Build | None,
+    hosts: Hosts,
+    cache: Cache,
+    *,
+    trace_loads: bool = False,
+    live_urls: Iterable[str] = (),
 ) -> Inspection:
+    """`live_urls` are pages that must not be lost, for a base whose files are unknown."""
     new, old = read_sites(build, base, cache)
     if new.unread:
         raise changed_since_seal(min(new.unread))
     sites = Comparison(new, old, _with_public_url(hosts, old or new))
     references, noindex, fragments = ReferenceCheck(sites), NoindexCheck(sites), FragmentCheck(sites)
-    findings = [*references.findings(), *shut_out(sites)]
+    directions = DirectionCheck(sites)
+    findings = [*references.findings(), *gone_from_live(sites, live_urls)]
+    for check in (shut_out, damaged_files, stale_copies, unmet_demands, refused_by_policy, moved_links):
+        findings += check(sites)
     for page in sites.changed_pages():
-        findings += emptied(sites, page)
+        findings += [*emptied(sites, page), *lost_symbols(sites, page)]
+        directions.see(page)
         noindex.see(page)
         fragments.see(page)
-    findings += [*noindex.findings(), *fragments.findings()]
+    findings += [*noindex.findings(), *fragments.findings(), *directions.findings()]
     if old:
-        findings += [*gone_pages(sites, old), *most_dropped(sites, old)]
+        for comparing in (gone_pages, most_dropped, lost_to_outsiders, moved_endpoints):
+            findings += comparing(sites, old)
     loaded: set[str] = set()
     if old and trace_loads:
-        changed = [name for name in new.paths if old.release.site.get(name) != new.release.site[name]]
-        loaded = new.loaded_by(changed, hosts)
+        loaded = new.loaded_by(sites.changed, hosts)
     return Inspection(
         findings=sorted(findings, key=lambda finding: (finding.subject, finding.cause)),
         inherited=references.inherited,

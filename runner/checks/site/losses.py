@@ -1,12 +1,12 @@
 """What visitors could get from the base, and no longer can."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from runner.checks.site.addresses import Address, address_of
+from runner.checks.site.addresses import Address, address_of, resolve
 from runner.checks.site.comparison import Comparison, Versions
 from runner.checks.site.facts import Content, Facts, Role
 from runner.checks.site.findings import SiteFinding
-from runner.checks.site.questions import is_catch_all, question_about
+from runner.checks.site.questions import is_catch_all, is_lost, question_about
 from runner.checks.site.site import Hosts, Site
 from runner.release.files.content_types import is_page
 from runner.release.files.hashed_names import is_hashed_asset
@@ -56,12 +56,25 @@ def gone_pages(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
             addresses.setdefault(address, "")  # a function may have served it; the release has none
     for address, name in sorted(addresses.items()):
         answer = new.answer(address)
-        if name not in errors and (answer.status in (0, 404) or is_catch_all(answer)):
+        if name not in errors and is_lost(answer):
             moved_to = new.pages.get(sites.moved.get(name, name))
             hint = f"redirect it to {moved_to}, where its content is now" if moved_to else ""
-            cause = f"{address} is live now, and would be gone, with no redirect or 410"
-            question = question_about(address, "anything", sites)
-            yield SiteFinding("gone_page", address.path, cause, hint=hint, question=question)
+            yield _gone(sites, address, hint)
+
+
+def gone_from_live(sites: Comparison, listed: Iterable[str]) -> Iterator[SiteFinding]:
+    """Where the base's files are unknown, the URLs of live's sitemap stand for them."""
+    targets = {target for url in listed if (target := resolve("/", url.partition("#")[0]))}
+    for origin, path, query in map(address_of, sorted(targets)):
+        answer = sites.new.answer(address := Address("", path, query))
+        if sites.hosts.is_own(origin) and answer.why is not Why.OUTSIDE and is_lost(answer):
+            yield _gone(sites, address)
+
+
+def _gone(sites: Comparison, address: Address, hint: str = "") -> SiteFinding:
+    cause = f"{address} is live now, and would be gone, with no redirect or 410"
+    question = question_about(address, "anything", sites)
+    return SiteFinding("gone_page", address.path, cause, hint=hint, question=question, needs_no_base=True)
 
 
 def _error_pages(site: Site) -> set[str]:
@@ -82,7 +95,7 @@ def most_dropped(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
     for name, path in old.paths.items():
         if path not in served and not is_hashed_asset(name):
             answer = new.router.answer(path)
-            if answer.location and answer.location not in destinations:
+            if answer.location and answer.location not in destinations and not is_catch_all(answer):
                 destinations.add(answer.location)
             elif answer.status != 200 or is_catch_all(answer):
                 dropped.append(name)

@@ -7,7 +7,7 @@ from runner.checks.site.comparison import Comparison
 from runner.checks.site.findings import Question
 from runner.checks.sweep.exchange import Reply
 from runner.release.files.content_types import is_page
-from runner.release.routing.router import Answer, Why, encode_path
+from runner.release.routing.router import SPLAT, Answer, Why, encode_path
 from runner.release.routing.rules import GROUP, Rule
 
 _NO_SUCH_PAGE = "/release-runner-no-such-page-7c1e"
@@ -17,17 +17,27 @@ SpotChecker = Callable[[Collection[str]], dict[str, Reply]]
 
 
 def is_catch_all(answer: Answer) -> bool:
-    """Whether it is the one page that an app gives for every path that it lacks."""
+    """Whether it is the one page that is given, or redirected to, for every path that the site lacks."""
     rule = answer.rule
+    if rule and answer.location:
+        start = rule.pattern[0] if isinstance(rule, Rule) else rule.source.removesuffix("*")
+        is_for_all = start in ("", "/") and "*" in (
+            "".join(rule.pattern) if isinstance(rule, Rule) else rule.source
+        )
+        return is_for_all and not (GROUP.search(rule.target) or SPLAT in rule.target)
     if isinstance(rule, Rule) and answer.status == 200 and is_page(answer.file or ""):
         return "*" in "".join(rule.pattern[1::2]) and not GROUP.search(rule.target)
     return answer.why is Why.FALLBACK
 
 
+def is_lost(answer: Answer) -> bool:
+    return answer.status in (0, 404) or is_catch_all(answer)
+
+
 def question_about(address: Address, wants: str, sites: Comparison) -> Question | None:
     """None where a rule of the release itself says that there is nothing at this address."""
     answer = sites.new.answer(address)
-    if answer.why is Why.RULE and not is_catch_all(answer):
+    if answer.why is Why.RULE and (answer.location or not is_catch_all(answer)):
         return None
     # If live answers a path that the base lacks, the operator's own setup does, and will after the switch.
     old = sites.old

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from runner.checks.site.addresses import Address, address_of, folder_of, is_loopback, resolve
 from runner.checks.site.comparison import Comparison
-from runner.checks.site.facts import ASSETS, CODE, Facts, Role
+from runner.checks.site.facts import ASSETS, CODE, NOT_FETCHED, Facts, Role, is_mapped
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.questions import is_catch_all, question_about
 from runner.checks.site.shards import SHARDS, Shard
@@ -21,9 +21,12 @@ from runner.system.parallel import map_batches
 from runner.system.text import count
 
 _NAMING_THE_SITE = frozenset({Role.CANONICAL, Role.SITEMAP, Role.LISTED})
+_MAY_BE_PAGES = frozenset({Role.LINK, Role.CANONICAL, Role.LISTED, Role.HREFLANG})
 _KIND_IF_MISSING: dict[str, Kind] = {
     **dict.fromkeys(ASSETS, "missing_asset"),
+    Role.MENTIONED: "missing_asset",
     Role.LINK: "broken_link",
+    Role.FEED: "broken_link",
     Role.SITEMAP: "missing_sitemap",
 }
 _MISSING = frozenset({*_KIND_IF_MISSING.values(), "dead_entry"})
@@ -50,9 +53,8 @@ Written = list[tuple[str, str, str]]  # references of one file: the role, the ta
 class Faults:
     """Every faulty reference of one site."""
 
-    def __init__(self, site: Site, hosts: Hosts, older: Site | None) -> None:
-        self._site, self._hosts = site, hosts
-        self._others = site.others_in_use(hosts, older)
+    def __init__(self, site: Site, hosts: Hosts, others: dict[str, Facts], older: Site | None) -> None:
+        self._site, self._hosts, self._others, self._older = site, hosts, others, older
         self._served = {*site.paths.values(), *(resolve("/", item.url) for item in site.release.media)}
         self._remapped = site.uses[Role.REMAPPED]
         self.uses: dict[FaultId, Counter[Use]] = defaultdict(Counter)  # by how many files
@@ -68,16 +70,18 @@ class Faults:
         return {without_hash(path) for path in self._site.paths.values() if is_hashed_asset(path)}
 
     def _count(self, role: str, files_by_target: dict[str, int]) -> None:
-        for target in files_by_target.keys() - self._served if role != Role.REMAPPED else ():
+        for target in files_by_target.keys() - self._served if role not in NOT_FETCHED else ():
             for fault in self._faults_of(role, target):
                 self.uses[fault][Use(role, target)] += files_by_target[target]
 
     def _faults_of(self, role: str, target: str) -> Iterator[FaultId]:
         address, hosts = address_of(target), self._hosts
+        if role == Role.MENTIONED and not (self._older and self._older.file_at(target, hosts)):
+            return
         if hosts.is_own(address.origin):
             if self._is_missing(role, target, address):
                 yield FaultId(_KIND_IF_MISSING.get(role, "dead_entry"), without_hash(address.path))
-        elif role == Role.LINK:
+        elif role in (Role.LINK, Role.FEED):
             return
         elif hosts.is_private(address.origin):
             which = without_hash(address.path) if role in ASSETS else f" {role}"
@@ -89,17 +93,14 @@ class Faults:
             yield FaultId("insecure_asset", address.origin + without_hash(address.path))
 
     def _is_missing(self, role: str, target: str, address: Address) -> bool:
-        if address.path in self._served or (role == Role.MODULE and self._is_remapped(target)):
+        if address.path in self._served or (role == Role.MODULE and is_mapped(target, self._remapped)):
             return False
         answer = self._site.answer(address)
-        if is_catch_all(answer):
-            return role in ASSETS or role in (Role.SITEMAP, Role.IMAGE_ENTRY)
+        if is_catch_all(answer) or (
+            answer.location and self._site.file_behind(target, self._hosts) in self._site.pages
+        ):
+            return role not in _MAY_BE_PAGES
         return not 200 <= answer.status < 400
-
-    def _is_remapped(self, target: str) -> bool:
-        return target in self._remapped or any(
-            key[-1] == "/" and target.startswith(key) for key in self._remapped
-        )
 
     def places(self, faults: list[FaultId]) -> dict[Use, Places]:
         wanted: dict[str, set[str]] = defaultdict(set)
@@ -144,7 +145,7 @@ def _among(facts: Facts, wanted: dict[str, set[str]]) -> Written:
 class ReferenceCheck:
     def __init__(self, sites: Comparison) -> None:
         self._sites = sites
-        self._new = Faults(sites.new, sites.hosts, sites.old)
+        self._new = Faults(sites.new, sites.hosts, sites.in_use, sites.old)
         self.inherited: Counter[Kind] = Counter()  # the faults that the base has too; filled by `findings`
 
     def findings(self) -> Iterator[SiteFinding]:
@@ -161,7 +162,8 @@ class ReferenceCheck:
 
     @cached_property
     def _old(self) -> Faults | None:
-        return Faults(self._sites.old, self._sites.hosts, None) if self._sites.old else None
+        old, hosts = self._sites.old, self._sites.hosts
+        return Faults(old, hosts, old.others_in_use(hosts, None), None) if old else None
 
     def _is_worse(self, fault: FaultId) -> bool:
         if not self._old or fault not in self._old.uses:
@@ -205,12 +207,15 @@ class ReferenceCheck:
         is_proved = fault.kind == "missing_asset" and self._files_prove_it(
             role, target, was_there, bool(hint)
         )
-        wants = "page" if role in (Role.LINK, Role.CANONICAL, Role.LISTED, Role.HREFLANG) else "asset"
+        wants = "page" if role in _MAY_BE_PAGES else "asset"
         question = None if is_proved else question_about(address, wants, sites)
         cause = f"the {role} {address.path} is not in the build"
         if role == Role.LINK:
             cause = f"the link to {address.path} leads nowhere"
-        return SiteFinding(fault.kind, address.path, cause, places, hint, question, may_be_old)
+        # A script may name code that it never loads. A page does not.
+        is_code = any(use.role in CODE and use.target in sites.new.uses[use.role] for use in uses)
+        is_code |= role in CODE and is_proved
+        return SiteFinding(fault.kind, address.path, cause, places, hint, question, may_be_old, is_code)
 
     def _files_prove_it(self, role: str, target: str, was_there: bool, differs_in_case: bool) -> bool:
         """Whether the asset plainly belongs to the build, so that no server need be asked.

@@ -20,6 +20,7 @@ from runner.release.files import content_types, markup
 from runner.release.files.content_types import is_page
 from runner.release.files.file_reader import Files
 from runner.release.release import File, Tree
+from runner.release.routing import router
 from runner.system.cache import Cache, digest_of_code
 from runner.system.parallel import map_batches
 
@@ -40,6 +41,7 @@ class Summary(NamedTuple):
     uses: Mapping[str, Mapping[str, int]]  # by role, how many pages name each target
     others: dict[str, Facts]  # of files that are no pages and refer to something
     unparsed: dict[str, str]  # why, by name
+    forwards: dict[str, str]  # the target of each page that forwards
 
 
 class Shard:
@@ -55,24 +57,28 @@ class Shard:
     def of(cls, members: Sequence[Member], all_facts: Sequence[Facts]) -> Self:
         uses: dict[str, Counter[str]] = defaultdict(Counter)
         others, unparsed = {}, {}
+        forwards = {
+            member.name: one.forward for member, one in zip(members, all_facts, strict=True) if one.forward
+        }
         for member, facts in zip(members, all_facts, strict=True):
             if facts.unparsed:
                 unparsed[member.name] = facts.unparsed
             elif is_page(member.name):
                 for role, targets in facts.references.items():
                     uses[role].update(targets.keys())
-            elif facts.references or facts.robots:
+            elif facts.references or facts.robots or facts.is_module:
                 others[member.name] = facts
         references, rest = [facts.references for facts in all_facts], [facts[1:] for facts in all_facts]
         texts = (
-            json.dumps(part, check_circular=False) for part in ([uses, others, unparsed], references, rest)
+            json.dumps(part, check_circular=False)
+            for part in ([uses, others, unparsed, forwards], references, rest)
         )
         parts = [zlib.compress(text.encode(), 1) for text in texts]
         return cls(members, b"".join([b"%d %d %d\n" % tuple(map(len, parts)), *parts]))
 
     def summary(self) -> Summary:
-        uses, others, unparsed = self._part(0)
-        return Summary(uses, {name: Facts(*facts) for name, facts in others.items()}, unparsed)
+        uses, others, unparsed, forwards = self._part(0)
+        return Summary(uses, {name: Facts(*facts) for name, facts in others.items()}, unparsed, forwards)
 
     def names_any(self, targets: Collection[str]) -> bool:
         """Whether one of its pages refers to one of `targets`."""
@@ -175,6 +181,6 @@ def _key(members: list[Member]) -> str:
 def _parser_version() -> bytes:
     sources = [
         *Path(__file__).parent.rglob("*.py"),
-        *(Path(str(one.__file__)) for one in (content_types, markup, sitemaps, urls)),
+        *(Path(str(one.__file__)) for one in (content_types, markup, router, sitemaps, urls)),
     ]
-    return digest_of_code(sources) + " ".join(map(version, ("selectolax", "tinycss2", "protego"))).encode()
+    return digest_of_code(sources) + " ".join(map(version, ("selectolax", "tinycss2"))).encode()

@@ -21,7 +21,7 @@ from runner.release.settings import Config
 from runner.release.urls import site_name
 from runner.system.cache import Cache
 
-_FOLLOWED = (Role.STYLESHEET, Role.MODULE, Role.MANIFEST)
+_FOLLOWED = (Role.STYLESHEET, Role.MODULE, Role.MANIFEST, Role.SCRIPT, Role.FILE, Role.MENTIONED)
 _MOST_REDIRECTS = 10
 
 
@@ -68,12 +68,14 @@ class Site:
         self.uses: dict[str, Counter[str]] = defaultdict(Counter)  # by role, how many pages name each target
         self.others: dict[str, Facts] = {}
         self.unparsed: dict[str, str] = {}
+        self.forwards: dict[str, str] = {}
 
     def add(self, summary: Summary) -> None:
         for role, targets in summary.uses.items():
             self.uses[role].update(targets)
         self.others |= summary.others
         self.unparsed |= summary.unparsed
+        self.forwards |= summary.forwards
 
     @cached_property
     def unread(self) -> set[str]:
@@ -91,6 +93,13 @@ class Site:
 
     def answer(self, address: Address) -> Answer:
         return self.router.answer(address.path, address.query, address.origin.partition("//")[2])
+
+    def header(self, path: str, name: str) -> str:
+        """What the release's rules give for a header, named in lower case."""
+        return next((value for one, value in self.router.answer(path).headers if one.lower() == name), "")
+
+    def read(self, name: str) -> bytes | None:
+        return dict(self.files([name]))[name]
 
     def file_at(self, target: str, hosts: Hosts) -> str | None:
         """The file that a visitor ends at, if no redirect leads there."""
@@ -118,16 +127,27 @@ class Site:
             if shard.names_any(targets):
                 yield from (member.name for member in shard.members if member.name in self.pages)
 
+    def places(self, uses: Collection[tuple[str, str]]) -> dict[str, str]:
+        """The pages that have one of these roles and targets, each with the words that name it."""
+        targets = {target for role, target in uses if target in self.uses[role]}
+        return {
+            name: words
+            for name, facts in self.facts(self.pages_naming(targets), with_references=True)
+            for role, named in facts.references.items()
+            for target, words in named.items()
+            if target in targets and (role, target) in uses
+        }
+
     def others_in_use(self, hosts: Hosts, older: "Site | None") -> dict[str, Facts]:
         """The files besides pages whose references count: a stylesheet that nothing loads breaks nothing."""
-        roots = {self._file_behind(target, hosts) for role in _FOLLOWED for target in self.uses[role]}
+        roots = {self.file_behind(target, hosts) for role in _FOLLOWED for target in self.uses[role]}
         for name, facts in self.others.items():
             # A bundler loads its stylesheets from code. One that the base has too may be a leftover.
             is_bundled = name.endswith(".css") and is_hashed_asset(name)
             is_for_crawlers = facts.robots or {Role.LISTED, Role.SITEMAP} & facts.references.keys()
             if is_for_crawlers or (is_bundled and not (older and name in older.release.site)):
                 roots.add(name)
-        return {name: self.others[name] for name in sorted(self._reached(roots, hosts))}
+        return {name: self.others[name] for name in sorted(self.reached(roots, hosts))}
 
     def loaded_by(self, names: Collection[str], hosts: Hosts) -> set[str]:
         """What these files load, also through others: keys of `release.site`, and URLs of media."""
@@ -136,20 +156,20 @@ class Site:
             return {one for facts in all_facts for role in ASSETS for one in facts.references.get(role, ())}
 
         targets = assets(facts for _, facts in self.facts(self.pages.keys() & names, with_references=True))
-        reached = self._reached([*names, *(self._file_behind(target, hosts) for target in targets)], hosts)
+        reached = self.reached([*names, *(self.file_behind(target, hosts) for target in targets)], hosts)
         targets |= assets(self.others[name] for name in reached)
         addresses = set(map(address_of, targets))
         urls = {self.answer(one).location for one in addresses if hosts.is_own(one.origin)}
         places = {address_of(resolve("/", url) or "/").path for url in urls if url}
         places.update(address.path for address in addresses)
         media = {item.url for item in self.release.media if unquote(urlsplit(item.url).path) in places}
-        files = {name for target in targets if (name := self._file_behind(target, hosts))}
+        files = {name for target in targets if (name := self.file_behind(target, hosts))}
         unparsed = self.unparsed.keys() & {*names, *files}
         if any(is_page(name) or name.endswith(".css") for name in unparsed):  # it may load anything
             return {*self.release.site, *(item.url for item in self.release.media)}
         return media | files
 
-    def _file_behind(self, target: str, hosts: Hosts) -> str | None:
+    def file_behind(self, target: str, hosts: Hosts) -> str | None:
         """As `file_at`, but at the end of any redirects."""
         for _ in range(_MOST_REDIRECTS):
             address = address_of(target)
@@ -158,14 +178,16 @@ class Site:
             target = resolve(folder_of(address.path), location) or target
         return self.file_at(target, hosts)
 
-    def _reached(self, roots: Iterable[str | None], hosts: Hosts) -> set[str]:
+    def reached(
+        self, roots: Iterable[str | None], hosts: Hosts, roles: Collection[Role] = _FOLLOWED
+    ) -> set[str]:
         reached, waiting = set(), list(roots)
         while waiting:
             if (name := waiting.pop()) and name in self.others and name not in reached:
                 reached.add(name)
                 references = self.others[name].references
                 waiting += (
-                    self._file_behind(one, hosts) for role in _FOLLOWED for one in references.get(role, ())
+                    self.file_behind(one, hosts) for role in roles for one in references.get(role, ())
                 )
         return reached
 
@@ -187,7 +209,7 @@ def read_sites(build: Build, base: Build | None, cache: Cache) -> tuple[Site, Si
         if shard in shared:
             new.add(shard.summary())
     if old:
-        old.add(Summary(new.uses, new.others, new.unparsed))
+        old.add(Summary(new.uses, new.others, new.unparsed, new.forwards))
     for site in sites:
         for shard in site.layout.shards.values():
             if shard not in shared:

@@ -54,7 +54,8 @@ class Verdict:
             level = settings.level_of(finding.kind)
             if level == "off" or finding.question in answered or not (left := self._unexcused(finding)):
                 continue
-            if level in ("block", "person") and (finding.may_be_old or not inspection.has_base):
+            is_proved_new = not finding.may_be_old and (inspection.has_base or finding.needs_no_base)
+            if level in ("block", "person") and not is_proved_new:
                 level = "warning"
             self.judged.append(Judged(left, level, finding.question is not None and not is_final))
 
@@ -123,7 +124,7 @@ class Verdict:
             if finding.kind == group[0].kind and level == "block" and not awaits_candidate
         )
         heading = count(len(group), WORDING[first.kind].one, WORDING[first.kind].many)
-        return VerificationFailed(f"{heading}:{listed(lines)}", _remedy(first, is_alone=len(group) == 1))
+        return VerificationFailed(f"{heading}:{listed(lines)}", remedy_for(first, is_alone=len(group) == 1))
 
     def _place(self, finding: SiteFinding) -> tuple[str | None, int | None]:
         """The file nearest to the top of the site, and the line. The parser keeps none, so it is sought."""
@@ -144,7 +145,7 @@ class Verdict:
         against = (
             "against the base"
             if inspection.has_base
-            else "with no base to compare with, so findings are only warnings"
+            else "with no base to compare with, so most findings are only warnings"
         )
         pages, findings = count(inspection.pages, "page"), count(len(self.judged), "finding")
         yield f"Site checks: {pages}, {findings}, {against}"
@@ -194,7 +195,7 @@ def _line_ends(text: str) -> list[int]:
     return [found.start() for found in re.finditer("\n", text)]
 
 
-def _remedy(finding: SiteFinding, *, is_alone: bool) -> str:
+def remedy_for(finding: SiteFinding, *, is_alone: bool) -> str:
     excuse = f'kind = "{finding.kind}", path = {json.dumps(finding.subject, ensure_ascii=False)} and a reason'
     which = (
         "it is intended, add to release.toml"

@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
@@ -12,7 +12,11 @@ Kind = Literal[
     "robots",
     "noindex_site",
     "empty_page",
+    "damaged_file",
+    "refused_asset",
     "most_dropped",
+    "misdirected",
+    "lost_to_outsiders",
     "other_host",
     "insecure_asset",
     "noindex_page",
@@ -22,7 +26,8 @@ Kind = Literal[
     "dead_entry",
     "broken_fragment",
 ]
-_BLOCKING: tuple[Kind, ...] = ("missing_asset", "private_host", "robots", "noindex_site", "empty_page")
+# The kinds stand in the order of their weight.
+_BLOCKING: tuple[Kind, ...] = get_args(Kind)[: get_args(Kind).index("most_dropped")]
 
 
 class Excuse(Section):

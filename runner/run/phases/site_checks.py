@@ -1,23 +1,26 @@
 """The site checks: a release's files against the base's at startup, then what only the candidate knows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from runner.checks.site.findings import Question
 from runner.checks.site.inspection import Inspection, inspect
+from runner.checks.site.live_sitemap import listed_on
 from runner.checks.site.questions import SpotChecker, ask
 from runner.checks.site.site import Build, Hosts
 from runner.checks.site.verdict import Verdict
+from runner.checks.sweep.site_client import SiteClient
 from runner.machine.concerns import Concerns
 from runner.release.deployment import Deployment, Endpoint
 from runner.release.release import Release
+from runner.release.routing.router import encode_path
 from runner.release.settings import Config
 from runner.run.phases.deployed_files import deployment_reader, input_reader
 from runner.run.workspace import Workspace
 from runner.stores.contents.reader import Folder, Reader
 from runner.system.errors import Transient, VerificationFailed
 from runner.system.text import count, one_line
-from runner.targets.protocol import Target
 
 
 @dataclass(frozen=True)
@@ -36,15 +39,16 @@ def check_files(
     release, served, older = _without_kept(release), workspace.contents(base), None
     if base and served:
         older = Build(_without_kept(served), deployment_reader(workspace, base, served, release))
-    inspection = _inspect(workspace, release, older, may_keep=may_keep)
+    listed = (
+        listed_on(_client(workspace, workspace.live), release.serving.base) if base and not served else ()
+    )
+    inspection = _inspect(workspace, release, older, may_keep=may_keep, live_urls=listed)
+    if listed:
+        inspection = _without_dead_entries(inspection, _server(workspace, workspace.live, patient=False))
     for_live = {question for question in inspection.questions if question.live_knows}
     answered = set[Question]()
     if base and for_live:  # a live site that is down answers none of them, and holds nothing up
-        answered, _ = ask(
-            _server(workspace.config, workspace.target, workspace.live, patient=False),
-            for_live,
-            release.serving.base,
-        )
+        answered, _ = ask(_server(workspace, workspace.live, patient=False), for_live, release.serving.base)
     return _early(workspace.config, inspection, answered)
 
 
@@ -65,7 +69,7 @@ def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, pr
         for one in checks.verdict.judged
         if one.finding.question and one.level in ("block", "person")
     }
-    server = _server(workspace.config, workspace.target, preview, patient=bool(decisive))
+    server = _server(workspace, preview, patient=bool(decisive))
     answered, unknown = ask(server, questions, release.serving.base)
     if undecided := decisive & unknown.keys():
         path = min(undecided)
@@ -85,10 +89,32 @@ def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, pr
     return replace(settled, blocks=blocks, evidence=lines, taken_back=checks.verdict.provisional_lines())
 
 
-def _inspect(workspace: Workspace, release: Release, base: Build | None, *, may_keep: bool) -> Inspection:
+def _inspect(
+    workspace: Workspace,
+    release: Release,
+    base: Build | None,
+    *,
+    may_keep: bool,
+    live_urls: Iterable[str] = (),
+) -> Inspection:
     build = Build(release, input_reader(workspace.config, release))
     config, cache = workspace.config, workspace.cache(may_keep=may_keep)
-    return inspect(build, base, Hosts.of(config), cache, trace_loads=config.verify.scope == "changed")
+    return inspect(
+        build,
+        base,
+        Hosts.of(config),
+        cache,
+        trace_loads=config.verify.scope == "changed",
+        live_urls=live_urls,
+    )
+
+
+def _without_dead_entries(inspection: Inspection, live: SpotChecker) -> Inspection:
+    """A page that live lists and does not have cannot be lost."""
+    gone = {encode_path(one.subject): one for one in inspection.findings if one.kind == "gone_page"}
+    dead = {gone[path].subject for path, reply in live(gone).items() if reply.status in (404, 410)}
+    left = [one for one in inspection.findings if one.kind != "gone_page" or one.subject not in dead]
+    return replace(inspection, findings=left)
 
 
 def _early(config: Config, inspection: Inspection, answered: set[Question]) -> SiteChecks:
@@ -104,10 +130,11 @@ def _without_kept(release: Release) -> Release:
     )
 
 
-def _server(config: Config, target: Target, endpoint: Endpoint, *, patient: bool) -> SpotChecker:
-    from runner.checks.sweep.site_client import SiteClient
-
+def _client(workspace: Workspace, endpoint: Endpoint) -> SiteClient:
+    config = workspace.config
     aliases = [config.site.live_url, *config.deploy.aliases()]
-    return partial(
-        SiteClient(endpoint, config.verify, aliases, target.behaviour.max_rate).spot_check, patient=patient
-    )
+    return SiteClient(endpoint, config.verify, aliases, workspace.target.behaviour.max_rate)
+
+
+def _server(workspace: Workspace, endpoint: Endpoint, *, patient: bool) -> SpotChecker:
+    return partial(_client(workspace, endpoint).spot_check, patient=patient)

@@ -23,7 +23,7 @@ class InMemory:
         return None if name in self._unreadable else self._files[name]
 
     def __call__(self, names):
-        return ((name, None) for name in names)
+        return ((name, self.on_disk(name)) for name in names)
 
 
 def build(files, unreadable=(), **release):

@@ -15,7 +15,7 @@ def inspect(*arguments, expect=0):
     return done
 
 
-@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.parametrize("generator", [*GENERATORS, "astro"])
 def test_a_real_build_has_no_finding_and_nor_has_an_everyday_edit(generator):
     source = Source(generator)
     for arguments in ([source.built()], [source.with_everyday_edit().built(), "--base", source.built()]):
@@ -50,7 +50,9 @@ def test_a_file_that_a_real_build_has_lost_blocks(tmp_path, generator, lost):
 
 def test_with_no_url_the_site_is_where_the_base_says(tmp_path):
     staging = Source("hugo").build_into(tmp_path / "dist", "https://staging.example")
-    output = inspect(staging, "--base", Source("hugo").built()).stdout
+    done = inspect(staging, "--base", Source("hugo").built(), expect=6)
+    assert "findings need a person" in done.stderr and 'kind = "other_host"' in done.stderr
+    output = done.stdout
     assert "WARNING, needs a person: index.html:7: the canonical https://staging.example/ is on" in output
 
 

@@ -99,7 +99,7 @@ def test_each_way_that_another_file_loads_one(name, text):
         loading("a.css", "@namespace url(x); @supports (a: url(x.png)) { b { behavior: url(x.htc) } }"),
         loading("a.js", "// import './x.js'\n/* import './x.js' */ a = \"import './x.js'\""),
         loading("a.js", "a = `${b}\nimport './x.js'`; c = /import '.\\/x.js'/; d.import('./x.js')"),
-        loading("a.js", "import('./' + a); import(`./${a}.js`); import b from 'vue'; Array.from('./x')"),
+        loading("a.js", "import('./' + a); import(`./${a}.js`); import('vue'); Array.from('./x')"),
     ],
 )  # fmt: skip
 def test_what_is_no_finding(files):

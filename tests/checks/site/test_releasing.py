@@ -8,6 +8,7 @@ import pytest
 from tests.support.generators import GENERATORS, Source
 from tests.support.project import Project, nginx_project
 from tests.support.servers import readable_folder, wait_until
+from tests.support.sites import write_files
 from tests.targets.hosts import command_host, vercel_host
 
 HUGO = Source("hugo")
@@ -206,3 +207,18 @@ def test_a_finding_that_only_warns_stands_if_the_candidate_cannot_tell(folder):
         project.write({"index.html": '<a href="/api/login">Sign in</a>'}, "dist")
         project.release()
         assert "WARNING: index.html:1: the link to /api/login" in project.hold(3)
+
+
+def test_where_the_bases_files_are_unknown_lives_sitemap_says_what_must_not_be_lost(folder):
+    with command_host(folder) as served:
+        urls = "".join(f"<url><loc>{served.live_url}/{name}</loc></url>" for name in ("", "a.html", "dead"))
+        live = {"a.html": "A", "map.xml": f"<urlset>{urls}</urlset>", "robots.txt": "Sitemap: /map.xml"}
+        write_files(folder / "server/releases/first/site", live)
+        deploy = served.config.deploy.model_dump(mode="json", exclude_unset=True)
+        settings = {"name": "site", "site": {"dir": "dist", "live_url": served.live_url}, "deploy": deploy}
+        with Project(served.config.folder, settings) as project:
+            project.write({"index.html": "Home"}, "dist")
+            findings = project.json("plan")["site_checks"]
+            assert [(one["level"], one["kind"], one["path"]) for one in findings] == [
+                ("person", "gone_page", "/a.html")
+            ]

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from urllib.parse import unquote
 
-from runner.checks.site.facts import Role
+from runner.checks.site.facts import CODE, NO_CORS, Role
+from runner.checks.site.parsing.robots import SEARCH_ENGINES, says_noindex
 
+POLICY = "content-security-policy"
 _ROLE_OF_SRC = {
     **dict.fromkeys(("img", "input"), Role.IMAGE),
     **dict.fromkeys(("iframe", "frame"), Role.LINK),
@@ -20,10 +23,12 @@ _ROLE_OF_REL = {
     **dict.fromkeys(("icon", "apple-touch-icon", "apple-touch-icon-precomposed", "mask-icon"), Role.IMAGE),
     **dict.fromkeys(("alternate", "next", "prev", "search", "prefetch"), Role.LINK),
 }
-_ROLE_OF_PRELOAD = {"style": Role.STYLESHEET, "script": Role.SCRIPT, "font": Role.FONT, "image": Role.IMAGE}
+_ROLE_OF_PRELOAD = {"style": Role.STYLESHEET, "font": Role.FONT, "image": Role.IMAGE}
 _SRCSET = re.compile(r"[\s,]*+(\S*[^\s,])(?:,+|[^,]*)")
-_REFRESH = re.compile(r"""\s*[\d.]+\s*[;,]\s*(?:url\s*=\s*)?["']?([^"']+)""", re.IGNORECASE)
-_NOINDEX = re.compile(r"\bnoindex\b|(?:^|,)\s*none\s*(?:$|,)", re.IGNORECASE)
+_REFRESH = re.compile(
+    r"""\s*(?P<soon>\d(?!\d))?[\d.]*+\s*(?:$|[;,]\s*(?:url\s*=\s*)?["']?(?P<to>[^"']*))""", re.IGNORECASE
+)
+_FEED_TYPE = re.compile(r"rss|atom|feed", re.IGNORECASE)
 
 Attributes = dict[str, str]
 
@@ -39,9 +44,20 @@ class Element:
         name = attributes.get("name") or attributes.get("property") or attributes.get("http-equiv") or ""
         self._meta = name.strip().lower() if tag == "meta" else ""
         content = attributes.get("content", "")
-        self.noindex = self._meta in ("robots", "googlebot", "bingbot") and says_noindex(content)
-        self.forwards_to = _REFRESH.match(content) if self._meta == "refresh" else None
+        self.noindex = self._meta in ("robots", *SEARCH_ENGINES) and says_noindex(content)
+        self.refresh = _REFRESH.match(content) if content and self._meta == "refresh" else None
+        self.policy = content if self._meta == POLICY else ""
         self.references = [(role, written) for role, written in self._references(kind) if written]
+        self.demands = list(self._demands())
+
+    def _demands(self) -> Iterator[tuple[Role, str, str]]:
+        get = self._attributes.get
+        for role, written in self.references:
+            if self.tag == "use" and (symbol := written.partition("#")[2]):
+                yield Role.SYMBOL, written, unquote(symbol)
+            elif role in CODE and (hashes := get("integrity", "").strip()):
+                has_cors = role == Role.MODULE or "crossorigin" in self._attributes
+                yield Role.INTEGRITY, written, hashes if has_cors else f"{hashes} {NO_CORS}"
 
     def _references(self, script_type: str) -> Iterator[tuple[Role, str | None]]:
         tag, get = self.tag, self._attributes.get
@@ -61,8 +77,12 @@ class Element:
             yield Role.LINK, get("href")
         elif self._meta in ("og:image", "twitter:image"):
             yield Role.IMAGE_ENTRY, get("content")
-        elif self.forwards_to:
-            yield Role.LINK, self.forwards_to[1]
+        elif tag == "form" or self._meta == "og:url":
+            yield Role.ENDPOINT, get("action") or get("content")
+        elif self.policy:
+            yield Role.POLICY, "/"
+        elif self.refresh:
+            yield Role.LINK, self.refresh["to"]
 
     def _of_link(self) -> Iterator[tuple[Role, str | None]]:
         get = self._attributes.get
@@ -71,7 +91,9 @@ class Element:
         if "preload" in relations:
             roles.append(_ROLE_OF_PRELOAD.get(get("as", "").lower(), Role.PRELOAD))
             yield from _of_srcset(get("imagesrcset", ""))
-        if "alternate" in relations and get("hreflang"):
+        if "alternate" in relations and _FEED_TYPE.search(get("type", "")):
+            roles.append(Role.FEED)
+        elif "alternate" in relations and get("hreflang"):
             roles.append(Role.HREFLANG)
         if roles:  # `alternate stylesheet` is a stylesheet
             yield next((role for role in roles if role != Role.LINK), Role.LINK), get("href")
@@ -79,12 +101,8 @@ class Element:
 
 @lru_cache(maxsize=256)  # a theme puts the same elements into every page
 def element_of(tag: str, attributes: tuple[tuple[str, str | None], ...]) -> Element:
-    return Element(tag, {name: value for name, value in attributes if value})
+    return Element(tag, {name: value or "" for name, value in attributes if value or name == "crossorigin"})
 
 
 def _of_srcset(candidates: str) -> Iterator[tuple[Role, str]]:
     return ((Role.IMAGE, written) for written in _SRCSET.findall(candidates.rstrip(", \t\r\n\f")))
-
-
-def says_noindex(directives: str) -> bool:
-    return _NOINDEX.search(directives) is not None

@@ -4,11 +4,10 @@ import json
 import re
 from collections.abc import Callable
 
-from protego import Protego
-
 from runner.checks.site.facts import Collector, Facts, Role
-from runner.checks.site.parsing.modules import collect_imports
 from runner.checks.site.parsing.pages import page_facts
+from runner.checks.site.parsing.robots import Robots
+from runner.checks.site.parsing.scripts import collect_script
 from runner.checks.site.parsing.styles import LARGEST_STYLESHEET, collect_styles
 from runner.release import sitemaps
 from runner.release.files.content_types import is_page
@@ -26,7 +25,7 @@ def parser_for(name: str, path: str) -> Parser | None:
     if is_page(name):
         return _page
     if name.endswith((".js", ".mjs")):
-        return _module
+        return _script
     if name.endswith(".css"):
         return _stylesheet
     if name.endswith((".xml", ".xml.gz")):
@@ -57,10 +56,10 @@ def _page(data: bytes, path: str) -> Facts:
     return Facts({}, cause) if (cause := past_limits(data)) else page_facts(data, path)
 
 
-def _module(data: bytes, path: str) -> Facts:
+def _script(data: bytes, path: str) -> Facts:
     found = Collector(path)
-    collect_imports(_text(data), found)
-    return Facts(found.references)
+    collect_script(_text(data), found)
+    return Facts(found.references, is_module=found.is_module, bare_imports=found.bare_imports)
 
 
 def _stylesheet(data: bytes, path: str) -> Facts:
@@ -82,10 +81,14 @@ def _manifest(data: bytes, path: str) -> Facts:
     return Facts(found.references)
 
 
+def is_sitemap(data: bytes) -> bool:
+    return re.search(rb"<(?:\w+:)?(?:urlset|sitemapindex)\b", data[:4096]) is not None
+
+
 def _sitemap(data: bytes, path: str) -> Facts:
     try:
         data = sitemaps.unpack(data)
-        if not re.search(rb"<(?:\w+:)?(?:urlset|sitemapindex)\b", data[:4096]):
+        if not is_sitemap(data):
             return Facts({})
         sitemap = sitemaps.parse(data)
     except sitemaps.OtherDocument:
@@ -104,6 +107,6 @@ def _sitemap(data: bytes, path: str) -> Facts:
 
 def _robots(data: bytes, path: str) -> Facts:
     found, text = Collector(path), _text(data[:_ROBOTS_BYTES_THAT_CRAWLERS_READ])
-    for url in Protego.parse(text).sitemaps:
+    for url in Robots(text).sitemaps:
         found.add(Role.SITEMAP, url)
     return Facts(found.references, robots=text)

@@ -11,20 +11,24 @@ from urllib.parse import unquote
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from runner.checks.site.addresses import folder_of, resolve
-from runner.checks.site.facts import Collector, Content, Facts, Role
+from runner.checks.site.facts import Collector, Content, Facts, Role, is_mapped
 from runner.checks.site.parsing.elements import element_of
-from runner.checks.site.parsing.modules import collect_imports
 from runner.checks.site.parsing.pieces import pieces_of
+from runner.checks.site.parsing.scripts import collect_script
 from runner.checks.site.parsing.styles import collect_styles
 from runner.release.files.markup import parse_page
 
 _OTHER_THAN_LINKS = (
-    ":is(link,meta,script,noscript,[src],[srcset],[style],style,base,area,video,object,use,image)"
+    ":is(link,meta,script,noscript,[src],[srcset],[style],style,base,area,video,object,use,image,form)"
 )
 _MEDIA = frozenset({"img", "svg", "video", "audio", "iframe", "canvas", "object", "embed", "input"})
 _UNSEEN = frozenset({"script", "style", "noscript", "template"})
 _MOUNT_POINTS = "#app,#root,#__next,#__nuxt,#___gatsby,#svelte,app-root,[data-sveltekit-preload-data]"
 _SENDS_AWAY = re.compile(r"\blocation(?:\.href)?\s*=[^=]|\blocation\.(?:replace|assign)\(")
+_SENDS_TO = re.compile(
+    r"""\blocation(?:(?:\.href)?\s*=|\.(?:replace|assign)\()\s*["']([^"']+)["']\s*(?:[;)]|$)"""
+)
+_ERROR_PAGE = re.compile(r"/404(?:\.html|/)?$")
 _LARGEST_FORWARDING_PAGE = 2_000
 
 
@@ -43,7 +47,11 @@ def _without_scripts(markup: str) -> LexborHTMLParser:
 
 class _Page:
     def __init__(self, path: str) -> None:
-        self._found = Collector(path)
+        self._path, self._found = path, Collector(path)
+        self._forward = ""
+        self._anchors = 0
+        self._symbols: set[str] = set()
+        self._mapped: list[str] = []
         self._noindex = self._forwards = self._has_script = self._has_base = False
         self._ids: set[str | None] = set()
         self._hrefs: dict[str | None, None] = {}
@@ -64,19 +72,29 @@ class _Page:
         for node, element in zip(nodes, elements, strict=True):
             for role, written in element.references:
                 found.add(role, written)
+            for role, written, what in element.demands:
+                found.demand(role, written, what)
+                if written.startswith("#"):
+                    self._symbols.add(what)
             self._noindex |= element.noindex
-            self._forwards |= bool(element.forwards_to)
+            if refresh := element.refresh:
+                self._forwards |= bool(refresh["to"])
+                # A page may well reload itself now and then, or for a visitor without scripts.
+                if refresh["soon"] and node.parser is tree:
+                    self._forward_to(refresh["to"] or "")
             self._has_script |= element.is_script
             if element.style or element.tag == "style":
                 collect_styles(element.style or node.text(), found)
-            if element.inline_script == "module":
-                collect_imports(node.text(), found)
+            if element.is_script and element.inline_script:
+                collect_script(node.text(), found, is_inline=True)
             elif element.inline_script == "importmap":
                 self._import_map(node.text())
         for each in trees:
             self._ids.update([node.id for node in each.css("[id]")])
             self._ids.update([node.attrs.get("name") for node in each.css("a[name]")])
-            self._hrefs |= dict.fromkeys([node.attrs.get("href") for node in each.tags("a")])
+            hrefs = [node.attrs.get("href") for node in each.tags("a")]
+            self._anchors += len(hrefs)
+            self._hrefs |= dict.fromkeys(hrefs)
         if self._content is None:
             self._content = self._content_of(tree)
             if self._content in (Content.SHELL, Content.EMPTY):
@@ -100,15 +118,37 @@ class _Page:
                 links.setdefault(target, written)
                 if fragment:
                     fragments[target].append(fragment)
+        self._demand_imports()
+        references = self._found.references
+        if _ERROR_PAGE.search(self._path):  # it is shown at any address, and its own is of no use
+            references.pop(Role.CANONICAL, None)
+            references.pop(Role.HREFLANG, None)
         return Facts(
-            self._found.references,
+            references,
             content=self._content or "",
             noindex=self._noindex,
             title=self._title,
             ids="\n".join(sorted(ids)),
             fragments={target: "\n".join(names) for target, names in fragments.items()},
             scripts=self._scripts,
+            canonical=next(iter(references.get(Role.CANONICAL, ())), ""),
+            forward=self._forward,
+            distinct_links=len(self._hrefs),
+            repeated_links=self._anchors - len(self._hrefs),
+            absent_symbols=sorted(self._symbols - ids),
         )
+
+    def _forward_to(self, written: str) -> None:
+        if "#" not in written:  # to go to a fragment of itself does not load a page again
+            self._forward = (resolve(self._found.folder, written) or "") if written.strip() else self._path
+
+    def _demand_imports(self) -> None:
+        found = self._found
+        for written in found.references.get(Role.MODULE, {}).values():
+            found.demand(Role.IMPORTER, written, " ".join(self._mapped))
+        for specifier in found.bare_imports:
+            if not is_mapped(specifier, self._mapped):
+                found.demand(Role.BARE_IMPORT, "/", specifier, specifier)
 
     def _script_name(self, node: LexborNode) -> str:
         source = (node.attrs.get("src") or "").partition("#")[0]
@@ -119,8 +159,11 @@ class _Page:
             imports = json.loads(text)
             for table in (imports.get("imports", {}), *imports.get("scopes", {}).values()):
                 for key, address in table.items():
+                    self._mapped.append(key)
                     self._found.add(Role.REMAPPED, key)
                     self._found.add(Role.REMAPPED if address.endswith("/") else Role.MODULE, address)
+            for address, hashes in imports.get("integrity", {}).items():
+                self._found.demand(Role.INTEGRITY, address, str(hashes))
 
     def _content_of(self, tree: LexborHTMLParser) -> Content:
         if self._forwards:
@@ -128,14 +171,25 @@ class _Page:
         if (body := tree.body) is None:  # a frameset
             return Content.FULL
         main = body.css_first("main")
-        if _shows_something(main or body):
+        if _shows_something(main or body) or (main and _is_streamed(main, body)):
             return Content.FULL
         if self._has_script and (main or body).css_first(_MOUNT_POINTS):
             return Content.SHELL
         is_small = len(tree.raw_html) < _LARGEST_FORWARDING_PAGE
         if is_small and any(_SENDS_AWAY.search(node.text()) for node in tree.tags("script")):
+            if sent := _SENDS_TO.match(
+                "".join(node.text() for node in tree.tags("script")).strip().removeprefix("window.")
+            ):
+                self._forward_to(sent[1])
             return Content.FORWARD
         return Content.FRAME if main and _shows_something(body) else Content.EMPTY
+
+
+def _is_streamed(main: LexborNode, body: LexborNode) -> bool:
+    """Whether a script names both a place in <main> and hidden content, as React's does to move it there."""
+    named = set(re.findall(r"[\w:-]+", " ".join(node.text() for node in body.css("script"))))
+    has_place = any(node.id in named for node in main.css("[id]"))
+    return has_place and any(node.id in named and _shows_something(node) for node in body.css("[hidden][id]"))
 
 
 def _shows_something(top: LexborNode) -> bool:

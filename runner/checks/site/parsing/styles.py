@@ -46,6 +46,7 @@ def _in_declaration(name: str, value: list[Any], *, is_font_face: bool) -> Itera
         if is_font_face:
             if not _FONTS_FOR_BROWSERS_OF_THE_PAST.search(url):
                 yield Role.FONT, url
+                return  # browsers ask for the later sources only if this one fails
         elif name.startswith("--") and not url.startswith(("/", "http")):
             continue  # relative to the stylesheet that uses the variable, which may be another
         elif name not in _NOT_LOADED:

@@ -1,0 +1,124 @@
+"""Addresses that each work, or cannot be tried, but that together now lead the wrong way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from runner.checks.site.addresses import address_of
+from runner.checks.site.comparison import Comparison, Versions
+from runner.checks.site.facts import Role
+from runner.checks.site.findings import SiteFinding
+from runner.checks.site.site import Hosts, Site
+
+_PATTERN = 3  # fewer pages may agree by chance
+_LONGEST_CHAIN = 10
+
+
+def moved_links(sites: Comparison) -> Iterator[SiteFinding]:
+    """One link to localhost is an instruction. Several that led to the site's own pages are a wrong build."""
+    new, hosts = sites.new, sites.hosts
+    now, before = new.uses[Role.LINK], sites.old.uses[Role.LINK] if sites.old else Counter[str]()
+    gained: dict[str, Counter[str]] = defaultdict(Counter)  # by origin
+    for target, pages in now.items():
+        if target.startswith(("http", "//")) and pages > before[target]:
+            gained[address_of(target).origin][target] = pages - before[target]
+    lost: Counter[str] = Counter()  # by path
+    for target in before if gained else ():
+        if before[target] > now[target] and hosts.is_own((address := address_of(target)).origin):
+            lost[address.path] += before[target] - now[target]
+    for origin, targets in sorted(gained.items()):
+        moved = {one: min(pages, lost[address_of(one).path]) for one, pages in targets.items()}
+        total, links = sum(moved.values()), {(Role.LINK, target) for target in targets}
+        if hosts.is_private(origin):
+            if sum(map(bool, moved.values())) > 1 or _is_most(max(targets.values()), new):
+                cause = f"the site's links now lead to {origin}, which visitors cannot reach"
+                yield SiteFinding("private_host", origin + "/", cause, new.places(links))
+        elif total >= _PATTERN and hosts.url and not hosts.is_own(origin):
+            staying = [one for one in moved if moved[one] and new.file_at(address_of(one).path, hosts)]
+            if _is_most(len(staying), new):
+                cause = f"the links to most of the site's pages now lead to {origin}"
+                yield SiteFinding("other_host", origin + "/", cause, new.places(links))
+
+
+def moved_endpoints(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
+    """Libraries name localhost too, so it counts only in a file that has lost a public address."""
+    new, hosts = sites.new, sites.hosts
+    named = {*new.uses[Role.ENDPOINT], *(one for name in sites.in_use for one in _endpoints(new, name))}
+    private = {target for target in named if hosts.is_private(address_of(target).origin)}
+    names = {*new.places({(Role.ENDPOINT, target) for target in private})}
+    names.update(name for name in sites.in_use if private & _endpoints(new, name).keys())
+    names.intersection_update(sites.changed)
+    earlier = {name: sites.name_in_base(name) for name in names}
+    had = dict(old.facts(filter(None, earlier.values()), with_references=True))
+    places: dict[str, dict[str, str]] = defaultdict(dict)
+    for name, facts in new.facts(names, with_references=True):
+        now = facts.references[Role.ENDPOINT]
+        if earlier[name] in had:
+            before = set(had[earlier[name]].references.get(Role.ENDPOINT, ()))
+        elif name in new.pages:
+            continue
+        else:  # a bundle whose name is all hash stands for those that are gone
+            before = {one for gone in old.others.keys() - new.paths.keys() for one in _endpoints(old, gone)}
+        if any(not hosts.is_private(address_of(target).origin) for target in before - now.keys()):
+            for target in sorted(private.intersection(now) - before):
+                places[address_of(target).origin].setdefault(name, now[target])
+    for origin, files in places.items():
+        cause = f"it now names {origin}, which visitors cannot reach, in place of a public address"
+        yield SiteFinding("private_host", origin + "/", cause, files)
+
+
+def _endpoints(site: Site, name: str) -> dict[str, str]:
+    return site.others[name].references.get(Role.ENDPOINT, {})
+
+
+class DirectionCheck:
+    """Is shown each changed page, and then says which now lead to one place, or in a circle."""
+
+    def __init__(self, sites: Comparison) -> None:
+        self._sites = sites
+        self._forwards: dict[str, str] = {}
+        # By what pages now have in common: each page, and what it had in its place.
+        self._alike: dict[str, dict[str, str]] = defaultdict(dict)
+
+    def see(self, page: Versions) -> None:
+        (name, now, before), new, old = page, self._sites.new, self._sites.old
+        if now.forward:
+            self._forwards[name] = now.forward
+        if not (before and old and name in old.pages):
+            return
+        if now.forward and now.forward != before.forward:
+            self._alike[f"forward to {address_of(now.forward)}"][name] = before.forward or name
+        elif name != new.home and new.release.site[name] == new.release.site.get(new.home or ""):
+            self._alike["are copies of the home page"][name] = old.release.site[name].sha256
+        elif now.canonical and now.canonical != before.canonical:
+            self._alike[f"have the canonical {address_of(now.canonical)}"][name] = before.canonical or name
+        if now.distinct_links + 1 < before.distinct_links and now.repeated_links > before.repeated_links + 1:
+            self._alike["have links that led to different pages, and now lead to one"][name] = name
+
+    def findings(self) -> Iterator[SiteFinding]:
+        new, old, hosts = self._sites.new, self._sites.old, self._sites.hosts
+        for what, pages in self._alike.items():
+            if old and _is_most(len(set(pages.values())), old):
+                cause = f"{len(pages):,} of {len(new.pages):,} pages {what}"
+                yield SiteFinding("misdirected", "/", cause, dict.fromkeys(pages, ""))
+        circling = _circling(new, self._forwards, hosts)
+        if old and circling:
+            before = {name: facts.forward for name, facts in old.facts(circling & old.pages.keys())}
+            circling -= _circling(old, before, hosts)
+        for name in circling:
+            cause = "it forwards to itself, or in a circle, so visitors never arrive"
+            unknown = self._sites.is_unknown_in_base(name)
+            yield SiteFinding("empty_page", new.pages[name], cause, {name: ""}, may_be_old=unknown)
+
+
+def _is_most(pages: int, site: Site) -> bool:
+    return pages >= _PATTERN and 2 * pages > len(site.pages)
+
+
+def _circling(site: Site, forwards: dict[str, str], hosts: Hosts) -> set[str]:
+    """Those of the pages that still forward after many steps."""
+    page_at = {path: name for name, path in site.pages.items()} if forwards else {}
+    at = {name: target for name, target in forwards.items() if target}
+    for _ in range(_LONGEST_CHAIN):
+        pages = {name: page_at.get(target) or site.file_behind(target, hosts) for name, target in at.items()}
+        at = {name: site.forwards[page] for name, page in pages.items() if page in site.forwards}
+    return set(at)

@@ -1,0 +1,146 @@
+"""The literal addresses in a script.
+
+Patterns find the strings that may be addresses. Then only as much of the language is read as it takes to tell
+code from comments, strings and regular expressions. If that fails, the script counts as naming nothing, so a
+mistake here raises no alarm.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from runner.checks.site.facts import Collector, Role
+from runner.release.routing.router import is_asset
+
+_GAP = r"(?>(?:\s|/\*[^*]*+\*/){0,200})"
+_STRING = r"""(?P<quote>["'`])(?P<address>[^"'`\\\s$]{1,2000}+)(?P=quote)"""
+_ARGUMENT = rf"{_GAP}\({_GAP}{_STRING}(?={_GAP}[,)])"
+_HAS_ADDRESS = re.compile(r"""import|from|Work|fetch|addAll|revision|egister|["'`](?:/|https?:|wss?:)""")
+
+
+def _word(word: str) -> str:
+    """No method, and no part of a name. With the letters first, the search is many times faster."""
+    return rf"{word}(?<![\w$.]{word})"
+
+
+# Where two forms find one string, the first counts.
+_FORMS = [
+    (form, re.compile(pattern))
+    for form, pattern in (
+        ("static", _word("from") + _GAP + _STRING),
+        ("static", _word("import") + _GAP + _STRING),
+        ("dynamic", _word("import") + _ARGUMENT),
+        ("beside", rf"URL\({_GAP}{_STRING}{_GAP},{_GAP}import\.meta\.url"),
+        ("beside", rf"import\.meta\.resolve{_ARGUMENT}"),
+        ("precached", rf"""url["']?\s?:\s?{_STRING},\s*+["']?revision\b"""),
+        ("precached", rf"""revision["']?\s?:\s?[\w"'-]{{1,80}}+,\s*+["']?url["']?\s?:\s?{_STRING}"""),
+        ("worker", rf"Work(?:er|box|er\??\.register|let\.addModule){_ARGUMENT}"),
+        ("fetched", _word("fetch") + _ARGUMENT),
+        # Not a piece of a longer address, nor the dummy base in `new URL(path, "http://localhost")`.
+        ("mentioned", rf"""(?=["'`]/)(?<![+\\])(?<!\+ ){_STRING}(?!\s?\+)"""),
+        (
+            "origin",
+            r"""(?P<quote>["'`])(?<!\\.)(?P<address>(?:http|ws)s?://(?!localhost/?["'`])[^"'`\\\s$]++)""",
+        ),
+    )
+]
+_LISTS = {
+    "importScripts": r"importScripts\(([^)]*+)",
+    "precached": r"(?:addAll|precache\w{0,9})\(\s*+\[([^\]]*+)",
+}
+_LIST_BY_NAME = re.compile(r"\.addAll\(\s*+([\w$]{1,80})\s*+\)")
+_MOST_NAMED_LISTS = 5
+_ITEM = re.compile(rf"(?<![:+])(?<![:+] ){_STRING}(?=\s*+(?:,|//|\Z))")
+_IS_URL = re.compile(r"\.{0,2}/|https?://")
+
+_TOKEN = re.compile(
+    r"""
+      //[^\n]*+ | /\*.*?(?:\*/|\Z)
+    | "(?>(?:[^"\\\n]++|\\\r?.)*)" | '(?>(?:[^'\\\n]++|\\\r?.)*)'
+    | (?P<mark>[`{}/"'])
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_TEMPLATE_TEXT = re.compile(r"(?>(?:[^`\\$]++|\\.|\$(?!\{))*)(`|\$\{)", re.DOTALL)
+_REGULAR_EXPRESSION = re.compile(r"(?>(?:[^/\\\[\n]++|\\.|\[(?>(?:[^\]\\\n]++|\\.)*)\])+)/")
+_BEFORE_A_VALUE = re.compile(
+    r"(?:^|[(,=:\[!&|?{};*%<>~^]|(?<!\+)\+|(?<!-)-|(?<![\w$.])(?:return|typeof|case|in|of|else|void|yield))\s*\Z"
+)
+# Vite lists here the stylesheets of lazy routes, and fails a route whose stylesheet is missing.
+_VITE_DEPENDENCIES = re.compile(
+    r"const __vite__mapDeps=\(i,m=__vite__mapDeps,d=\(m\.f\|\|\(m\.f=\[([^\]]*)\]"
+)
+
+
+def collect_script(code: str, found: Collector, *, is_inline: bool = False) -> None:
+    for form, address in (_in_page if is_inline else _literals)(code):
+        found.is_module |= form == "static"
+        if form == "static" and not _IS_URL.match(address) and not address.startswith(("data:", "blob:")):
+            found.bare_imports.append(address)
+        elif form in ("static", "dynamic"):
+            found.add(Role.MODULE, address if _IS_URL.match(address) else None)
+        elif form == "importScripts":
+            found.add(Role.SCRIPT, address)
+        elif form != "precached" and address.startswith(("http", "ws")) and "://" in address:
+            found.add(Role.ENDPOINT, re.sub("^ws", "http", address), address)
+        elif not is_asset(re.split("[?#]", address)[0]):
+            found.add(Role.LINK, address if form == "precached" else None)
+        elif form in ("beside", "precached") or (form == "worker" and (is_inline or address[0] == "/")):
+            found.add(Role.FILE, address)
+        else:
+            found.add(Role.MENTIONED, address)
+            if not is_inline and address[0] != "/":  # relative to a page, which is most often at the top
+                found.add(Role.MENTIONED, "/" + address, address)
+    if listed := _VITE_DEPENDENCIES.match(code):
+        for name in re.findall(r'"([^"]+\.css)"', listed[1]):
+            # A name is relative to the module, or else to the top of the build.
+            top, is_inside, _ = found.folder.rpartition(f"/{name.partition('/')[0]}/")
+            if name.startswith(".") or is_inside:
+                found.add(Role.STYLESHEET, name if name.startswith(".") else f"{top}/{name}")
+
+
+def _literals(code: str) -> list[tuple[str, str]]:
+    """Each address with its form."""
+    candidates: dict[int, tuple[str, str]] = {}
+    for form, string in _candidates(code) if _HAS_ADDRESS.search(code) else ():
+        candidates.setdefault(string.start("quote"), (form, string["address"]))
+    starts = _token_starts(code) if candidates else set()
+    return [candidates[start] for start in sorted(candidates.keys() & starts)]
+
+
+_in_page = lru_cache(maxsize=32)(_literals)  # a theme puts the same scripts into every page
+
+
+def _candidates(code: str) -> Iterator[tuple[str, re.Match[str]]]:
+    names = _LIST_BY_NAME.findall(code)[:_MOST_NAMED_LISTS] if "caches" in code else []
+    named = [("precached", _word(re.escape(name)) + r"\s*+=\s*+\[([^\]]*+)") for name in names]
+    for form, pattern in (*_LISTS.items(), *named):
+        for items in re.finditer(pattern, code):
+            yield from ((form, string) for string in _ITEM.finditer(code, *items.span(1)))
+    for form, expression in _FORMS:
+        yield from ((form, string) for string in expression.finditer(code))
+
+
+def _token_starts(code: str) -> set[int]:
+    """Where the strings of the code start, among other tokens."""
+    starts: set[int] = set()
+    braces: list[bool] = []  # for each that is open, whether it is the `${` of a template
+    at = 0
+    while token := _TOKEN.search(code, at):
+        at, mark = token.end(), token["mark"]
+        if mark in (None, "`"):
+            starts.add(token.start())
+        if mark == "{":
+            braces.append(False)
+        elif mark == "`" or (mark == "}" and braces and braces.pop()):
+            if not (text := _TEMPLATE_TEXT.match(code, at)):
+                return set()
+            at = text.end()
+            braces += [True] * (text[1] == "${")
+        elif mark == "/" and _BEFORE_A_VALUE.search(code[max(0, at - 80) : at - 1]):
+            if not (expression := _REGULAR_EXPRESSION.match(code, at)):
+                return set()
+            at = expression.end()
+        elif mark in ('"', "'"):
+            return set()
+    return starts
