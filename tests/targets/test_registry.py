@@ -58,12 +58,7 @@ def test_only_targets_and_the_reader_of_that_format_know_of_prebuilt_output():
         if not path.is_relative_to(package / "targets")
         and re.search(r"prebuilt|\bSTATIC\b", path.read_text())
     }
-    yet_to_ask_serving = {
-        "checks/site/questions.py",
-        "checks/site/losses.py",
-        "checks/sweep/judge.py",
-        "checks/site/references.py",
-    }
+    yet_to_ask_serving = {"checks/sweep/judge.py"}
     assert knowing - yet_to_ask_serving == {
         "release/release.py",
         "release/build_output.py",

@@ -52,7 +52,11 @@ def gone_pages(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
     for address in _listed(sites, old, served):
         if (answer := old.answer(address)).status in range(200, 400) and not is_catch_all(answer):
             addresses.setdefault(address, answer.file or "")
-        elif old.release.serving.prebuilt and answer.why is Why.MISSING and not new.release.serving.prebuilt:
+        elif (
+            old.release.serving.has_own_routes
+            and answer.why is Why.MISSING
+            and not new.release.serving.has_own_routes
+        ):
             addresses.setdefault(address, "")  # a function may have served it; the release has none
     for address, name in sorted(addresses.items()):
         answer = new.answer(address)

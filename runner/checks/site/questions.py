@@ -41,7 +41,7 @@ def question_about(address: Address, wants: str, sites: Comparison) -> Question 
         return None
     # If live answers a path that the base lacks, the operator's own setup does, and will after the switch.
     old = sites.old
-    is_operators = old and not old.release.serving.prebuilt and old.answer(address).why is Why.MISSING
+    is_operators = old and not old.release.serving.has_own_routes and old.answer(address).why is Why.MISSING
     live_knows = bool(is_operators) or answer.why is Why.OUTSIDE
     return Question(address.sendable, wants, live_knows, address.path.rstrip("/") + "/" in sites.new.folders)
 

@@ -226,7 +226,7 @@ class ReferenceCheck:
         is_hashed, is_among_files = is_hashed_asset(address.path), folder_of(address.path) in new.folders
         if is_hashed and (was_there or is_among_files):
             return True
-        if new.release.serving.prebuilt or new.answer(address).why is Why.OUTSIDE:
+        if new.release.serving.has_own_routes or new.answer(address).why is Why.OUTSIDE:
             return False
         return differs_in_case or (was_there and (is_among_files or role in CODE))
 
