@@ -37,6 +37,7 @@ class Inspection:
     has_base: bool
     unread_in_base: int
     files: Files
+    url: str = ""  # the site's origin, as given or as its files say
     # With `trace_loads`: what the changed files load, as keys of `release.site` and URLs of media.
     loaded: frozenset[str] = frozenset()
 
@@ -85,6 +86,7 @@ def inspect(
         has_base=old is not None,
         unread_in_base=len(old.unread) if old else 0,
         files=build.files,
+        url=sites.hosts.url,
         loaded=frozenset(loaded),
     )
 

@@ -74,8 +74,8 @@ class UnpackedArchives:
             link.unlink()
         self.remove_unselected()
 
-    def unpack(self, path: Path, config: Config, *, follow_link: bool = True) -> str:
-        """Returns the archive's SHA-256."""
+    def unpack(self, path: Path, config: Config | None, *, follow_link: bool = True) -> str:
+        """Returns the archive's SHA-256. With no `config`, only its site is unpacked."""
         with _opened(path, follow_link) as (file, archive):
             entries = _checked_entries(path, archive, config)
             sha256 = _sha256_of(file)
@@ -166,26 +166,29 @@ def _opened(path: Path, follow_link: bool) -> Iterator[tuple[io.BufferedReader, 
         raise BadInput(cause, _PACK_AGAIN) from None
 
 
-def _checked_entries(path: Path, archive: zipfile.ZipFile, config: Config) -> list[zipfile.ZipInfo]:
+def _checked_entries(path: Path, archive: zipfile.ZipFile, config: Config | None) -> list[zipfile.ZipInfo]:
     entries = archive.infolist()
     require_within_limits(path, len(entries) - 1, sum(entry.file_size for entry in entries))
     description = _description(path, archive)
-    redirects = set(layout.redirect_files(config).values())
-    folders = (f"{layout.SITE}/", *([f"{layout.MEDIA}/"] if config.media else []))
     names: set[str] = set()
     for entry in entries:
         name = entry.filename
         if problem := "is there twice" if name in names else _problem_with(entry):
             raise BadInput(f"{path}: the entry {one_line(name)[:200]} {problem}", _PACK_AGAIN)
-        if not (name == layout.DESCRIPTION or name in redirects or name.startswith(folders)):
-            raise _differs(
-                path, f"holds {one_line(name)[:200]}, which is not one of the release's inputs", config
-            )
         names.add(name)
     innermost = {name[: name.rfind("/") + 1] for name in names}
     parents = {name[:end] for name in innermost for end in range(len(name)) if name[end] == "/"}
     if both := min(names & parents, default=None):
         raise BadInput(f"{path}: {one_line(both)[:200]} is both a file and a folder", _PACK_AGAIN)
+    if config is None:
+        return [entry for entry in entries if entry.filename.startswith(f"{layout.SITE}/")]
+    redirects = set(layout.redirect_files(config).values())
+    folders = (f"{layout.SITE}/", *([f"{layout.MEDIA}/"] if config.media else []))
+    others = (name for name in names - {layout.DESCRIPTION, *redirects} if not name.startswith(folders))
+    if stray := min(others, default=None):
+        raise _differs(
+            path, f"holds {one_line(stray)[:200]}, which is not one of the release's inputs", config
+        )
     if lacking := min(redirects - names, default=None):
         raise _differs(path, f"lacks {lacking}, which is one of the inputs", config)
     if config.media and not description.has_media:

@@ -13,8 +13,8 @@ _NOWHERE = Path(os.devnull) / "release.toml"  # so that no folder holds the stat
 _NO_URL = "https://site.invalid"
 
 
-def config_for_folder(folder: Path, url: str | None, given: Config | None) -> Config:
-    """`given`, with this folder and URL. Without it, the defaults."""
+def config_for_folder(folder: Path, url: str | None, given: Config | None, option: str = "--url") -> Config:
+    """`given`, with this folder and URL. Without it, the defaults. `option` is where the URL was typed."""
     if not folder.is_dir() or not any(folder.iterdir()):
         cause = "is empty" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
         raise BadInput(f"{folder} {cause}", "name the folder that the site was built into")
@@ -24,7 +24,7 @@ def config_for_folder(folder: Path, url: str | None, given: Config | None) -> Co
         named = SiteConfig.model_validate(site, context={"file": _NOWHERE})
     except ValidationError as error:
         cause = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise BadInput(f"--url {cause}", "give the address at which visitors find the site") from None
+        raise BadInput(f"{option} {cause}", "give the address at which visitors find the site") from None
     if given:
         others = {key: value for key, value in given.site if key not in site}
         moved = (named if url else given.site).model_copy(update={**others, "dir": named.dir})

@@ -1,0 +1,110 @@
+"""A folder and its base, named on the command line: what `diff` and `inspect` work on with no release."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from runner.checks.site.findings import Question
+from runner.checks.site.inspection import Inspection, inspect
+from runner.checks.site.live_copy import LiveCopy
+from runner.checks.site.questions import ask
+from runner.checks.site.site import Build, Hosts
+from runner.checks.site.verdict import Verdict
+from runner.checks.sweep.site_client import SiteClient
+from runner.release import urls
+from runner.release.archives.layout import SITE, with_inputs_from
+from runner.release.archives.unpacking import UnpackedArchives
+from runner.release.deployment import Endpoint
+from runner.release.reading import read_release
+from runner.release.settings import Config
+from runner.release.settings.loose_folder import config_for_folder
+from runner.run.release_file import load_config
+from runner.stores.contents.reader import Folder, Reader
+from runner.system import stopping
+from runner.system.cache import Cache
+from runner.system.errors import BadInput
+from runner.system.text import some
+
+_POLITE_RATE = 50  # requests a second, unless [verify] max_rate says otherwise
+
+
+@contextmanager
+def opened_with_base(
+    folder: Path, base: str | None, url: str | None, rules: Path | None
+) -> Iterator["LooseSite"]:
+    """`base` is a URL, a folder or an archive."""
+    given = load_config(rules) if rules else None
+    with stopping.stop_on_signals(), TemporaryDirectory(prefix="release-runner-") as scratch:
+        yield LooseSite(folder, base, url, given, Path(scratch))
+
+
+class LooseSite:
+    def __init__(
+        self, folder: Path, base: str | None, url: str | None, given: Config | None, scratch: Path
+    ) -> None:
+        self.given = given
+        self.old: Build | None = None
+        self.unread: dict[str, list[str]] = {}  # paths of the base, by the reason
+        self.notes: list[str] = []  # what this kind of base cannot show
+        self._server: SiteClient | None = None
+        live = (
+            config_for_folder(folder, base, given, "--base") if base and urls.ABSOLUTE.match(base) else None
+        )
+        self.config = live if live and not (url or given) else config_for_folder(folder, url, given)
+        self._hosts = Hosts.of(self.config) if url or given or live else Hosts()
+        self.new = _build(self.config)
+        if live:
+            self._read_live(live, scratch)
+        elif base and Path(base).is_file():
+            archives = UnpackedArchives(scratch)
+            archives.select(archives.unpack(Path(base), given))
+            packed = given and with_inputs_from(archives.link, given)
+            self.old = _build(config_for_folder(archives.link / SITE, url, packed))
+        elif base and not Path(base).exists():
+            remedy = "give --base a URL that starts with https://, a folder, or an archive from `pack`"
+            raise BadInput(f"{base} does not exist", remedy)
+        elif base:
+            self.old = _build(config_for_folder(Path(base), url, given))
+
+    def _read_live(self, live: Config, scratch: Path) -> None:
+        if live.site.base != self.config.site.base:
+            cause = f"--base {live.site.url} has another path than the site, {self.config.site.url}"
+            raise BadInput(cause, "give both the same path")
+        origin = live.site.live_url
+        self._server = SiteClient(Endpoint(origin), live.verify, rate=_POLITE_RATE)
+        copy = LiveCopy(self._server, self.new, self._hosts.also_at(origin), scratch)
+        tree = dict(sorted(copy.tree.items()))
+        copies = Folder(scratch, {file.sha256: file for file in tree.values()})
+        files = Reader(tree, [copies, Folder(self.config.site.dir, copy.release.site)])
+        # No server shows its rules, so the base gets the build's.
+        self.new, self.old = (
+            Build(copy.release, self.new.files),
+            Build(replace(copy.release, site=tree), files),
+        )
+        self.unread = {why: sorted(paths) for why, paths in sorted(copy.unread.items())}
+        hidden = some(["redirects", "headers", *sorted(copy.unserved)], 12)
+        leads = (
+            "that its sitemap leaves out" if copy.has_sitemap else "that no link leads to (it has no sitemap)"
+        )
+        self.notes = [f"Not seen on live: {hidden}, and dropped pages {leads}"]
+
+    @cached_property
+    def inspection(self) -> Inspection:
+        return inspect(self.new, self.old, self._hosts, Cache(None))
+
+    def verdict(self) -> Verdict:
+        """Live is asked about the paths that neither build has, as in a release."""
+        answered = set[Question]()
+        if self._server:
+            questions = {question for question in self.inspection.questions if question.live_knows}
+            server = partial(self._server.spot_check, patient=True)
+            answered, _ = ask(server, questions, self.config.site.base)
+        return Verdict(self.inspection, self.config.inspect, answered)
+
+
+def _build(config: Config) -> Build:
+    release = read_release(config).release
+    return Build(release, Reader(release.site, [Folder(config.site.dir, release.site)]))
