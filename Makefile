@@ -13,6 +13,7 @@ NGINX := .tools/nginx/.installed
 SERVERS := .tools/servers/.installed
 PEERS := .tools/peers/.installed
 ACTIONLINT := .tools/actionlint/.installed
+CADDY := .tools/caddy/.installed
 VERCEL := tests/vercel-cli/node_modules/.installed
 GENERATORS := .tools/generators/.installed
 OLD_HOSTS := tests/old-hosts/node_modules/.installed
@@ -20,7 +21,7 @@ WRANGLER := tests/wrangler/node_modules/.installed
 EARLIER := .tools/earlier-815bf53/.installed .tools/earlier-efc4a85/.installed
 OLDEST := .tools/oldest/.installed
 NEWEST := .tools/newest/.installed
-TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(WRANGLER) $(GENERATORS) $(ACTIONLINT)
+TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(WRANGLER) $(GENERATORS) $(ACTIONLINT) $(CADDY)
 QUICK := pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not root and not browser" --quick
 
 .PHONY: demo demo-fleet test test-quick test-versions lint replay soak safeguards bench setup setup-versions lock
@@ -105,6 +106,10 @@ $(SERVERS): | $(VENV)
 
 $(ACTIONLINT): | $(VENV)
 	.venv/bin/python scripts/install-programs.py $(@D) 'actionlint 1.7.*'
+	touch $@
+
+$(CADDY): | $(VENV)
+	.venv/bin/python scripts/install-programs.py $(@D) 'caddy 2.*'
 	touch $@
 
 $(PEERS): | $(VENV)

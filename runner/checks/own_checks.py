@@ -4,6 +4,7 @@ import shlex
 from typing import Literal
 
 from runner.machine.concerns import Concerns
+from runner.release.deployment import Endpoint
 from runner.release.routing.router import encode_path
 from runner.release.settings import Config
 from runner.release.settings.trials import CheckConfig
@@ -22,12 +23,12 @@ def missing_programs(config: Config) -> list[RunnerError]:
     return errors
 
 
-def check_candidate(config: Config, url: str, release_id: str) -> Concerns:
+def check_candidate(config: Config, preview: Endpoint, release_id: str) -> Concerns:
     errors: list[RunnerError] = []
     lines = []
     for check in (check for check in config.checks if check.candidate):
         with collect(errors):
-            run_check(config, check, "candidate", url, release_id)
+            run_check(config, check, "candidate", preview, release_id)
             console.say(f"check {check.name}: passed")
             # Not its output, which seldom gives the same bytes twice.
             lines.append(one_line(f"Check {check.name}: passed ({mask(shlex.join(check.command))})"))
@@ -35,14 +36,16 @@ def check_candidate(config: Config, url: str, release_id: str) -> Concerns:
 
 
 def run_check(
-    config: Config, check: CheckConfig, of: Literal["candidate", "live"], url: str, release_id: str
+    config: Config, check: CheckConfig, of: Literal["candidate", "live"], server: Endpoint, release_id: str
 ) -> None:
     """VerificationFailed says that the site is broken. Any other error, that the check could not tell."""
-    url += encode_path(config.site.base)
+    url = server.url + encode_path(config.site.base)
     variables = {"CHECK_URL": url, "CHECK_OF": of, "LIVE_URL": config.site.url, "RELEASE_ID": release_id}
+    # Apart from the others, which an error prints.
+    secret = {"CHECK_AUTHORIZATION": value} if (value := server.headers.get("Authorization")) else {}
     try:
         finished = run_untrusted(
-            config, check.command, check.credentials, timeout=check.timeout, variables=variables
+            config, check.command, check.credentials, timeout=check.timeout, variables=variables | secret
         )
     except processes.TimedOut as error:
         cause = f"the check {check.name} gave no result: {error.cause}"

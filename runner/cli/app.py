@@ -34,7 +34,12 @@ _GROUPS = {
         "purge": "releasing",
         "rebuild-ledger": "releasing",
     },
-    "Run unattended": {"install-units": "setup", "pack": "packing", "monitor": "monitoring"},
+    "Run unattended": {
+        "serve": "setup",
+        "install-units": "setup",
+        "pack": "packing",
+        "monitor": "monitoring",
+    },
     "Account for what happened": {"history": "records", "report": "records", "audit": "records"},
     "For CI and shell scripts": {
         "inspect": "inspecting",

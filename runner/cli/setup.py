@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -11,11 +12,16 @@ import typer
 from runner.cli.common import ReleaseFile
 from runner.cli.install import generators, options, starter, units
 from runner.release.settings.trials import BrowserConfig
-from runner.run.release_file import load_config
+from runner.run.release_file import load_config, load_config_for_rollback
 from runner.system import console, processes
 from runner.system.errors import BadInput, Refused
 from runner.system.files import read_if_present, write_atomic
-from runner.targets.nginx.layout import include_lines, make_folder
+from runner.targets.nginx.layout import make_folder
+from runner.targets.nginx.own import is_taken
+from runner.targets.nginx.own_config import blocks_for_the_operator
+from runner.targets.registry import open_target
+
+_FIRST_PORT = 8080
 
 
 def init(
@@ -23,13 +29,28 @@ def init(
     one_approval: Annotated[
         bool, typer.Option("--one-approval", help="Make gates 1, 2 and 4 automatic.")
     ] = False,
+    serves: Annotated[
+        bool, typer.Option("--serve", help="Serve the site with an nginx of the runner's own, with no root.")
+    ] = False,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            min=1024, max=65534, metavar="N", help="With --serve: live's port. The preview has N+1."
+        ),
+    ] = None,
 ) -> None:
-    """Write a commented release.toml, and print the lines that nginx needs."""
+    """Write a commented release.toml, and print what nginx needs."""
+    if port and not serves:
+        raise BadInput("--port is for the runner's own nginx", "add --serve, or leave it out")
+    if serves and not port:
+        port = next(one for one in range(_FIRST_PORT, 65535, 2) if not (is_taken(one) or is_taken(one + 1)))
     if os.path.lexists(folder) and not folder.is_dir():
         raise BadInput(f"{folder} is not a folder", "name the folder that release.toml is to go in")
     generator = generators.recognise(folder)
     file, no_browser = folder / "release.toml", _why_no_browser(folder)
-    text = starter.release_file(folder, generator, one_approval=one_approval, browser=not no_browser)
+    text = starter.release_file(
+        folder, generator, one_approval=one_approval, browser=not no_browser, serve=port
+    )
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with file.open("x") as new:
@@ -37,7 +58,7 @@ def init(
     except FileExistsError:
         raise Refused(f"{file} exists, and is left as it is", "edit it, or move it aside") from None
     shown = shlex.quote(str(file))
-    lines = [f"Wrote {file}. Fill in every REPLACE_ME."]
+    lines = [f"Wrote {file}." + " Fill in every REPLACE_ME." * ("REPLACE_ME" in str(tomllib.loads(text)))]
     if generator:
         found = f"Found {generator.name}: `{shlex.join(generator.build)}` builds into {generator.site_dir}."
         lines.append(f"{found} {generator.advice}".rstrip())
@@ -50,13 +71,34 @@ def init(
         lines.append(
             "A release asks for four approvals. For just one, uncomment [gates] and its `auto` line."
         )
-    lines += [
-        f"If nginx serves the site already, keep it as the way back: release-runner adopt {shown} FOLDER",
-        "Then add these lines to nginx's configuration; their paths follow [deploy] root:",
-        *(f"  {line}" for line in include_lines(starter.nginx_root(folder))),
-        f"Next: release-runner doctor {shown}",
-    ]
+    if serves:
+        lines += [f"The site will be at http://127.0.0.1:{port}.", f"Next: release-runner run {shown}"]
+    else:
+        lines += [
+            f"If nginx serves the site already, keep it as the way back: release-runner adopt {shown} FOLDER",
+            "Then put this in nginx's http block, or on Debian in sites-enabled/, and reload nginx.",
+            "Give it your server_name. In a server block that you have, the live include replaces `root`.",
+            f"\n{blocks_for_the_operator(starter.nginx_root(folder), starter.PREVIEW_PORT)}\n",
+            f"Next: release-runner doctor {shown}",
+        ]
     console.say("\n".join(lines))
+
+
+def serve(
+    file: ReleaseFile, stop: Annotated[bool, typer.Option("--stop", help="End it instead.")] = False
+) -> None:
+    """Start the runner's own nginx, which `run` also does."""
+    config = load_config_for_rollback(file)  # a typo must not keep the site down after a reboot
+    if not config.deploy.has_own_server():
+        raise Refused(
+            f"{config.place('deploy')}: this release has no server of its own",
+            "`release-runner init --serve` writes the settings for one",
+        )
+    disks = open_target(config).disks
+    if stop:
+        console.say("Stopped. The site is down." if disks.stop_server() else "It was not running.")
+    else:
+        console.say(f"{disks.start_server()}\nThe site is at {config.site.url}")
 
 
 def _why_no_browser(folder: Path) -> str:
@@ -95,6 +137,7 @@ def install_units(
 
     systemctl = ["systemctl", "--user"] if user else ["systemctl"]
     triggers = [trigger.unit(config) for trigger in units.triggers(config)]
+    triggers += [f"{units.SERVE}@{config.name}.service"] * config.deploy.has_own_server()
     steps = [["enable", "--now", *triggers]] if triggers else []
     steps += [] if config.paths.inbox else [["start", f"{units.MAIN}@{config.name}"]]
     if folder or not _has_reloaded(systemctl):
@@ -107,6 +150,8 @@ def install_units(
         f"Credentials: {', '.join(credentials) or 'none'}",
         f"Next: {' && '.join(shlex.join([*systemctl, *step]) for step in steps)}",
     ]
+    if user and config.deploy.has_own_server():
+        lines.append("So that the site is up without your login: loginctl enable-linger")
     console.say("\n".join(lines))
 
 

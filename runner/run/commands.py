@@ -22,6 +22,7 @@ from runner.run.phases.sources import Start
 from runner.run.release_file import load_config
 from runner.run.workspace import Workspace
 from runner.stores.site_ledger import SiteLedger
+from runner.system import console
 from runner.system.errors import RunnerError
 from runner.system.secrets import credential
 
@@ -34,6 +35,8 @@ def run(workspace: Workspace, start: Start, *, mistake: RunnerError | None = Non
         starting.presume_failure(workspace.paths)  # an earlier archive of this start may have moved live
         starting.bound_restarts(workspace.audit, workspace.paths.command)
         _name_unfinished_release(workspace.ledger, workspace.paths, reporter)
+        if advice := workspace.target.disks.start_server(may_mend=True):
+            console.say(advice)
         goal = Ship(only_settle=mistake is not None, replaces=start.replaces, resumes=resume_at is not None)
         Executor(workspace, reporter, goal, replace(start, resume_at=resume_at)).run()
         if mistake:
@@ -47,6 +50,7 @@ def roll_back(workspace: Workspace, goal: RollBack) -> None:
         with reporter.session("rollback", partial(_notifiers, workspace)):
             if seal := sealing.readable_seal(workspace.paths):
                 reporter.remember(seal)
+            workspace.target.disks.start_server(may_mend=True)
             Executor(workspace, reporter, goal).run()
 
 

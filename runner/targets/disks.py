@@ -41,6 +41,20 @@ class Disks:
     def require_own(self) -> None:
         """Refuse a place that is another site's, or somebody else's. It comes before any lock or write."""
 
+    def start_server(self, *, may_mend: bool = False) -> str:
+        """Start the runner's own server, if there is one, and say how to reach its preview.
+
+        With `may_mend`, configuration that the server refuses is left to `mend` and `check`.
+        """
+        return ""
+
+    def stop_server(self) -> bool:
+        """Whether there was one to stop."""
+        return False
+
+    def show_review(self, page: bytes) -> None:
+        """Serve the page at the settings' `review_url`, if they have one. An empty page takes it down."""
+
     def wiring(self) -> list[Wiring]:
         """How the operator has connected each server. Writes nothing."""
         return []

@@ -16,7 +16,7 @@ from pathlib import Path
 REPOSITORY = Path(__file__).parents[2]
 TOOL_FOLDERS = [
     REPOSITORY / ".venv/bin",
-    *(REPOSITORY / ".tools" / name / "bin" for name in ("nginx", "servers", "peers", "uv")),
+    *(REPOSITORY / ".tools" / name / "bin" for name in ("nginx", "servers", "peers", "caddy", "uv")),
 ]
 S3_ENVIRONMENT = {
     "AWS_ACCESS_KEY_ID": "loopback-key-7d41",

@@ -31,6 +31,7 @@ class Notice:
     commit: str = ""  # its short hash and subject
     page: bytes = field(default=b"", repr=False)  # waiting: review.html
     preview_url: str = ""
+    review_url: str = ""  # waiting: where that page is served
     gate: int | None = None  # waiting, countdown
     sha256: str = ""  # of that gate's HOLD; every button is bound to it
     seconds_left: int = 0  # countdown: at its start, at the half and at 30 s

@@ -69,6 +69,7 @@ class Webhook:
             "commit": notice.commit,
             "live_url": notice.live_url,
             "preview_url": notice.preview_url,
+            "review_url": notice.review_url,
             "gate": notice.gate,
             "sha256": notice.sha256,
             "seconds_left": notice.seconds_left,

@@ -71,6 +71,7 @@ def screened(notice: Notice, blocks: Blocks) -> Notice:
         cause=cause,
         live_url=link(notice.live_url),
         preview_url=link(notice.preview_url),
+        review_url=link(notice.review_url),
     )
 
 
@@ -135,7 +136,7 @@ def message(notice: Notice, blocks: Blocks) -> str:
         [notice.title, headline(notice)],
         [notice.cause],
         [] if is_void else notice.summary or [f"• {change}" for change in notice.changes],
-        [links.get(notice.stage)],
+        [links.get(notice.stage), notice.review_url and f"Review page: {notice.review_url}"],
         references,
     ]
     text = "\n\n".join("\n".join(filter(None, lines)) for lines in paragraphs if any(lines))

@@ -9,6 +9,15 @@ from runner.cli.install.generators import Generator
 
 # In this order, since some generators keep their sources in public/.
 _SITE_FOLDERS = ("dist", "_site", "build", "out", "site", "public")
+PREVIEW_PORT = 8008
+_YOUR_NGINX = """\
+root = "{root}"  # the runner's own folder, not the one that nginx serves today
+preview_url = "http://127.0.0.1:{port}"  # a second server block, which shows the candidate
+test = ["nginx", "-t"]
+reload = ["nginx", "-s", "reload"]  # without root: ["systemctl", "reload", "nginx"], and no `test`"""
+_OWN_NGINX = """\
+serve = {port}  # the runner's own nginx: live on this loopback port, and the preview on the next
+# preview_url = "https://preview.example.org"  # where a tunnel or a proxy shows the preview to people"""
 
 
 def release_name(folder: Path) -> str:
@@ -19,7 +28,9 @@ def nginx_root(folder: Path) -> Path:
     return Path("/srv/www") / release_name(folder)
 
 
-def release_file(folder: Path, generator: Generator | None, *, one_approval: bool, browser: bool) -> str:
+def release_file(
+    folder: Path, generator: Generator | None, *, one_approval: bool, browser: bool, serve: int | None
+) -> str:
     built = (name for name in _SITE_FOLDERS if (folder / name / "index.html").is_file())
     site_dir = generator.site_dir if generator else next(built, "REPLACE_ME")
     has_404 = generator.has_404 if generator else (folder / site_dir / "404.html").is_file()
@@ -35,7 +46,10 @@ def release_file(folder: Path, generator: Generator | None, *, one_approval: boo
         build=f"build = {_toml(generator.build)}" if generator else '# build = ["npm", "run", "build"]',
         clean_urls=f"{_unless(generator and generator.clean_urls)}clean_urls = true",
         unknown_paths=unknown_paths,
-        root=nginx_root(folder),
+        live_url=f"http://127.0.0.1:{serve}" if serve else "REPLACE_ME",
+        deploy=_OWN_NGINX.format(port=serve)
+        if serve
+        else _YOUR_NGINX.format(root=nginx_root(folder), port=PREVIEW_PORT),
         media=_unless((folder / "media").is_dir()),
         browser=_unless(browser),
         gates=_unless(one_approval),

@@ -13,6 +13,7 @@ from runner.system.errors import BadInput
 MAIN = "release-runner"
 ONE_SHOTS = tuple(f"{MAIN}-{command}" for command in ("seal", "doctor", "rollback"))
 MONITOR = f"{MAIN}-monitor"
+SERVE = f"{MAIN}-serve"
 DROP_IN = "20-release.conf"
 
 _NOTICE = "# format 1. `release-runner install-units` replaces this file; use `systemctl edit` instead.\n"
@@ -31,6 +32,15 @@ def unit_files(config: Config, account: str | None, credentials: Mapping[str, Pa
         files[f"{unit}@.service"] = main if unit == MAIN else f"{main}\n{_source('oneshot.conf')}"
         files[f"{unit}@.service"] += f"\n{_source('monitor.conf')}" if unit == MONITOR else ""
         files[f"{unit}@{config.name}.service.d/{DROP_IN}"] = settings
+    if config.deploy.has_own_server():
+        files[f"{SERVE}@.service"] = f"{main}\n{_source('serve.conf')}"
+        # It faces the internet, so it gets no credentials.
+        files[f"{SERVE}@{config.name}.service.d/{DROP_IN}"] = "\n".join([*_settings(config, account, {}), ""])
+        server = f"{SERVE}@{config.name}.service"
+        for unit in (MAIN, f"{MAIN}-rollback"):
+            files[f"{unit}@{config.name}.service.d/{DROP_IN}"] += (
+                f"\n[Unit]\nWants={server}\nAfter={server}\n"
+            )
     for trigger in triggers(config):
         files[trigger.template] = _source(trigger.template)
         files[f"{trigger.unit(config)}.d/{DROP_IN}"] = "\n".join([_NOTICE, *trigger.settings, ""])

@@ -28,6 +28,18 @@ class DeploySettings(Section):
         """What a link to a preview looks like, since a page must not ship with one."""
         return []
 
+    def preview_for_people(self, url: str) -> str:
+        """Where others open the preview that the runner checks at `url`."""
+        return url
+
+    def review_url(self) -> str:
+        """Where the review page is served while a gate waits, if anywhere. It must need a password."""
+        return ""
+
+    def has_own_server(self) -> bool:
+        """Whether the runner sets up the server that visitors reach."""
+        return False
+
     def credential_names(self) -> list[str]:
         """The variables that these settings name as credentials."""
         return []

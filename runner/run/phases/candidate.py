@@ -101,7 +101,9 @@ def sweep_candidate(
 ) -> Swept:
     """Raises unless every check passes."""
     seal, first = prepared.seal, previews[0]
-    reporter.previewing(first.url)
+    settings = workspace.config.deploy
+    shown = [settings.preview_for_people(endpoint.url) for endpoint in previews]
+    reporter.previewing(shown[0])
     job = sweeps.sweep_of(workspace, seal.release, first, prepared.keep)
     is_broken = bool(workspace.ledger.read().broken)
     job = beside_base(job, prepared, workspace.contents(seal.base), workspace.paths, is_broken=is_broken)
@@ -125,7 +127,8 @@ def sweep_candidate(
                 "taken_back": found.taken_back,
                 **sweeps.terms_of(job, report),
             }
-    lines = (f"Preview: {', '.join(endpoint.url for endpoint in previews)}", *terms["evidence"])
+    review = [f"Review page: {settings.review_url()}"] if settings.review_url() else []
+    lines = (f"Preview: {', '.join(shown)}", *review, *terms["evidence"])
     said = {key: tuple(terms.get(key, ())) for key in ("needs_person", "warnings", "taken_back")}
     concerns = Concerns(evidence=lines, **said)
     for warning in (*concerns.needs_person, *concerns.warnings):

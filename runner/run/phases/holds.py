@@ -61,6 +61,8 @@ class Holds:
         key = " --key KEY" * (terms.rules.signers is not None)
         with self._review(hold, command + key) as page:
             gate.announce(command, self._paths.command("review") + key)
+            if page and (url := self._config.deploy.review_url()):
+                console.say(f"Review page: {url}")
             signers = terms.rules.signers
             reporter.holding(
                 gate.files, hold.sha256, signers=signers, warnings=warnings_in(hold.text), page=page

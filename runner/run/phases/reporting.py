@@ -120,7 +120,12 @@ class Reporter:
         lines = [f"WARNING: {warning}" for warning in warnings[:_CHAT_WARNINGS]]
         lines += [f"WARNING: {rest:,} more"] if (rest := len(warnings) - len(lines)) else []
         self.notify(
-            "waiting", gate=files.number, sha256=sha256, summary=(*lines, *self._notice.summary), page=page
+            "waiting",
+            gate=files.number,
+            sha256=sha256,
+            summary=(*lines, *self._notice.summary),
+            page=page,
+            review_url=self._config.deploy.review_url() if page else "",
         )
 
     def scheduled(self, files: GateFiles, sha256: str, starts: str) -> None:

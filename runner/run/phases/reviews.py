@@ -129,6 +129,7 @@ class ReviewFiles:
         try:
             write_atomic(self._folder / DIFF_FILE, full_diff(seal.comparison))
             write_atomic(self._folder / PAGE_FILE, page)
+            self._workspace.target.disks.show_review(page)
         except OSError as error:
             console.warn(f"{error.filename} could not be written: {error.strerror}")
         return page
@@ -136,6 +137,7 @@ class ReviewFiles:
     def remove_page(self) -> None:
         """It would ask for an answer that has been given."""
         with suppress(OSError):
+            self._workspace.target.disks.show_review(b"")
             (self._folder / PAGE_FILE).unlink()
 
     @cached_property

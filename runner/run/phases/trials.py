@@ -23,7 +23,7 @@ from runner.system.files import write_atomic
 
 
 def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> Concerns:
-    found = own_checks.check_candidate(config, job.endpoint.url, seal.release.id)
+    found = own_checks.check_candidate(config, job.endpoint, seal.release.id)
     if config.browser is None:
         return found
     from runner.checks.browser.check import check_in_browser
@@ -59,7 +59,7 @@ def watch_live(config: Config, live: Endpoint, release_id: str) -> VerificationF
 
     def failure_of(check: CheckConfig) -> VerificationFailed | None:
         try:
-            own_checks.run_check(config, check, "live", live.url, release_id)
+            own_checks.run_check(config, check, "live", live, release_id)
         except VerificationFailed as failure:
             return failure
         except (Refused, Transient) as error:

@@ -14,6 +14,7 @@ from runner.targets.nginx.claim import ForeignRoot
 from runner.targets.nginx.fleet import Fleet, check_depth
 from runner.targets.nginx.inventory import tree_of
 from runner.targets.nginx.layout import include_lines
+from runner.targets.nginx.own import USER, DidNotStart
 from runner.targets.nginx.server import NginxServer
 from runner.targets.nginx.settings import NginxConfig
 from runner.targets.nginx.survey import ADOPTED
@@ -29,7 +30,31 @@ class NginxDisks(Disks):
         errors = self._fleet.try_on_all(NginxServer.survey)[1]
         raise_all(error for error in errors if isinstance(error, ForeignRoot))
 
+    @explained
+    def start_server(self, *, may_mend: bool = False) -> str:
+        if not (own := self._fleet.own):
+            return ""
+        raise_all(self._fleet.mistakes())
+        try:
+            own.start()
+        except DidNotStart as error:
+            if not may_mend:
+                raise
+            console.warn(error.cause)  # the next reload tries again, after the mending or the switch
+        preview = self._settings.preview_for_people(self._fleet.all[0].machine.preview.url)
+        return f"The preview is at {preview}, for the user {USER}, with the password in {own.password_file}"
+
+    @explained
+    def stop_server(self) -> bool:
+        return bool(self._fleet.own and self._fleet.own.stop())
+
+    def show_review(self, page: bytes) -> None:
+        if self._fleet.own:
+            self._fleet.own.show_review(page)
+
     def wiring(self) -> list[Wiring]:
+        if self._fleet.own:
+            return []
         return list(self._fleet.try_on_all(NginxServer.wiring)[0].values())  # `check` reports those that fail
 
     def mend(self, manifest_of: ManifestOf) -> None:

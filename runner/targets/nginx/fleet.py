@@ -12,6 +12,7 @@ from runner.targets.disks import side_by_side
 from runner.targets.nginx.connector import Connector
 from runner.targets.nginx.inventory import Inventory
 from runner.targets.nginx.local import Local
+from runner.targets.nginx.own import OwnNginx
 from runner.targets.nginx.remote import Remote
 from runner.targets.nginx.server import NginxServer
 from runner.targets.nginx.settings import Machine, NginxConfig
@@ -26,7 +27,9 @@ T = TypeVar("T")
 class Fleet:
     def __init__(self, config: Config, settings: NginxConfig) -> None:
         self._config, self._settings = config, settings
-        self.all = [NginxServer(each, self._connector(each)) for each in settings.machines(config)]
+        machines = settings.machines(config)
+        self.own = OwnNginx(machines[0], settings.serve, config.name) if settings.serve else None
+        self.all = [NginxServer(each, self.own or self._connector(each)) for each in machines]
         for server in self.all:
             server.peers = [other for other in self.all if other is not server]
 
@@ -35,8 +38,11 @@ class Fleet:
         return [
             *(error for each in found.values() for error in each),
             *errors,
-            *self._settings.mistakes(self._config),
+            *self.mistakes(),
         ]
+
+    def mistakes(self) -> list[BadInput]:
+        return list(self._settings.mistakes(self._config))
 
     def write(self, name: str, release: Release | None, inventory: Inventory, source: Source) -> Deployment:
         with SiteUpload(name, release, inventory, source) as upload:

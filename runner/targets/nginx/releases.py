@@ -119,7 +119,12 @@ class Releases:
     ) -> Configuration:
         machine, folder = self._machine, f"releases/{name}"
         files = render.configuration(
-            self._root / folder, release, inventory, surroundings, mount=machine.live.base
+            self._root / folder,
+            release,
+            inventory,
+            surroundings,
+            mount=machine.live.base,
+            caches=machine.is_own,
         )
         files |= probe.configuration(self._root, name)
         newest = max((record.number for record in survey.records.values()), default=0)

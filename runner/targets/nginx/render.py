@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from runner.release.release import MARKER_PATH, Release, digest
 from runner.release.routing.router import Router
-from runner.targets.nginx import matching, patterns
+from runner.targets.nginx import caching, matching, patterns
 from runner.targets.nginx.file_types import Charset, types_block
 from runner.targets.nginx.headers import Headers
 from runner.targets.nginx.inventory import Inventory, tree_of
@@ -41,6 +41,7 @@ def configuration(
     surroundings: dict[str, OperatorConfig] | None = None,
     *,
     mount: str = "",
+    caches: bool = False,
 ) -> dict[str, bytes]:
     """The files for a deployment's `folder`. An adopted site has no release, and lies under `mount`."""
     prefix = variable_prefix(folder)
@@ -68,6 +69,9 @@ def configuration(
         scope.operator = (surroundings or {}).get(role)
         lines = _page_lines(release, inventory or {}, scope) if release else _adopted_lines(scope)
         adding += lines.adding_headers
+        if caches and release:
+            lines.block.extend(caching.lines(release.site, Headers(release), scope))
+            adding.append(caching.ADDING)
         repeated = map(str, scope.displaced("add_header") if adding else [])
         written[f"{role}/server.conf"] = file_of(
             _placed([files, *repeated, *adding, *rules, *lines.block], scope)

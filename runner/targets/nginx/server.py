@@ -35,7 +35,7 @@ class NginxServer:
     def survey(self) -> Survey:
         """Every change starts from one, so none is made to another's root."""
         survey = Survey(self.connector)
-        claim.require_own(self.connector, survey, self.machine.site.identity)
+        claim.require_own(self.connector, survey, self.machine.owner)
         return survey
 
     @explained
@@ -97,7 +97,7 @@ class NginxServer:
 
     def write(self, upload: SiteUpload) -> None:
         survey = self._with_no_trial()
-        self.connector.apply(claim.claiming(survey, self.machine.site.identity))
+        self.connector.apply(claim.claiming(survey, self.machine.owner))
         self.releases.write(survey, upload)
         self.connector.apply(reserve.refill(survey))
 
@@ -152,7 +152,7 @@ class NginxServer:
 
         survey = reserve.freeing_space_for(self.connector, attempt)
         if survey.records:  # the root of an earlier version has no claim yet
-            self.connector.apply(claim.claiming(survey, self.machine.site.identity))
+            self.connector.apply(claim.claiming(survey, self.machine.owner))
         self._reconfigure(survey, survey.in_use(), self._test_and_reload)
 
     def prune(self, keep: Collection[str]) -> None:

@@ -4,18 +4,24 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticKnownError
 
 from runner.release.deployment import Endpoint
 from runner.release.link_patterns import LinkPattern, links_to_preview
+from runner.release.release import MARKER_PATH
 from runner.release.settings import Config
 from runner.release.settings.deploy import DeploySettings
 from runner.release.settings.fields import Command, LocalPath, Origin, Section
 from runner.release.settings.site import SiteConfig
 from runner.system.errors import BadInput
+
+LOOPBACK = "127.0.0.1"
+REVIEW_PATH = f"{MARKER_PATH}/review"  # no file or rule of a release can lie there
+# With `serve`. own.py adds where nginx and its files are.
+OWN_TEST, OWN_RELOAD = ["nginx", "-t"], ["nginx", "-s", "reload"]
 
 
 class Machine(NamedTuple):
@@ -30,6 +36,12 @@ class Machine(NamedTuple):
     preview: Endpoint
     cwd: Path  # of the commands that run on the runner's machine
     site: SiteConfig
+    is_own: bool = False  # the runner writes all of its configuration
+
+    @property
+    def owner(self) -> str:
+        """Whose the root is. One that lies beside the release file stays that file's at any address."""
+        return "this folder" if self.is_own else self.site.identity
 
     @property
     def nginx(self) -> str:
@@ -66,7 +78,8 @@ class ServerConfig(Section):
 
 class NginxConfig(DeploySettings):
     target: Literal["nginx"]
-    # First, since the rules for the other keys depend on it.
+    # First, since the rules for the other keys depend on these.
+    serve: int | None = Field(None, ge=1024, le=65534)
     servers: list[ServerConfig] = Field(default_factory=list)
     root: LocalPath
     preview_url: Origin | None = Field(None, validate_default=True)
@@ -78,6 +91,17 @@ class NginxConfig(DeploySettings):
 
     switch_seconds: ClassVar[float] = 4
     unused_in_rollback: ClassVar[dict[str, object]] = {"keep_releases": sys.maxsize}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_for_serve(cls, typed: Any, info: ValidationInfo) -> Any:
+        if not (isinstance(typed, dict) and "serve" in typed and info.context):
+            return typed
+        if given := next((key for key in ("root", "nginx_conf", "servers") if key in typed), None):
+            raise ValueError(f"has both serve and {given}, but with serve the runner sets nginx up: keep one")
+        root = f".served/{info.context['file'].stem}"
+        commands = {} if "reload" in typed else {"test": OWN_TEST, "reload": OWN_RELOAD}
+        return typed | commands | {"root": root, "nginx_conf": f"{root}/nginx/nginx.conf"}
 
     @field_validator("servers")
     @classmethod
@@ -98,7 +122,7 @@ class NginxConfig(DeploySettings):
     @field_validator("preview_url")
     @classmethod
     def _is_given_once(cls, url: str | None, info: ValidationInfo) -> str | None:
-        if url is None and info.data.get("servers") == []:
+        if url is None and info.data.get("servers") == [] and info.data.get("serve", 0) is None:
             raise PydanticKnownError("missing")
         if url and info.data.get("servers"):
             raise ValueError("must be left out here, since each of [[deploy.servers]] has its own")
@@ -106,7 +130,7 @@ class NginxConfig(DeploySettings):
 
     def machines(self, config: Config) -> list[Machine]:
         site, base = config.site.live_url, config.site.base
-        here = ServerConfig.model_construct(host="", live_url=site, preview_url=self.preview_url or "")
+        here = ServerConfig.model_construct(host="", live_url=site, preview_url=self._checked_preview())
         asked_as = site if self.servers else ""
         return [
             Machine(
@@ -119,15 +143,35 @@ class NginxConfig(DeploySettings):
                 Endpoint(server.preview_url, asked_as=asked_as, base=base),
                 config.folder,
                 config.site,
+                is_own=self.has_own_server(),
             )
             for server in self.servers or [here]
         ]
+
+    def _checked_preview(self) -> str:
+        """With `serve`, preview_url is only for people. The checks do not depend on a tunnel."""
+        return f"http://{LOOPBACK}:{self.serve + 1}" if self.serve else self.preview_url or ""
+
+    def has_own_server(self) -> bool:
+        return self.serve is not None
+
+    def preview_for_people(self, url: str) -> str:
+        return self.preview_url or url
+
+    def review_url(self) -> str:
+        return self.preview_for_people(self._checked_preview()) + REVIEW_PATH if self.serve else ""
 
     def mistakes(self, config: Config) -> Iterator[BadInput]:
         """Those that show only beside the rest of release.toml."""
         if not self.servers and self.root.resolve().is_relative_to(config.site.dir.resolve()):
             yield BadInput(
                 f"{config.place('deploy', 'root')}: root lies in [site] dir", "choose a root outside it"
+            )
+        host, _, port = config.site.live_url.rpartition(":")
+        if self.serve and host == f"http://{LOOPBACK}" and port != str(self.serve):
+            yield BadInput(
+                f"{config.place('site', 'live_url')}: live_url has port {port}, but serve is {self.serve}",
+                "give both the same port. Name a proxy on this machine `localhost`",
             )
         if self.preview_url == config.site.live_url:
             yield BadInput(
@@ -151,11 +195,11 @@ class NginxConfig(DeploySettings):
             )
 
     def preview_links(self, live_url: str) -> list[LinkPattern]:
-        previews = filter(None, [self.preview_url, *(server.preview_url for server in self.servers)])
-        return [link for url in previews for link in links_to_preview(url, live_url)]
+        previews = [self.preview_url, self._checked_preview(), *(each.preview_url for each in self.servers)]
+        return [link for url in dict.fromkeys(previews) if url for link in links_to_preview(url, live_url)]
 
     def own_folders(self) -> dict[str, Path]:
-        return {} if self.servers else {"deploy.root": self.root}
+        return {} if self.servers else {"deploy.root": self.root.parent if self.serve else self.root}
 
     def ledger_folder(self) -> Path | None:
         return None if self.servers else self.root

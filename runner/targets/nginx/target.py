@@ -5,6 +5,7 @@ It works on one server or on several, side by side. server.py has what is done o
 
 import hashlib
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from runner.machine.concerns import Concerns
@@ -97,7 +98,14 @@ class NginxTarget(Target):
         return self._fleet.write(release.id, release, source.inventory(tree, self._earlier(release)), source)
 
     def preview(self, deployment: Deployment) -> Endpoint:
-        return self._fleet.on_all(lambda server: server.preview(deployment))[self._fleet.all[0]]
+        shown = self._fleet.on_all(lambda server: server.preview(deployment))[self._fleet.all[0]]
+        return self.endpoint(shown.url) if self._fleet.own else shown
+
+    def endpoint(self, url: str) -> Endpoint:
+        endpoint, own = super().endpoint(url), self._fleet.own
+        if own and endpoint.url in (self._fleet.all[0].machine.preview.url, self._settings.preview_url):
+            return replace(endpoint, headers=own.authorization())
+        return endpoint
 
     def end_preview(self, deployment: Deployment) -> bool:
         self._fleet.on_all(lambda server: server.end_preview(deployment))

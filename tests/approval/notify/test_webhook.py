@@ -64,6 +64,7 @@ def test_the_body_is_escaped_for_slack_and_screened(site, hook):
         "name": "blog",
         "release": "a1" * 12,
         "title": "<!channel> & co",
+        "review_url": "",
         "gate": 3,
         "sha256": "3" * 64,
         "live_url": "https://www.example.org",

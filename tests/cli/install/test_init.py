@@ -1,5 +1,6 @@
 import os
 import re
+import subprocess
 import sys
 
 import pytest
@@ -8,6 +9,7 @@ from runner.cli.setup import init
 from runner.run.release_file import load_config
 from runner.targets.nginx.layout import include_lines
 from tests.support import launcher
+from tests.support.servers import Nginx, free_port
 from tests.support.sites import write_files
 
 
@@ -43,7 +45,24 @@ def test_doctor_names_each_placeholder_and_nothing_else(tmp_path):
     file = tmp_path / "release.toml"
     config = filled_in(file, file.read_text())
     assert (config.site.dir.name, config.media.keys) == ("_site", "content")
-    assert all(line in said for line in include_lines(config.deploy.root))
+    assert all(line.partition("  #")[0] in said for line in include_lines(config.deploy.root))
+
+
+def test_nginx_takes_the_printed_blocks_as_they_are(tmp_path):
+    blocks = re.search(r"(?ms)^include .*^}$", cli("init", tmp_path / "blog").stdout)[0]
+    assert "listen 80;" in blocks and "listen 127.0.0.1:8008;" in blocks
+    port = free_port(2)  # a test of the configuration opens the ports
+    blocks = blocks.replace(":8008;", f":{port + 1};").replace(" 80;", f" 127.0.0.1:{port};")
+    subprocess.run(Nginx(tmp_path / "nginx", blocks, port).test, check=True)
+
+
+def test_with_serve_nothing_is_left_to_fill_in(tmp_path):
+    write_files(tmp_path, {"dist/index.html": ""})
+    assert "add --serve" in cli("init", tmp_path, "--port", "9000", expect=2).stderr
+    assert "REPLACE_ME" not in cli("init", tmp_path, "--serve", "--port", "9000").stdout
+    config = load_config(tmp_path / "release.toml")
+    assert config.site.live_url == "http://127.0.0.1:9000"
+    assert config.deploy.review_url().startswith("http://127.0.0.1:9001/")
 
 
 @pytest.mark.parametrize(("folder", "name"), [('my "blog".org', "my-blog-org"), ("博客", "site")])
