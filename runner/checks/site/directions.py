@@ -8,6 +8,7 @@ from runner.checks.site.comparison import Comparison, Versions
 from runner.checks.site.facts import Role
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.site import Hosts, Site
+from runner.release.urls import site_name
 
 _PATTERN = 3  # fewer pages may agree by chance
 _LONGEST_CHAIN = 10
@@ -58,12 +59,19 @@ def moved_endpoints(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
             continue
         else:  # a bundle whose name is all hash stands for those that are gone
             before = {one for gone in old.others.keys() - new.paths.keys() for one in _endpoints(old, gone)}
-        if any(not hosts.is_private(address_of(target).origin) for target in before - now.keys()):
-            for target in sorted(private.intersection(now) - before):
+        for target in sorted(private.intersection(now) - before):
+            if any(_may_replace(target, lost, hosts) for lost in before - now.keys()):
                 places[address_of(target).origin].setdefault(name, now[target])
     for origin, files in places.items():
         cause = f"it now names {origin}, which visitors cannot reach, in place of a public address"
         yield SiteFinding("private_host", origin + "/", cause, files)
+
+
+def _may_replace(private: str, lost: str, hosts: Hosts) -> bool:
+    """Not so if what is lost is a page of a stranger's, such as a library's manual."""
+    origin, path, _ = address_of(lost)
+    is_ours = hosts.url and site_name(origin).endswith(site_name(hosts.url))
+    return not hosts.is_private(origin) and bool(is_ours or path in ("/", address_of(private).path))
 
 
 def _endpoints(site: Site, name: str) -> dict[str, str]:

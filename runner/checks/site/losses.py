@@ -6,7 +6,7 @@ from runner.checks.site.addresses import Address, address_of, resolve
 from runner.checks.site.comparison import Comparison, Versions
 from runner.checks.site.facts import Content, Facts, Role
 from runner.checks.site.findings import SiteFinding
-from runner.checks.site.questions import is_catch_all, is_lost, question_about
+from runner.checks.site.questions import gathers_from, is_catch_all, is_lost, question_about
 from runner.checks.site.site import Hosts, Site
 from runner.release.files.content_types import is_page
 from runner.release.files.hashed_names import is_hashed_asset
@@ -60,7 +60,9 @@ def gone_pages(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
             addresses.setdefault(address, "")  # a function may have served it; the release has none
     for address, name in sorted(addresses.items()):
         answer = new.answer(address)
-        if name not in errors and is_lost(answer):
+        # A section's own catch-all, if it was there before, was not written for this page.
+        is_swallowed = answer.location and gathers_from(answer) and answer.rule in old.release.rules
+        if name not in errors and (is_lost(answer) or is_swallowed):
             moved_to = new.pages.get(sites.moved.get(name, name))
             hint = f"redirect it to {moved_to}, where its content is now" if moved_to else ""
             yield _gone(sites, address, hint)

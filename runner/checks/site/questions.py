@@ -18,16 +18,21 @@ SpotChecker = Callable[[Collection[str]], dict[str, Reply]]
 
 def is_catch_all(answer: Answer) -> bool:
     """Whether it is the one page that is given, or redirected to, for every path that the site lacks."""
+    start = gathers_from(answer)
+    if answer.location:
+        return start in ("", "/")
+    is_rewritten = start is not None and answer.status == 200 and is_page(answer.file or "")
+    return is_rewritten or answer.why is Why.FALLBACK
+
+
+def gathers_from(answer: Answer) -> str | None:
+    """How the paths start, if its rule sends any number of them to one place."""
     rule = answer.rule
-    if rule and answer.location:
-        start = rule.pattern[0] if isinstance(rule, Rule) else rule.source.removesuffix("*")
-        is_for_all = start in ("", "/") and "*" in (
-            "".join(rule.pattern) if isinstance(rule, Rule) else rule.source
+    if isinstance(rule, Rule):
+        return (
+            rule.pattern[0] if "*" in "".join(rule.pattern[1::2]) and not GROUP.search(rule.target) else None
         )
-        return is_for_all and not (GROUP.search(rule.target) or SPLAT in rule.target)
-    if isinstance(rule, Rule) and answer.status == 200 and is_page(answer.file or ""):
-        return "*" in "".join(rule.pattern[1::2]) and not GROUP.search(rule.target)
-    return answer.why is Why.FALLBACK
+    return rule.source[:-1] if rule and rule.is_splat and SPLAT not in rule.target else None
 
 
 def is_lost(answer: Answer) -> bool:

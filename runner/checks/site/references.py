@@ -212,10 +212,7 @@ class ReferenceCheck:
         cause = f"the {role} {address.path} is not in the build"
         if role == Role.LINK:
             cause = f"the link to {address.path} leads nowhere"
-        # A script may name code that it never loads. A page does not.
-        is_code = any(use.role in CODE and use.target in sites.new.uses[use.role] for use in uses)
-        is_code |= role in CODE and is_proved
-        return SiteFinding(fault.kind, address.path, cause, places, hint, question, may_be_old, is_code)
+        return SiteFinding(fault.kind, address.path, cause, places, hint, question, may_be_old, role in CODE)
 
     def _files_prove_it(self, role: str, target: str, was_there: bool, differs_in_case: bool) -> bool:
         """Whether the asset plainly belongs to the build, so that no server need be asked.

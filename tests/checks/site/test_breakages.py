@@ -239,6 +239,13 @@ def test_a_catch_all_redirect_is_no_asset_and_no_home_for_a_page(routing):
         assert found(build({name: old[name] for name in old if name != lost}, **routing), old) == [expected]
 
 
+def test_a_sections_catch_all_is_a_home_only_for_the_pages_that_it_was_added_for():
+    rules = (Rule("/fog/*", ("/fog/", "(.*)"), "/", 301, force=False),)
+    without = build({name: text for name, text in site().items() if name != FOG}, rules=rules)
+    assert found(without, build(site(), rules=rules)) == ["person gone_page /fog/"]
+    assert found(without, site()) == []
+
+
 def test_an_asset_may_be_redirected_to_an_asset_only():
     files = site('<script src="/a.js"></script>', b_js="")
     to_page, to_script = (build(files, mappings=(Mapping("/a.js", end, 301),)) for end in ("/fog/", "/b.js"))
@@ -349,6 +356,12 @@ MOVED = {
             loading(f'a="{one}"\n// a="{other}"')
             for one, other in ((API, LOCAL), (LOCAL, API), (API + "/2", LOCAL))
         ),
+    ),
+    "a library's upgrade": (
+        "block private_host",
+        loading('a="https://lib.example/help";b="https://api.site.example/v1"'),
+        loading(f'a="https://lib.example/help";b="{LOCAL}/api"'),
+        loading(f'a="{LOCAL}/debug";b="https://api.site.example/v1"'),
     ),
     "a socket": (
         "block private_host",
