@@ -75,7 +75,6 @@ class Checked:
     public_writes: tuple[str, ...] = ()  # what is still to be written that others can see, in words
     step_gates: tuple[int, ...] = ()  # of the steps that are still to run
     was_live: bool = False  # it is live already, so nothing was checked and there is no evidence
-    is_damaged: bool = False  # it is live, and somebody has changed its files on a server
 
 
 @dataclass(frozen=True)
@@ -378,7 +377,15 @@ class Watch(Action[Verdict]):
 
 
 @dataclass(frozen=True)
-class Repair(Action[bool]):
+class FindDamage(Action[bool]):
+    """Whether somebody has edited, added or deleted files of the live deployment on a server."""
+
+    live: Deployment
+    may_fail: bool = field(default=False, compare=False)  # it then finds none, since live has to be checked
+
+
+@dataclass(frozen=True)
+class Repair(Action[None]):
     """Write the files of the live release again. Visitors then get what was approved, and nothing else."""
 
     needs_lock = True

@@ -51,6 +51,15 @@ def is_unfinished(seal: Sealed, ledger: Ledger, live: Deployment | None) -> bool
     return not is_live and len(ledger.endings(seal.release)) == seal.earlier_endings
 
 
+def would_repair(facts: Facts, goal: Ship, live: Deployment) -> bool:
+    """Whether live's files are damaged, and this start goes on with that very release."""
+    if goal.only_settle or facts.stop or not need(facts, actions.FindDamage(live, may_fail=True)):
+        return False
+    seal, sources = need(facts, actions.ReadSeal()), need(facts, actions.ReadSources())
+    is_current = seal and seal.release == live.release and sources.digest in ("", seal.sources)
+    return bool(seal and is_current and _is_on_disk(facts, seal))
+
+
 def other_inputs(seal: Sealed, inputs: Inputs, sources: Sources, command: CommandLine) -> Refused:
     if sources.archive:
         finish = f"finish it as it was approved: {command('run')}"

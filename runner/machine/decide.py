@@ -14,7 +14,6 @@
  8. A rollback waits for no gate, no idle runner and no setting that it does not need.
  9. A site that failed its sweep is marked as broken in the ledger until a sweep passes.
 10. From every state, the remedies that the runner prints lead to a sound site.
-13. What ships was built from the sources as they are, or the person is told and chooses.
 11. The runner changes or deletes only what it made for this site.
 12. If any gate waits for a person, a person approves before the first write that others can see.
 13. What ships was built from the sources as they are, or the person is told and chooses.
@@ -25,7 +24,7 @@ How to read it: the functions run from the top for every decision. `need(facts, 
 result if there is one, and otherwise makes the action the decision. `note` always makes a decision. So
 whatever stands above a line holds when that line is reached, on the facts of this moment.
 
-tests/machine explores every state that this package can reach, and checks the list above in each.
+tests/machine explores every state of a model, checks the list above in each, and reaches every statement.
 """
 
 from typing import Any

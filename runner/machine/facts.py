@@ -109,7 +109,7 @@ class Facts:
             raise next(iter(self.down.values()))
         trusted = {name: at for name, at in heard.items() if at and name not in self.ledger.out_of_sync}
         if not trusted and self.is_fleet:
-            return self.ledger.live if self.down else None
+            return self.ledger.live if any(self.servers.values()) else None  # None only if all are empty
         for at in trusted.values():
             if isinstance(at, RunnerError):
                 raise at

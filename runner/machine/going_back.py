@@ -6,7 +6,7 @@ from runner.machine import actions, evidence, rollback
 from runner.machine.actions import Done, Hold
 from runner.machine.asking import approval_of, find_rejection, need, note, readable_terms
 from runner.machine.facts import PREVIOUS, Adopt, Facts, RollBack
-from runner.machine.ledger import Move
+from runner.machine.ledger import Move, Undone, key_of
 from runner.machine.moving import (
     carry_out,
     give_way_to_a_move_by_hand,
@@ -62,8 +62,13 @@ def roll_back(facts: Facts, goal: RollBack) -> Done:
         gate = readable_terms(facts).rules.strictest_gate()
         text = evidence.unrecorded_rollback(gate, facts.settings.name, ledger, live, to)
         approval_of(facts, Hold(gate, text, needs_person=True))
-    source = (pending.source if pending.kind == "rollback" else pending.to) if pending else live
-    known = ledger if pending else ledger.with_live(live or ledger.live, None)
+    if pending is None:
+        source = situation.meant_to_be_live
+        known = ledger.with_live(source, None)
+    elif pending.kind == "switch":  # invariant 14: it is undone, whether or not it was seen to arrive
+        source, known = pending.to, ledger.with_undone(Undone(key_of(pending.to), "rolled_back"))
+    else:
+        source, known = pending.source if pending.kind == "rollback" else pending.to, ledger
     note(facts, known.begun(Move("rollback", source, to, id=facts.random), facts.now))
 
 

@@ -6,7 +6,7 @@ from typing import NoReturn
 from runner.machine import actions, evidence, rollback
 from runner.machine.actions import Checked, Done, Hold, Outcome
 from runner.machine.asking import need, note
-from runner.machine.choosing import choose_release
+from runner.machine.choosing import choose_release, is_unfinished, would_repair
 from runner.machine.facts import Facts, Ship
 from runner.machine.gating import pass_gates
 from runner.machine.ledger import Move
@@ -36,7 +36,8 @@ def ship(facts: Facts, goal: Ship) -> Done:
     with suppress(RunnerError):
         mend_servers(facts)
     has_settled = facts.has_done(actions.SweepLive)
-    if ledger.watch_ends and ledger.last and not has_settled:  # nobody has looked since its runner ended
+    # Nobody has looked since the watch's runner ended. A look would blame the release for damage.
+    if ledger.watch_ends and ledger.last and not (has_settled or would_repair(facts, goal, ledger.last.to)):
         need(facts, actions.Watch(ledger.last, None, None))
     if goal.only_settle:
         return Done()
@@ -67,7 +68,7 @@ def _stop(facts: Facts) -> NoReturn:
     """A STOP also cancels a countdown, even one whose runner has died."""
     assert facts.stop is not None
     seal = need(facts, actions.ReadSeal()) if facts.settings.countdown and facts.has_go_4 else None
-    if seal and len(facts.ledger.endings(seal.release)) == seal.earlier_endings:
+    if seal and is_unfinished(seal, facts.ledger, None):
         note(
             facts,
             facts.ledger.ended(seal.release, "cancelled", facts.now),
@@ -86,7 +87,8 @@ def _stay_live(facts: Facts, checked: Checked, live: Deployment) -> Done:
             f"release {checked.seal.release} went live before its cutover",
             f"start again to check the live site, or roll back: {facts.command('rollback')}",
         )
-    is_repaired = checked.is_damaged and need(facts, actions.Repair(live))
+    if need(facts, actions.FindDamage(live)):
+        need(facts, actions.Repair(live))
     if not ledger.is_sound(live):
         source = last.source if last and last.to == live else checked.seal.base
         # Going back to what was itself taken back would undo a revert (invariant 7).
@@ -103,5 +105,5 @@ def _stay_live(facts: Facts, checked: Checked, live: Deployment) -> Done:
             )
         judge(facts, last, verdict)
         note(facts, ledger.at_rest())
-    is_news = is_repaired or facts.has_done(actions.SweepLive)
+    is_news = facts.has_done(actions.Repair) or facts.has_done(actions.SweepLive)
     return Done("" if is_news else f"release {checked.seal.release} is already live at {checked.live_url}")

@@ -10,7 +10,6 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -163,6 +162,9 @@ class Executor:
                 if not facts.ledger.pending:  # the next release may begin, in any folder
                     workspace.ledger.store.close()
                 return self._live.watch(action, facts.ledger, self._start.next_waits)
+            case actions.FindDamage():
+                with suppress(*([RunnerError, OSError] if action.may_fail else [])):
+                    return bool(workspace.target.disks.damaged_places(action.live))
             case actions.Prune():
                 if (live := facts.ledger.live) and live.release:
                     undone_changes.settle(workspace, live.release, facts.ledger.undone)
@@ -196,7 +198,6 @@ class Executor:
         match action:
             case actions.Repair():
                 repairing.repair(workspace, reporter, seal.release, action.live)
-                return True
             case actions.FindReturns():
                 return undone_changes.find_returns(workspace, seal, action.undone)
             case actions.Retract():
@@ -262,9 +263,7 @@ class Executor:
             reporter.final_state = "live"
         reporter.running()
         systemd.ready()
-        checked = checks.summarise(prepared, workspace.config.site.url, workspace.destinations)
-        live = workspace.target.current() if prepared.is_live else None
-        return replace(checked, is_damaged=bool(live and workspace.target.disks.damaged_places(live)))
+        return checks.summarise(prepared, workspace.config.site.url, workspace.destinations)
 
     def _mend_if_free(self) -> None:
         """Let the target rewrite configuration that a power cut has emptied, or that is out of date.

@@ -65,4 +65,59 @@ SAFEGUARDS = {
     "pruning keeps a good release": Safeguard(
         "if entry.is_good_way_back\n", "if True\n", "three releases", 10
     ),
+    "the window": Safeguard("return (starts is None or", "return True or (starts is None or", "window", 1),
+    "adopt copies again": Safeguard("ledger.arrived or facts.has_done(actions.Copy)", "True", "adopt", 3),
+    "a watch lapses": Safeguard("if is_unattended and ledger.watch_ends", "if False", "old watch", 3),
+    "damage is not blamed on the release": Safeguard(
+        " or would_repair(facts, goal, ledger.last.to)", "", "damage", 3
+    ),
+    "a site that is down rolls back": Safeguard('verdict.outcome == "down" and', "False and", "verdicts", 6),
+    "a move goes on with no ledger": Safeguard(
+        "error is None or facts.ledger.pending", "error is None", "ledger down", 6
+    ),
+    "servers that differ leave a release": Safeguard(
+        "source = situation.meant_to_be_live", "source = live", "servers differ", 7
+    ),
+    "a rollback needs no ledger": Safeguard(
+        "pending or isinstance(facts.goal, RollBack):", "pending:", "ledger down", 8
+    ),
+    "an unknown is no pass": Safeguard(
+        '== "passed":\n        return', '!= "failed":\n        return', "verdicts", 9
+    ),
+    "damage is repaired": Safeguard("if need(facts, actions.FindDamage(live)):", "if False:", "damage", 10),
+    "a move gives way to another site": Safeguard(
+        "any(others) and not is_from_anywhere", "False", "another site", 11
+    ),
+    "a person comes before the writes": Safeguard(
+        "if checked.public_writes and", "if False and", "objects", 12
+    ),
+    "a step's gate counts as a wait": Safeguard(", *checked.step_gates}", "}", "step gate", 12),
+    "so does a change that returns": Safeguard(
+        "of_files or ledger.setbacks", "ledger.setbacks", "undone", 12
+    ),
+    "a step waits at its gate": Safeguard(
+        "approval_of(facts, hold(step.gate", "(facts, hold(step.gate", "step gate", 12
+    ),
+    "newer sources are built": Safeguard("seal.sources == sources.digest and ", "", "sources", 13),
+    "a draft is built over": Safeguard(
+        "goal.resumes) and _is_on_disk(facts, seal)", "goal.resumes)", "resume", 13
+    ),
+    "RESUME_AT never builds": Safeguard("if goal.resumes and not has_output", "if False", "resume", 13),
+    "a build asks first": Safeguard("if protected and has_output", "if False", "replace", 13),
+    "an archive asks first": Safeguard("if protected and is_other", "if False", "archives", 13),
+    "a change is followed": Safeguard(
+        "(undone)) if undone else ()", "(undone)) if False else ()", "undone", 14
+    ),
+    "a rejection is remembered": Safeguard(
+        "ledger = ledger.with_undone(Undone(seal", "ledger.with_undone(Undone(seal", "rejected", 14
+    ),
+    "an unfinished switch is undone": Safeguard(
+        'elif pending.kind == "switch":', "elif False:", "undone", 14
+    ),
+    "the ledger says which server is right": Safeguard(
+        "return self.live or self.ledger.live", "return self.live", "servers differ", 15
+    ),
+    "a failed start undoes nothing": Safeguard(
+        "if facts.last_start_failed and", "if False and", "failed start", 15
+    ),
 }

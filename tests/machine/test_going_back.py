@@ -24,6 +24,7 @@ OUTAGE = Transient("the database is down")
 def decided(goal, ledger, servers, results=(), **more):
     known = {
         actions.ReadSeal(): Sealed("site", "B", A),
+        actions.FindDamage(B): False,
         actions.ListChoices(): tuple(map(Choice, (B, A, OLD))),
     }
     servers = servers if isinstance(servers, dict) else {"": servers}

@@ -1,46 +1,36 @@
-"""A small model of everything round the machine: hosts, a target, a ledger, a reviewer and their faults.
+"""A small model of everything round the machine: hosts, a target, a ledger, a clock and a reviewer.
 
 A world is an immutable value. A runner observes it, asks the real `decide`, and performs the action on
 the model. `Truth` is what really happened, which the machine never sees; invariants.py judges by it.
 """
 
-from dataclasses import replace
+from datetime import UTC, datetime
 from typing import NamedTuple
 
-from runner.machine import actions, rollback
-from runner.machine.actions import Answer, Checked, Choice, Sealed, Swept, Verdict, WayBack, Written
-from runner.machine.concerns import Concerns
-from runner.machine.decide import decide
-from runner.machine.facts import Facts, Settings, Ship, Terms, learn
-from runner.machine.gate import Approval, Rejection, Rules
-from runner.machine.gating import require_base_is_live
+from runner.machine.actions import Sealed
+from runner.machine.facts import Facts, Settings, Ship, Terms
+from runner.machine.gate import Rules
 from runner.machine.ledger import Ledger
 from runner.release.deployment import Deployment
-from runner.system.errors import BadInput, Refused, RunnerError, SplitLive, Stopped, Transient, Unreachable
-from tests.machine import invariants
+from runner.system.errors import BadInput, SplitLive, Stopped, Transient, Unreachable
+from tests.machine.scenarios import Scenario
 
-NOW = 1000.0
-OLD = Deployment("old")
-A, B, C = RELEASES = tuple(Deployment(name, name) for name in "ABC")
-STOP = Stopped("stopped by STOP", "<<remove STOP>>")
-TYPO = BadInput("release.toml has a typo", "<<correct release.toml>>")
-DOWN = Unreachable("the server is down")
-LOST_REPLY, REFUSAL = Transient("the reply was lost"), Refused("the target refused", "start again")
-DISK_FULL, BUSY = Refused("the disk is full", "start again"), Refused("another runner", "start again")
-# These change nothing in the model and always succeed, so a kill before one is the same as a kill after it.
-SILENT = {
-    actions.CheckFootprint: None,
-    actions.Write: Written(),
-    actions.Preview: (),
-    actions.FindReturns: (),
-    actions.Retract: (),
-    actions.Keep: None,
-    actions.WasDeployedBeforeStates: False,
-}
+DAY = 86_400
+NOW = 10.0 * DAY
+WINDOW = tuple(datetime.fromtimestamp(NOW + seconds, UTC) for seconds in (600, 1200))
+OLD, THEIRS, DRAFT = Deployment("old"), Deployment("theirs"), Deployment("draft", "draft")
+A, B, C, D = RELEASES = tuple(Deployment(name, name) for name in "ABCD")
+BRINGS_BACK = {A: A, D: A}  # D is A with another edit on top
 
 
 def command(*words):
     return f"<<{' '.join(words)}>>"
+
+
+STOP = Stopped("stopped by STOP", "<<remove STOP>>")
+TYPO = BadInput("release.toml has a typo", "<<correct release.toml>>")
+DOWN, OUTAGE = Unreachable("the server is down"), Transient("the ledger's database is down")
+SPLIT = SplitLive("the servers or domains differ", command("rollback", "--to", "ID"))
 
 
 class Results(dict):
@@ -48,72 +38,127 @@ class Results(dict):
         return hash(frozenset(self))
 
 
+class Truth(NamedTuple):
+    has_been_live: frozenset
+    order: tuple = (OLD,)  # in which they last went live, other than by going back
+    swept: frozenset = frozenset()
+    approvals: frozenset = frozenset()  # (gate, text, who, whether it has moved live)
+    reverted: frozenset = frozenset()  # taken away, and not approved by a person since
+    undone: frozenset = frozenset()  # rejected or taken back by a person, and not live since
+    has_passed: frozenset = frozenset()
+    has_failed: frozenset = frozenset()
+    spreading: object = None  # what the first server of a fleet was switched to
+    seen_broken: object = None  # what failed the last sweep of live
+    has_stood_long: object = None  # what has been live, with no runner, for a month
+    ledger_missed_something: bool = False
+    target_has_failed: bool = False
+
+
 class Runner(NamedTuple):
     goal: object
     checkpoint: object
+    sources: frozenset  # all that they have been since it started
+    has_read_ledger: bool
     results: Results = Results()
     unsaved: tuple = ()  # the ledger in memory, and the stored one that it stands in for
     waits_at: object = None
+    wrote_unseen: bool = False  # it made a public write that no person had approved
 
 
 class Host(NamedTuple):
-    inputs: Deployment = A
+    sources: Deployment = A
+    built: Deployment | None = None  # what lies in the output folder
     seal: Sealed | None = None
     checkpoint: object = None
     gos: frozenset = frozenset()  # (gate, SHA-256, signer or None for a rejection)
     stop: bool = False
+    start_failed: bool = False
+    check_failed: bool = False
     runner: Runner | None = None
     said: str = ""  # the last command's remedy, or "done"
 
 
 class World(NamedTuple):
-    settings: Settings
-    auto: frozenset
+    scenario: Scenario
     servers: tuple  # (name, deployment)
     hosts: tuple
-    keeps: int  # how many good deployments pruning leaves
-    held: frozenset = frozenset({OLD})
+    held: frozenset
+    folder: Deployment | None  # what visitors get from a server that has no deployment
+    window: tuple
+    truth: Truth
+    now: float = NOW
     ledger: Ledger = Ledger()
     backup: Ledger | None = None
     lock: int | None = None
     preview_lock: int | None = None
     signer: str = "first"
+    written: frozenset = frozenset()  # (release, "object" or "step")
     # Faults that last.
     typo: bool = False
     disk_is_full: bool = False
+    ledger_is_down: bool = False
+    domains_differ: bool = False
     down: frozenset = frozenset()
     fails_on_live: frozenset = frozenset()
     damaged: frozenset = frozenset()
     epoch: int = 0  # keeps IDs that the real runner draws at random from repeating
-    truth: invariants.Truth = invariants.Truth(frozenset({OLD}))
 
     def with_host(self, index, **changes):
-        hosts = tuple(host._replace(**changes) if i == index else host for i, host in enumerate(self.hosts))
-        return self._replace(hosts=hosts)
+        hosts = list(self.hosts)
+        hosts[index] = hosts[index]._replace(**changes)
+        return self._replace(hosts=tuple(hosts))
 
     def with_runner(self, index, **changes):
         return self.with_host(index, runner=self.hosts[index].runner._replace(**changes))
+
+    def with_truth(self, **changes):
+        return self._replace(truth=self.truth._replace(**changes))
 
     def serving(self, names, deployment):
         servers = tuple((name, deployment if name in names else at) for name, at in self.servers)
         return self._replace(servers=servers)
 
+    def inputs(self, index):
+        """What a seal would take."""
+        host = self.hosts[index]
+        return host.built if self.scenario.takes == "build" else host.sources
+
     @property
     def rules(self):
-        return Rules({self.signer: f"key of {self.signer}"}, auto=self.auto)
+        return Rules({self.signer: f"key of {self.signer}"}, auto=self.scenario.auto)
 
     @property
     def live(self):
+        if len(self.down) == len(self.servers):
+            raise DOWN
         places = {at for name, at in self.servers if at and name not in self.down}
-        if len(places) > 1:
-            raise SplitLive("the servers differ", command("rollback", "--to", "ID"))
+        if len(places) > 1 or self.domains_differ:
+            raise SPLIT
         return next(iter(places), None)
+
+
+def first_world(scenario):
+    live = OLD if scenario.serves == "deployment" else None
+    held = frozenset(filter(None, [live]))
+    return World(
+        scenario,
+        servers=tuple((name, live) for name in scenario.servers),
+        hosts=(Host(),) * len(scenario.commands.split(";")),
+        held=held,
+        folder=OLD if scenario.serves == "folder" else None,
+        window=WINDOW if scenario.has_window else (),
+        truth=Truth(held),
+    )
 
 
 def start(world, index, goal):
     """A rollback ends the runner on its own host first."""
     world = end(world, index, "") if world.hosts[index].runner else world
-    return world.with_host(index, runner=Runner(goal, world.hosts[index].checkpoint), said="")
+    host = world.hosts[index]
+    runner = Runner(goal, host.checkpoint, frozenset({host.sources}), not world.ledger_is_down)
+    return world.with_host(
+        index, runner=runner, said="", start_failed=host.start_failed or isinstance(goal, Ship)
+    )
 
 
 def end(world, index, said):
@@ -121,255 +166,29 @@ def end(world, index, said):
     return world._replace(**free).with_host(index, runner=None, said=said)
 
 
-def seal(world, index):
-    host = world.hosts[index]
-    if world.ledger.pending:
-        raise rollback.unfinished(world.ledger.pending, command)
-    if world.live == host.inputs and host.seal and host.seal.release == host.inputs.release:
-        return world
-    base = world.ledger.came_from(world.live) if world.live == host.inputs else world.live
-    sealed = Sealed("site", host.inputs.release, base, len(world.ledger.endings(host.inputs)))
-    is_same = host.seal and host.seal.release == sealed.release
-    return world.with_host(index, seal=sealed, gos=host.gos if is_same else frozenset())
-
-
 def observe(world, index):
-    host = world.hosts[index]
+    host, scenario = world.hosts[index], world.scenario
     runner = host.runner
-    ledger = runner.unsaved[0] if runner.unsaved and runner.unsaved[1] == world.ledger else world.ledger
+    ledger = world.ledger if runner.has_read_ledger else Ledger()
+    if runner.unsaved and runner.unsaved[1] == world.ledger:
+        ledger = runner.unsaved[0]
     return Facts(
         goal=runner.goal,
-        settings=world.settings,
+        settings=Settings("site", scenario.countdown, scenario.watch),
         command=command,
-        now=NOW,
+        now=world.now,
         random=f"{world.epoch}.{ledger.serial}",
         ledger=ledger,
         checkpoint=runner.checkpoint,
-        servers={name: DOWN if name in world.down else at for name, at in world.servers},
-        terms=TYPO if world.typo else Terms(world.rules),
+        servers={
+            name: DOWN if name in world.down else SPLIT if world.domains_differ else at
+            for name, at in world.servers
+        },
+        terms=TYPO if world.typo else Terms(world.rules, *world.window),
+        ledger_error=OUTAGE if world.ledger_is_down else None,
+        last_start_failed=host.start_failed,
         has_lock=world.lock == index,
         stop=STOP if host.stop and isinstance(runner.goal, Ship) else None,
         has_go_4=any(gate == 4 and signer for gate, _, signer in host.gos),
         results=runner.results,
     )
-
-
-def next_action(world, index):
-    """The world once the silent actions are done, and the action that comes after them."""
-    host = world.hosts[index]
-    silent = SILENT | {
-        actions.ReadSeal: host.seal,
-        actions.ReadSources: actions.Sources(is_approved=any(signer for _, _, signer in host.gos)),
-        actions.ReadInputs: actions.Inputs(host.inputs.release),
-        actions.AskToReplace: False,
-    }
-    while type(action := decide(observe(world, index))) in silent:
-        world = _learnt(world, index, action, silent[type(action)])
-    return world, action
-
-
-def step(world, index, action, fault=None):
-    """Perform the action. `fault` is "lost reply" or "refusal"."""
-    invariants.check_action(world, index, action)
-    if isinstance(action, actions.Done | actions.Refuse):
-        return _exit(world, index, getattr(action, "error", None))
-    try:
-        world, result = PERFORM[type(action)](world, index, action, fault)
-    except RunnerError as error:
-        return _exit(world, index, error)
-    if isinstance(result, RunnerError):
-        return _exit(world, index, result)
-    return world if result is STILL_WAITING else _learnt(world, index, action, result)
-
-
-def _learnt(world, index, action, result):
-    results = Results(learn(world.hosts[index].runner.results, action, result))
-    return world.with_runner(index, results=results, waits_at=None)
-
-
-def _exit(world, index, error):
-    invariants.check_exit(world, index, error)
-    return end(world, index, (error.remedy or "start again") if error else "done")
-
-
-# The actions. Each gives the new world and the result, which may be an error that ends the command.
-
-STILL_WAITING = object()
-
-
-def _unlocked(world, index):
-    return world._replace(lock=None) if world.lock == index else world
-
-
-def _lock(world, index, action, fault):
-    return (world._replace(lock=index), None) if world.lock is None else (world, BUSY)
-
-
-def _note(world, index, note, fault):
-    checkpoint = note.ledger.checkpoint()
-    if world.disk_is_full:
-        if not note.may_fail:
-            return world, DISK_FULL
-        old = world.hosts[index].checkpoint
-        world = world._replace(epoch=world.epoch + 1).with_host(
-            index, checkpoint=old and replace(old, identity="?")
-        )
-        world = world.with_runner(index, unsaved=(note.ledger, world.ledger), checkpoint=checkpoint)
-        return world._replace(truth=world.truth._replace(ledger_missed_something=True)), note.then
-    world = world._replace(ledger=note.ledger)
-    if fault:  # or a kill between the ledger and the checkpoint
-        return world, LOST_REPLY
-    gos = frozenset(go for go in world.hosts[index].gos if go[0] != note.voids_gate)
-    return world.with_host(index, checkpoint=checkpoint, gos=gos).with_runner(
-        index, checkpoint=checkpoint, unsaved=()
-    ), note.then
-
-
-def _check(world, index, action, fault):
-    world, host, live = _unlocked(world, index), world.hosts[index], world.live
-    if world.ledger.pending:
-        raise rollback.unfinished(world.ledger.pending, command)
-    if action.seals_anew:
-        if world.disk_is_full:
-            return world, DISK_FULL
-        world = seal(world, index)
-    sealed = world.hosts[index].seal
-    if live != host.inputs:
-        require_base_is_live(live, sealed.base, command)
-        if {world.lock, world.preview_lock} - {None, index}:
-            return world, BUSY
-    return world, Checked(sealed, was_live=live == host.inputs)
-
-
-def _hold(world, index, hold, fault):
-    host, has_waited = world.hosts[index], world.hosts[index].runner.waits_at is not None
-    if world.disk_is_full:
-        return world, DISK_FULL
-    gos = frozenset(go for go in host.gos if go[0] != hold.gate or go[1] == hold.sha256)
-    world = world.with_host(index, gos=gos)
-    if (hold.gate, hold.sha256, None) in gos:
-        return world, Answer(Rejection("the reviewer"), has_waited)
-    if (hold.gate, hold.sha256, world.signer) in gos:
-        return world, Answer(Approval("signature", [world.signer], signers=world.rules.signers), has_waited)
-    if hold.gate in world.auto and not hold.needs_person:
-        return world._replace(truth=world.truth.approving(hold, "auto")), Answer(
-            Approval("auto", ["auto"]), has_waited
-        )
-    return _unlocked(world, index).with_runner(index, waits_at=hold), STILL_WAITING
-
-
-def answer(world, index, *, approves):
-    hold, host = world.hosts[index].runner.waits_at, world.hosts[index]
-    world = world.with_host(
-        index, gos=host.gos | {(hold.gate, hold.sha256, world.signer if approves else None)}
-    )
-    return world._replace(truth=world.truth.approving(hold, world.signer)) if approves else world
-
-
-def _count_down(world, index, action, fault):
-    world = _unlocked(world, index)
-    if world.hosts[index].runner.waits_at != action:  # one step to begin it, so that things can happen in it
-        return world.with_runner(index, waits_at=action), STILL_WAITING
-    return world, Answer(Approval("file", []), waited=True)
-
-
-def _await_settings(world, index, action, fault):
-    return _unlocked(world, index).with_runner(index, waits_at=action), STILL_WAITING
-
-
-def _candidate(world, index):
-    release = world.hosts[index].seal.release
-    return Deployment(release, release)
-
-
-def _find(world, index, action, fault):
-    if world.preview_lock not in (None, index):
-        return world, BUSY
-    candidate = _candidate(world, index)
-    return world._replace(preview_lock=index), candidate if candidate in world.held else None
-
-
-def _deploy(world, index, action, fault):
-    candidate = _candidate(world, index)
-    return world._replace(held=world.held | {candidate}), LOST_REPLY if fault else candidate
-
-
-def _sweep_candidate(world, index, action, fault):
-    truth = world.truth._replace(swept=world.truth.swept | {action.candidate})
-    return _unlocked(world, index)._replace(truth=truth), Swept(Concerns(evidence=("Failed: 0",)))
-
-
-def _check_base(world, index, action, fault):
-    is_whole = action.base in world.held - world.damaged
-    return world, WayBack("" if is_whole else "its deployment is missing from the target, or damaged")
-
-
-def _switch(world, index, action, fault):
-    to, errors = action.move.to, {name: DOWN for name in action.servers if name in world.down}
-    if fault == "refusal" or to not in world.held:
-        errors[action.servers[-1]] = REFUSAL
-    moving = [name for name in action.servers if name not in errors]
-    truth = invariants.after_switch(world, action.move, moving)
-    if fault == "lost reply":
-        errors[action.servers[-1]] = LOST_REPLY
-    if errors:
-        truth = truth._replace(target_has_failed=True)
-    return world.serving(moving, to)._replace(truth=truth), tuple(errors.items())
-
-
-def _verdict(world, deployment, server=None):
-    asked = {at for name, at in world.servers if server in (None, name) and name not in world.down}
-    if server is None:
-        asked = {
-            at for name, at in world.servers if name not in (*world.down, *world.ledger.out_of_sync)
-        } & asked or asked
-    if deployment not in asked:
-        return world, Verdict("unknown", "another release answers", serves_marker=False)
-    if deployment in world.fails_on_live | world.damaged:
-        truth = world.truth._replace(seen_broken=deployment, has_failed=world.truth.has_failed | {deployment})
-        return world._replace(truth=truth), Verdict("failed", "a page is missing")
-    truth = world.truth._replace(seen_broken=None, has_failed=world.truth.has_failed - {deployment})
-    return world._replace(truth=truth), Verdict("passed")
-
-
-def _watch(world, index, action, fault):
-    world = _unlocked(world, index)
-    if action.until and world.hosts[index].runner.waits_at != action:
-        return world.with_runner(index, waits_at=action), STILL_WAITING
-    return _verdict(world, action.move.to, action.server)
-
-
-def _prune(world, index, action, fault):
-    good = [one for one in action.good if one in world.held]
-    held = world.held & {*good[: world.keeps], *action.needed, *(at for _, at in world.servers)}
-    invariants.check_pruning(world, held)
-    return world._replace(held=held), None
-
-
-def _copy(world, index, action, fault):
-    copy = Deployment(action.folder.name)
-    if copy != world.live:
-        raise Refused("live does not serve that folder", "start again")
-    return world._replace(held=world.held | {copy}), copy
-
-
-PERFORM = {
-    actions.Lock: _lock,
-    actions.Note: _note,
-    actions.Check: _check,
-    actions.Hold: _hold,
-    actions.CountDown: _count_down,
-    actions.AwaitSettings: _await_settings,
-    actions.Find: _find,
-    actions.Deploy: _deploy,
-    actions.SweepCandidate: _sweep_candidate,
-    actions.CheckBase: _check_base,
-    actions.Switch: _switch,
-    actions.FindRevert: lambda world, index, action, fault: (world, action.to in world.truth.reverted),
-    actions.SweepLive: lambda world, index, action, fault: _verdict(world, action.move.to, action.server),
-    actions.SweepBroken: lambda world, index, action, fault: _verdict(world, action.live),
-    actions.Watch: _watch,
-    actions.Prune: _prune,
-    actions.ListChoices: lambda world, *_: (world, tuple(map(Choice, sorted(world.held, key=str)))),
-    actions.Copy: _copy,
-}

@@ -35,6 +35,19 @@ def test_the_remedy_of_monitor_and_doctor_repairs_live(folder):
         project.cli("doctor")
 
 
+def test_a_start_that_takes_up_a_watch_repairs_damage_and_rolls_nothing_back(folder):
+    with nginx_project(folder) as project:
+        project.configure(gates=UNATTENDED, cutover={"watch": 300})
+        runner = project.start()
+        runner.says("watching")
+        runner.kill()
+        (project.served.root / "releases" / project.live_release() / "site/index.html").unlink()
+        runner = project.start()
+        runner.says("watching")
+        assert project.live().body.decode() == NEW_SITE["index.html"]
+        runner.kill()
+
+
 def test_one_damaged_server_of_a_fleet_is_named_and_repaired(folder):
     with fleet_in(folder, 2) as fleet, release_host(fleet, "host", "sqlite:///ledger.db") as project:
         edit(project, "new")
