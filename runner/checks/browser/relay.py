@@ -15,6 +15,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import httpx
 
 from runner.checks.browser.page_loads import PageFault, failed_request
+from runner.checks.sweep.exchange import BAD_GATEWAY
 from runner.release.deployment import Endpoint
 from runner.release.files.content_types import content_type, needs_charset
 from runner.release.files.file_reader import FileReader
@@ -23,7 +24,7 @@ from runner.release.routing.router import Router, is_under
 
 _LARGEST_BODY = 64 << 20
 _ATTEMPTS, _RETRY_SECONDS = 3, 0.5
-_BUSY = (429, 502, 503, 504)
+_BUSY = (429, 503, *BAD_GATEWAY)
 _CODE_OR_DATA = ("Script", "XHR", "Fetch")
 # Reports for the site's statistics, and streams that never end.
 _NOT_SENT = ("Ping", "CSPViolationReport", "EventSource")

@@ -277,7 +277,9 @@ class Judge:
             raise Fault(cause, absent=reply.status < 500, symptom=symptom_of(reply))
         found = resolved(reply)
         # A host that merges queries cannot drop the one that the rule matched.
-        may_merge = isinstance(answer.rule, Rule) and answer.rule.query and self._behaviour.reorders_query
+        may_merge = (
+            isinstance(answer.rule, Rule) and answer.rule.drops_query and self._behaviour.reorders_query
+        )
         merged = with_query(expected, urls.parts_of(check.target)[1])
         if not may_merge or self.comparer.location_difference(found, merged):
             self.comparer.require_location(found, expected)
