@@ -10,8 +10,10 @@ import signal
 import socket
 import ssl
 import subprocess
+import threading
 import tomllib
 from contextlib import ExitStack, contextmanager
+from http.server import HTTPServer
 from pathlib import Path
 
 import httpx
@@ -21,6 +23,7 @@ import trustme
 from runner.run.release_file import load_config
 from runner.system.errors import RunnerError
 from runner.targets.registry import open_target
+from tests.approval.notify.test_webhook import Receiver
 from tests.support.project import NEW_SITE, Project
 from tests.support.servers import free_port, is_listening, program, running, wait_until
 from tests.support.systemd import documented
@@ -167,6 +170,41 @@ def test_a_released_site_follows_a_new_port_and_password_and_run_brings_it_back(
         assert ask(port).text == NEW_SITE["index.html"]
 
 
+def test_an_oddly_placed_site_under_a_path_links_its_review_and_rolls_back_with_nginx_stopped(folder):
+    with (
+        own_project(folder / """my "b'log" $HOME; {a} 博客""") as project,
+        HTTPServer(("127.0.0.1", free_port()), Receiver) as hook,
+    ):
+        project.configure(
+            site={"live_url": f"http://127.0.0.1:{project.port}/docs/", "fallback": "index.html"}
+        )
+        project.write({"_redirects": "/docs/old /docs/about/ 301\n", "_headers": ""}, "dist")
+        project.release()
+        project.write({"index.html": "<title>New</title>a draft"}, "dist")
+        hook.bodies, hook.statuses = [], []
+        threading.Thread(target=hook.serve_forever, args=(0.02,), daemon=True).start()
+        project.configure(webhook={}, gates={"auto": [2, 4]})
+        runner = project.start(env={"WEBHOOK_URL": f"http://127.0.0.1:{hook.server_port}/secret-path"})
+        runner.reach(1)
+        link = wait_until(lambda: hook.bodies, "the webhook")[0]["review_url"]
+        assert link in runner.output and httpx.get(link).status_code == 401
+        assert "a draft" in httpx.get(link, auth=("preview", password_of(project))).text
+        runner.reach(3)
+        assert "WARNING" not in project.hold(3)
+        assert {ask(project.port + 1, path).status_code for path in ("/docs/", "/docs/old", "/")} == {401}
+        project.cli("verify")
+        runner.finish()
+        hook.shutdown()
+        assert "immutable" in ask(project.port, "/docs" + ASSET).headers["Cache-Control"]
+
+        project.cli("serve", "--stop")
+        in_a_unit = project.cli("rollback", "--to", "previous", env={"RELEASE_PYTHON": "python"}, expect=3)
+        assert "start release-runner-serve@blog" in in_a_unit.stderr
+        project.configure(webhook=None)
+        project.cli("rollback", "--to", "previous")
+        assert ask(project.port, "/docs/").text == NEW_SITE["index.html"]
+
+
 def test_a_stale_pid_file_and_a_killed_master_harm_nothing(folder):
     with own_project(folder) as project, subprocess.Popen(["cat"], stdin=-1, start_new_session=True) as other:
         server = server_of(project)
@@ -231,7 +269,7 @@ def test_the_compose_file_serves_a_release_from_a_mount_namespace(folder):
         mount -t tmpfs tmp /tmp && mount --mkdir -o bind,{mode} /run/volume {destination}
         exec env {variables} "$@" """
     container = ["unshare", "--mount", "--pid", "--kill-child", "--mount-proc", "sh", "-ec", image, "sh"]
-    reload = tomllib.loads(documented("serve.md", '"docker"'))["reload"]
+    reload = tomllib.loads(documented("serve.md", '"docker"'))["deploy"]["reload"]
     inside = reload[reload.index("nginx") + 1 :]
     with own_project(folder, reload=[folder / "exec", *inside]) as project:
         project.cli("serve")

@@ -14,7 +14,7 @@ Blocks = Callable[[str], str | None]
 
 WITHHELD = "[withheld by the content guard]"
 # In UTF-16 units, as Telegram counts. Together they stay below its 4,096 for a message.
-_TITLE, _CHANGE, _CAUSE, _URL = 200, 160, 1500, 500
+_TITLE, _CHANGE, _CAUSE, _URL = 200, 160, 1500, 300
 _MOST_CHANGES = 8
 _SUMMARY = 2600  # with the cause
 _EMBEDDED_IMAGE = re.compile(r'src="data:[^"]*"')

@@ -16,11 +16,11 @@ def headlines(texts):
 
 def test_one_message_goes_from_waiting_to_published(site, telegram):
     site.show("working")
-    site.show("waiting", 3, audit_head="e" * 64)
+    site.show("waiting", 3, audit_head="e" * 64, review_url="https://preview.example.org/review")
     message = telegram.wait_for("Waiting")
     assert message.text == (
         "Tide tables\nWaiting for approval at gate 3\n\n• 1 new page: /tides/\n\n"
-        "Preview: http://localhost:8081\n\n"
+        "Preview: http://localhost:8081\nReview page: https://preview.example.org/review\n\n"
         "blog, release a1a1a1a1a1a1\nHOLD-3 333333333333\nAudit head eeeeeeeeeeeeeeee"
     )
     assert list(message.buttons) == ["Approve", "Reject"]
@@ -119,7 +119,8 @@ def test_a_ping_whose_reply_is_lost_does_not_ring_twice(site, telegram):
     "text", ["<b>*a*</b> [x](y) &amp; `_", "😀" * 5000, "a\0\x1b\u202e\udcff", " "], ids=len
 )
 def test_any_text_is_delivered_as_text(site, telegram, text):
-    site.run("waiting", title=text, cause=text, changes=(text,) * 50, preview_url="http://a/" + "x" * 490)
+    links = dict.fromkeys(["preview_url", "review_url"], "http://a/" + "x" * 290)
+    site.run("waiting", title=text, cause=text, changes=(text,) * 50, **links)
     site.run("failed", title=text, cause=text)
     assert len(telegram.sounds) == 2
     assert telegram.sounds[0].startswith(
