@@ -6,6 +6,7 @@ mistake here raises no alarm.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -13,9 +14,9 @@ from runner.checks.site.facts import Collector, Role
 from runner.release.routing.router import is_asset
 
 _GAP = r"(?>(?:\s|/\*[^*]*+\*/){0,200})"
-_STRING = r"""(?P<quote>["'`])(?P<address>[^"'`\\\s$]{1,2000}+)(?P=quote)"""
+_QUOTE, _REST = "[\"'`]", r"""[^"'`\\\s$]{1,2000}+"""
+_STRING = rf"(?P<quote>{_QUOTE})(?P<address>{_REST})(?P=quote)"
 _ARGUMENT = rf"{_GAP}\({_GAP}{_STRING}(?={_GAP}[,)])"
-_HAS_ADDRESS = re.compile(r"""import|from|Work|fetch|addAll|revision|egister|["'`](?:/|https?:|wss?:)""")
 
 
 def _word(word: str) -> str:
@@ -37,11 +38,9 @@ _FORMS = [
         ("worker", rf"Work(?:er|box|er\??\.register|let\.addModule){_ARGUMENT}"),
         ("fetched", _word("fetch") + _ARGUMENT),
         # Not a piece of a longer address, nor the dummy base in `new URL(path, "http://localhost")`.
-        ("mentioned", rf"""(?=["'`]/)(?<![+\\])(?<!\+ ){_STRING}(?!\s?\+)"""),
-        (
-            "origin",
-            r"""(?P<quote>["'`])(?<!\\.)(?P<address>(?:http|ws)s?://(?!localhost/?["'`])[^"'`\\\s$]++)""",
-        ),
+        ("mentioned", rf"(?P<address>/(?<={_QUOTE}/)(?<![+\\]./)(?<!\+ ./){_REST}){_QUOTE}(?!\s?\+)"),
+        ("origin", rf"(?P<address>http(?<={_QUOTE}http)(?<!\\.http)s?://(?!localhost/?{_QUOTE}){_REST})"),
+        ("origin", rf"(?P<address>ws(?<={_QUOTE}ws)s?://{_REST})"),
     )
 ]
 _LISTS = {
@@ -53,14 +52,9 @@ _MOST_NAMED_LISTS = 5
 _ITEM = re.compile(rf"(?<![:+])(?<![:+] ){_STRING}(?=\s*+(?:,|//|\Z))")
 _IS_URL = re.compile(r"\.{0,2}/|https?://")
 
-_TOKEN = re.compile(
-    r"""
-      //[^\n]*+ | /\*.*?(?:\*/|\Z)
-    | "(?>(?:[^"\\\n]++|\\\r?.)*)" | '(?>(?:[^'\\\n]++|\\\r?.)*)'
-    | (?P<mark>[`{}/"'])
-    """,
-    re.VERBOSE | re.DOTALL,
-)
+_QUOTED = r""""(?>(?:[^"\\\n]++|\\\r?.)*)"|'(?>(?:[^'\\\n]++|\\\r?.)*)'"""
+_TOKEN = re.compile(rf"""//[^\n]*+|/\*.*?(?:\*/|\Z)|{_QUOTED}|(?P<mark>[`{{}}/"'])""", re.DOTALL)
+_PLAIN_CODE = re.compile(rf"""(?:[^"'`/]++|{_QUOTED}){{0,1000}}""", re.DOTALL)
 _TEMPLATE_TEXT = re.compile(r"(?>(?:[^`\\$]++|\\.|\$(?!\{))*)(`|\$\{)", re.DOTALL)
 _REGULAR_EXPRESSION = re.compile(r"(?>(?:[^/\\\[\n]++|\\.|\[(?>(?:[^\]\\\n]++|\\.)*)\])+)/")
 _BEFORE_A_VALUE = re.compile(
@@ -102,9 +96,9 @@ def collect_script(code: str, found: Collector, *, is_inline: bool = False) -> N
 def _literals(code: str) -> list[tuple[str, str]]:
     """Each address with its form."""
     candidates: dict[int, tuple[str, str]] = {}
-    for form, string in _candidates(code) if _HAS_ADDRESS.search(code) else ():
-        candidates.setdefault(string.start("quote"), (form, string["address"]))
-    starts = _token_starts(code) if candidates else set()
+    for form, string in _candidates(code):
+        candidates.setdefault(string.start("address") - 1, (form, string["address"]))
+    starts = _token_starts(code, sorted(candidates)) if candidates else set()
     return [candidates[start] for start in sorted(candidates.keys() & starts)]
 
 
@@ -121,16 +115,16 @@ def _candidates(code: str) -> Iterator[tuple[str, re.Match[str]]]:
         yield from ((form, string) for string in expression.finditer(code))
 
 
-def _token_starts(code: str) -> set[int]:
-    """Where the strings of the code start, among other tokens."""
+def _token_starts(code: str, wanted: list[int]) -> set[int]:
+    """Where tokens start. Those that are not `wanted` may be left out."""
     starts: set[int] = set()
-    braces: list[bool] = []  # for each that is open, whether it is the `${` of a template
+    braces: list[bool] = []  # for each that is open in a template, whether it is the `${` itself
     at = 0
     while token := _TOKEN.search(code, at):
         at, mark = token.end(), token["mark"]
         if mark in (None, "`"):
             starts.add(token.start())
-        if mark == "{":
+        if mark == "{" and braces:
             braces.append(False)
         elif mark == "`" or (mark == "}" and braces and braces.pop()):
             if not (text := _TEMPLATE_TEXT.match(code, at)):
@@ -143,4 +137,7 @@ def _token_starts(code: str) -> set[int]:
             at = expression.end()
         elif mark in ('"', "'"):
             return set()
+        if not braces:  # a search index has millions of tokens, and few of them matter
+            end = wanted[index] if (index := bisect_left(wanted, at)) < len(wanted) else len(code)
+            at = plain.end() if (plain := _PLAIN_CODE.match(code, at, end)) else at
     return starts
