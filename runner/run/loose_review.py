@@ -18,7 +18,7 @@ from runner.release.changes.pictures import Pictures
 from runner.release.settings.trials import BrowserConfig
 from runner.run.loose_site import LooseSite
 from runner.system import console
-from runner.system.errors import Refused
+from runner.system.errors import Refused, Transient
 
 _LARGEST_COMMENT = 60_000  # bytes. GitHub takes 65,536 characters, and the Action adds a few lines
 _COLUMNS = 100  # a code block does not wrap
@@ -101,8 +101,8 @@ class LooseReview:
         )
         try:
             found, pictures = check_in_browser(job)
-        except Refused as refusal:
-            console.warn(f"The page has no pictures: {refusal}")
+        except (Refused, Transient) as error:  # the comparison stands without a browser
+            console.warn(f"The page has no pictures: {error}")
             return None
         self.concerns += found
         return pictures
