@@ -121,6 +121,8 @@ def _give(world, index, line):
                 world = performing.seal(performing.build(world, index)[0], index)
             except RunnerError as error:
                 return world.with_host(index, said=error.remedy)
+        case "back-up":
+            world = world._replace(backup=world.ledger)
         case "remove":
             world = world.with_host(index, stop=False)
         case _:  # it moves nothing, and is no part of the machine

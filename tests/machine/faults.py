@@ -1,11 +1,13 @@
 """What can go wrong: in an action, or between any two."""
 
 from runner.machine import actions
+from runner.machine.actions import Answer
+from runner.machine.gate import Rejection
 from runner.machine.ledger import Ledger
 from runner.release.deployment import Deployment
 from tests.machine import invariants
-from tests.machine.performing import stopped_in_the_countdown
-from tests.machine.world import DAY, DRAFT, OLD, RELEASES, THEIRS, C
+from tests.machine.performing import woken
+from tests.machine.world import DAY, DRAFT, OLD, RELEASES, STOP, THEIRS, C
 
 BACKUP = "the ledger is backed up"  # which is no fault, and is not counted as one
 
@@ -32,6 +34,7 @@ def struck(world, fault):
     host, first, names = world.hosts[0], world.servers[0][1], [name for name, _ in world.servers]
     is_quiet = world.lock is None  # nobody restores a ledger, or replaces a server, under a working runner
     is_at_rest = not (host.runner or world.ledger.pending)
+    waits_at = host.runner and host.runner.waits_at
     match fault:
         # The ledger and the host.
         case "lost ledger" if is_quiet and world.ledger.identity:
@@ -53,10 +56,15 @@ def struck(world, fault):
         # The rules and the time.
         case "new signer":
             yield "the policy names another signer", world._replace(signer="second")
+        case "typo" if isinstance(waits_at, actions.Hold):
+            yield "release.toml gets a typo", woken(world._replace(typo=True), 0, Answer(None, waited=True))
         case "typo":
             yield "release.toml gets a typo", world._replace(typo=True)
-        case "stop" if host.runner and isinstance(host.runner.waits_at, actions.CountDown):
-            yield "STOP is written", stopped_in_the_countdown(world, 0)
+        case "correction" if isinstance(waits_at, actions.AwaitSettings):
+            yield "the typo is corrected", woken(world._replace(typo=False), 0, None)
+        case "stop" if isinstance(waits_at, actions.CountDown):
+            cancelled = Answer(Rejection("STOP", "cancelled", STOP), waited=True)
+            yield "STOP is written", woken(world.with_host(0, stop=True), 0, cancelled)
         case "stop":
             yield "STOP is written", world.with_host(0, stop=True)
         case "a month passes" if world.window or not host.runner:
@@ -80,7 +88,7 @@ def struck(world, fault):
                 yield f"{one} will fail on live", world._replace(fails_on_live=world.fails_on_live | {one})
         case "failing base" if first != OLD:
             yield "the base will fail on live", world._replace(fails_on_live=world.fails_on_live | {OLD})
-        case "damaged base" if host.runner and host.runner.waits_at and first == OLD:
+        case "damaged base" if waits_at and first == OLD:
             yield "the base is damaged", world._replace(damaged=frozenset({OLD}))
         case "damaged live" if is_at_rest and first in RELEASES:
             yield "a served file is deleted", world._replace(damaged=world.damaged | {first})
@@ -94,7 +102,9 @@ def struck(world, fault):
         # Somebody moves live by hand.
         case "revert" if first in RELEASES and OLD in world.held:
             yield "live is reverted by hand", invariants.after_revert(world, first).serving(names, OLD)
-        case "one server reverted" if is_at_rest and (earlier := world.ledger.came_from(first)):
+        case "one server reverted" if (
+            is_at_rest and world.ledger.last and (earlier := world.ledger.last.source)
+        ):
             for name in names:
                 yield f"server {name} is reverted by hand", world.serving([name], earlier)
         case "another site" if THEIRS not in world.held:

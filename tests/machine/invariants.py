@@ -120,7 +120,8 @@ def _gone_back(world, goal, move, leaving):
         require(truth.has_stood_long not in leaving - {None}, 3, "a release was rolled back after a month")
         is_repairable = world.hosts[0].sources in leaving & world.damaged
         require(not is_repairable, 3, "a release was rolled back for damage that `run` repairs")
-    newest = max(truth.order.index(at) for _, at in world.servers if at in truth.order and at != to)
+    others = {at for _, at in world.servers} - {to}
+    newest = max((truth.order.index(at) for at in others if at in truth.order), default=len(truth.order))
     is_back = to not in truth.order or truth.order.index(to) < newest
     is_named = isinstance(goal, RollBack) and goal.wanted not in (None, PREVIOUS)
     require(is_back or is_named, 15, f"going back led to {to}, a later release")

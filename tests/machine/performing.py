@@ -12,7 +12,7 @@ from runner.machine.gating import require_base_is_live
 from runner.release.deployment import Deployment
 from runner.system.errors import Declined, Refused, RunnerError, Transient, VerificationFailed
 from tests.machine import invariants
-from tests.machine.world import BRINGS_BACK, DOWN, OUTAGE, STOP, TYPO, Results, command, end, observe
+from tests.machine.world import BRINGS_BACK, DOWN, OUTAGE, TYPO, Results, command, end, observe
 
 LOST_REPLY, REFUSAL = Transient("the reply was lost"), Refused("the target refused", "start again")
 DISK_FULL, BUSY = Refused("the disk is full", "start again"), Refused("another runner", "start again")
@@ -48,6 +48,11 @@ def step(world, index, action, fault=None):
 def _learnt(world, index, action, result):
     results = Results(learn(world.hosts[index].runner.results, action, result))
     return world.with_runner(index, results=results, waits_at=None)
+
+
+def woken(world, index, result):
+    """Something ends the runner's wait, with that result."""
+    return _learnt(world, index, world.hosts[index].runner.waits_at, result)
 
 
 def _exit(world, index, error):
@@ -193,11 +198,6 @@ def _count_down(world, index, action, fault):
     if world.window:
         world = world._replace(now=max(world.now, world.window[0].timestamp()))
     return world, Answer(Approval("file", []), waited=True)
-
-
-def stopped_in_the_countdown(world, index):
-    runner, world = world.hosts[index].runner, world.with_host(index, stop=True)
-    return _learnt(world, index, runner.waits_at, Answer(Rejection("STOP", "cancelled", STOP), waited=True))
 
 
 # The writes and the candidate.

@@ -44,10 +44,10 @@ SAFEGUARDS = {
     "an earlier stay voids approvals": Safeguard("if stays and not", "if False and not", "overtaken", 4),
     "the deploy is noted": Safeguard("if not found and not is_deploying", "if False", "kills", 5),
     "the failure is noted": Safeguard(
-        "facts.ledger.failed(move.to, cause, facts.now)", "facts.ledger", "kills", 5
+        "facts.ledger.failed(move.to, cause, facts.now)", "facts.ledger", "refused rollback", 5
     ),
     "a failure rolls back": Safeguard(
-        "    if move.source:\n        back", "    if False:\n        back", "kills", 6
+        "    if move.source:\n        back", "    if False:\n        back", "refused rollback", 6
     ),
     "a full disk stops no way back": Safeguard("may_fail=is_going_back", "may_fail=False", "full disk", 6),
     "a revert is noticed": Safeguard("if ledger.live and live != ledger.live", "if False", "by hand", 7),
@@ -58,8 +58,10 @@ SAFEGUARDS = {
         "if _has_come_and_gone(facts, move)", "if False", "by hand", 4
     ),
     "a setback needs a person": Safeguard('if ending != "live")', "if False)", "by hand", 7),
-    "a broken base is no way back": Safeguard("if facts.ledger.broken else", "if False else", "kills", 9),
-    "a failure stays on record": Safeguard("replace(ledger, broken=cause)", "ledger", "kills", 9),
+    "a broken base is no way back": Safeguard(
+        "if facts.ledger.broken else", "if False else", "refused rollback", 9
+    ),
+    "a failure stays on record": Safeguard("replace(ledger, broken=cause)", "ledger", "first release", 9),
     "an unfinished move comes first": Safeguard("if ledger.pending:  #", "if False:  #", "kills", 10),
     "a missed server is mended": Safeguard("if live and behind and not facts.stop", "if False", "fleet", 10),
     "pruning keeps a good release": Safeguard(
@@ -84,7 +86,7 @@ SAFEGUARDS = {
     "an unknown is no pass": Safeguard(
         '== "passed":\n        return', '!= "failed":\n        return', "verdicts", 9
     ),
-    "damage is repaired": Safeguard("if need(facts, actions.FindDamage(live)):", "if False:", "damage", 10),
+    "damage is repaired": Safeguard("if need(facts, actions.FindDamage(live)):", "if False:", "repair", 10),
     "a move gives way to another site": Safeguard(
         "any(others) and not is_from_anywhere", "False", "another site", 11
     ),
@@ -115,7 +117,7 @@ SAFEGUARDS = {
         'elif pending.kind == "switch":', "elif False:", "undone", 14
     ),
     "the ledger says which server is right": Safeguard(
-        "return self.live or self.ledger.live", "return self.live", "servers differ", 15
+        "else self.meant_to_be_live\n", "else self.live\n", "servers differ", 15
     ),
     "a failed start undoes nothing": Safeguard(
         "if facts.last_start_failed and", "if False and", "failed start", 15

@@ -47,6 +47,9 @@ SCENARIOS = {
     "ledger": Scenario("run A, rollback", "lost ledger, restored ledger, kill", 2, DAILY),
     "restored in a rollback": Scenario("run A, rollback", "restored ledger, kill", 3, DAILY),
     "signed ledger": Scenario("run A, rollback, run A", "lost ledger, restored ledger, lost state", 1),
+    "restored far back": _unattended(
+        "rollback --to previous", "restored ledger", 1, keeps=4, before="run A, back-up, run B, run C"
+    ),
     "restored twice": Scenario("run A, rollback, run A", "restored ledger", 2, frozenset({1, 2, 3})),
     "lost host": _unattended("run A, rollback, run A", "lost ledger, lost state", 2),
     "full disk": Scenario(
@@ -55,9 +58,11 @@ SCENARIOS = {
     "ledger down": _unattended("run A, run A, rollback", "ledger down, failing sweep, stop", 2, watch=60),
     "target down": _unattended("run A, run A, rollback", "server down, half a switch, kill", 2),
     "verdicts": _unattended("run A, run A, rollback", "unknown verdict, down verdict", 2, watch=60),
+    "refused rollback": Scenario("run A, run B", "failing sweep, refusal", 2, DAILY),
     "broken base": _unattended("run A, rollback, rollback", "failing base, failing sweep", 2),
     # The rules and the time change.
     "rules": Scenario("run A, run A", "new signer, typo, kill, stop, damaged base", 2, countdown=1),
+    "typo": Scenario("run A", "typo, correction, damaged base", 3, DAILY),
     "countdown": Scenario("run A, run A", "stop, rejection", 1, DAILY, countdown=1),
     "window": _unattended("run A, run A", "a month passes, clock set back, kill", 2, has_window=True),
     "old watch": _unattended("run A, run A", "kill, a month passes, failing sweep", 3, watch=60),
@@ -67,6 +72,13 @@ SCENARIOS = {
     "another site": _unattended("run A, run A, rollback --to old", "another site, kill", 2),
     "promoted": Scenario("run A, run A, rollback", "promotion, failing sweep", 2, DAILY),
     "damage": _unattended("run A, run A, run B", "damaged live, kill", 2, watch=60),
+    "repair": _unattended("run A", "damaged live", 1),
+    "nowhere to go": _unattended(
+        "rollback --to B, rollback --to previous, rollback, rollback --to A",
+        "lost ledger, lost state, another site",
+        2,
+        before="run A, run C",
+    ),
     "with approval": Scenario(
         "rollback --to old --with-approval, rollback --to old --with-approval",
         "lost ledger, lost state, rejection",
@@ -102,6 +114,7 @@ SCENARIOS = {
     "three releases": Scenario(
         "run B, run C, rollback --to previous, run A", "failing sweep, refusal", 2, DAILY, before="run A"
     ),
+    "second thoughts": _unattended("rollback, rollback --to old", "kill", 1, keeps=3, before="run A, run B"),
     "far back": _unattended(
         "rollback --to A, rollback --to previous, run A, rollback --to previous, rollback",
         "kill, refusal",

@@ -7,7 +7,8 @@ from pathlib import Path
 
 MACHINE = Path(__file__).parents[2] / "runner/machine"
 # `decide`, and the files that it is split into.
-DECIDING = ("decide", "asking", "choosing", "shipping", "gating", "going_back", "moving")
+DECIDING = ("decide", "asking", "choosing", "shipping", "gating", "going_back", "moving", "rollback", "facts")
+NOT_COUNTED = ("outcome", "__call__")  # a word that `releases` prints too, and a Protocol's empty method
 
 
 def _import_changed(names, change):
@@ -40,9 +41,12 @@ def count_statements():
 
     def counted(text, path):
         tree = ast.parse(text)
+        exempt = {tree}
         for node in list(ast.walk(tree)):
+            if isinstance(node, ast.FunctionDef) and node.name in NOT_COUNTED:
+                exempt.update(ast.walk(node))
             for part in ("body", "orelse", "finalbody"):
-                if node is not tree and isinstance(block := getattr(node, part, None), list):
+                if node not in exempt and isinstance(block := getattr(node, part, None), list):
                     block[:] = [new for old in block for new in (counter(f"{path.name}:{old.lineno}"), old)]
         sys.modules[f"runner.machine.{path.stem}"].__reached__ = unreached.discard
         return ast.fix_missing_locations(tree)
