@@ -13,7 +13,7 @@ from runner.cli.common import locate
 from runner.cli.reviewing import Key, Note, send_rejection, signed_go
 from runner.cli.status import current_status
 from runner.machine.gate import Subject, gate_and_name
-from runner.release.changes.comparison_text import PAGE_FILE
+from runner.release.changes.comparison_text import PAGE_FILE, without_digests
 from runner.release.changes.edit_text import painted
 from runner.stores.records.status import read_status_file
 from runner.system import console, stopping
@@ -56,9 +56,8 @@ def review(
                 "run `release-runner review` again to see where the release stands",
             )
 
-    console.say(printable(shown), painted)
-    page = f"\nWith pictures, in a browser: {folder / PAGE_FILE}" if (folder / PAGE_FILE).is_file() else ""
-    console.say(f"\nSHA-256 {subject.sha256}{page}\n")
+    console.say(without_digests(printable(shown)), painted)
+    console.say(f"\nWith pictures, in a browser: {folder / PAGE_FILE}" * (folder / PAGE_FILE).is_file())
     with stopping.stop_on_signals(), closing(Question(files, shown)) as question:
         while (reply := question.poll()) is None:
             stopping.sleep(stopping.POLL_SECONDS)

@@ -69,7 +69,7 @@ class Checked:
     concerns: Concerns = Concerns()  # what the files alone show
     plan: tuple[str, ...] = ()  # the body of HOLD-1
     # What visitors will see change, told at several lengths. Every HOLD carries the longest that fits.
-    changes: tuple[tuple[str, ...], ...] = ()
+    changes: tuple[str, ...] = ()
     lasting: tuple[str, ...] = ()  # the writes that a rollback leaves
     steps: tuple[str, ...] = ()  # by name
     public_writes: tuple[str, ...] = ()  # what is still to be written that others can see, in words

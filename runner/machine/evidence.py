@@ -9,7 +9,6 @@ from runner.release.deployment import Deployment
 from runner.system.text import count, one_line, some
 
 COUNTDOWN_CANCELLED = "the countdown is cancelled, and GO-4 is void"
-MOST_LINES = 60
 _SETBACKS = {
     "failed": "this release failed on live before",
     "rolled_back": "this release was rolled back before",
@@ -26,11 +25,9 @@ def hold_text(
     """Every HOLD carries the warnings and the changes, since the other gates may pass with nobody looking."""
     seal = checked.seal
     stays = ledger.endings(seal.release).count("live")
-    heading = (
+    return _text(
         f"HOLD-{gate} of {seal.name}: {subject}",
         *(f"WARNING: {warning}" for warning in warnings(seal, ledger, concerns)),
-        f"Release: {seal.release}",
-        f"Base: {seal.base or 'none'}",
         # This line changes the hash, so approvals from an earlier time live do not count. After a setback,
         # HOLD-4 differs anyway.
         *(
@@ -39,10 +36,11 @@ def hold_text(
             else []
         ),
         "",
+        *checked.changes,
+        f"Release: {seal.release}",
+        f"Base: {seal.base or 'none'}",
+        *body,
     )
-    room = MOST_LINES - len(heading) - len(body)
-    fitting = [changes for changes in checked.changes if len(changes) <= room] or checked.changes[-1:] or [()]
-    return _text(*heading, *fitting[0], *body)
 
 
 def _text(*lines: str) -> bytes:

@@ -16,9 +16,6 @@ from runner.run.steps.authorisation import show_plan
 from runner.stores.seal import Seal
 from runner.system.text import count, size, some
 
-_ROOMS = (35, 30, 25, 20, 15, 10)
-
-
 _SHOWN_ROW_CHANGES = 10
 
 
@@ -30,16 +27,12 @@ class Destinations:
     mappings: str | None
 
 
-def told_changes(seal: Seal, keep_assets_days: float, *, has_browser: bool) -> tuple[tuple[str, ...], ...]:
-    """The commit and the comparison at several lengths, the longest first."""
+def told_changes(seal: Seal, keep_assets_days: float, *, has_browser: bool) -> tuple[str, ...]:
     if seal.comparison is None:
         return ()
     kept = kept_assets.expiry_lines(seal.release, keep_assets_days)
     unseen = [f"{NO_PICTURES}, since [browser] is off"] * (changes_code(seal.comparison) and not has_browser)
-    return tuple(
-        (*unseen, *commit_lines(seal.receipt), *lines, *kept, "")
-        for lines in hold_lines(seal.comparison, *_ROOMS)
-    )
+    return (*unseen, *commit_lines(seal.receipt), *hold_lines(seal.comparison), *kept, "")
 
 
 def retargeting(seal: Seal) -> Concerns:

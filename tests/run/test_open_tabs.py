@@ -119,7 +119,9 @@ def test_no_url_serves_what_was_deleted_or_rolled_back(project):
     hold = release(site.with_everyday_edit(), {"data/customers-1c2d3e4f.json": "[]"})
     assert urls_that_serve(b"The gold") == []
     assert kinds_that_serve(b"twice a day") == {"assets/guide_tides"}
-    assert "Kept for open tabs until the first release 7 days after their replacement: assets/" in hold
+    assert re.search(
+        r"Kept for open tabs until the first release 7 days after their replacement: \d+ file", hold
+    )
     assert "guide_tides" not in "".join(re.findall(r"dropped \(.*?\)", hold))
 
     release(page.replacing("guide/tides.md", "twice a day", "twice daily"), private)

@@ -125,9 +125,9 @@ class Question:
 class TerminalApproval:
     """Lets whoever sits at a waiting runner answer its gate. It only writes files, which the gate judges."""
 
-    def __init__(self, gate: Gate, hold: bytes, *, may_ask: bool) -> None:
+    def __init__(self, gate: Gate, hold: bytes, *, will_ask: bool) -> None:
         self._gate = gate
-        self._question = Question(gate.files, hold) if may_ask and is_at_a_terminal() else None
+        self._question = Question(gate.files, hold) if will_ask else None
 
     def poll(self) -> None:
         if self._question is None or (reply := self._question.poll()) is None:

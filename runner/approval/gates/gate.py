@@ -8,6 +8,7 @@ from typing import Protocol
 from runner.approval.gates.files import GateFiles
 from runner.approval.gates.signatures import signer_of
 from runner.machine.gate import Approval, GoFile, Ignored, Rejection, Rules, Subject, auto_line, judge
+from runner.release.changes.comparison_text import without_digests
 from runner.release.changes.edit_text import painted
 from runner.system import console
 from runner.system.files import write_atomic
@@ -54,21 +55,20 @@ class Gate:
         # The HOLD may have been swapped while the GO was read.
         return approval if approval and self.files.shows(self._evidence) else None
 
-    def announce(self, approve_command: str | None, review_command: str = "") -> None:
-        """Print the evidence, and the exact line that approves it."""
+    def announce(self, approve_command: str | None, *, will_ask: bool = False) -> None:
+        """Print the evidence, and one way to approve it: the question at a terminal, or else a command."""
         number, sha256 = self.subject.gate, self.subject.sha256
         if self._rules.signers is None:
-            lines = [approve_command, f'echo "reviewed {sha256} note" > {shlex.quote(str(self.files.go))}']
+            line = approve_command or f'echo "reviewed {sha256} note" > {shlex.quote(str(self.files.go))}'
         else:
             command = approve_command or shlex.join(
                 ["release-runner", "approve", str(self.files.hold), "--write"]
             )
             people = ", ".join(sorted(self._rules.people()))
-            lines = [f"{command} --key KEY    # needs {self._rules.quorum(number)} of: {people}"]
-        shown = self._evidence.decode(errors="replace").rstrip()
-        how = "".join(f"\n  {line}" for line in lines if line)
-        how += f"\nOr read the changes and approve in one step:\n  {review_command}" if review_command else ""
-        console.say(f"\n{shown}\n\nWaiting at HOLD-{number}, SHA-256 {sha256}. To approve:{how}\n", painted)
+            line = f"{command} --key KEY    # needs {self._rules.quorum(number)} of: {people}"
+        shown = without_digests(self._evidence.decode(errors="replace").rstrip())
+        how = "" if will_ask else f" To approve:\n  {line}\n"
+        console.say(f"\n{shown}\n\nWaiting at HOLD-{number}.{how}", painted)
 
     def _show(self) -> None:
         is_shown = self.files.shows(self._evidence)

@@ -17,6 +17,7 @@ from runner.release.changes.comparison import (
     CODE,
     FORWARDING,
     HEADER_RULE,
+    IMAGE,
     MAY_BE_OLD,
     REDIRECT,
     TEXT,
@@ -86,10 +87,10 @@ class _Comparer:
         pairs += [(old_names[old], new_names[new]) for old, new in moves.items()]
 
         self._compare_rules()
-        markup_only = self._compare_pages(pairs)
-        self._compare_code()
         arrived = set(moves.values())
         fresh = {path: page for path, page in new_pages.items() if path not in arrived}
+        markup_only = self._compare_pages(pairs, fresh)
+        self._compare_code()
         self._add_what_new_pages_run(fresh, gone_pages, new_names)
         for kind, places in self._tally.left_out.items():
             self._not_compared[f"too many edits to list ({kind})"] += places
@@ -160,7 +161,7 @@ class _Comparer:
             edits += rule_file_edits(kind, *copies)
         self._tally.add("", *self._workers.edits([edits]))
 
-    def _compare_pages(self, pairs: list[tuple[str, str]]) -> tuple[str, ...]:
+    def _compare_pages(self, pairs: list[tuple[str, str]], fresh: Outlines) -> tuple[str, ...]:
         """Returns the pages in which nothing was found."""
         jobs = [(Copy(self._old, old), Copy(self._new, new)) for old, new in pairs]
         markup_only, unread = [], []
@@ -169,13 +170,16 @@ class _Comparer:
             self._skip(job, why)
             unread.append(job[1].name)
 
-        for (old, new), edits in work_on(jobs, self._workers.page_edits, skip):
+        titles = {path: {page.heading, page.title} - {""} for path, page in fresh.items()}
+        for (old, new), edits in work_on(jobs, partial(self._workers.page_edits, titles), skip):
             self._tally.add(new.path, edits)
             if not edits and old.name == new.name:
                 markup_only.append(new.path)
         # With nothing to compare a page with, any script or form on it may be new.
         for path, page in self._outlines(self._new, unread).items():
-            self._tally.add(path, (edit._replace(before=MAY_BE_OLD) for edit in page.additions))
+            self._tally.add(
+                path, (edit._replace(before=MAY_BE_OLD) for edit in page.additions if edit.kind != IMAGE)
+            )
         return tuple(markup_only)
 
     def _compare_code(self) -> None:
@@ -190,7 +194,7 @@ class _Comparer:
         for (_, new), edits in work_on(jobs, self._workers.code_edits, self._skip):
             if new.name == hosts_rules:
                 edits = [edit._replace(kind=HEADER_RULE) for edit in edits]
-            elif len(edits) > _MOST_CODE_EDITS:  # a minifier has renamed everything
+            elif len(edits) > _MOST_CODE_EDITS and edits[0].kind == CODE:  # a minifier has renamed everything
                 edits = [Edit(CODE, "", "", f"{len(edits):,} edits, which are too many to read")]
             self._tally.add(new.path, edits)
 
@@ -204,6 +208,8 @@ class _Comparer:
         }
         for path, page in fresh.items():
             edits = [edit for edit in page.additions if edit not in known]
+            if len(fresh) > _MOST_PAGES_OF_A_POST:  # the list of new files is enough then
+                edits = [edit for edit in edits if edit.kind != IMAGE]
             if page.forwards_to.startswith("/") and self._workers.site.owns(page.forwards_to):
                 edits = [edit for edit in edits if edit.kind != FORWARDING]
                 edits += [] if path in gone else [Edit(REDIRECT, "", f"forwards to {page.forwards_to}")]

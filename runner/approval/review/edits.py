@@ -1,7 +1,8 @@
 """From two versions of a page or a file to its edits, in a time that no content can blow up."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import zip_longest
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import LCSseq, Postfix, Prefix
 
 from runner.approval.review.pages import Parts, Site, joined, runs_code, spelled
+from runner.approval.review.styles import Rule, read_rules
 from runner.release.changes import comparison as kinds
 from runner.release.changes.comparison import Edit
 
@@ -17,9 +19,10 @@ _MOST_PAIRS = 200_000_000
 _LONGEST_BY_WORDS = 2_000_000  # characters
 _CONTEXT, _LEAST_CONTEXT = 40, 8  # characters
 _FEW_PIECES = 4
+_LIKENESS_READ, _LEAST_LIKENESS = 500, 0.7  # characters, and the share of them that is the same
 _BRIDGED_TOKENS = 3  # two edits with only a space, a word and a space between them read better as one
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese
-_TOKEN = re.compile(rf"[^\W{_UNSPACED}]+|.", re.DOTALL)
+_TOKEN = re.compile(rf"(?:\\x[0-9a-f]{{2}}|[^\W{_UNSPACED}])++|.", re.DOTALL)
 _BY_WORDS = (
     *(kinds.TEXT, kinds.TITLE, kinds.DESCRIPTION, kinds.LINK_PREVIEW),
     *(kinds.INLINE_SCRIPT, kinds.DATA, kinds.CODE),
@@ -31,7 +34,7 @@ class Span(NamedTuple):
     new: slice
 
 
-def differing(old: Sequence[str], new: Sequence[str]) -> list[Span]:
+def differing(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Span]:
     """Where two lists differ. If they are too long to align, all between their common ends differs."""
     start = Prefix.similarity(old, new)
     end = Postfix.similarity(old[start:], new[start:])
@@ -75,13 +78,13 @@ def _values(kind: str, olds: list[str], news: list[str]) -> Iterator[Edit]:
         pairs = list(zip_longest(gone, come, fillvalue=""))
         if kind == kinds.LINK and len(gone) != len(come):  # none of them took the place of another
             pairs = [*((link, "") for link in gone), *(("", link) for link in come)]
-        for removed, added in pairs:
+        for removed, added in filter(any, pairs):  # an empty value says as much as none
             is_script = kind == kinds.LINK and runs_code(added)
             yield Edit(kinds.INLINE_SCRIPT if is_script else kind, removed, added)
 
 
 def _text_passages(olds: list[str], news: list[str]) -> Iterator[Edit]:
-    for span in (part for whole in differing(olds, news) for part in _piece_by_piece(whole)):
+    for span in (part for whole in differing(olds, news) for part in _piece_by_piece(whole, olds, news)):
         removed, added = joined(olds[span.old]), joined(news[span.new])
         if removed != added:
             before = _neighbours(news[max(span.new.start - 2, 0) : span.new.start])
@@ -94,19 +97,25 @@ def _neighbours(pieces: list[str]) -> str:
     return " · ".join(filter(None, (joined([piece]) for piece in pieces)))
 
 
-def _piece_by_piece(span: Span) -> list[Span]:
-    """An edit of the last paragraph and one of the footer below it are two edits."""
-    olds, news = (range(side.start, side.stop) for side in span)
-    if len(olds) != len(news) or len(olds) > _FEW_PIECES:
-        return [span]
-    return [Span(slice(old, old + 1), slice(new, new + 1)) for old, new in zip(olds, news, strict=True)]
+def _piece_by_piece(span: Span, olds: list[str], news: list[str]) -> Iterator[Span]:
+    """An edit of the last paragraph and a new or changed footer below it are two edits."""
+    old, new = span.old.start, span.new.start
+    is_parallel = span.old.stop - old == span.new.stop - new <= _FEW_PIECES
+    while old < span.old.stop and new < span.new.stop and (is_parallel or _are_alike(olds[old], news[new])):
+        yield Span(slice(old, old + 1), slice(new, new + 1))
+        old, new = old + 1, new + 1
+    yield Span(slice(old, span.old.stop), slice(new, span.new.stop))
+
+
+def _are_alike(old: str, new: str) -> bool:
+    return LCSseq.normalized_similarity(old[:_LIKENESS_READ], new[:_LIKENESS_READ]) > _LEAST_LIKENESS
 
 
 def by_words(passage: Edit) -> Iterator[Edit]:
     """Only the words that changed, with a few on either side."""
     kind, old, new, before, after = passage
     if kind not in _BY_WORDS:
-        yield passage
+        yield from _style_edits(old, new) if kind == kinds.STYLE else [passage]
         return
     for edit in _word_edits(kind, old, new):
         start, end = edit.before, edit.after
@@ -136,6 +145,42 @@ def _word_edits(kind: str, old: str, new: str) -> tuple[Edit, ...]:
         )
         for span in spans
     )
+
+
+@lru_cache(maxsize=16)  # many pages have the same <style>
+def _style_edits(old: str, new: str) -> tuple[Edit, ...]:
+    if kinds.WITHHELD not in (old, new) and len(old) + len(new) <= _LONGEST_BY_WORDS:
+        with suppress(RecursionError):
+            return tuple(_rule_edits(read_rules(old), read_rules(new)))
+    return (Edit(kinds.STYLE, old, new),)
+
+
+def _rule_edits(olds: list[Rule], news: list[Rule]) -> Iterator[Edit]:
+    """Order matters in CSS, so a rule that moved is shown as removed and added."""
+    for span in differing(olds, news):
+        gone, come = olds[span.old], news[span.new]
+        old_at = new_at = 0
+        ends = Span(slice(len(gone), None), slice(len(come), None))
+        for other in (*differing([rule[:2] for rule in gone], [rule[:2] for rule in come]), ends):
+            same_selectors = gone[old_at : other.old.start], come[new_at : other.new.start]
+            for pair in (*zip(*same_selectors, strict=True), *zip_longest(gone[other.old], come[other.new])):
+                yield from _edits_of_rule(*pair)
+            old_at, new_at = other.old.stop, other.new.stop
+
+
+def _edits_of_rule(old: Rule | None, new: Rule | None) -> Iterator[Edit]:
+    if old and new and old[:2] == new[:2]:
+        spans = differing(old.declarations, new.declarations)
+        removed = "; ".join(one for span in spans for one in old.declarations[span.old])
+        added = "; ".join(one for span in spans for one in new.declarations[span.new])
+        opening, closing = (" { ", " }") if new.selector else ("", "")
+        if spans:
+            yield Edit(kinds.STYLE, removed, added, f"{new.within}{new.selector}{opening}", closing)
+    elif old and new and (old.within, old.declarations) == (new.within, new.declarations):
+        yield Edit(kinds.STYLE, old.selector, new.selector, new.within, kinds.SAME_DECLARATIONS)
+    else:
+        yield from [Edit(kinds.STYLE, str(old), "")] if old else []
+        yield from [Edit(kinds.STYLE, "", str(new))] if new else []
 
 
 def _end_of(text: str) -> str:

@@ -97,7 +97,7 @@ def _by_places(changes: list[Change]) -> list[list[Change]]:
     """The rarest first, with code after the words that visitors read."""
 
     def places(change: Change) -> tuple[bool, bool, int, tuple[str, ...]]:
-        return change.edit.kind == kinds.CODE, not change.pages, change.pages, change.places
+        return change.edit.kind in (kinds.CODE, kinds.STYLE), not change.pages, change.pages, change.places
 
     return [list(group) for _, group in groupby(sorted(changes, key=places), key=places)]
 

@@ -12,12 +12,13 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from runner.release.changes import comparison as kinds
 from runner.release.files.markup import parse_page
 
-# Each kind's values, in the page's order. Text comes in the pieces that tags divide it into.
+# Each kind's values, in the page's order. Text comes in pieces: a paragraph, a cell, an item of a menu.
 Parts = dict[str, list[str]]
 
 _ELEMENTS = (
-    "script, link, meta, img, form, [formaction], iframe, embed, object, base, template, area,"
-    "style, video, audio, source, track, input, textarea, button[value], option[value]"
+    "script, link, meta, img, form, [formaction], iframe, object, base, template, area, style, video,"
+    "source, input, textarea, button[value], option[value], image, [src], [background], [ping],"
+    '[style*="url(" i]'
 )
 _MAY_BE_HIDDEN = '[hidden], [style*="none" i], [style*="hidden" i]'
 _HIDING_STYLE = re.compile(r"display\s*+:\s*+none|visibility\s*+:\s*+hidden", re.IGNORECASE)
@@ -28,13 +29,14 @@ _CODE_TYPES = ("", "module", "text/javascript", "application/javascript")
 _DATA_TYPE = re.compile(r"application/(?:[\w.-]+\+)?json|text/(?:plain|template|x-[\w-]*template)")
 _SPACE_AND_CONTROLS = "".join(map(chr, range(0x21)))
 _NAMES_A_HOST = re.compile(r"[/\\]{2}|[a-zA-Z][a-zA-Z0-9+.-]*:")
-_NO_SPACE = re.compile(r"\0 ?(?=[.,;:!?)\]…’”»])|(?<=[(\[‘“«])\0")
+_CSS_ADDRESS = re.compile(r"""url\(\s*+['"]?([^'")]*+)""", re.IGNORECASE)
 _REFRESH = re.compile(r"""\s*+\d++\s*+[;,]\s*+(?:url\s*+=\s*+)?['"]?([^'"]++)['"]?\s*+""", re.IGNORECASE)
-_BLOCKS = "p, li, dt, dd, h1, h2, h3, h4, h5, h6, pre, tr, div, blockquote, figcaption, br"
-_BREAK = "\ufdd0"  # Unicode keeps it for a program's own use
+_INLINE = "a abbr b bdi bdo big cite code data del dfn em font i ins kbd mark nobr q s samp small span strike"
+_INLINE += " strong sub sup time tt u var wbr"
+_BLOCKS = f":not({', '.join(_INLINE.split())})"
+_WAYS_ON = "nav, a[rel~=prev], a[rel~=next]"
 _OWN_PAGE = "(the page itself)"
-_ANCHOR_SIGNS = ("¶", "\u200b")  # what themes put after a heading, for a link to it
-_FRAME_SOURCES = {"iframe": "src", "embed": "src", "object": "data"}
+_ANCHOR_SIGNS = "¶\u200b"  # what themes put after a heading, for a link to it
 _NAMED_META = {"description": kinds.DESCRIPTION} | dict.fromkeys(
     ("robots", "googlebot", "bingbot"), kinds.ROBOTS_TAG
 )
@@ -50,7 +52,7 @@ class Outline(NamedTuple):
     text_digest: str  # this and the longest piece tell the page from others, wherever it moves
     longest_piece: str
     forwards_to: str  # the path that a page such as a Hugo alias sends its visitors to at once
-    additions: list[kinds.Edit]  # its scripts, forms, frames, robots tags and links to other hosts
+    additions: list[kinds.Edit]  # its scripts, forms, frames, robots tags, images and links to other hosts
 
 
 class Site:
@@ -77,16 +79,18 @@ class Site:
 
 
 def read_parts(data: bytes, site: Site) -> Parts:
-    return _parts(parse_page(data), site)
+    return _parts(_parsed(data), site)
 
 
 def read_outline(data: bytes, site: Site, path: str) -> Outline:
-    tree = parse_page(data)
+    tree = _parsed(data)
     parts = _parts(tree, site)
     parts[kinds.INLINE_SCRIPT] += filter(runs_code, parts[kinds.LINK])
     parts[kinds.LINK] = [
         link for link in parts[kinds.LINK] if not (site.owns(_tidy(link)) or runs_code(link))
     ]
+    for node in reversed(dict.fromkeys(tree.css(_WAYS_ON))):
+        node.remove()
     heading = tree.css_first("main h1, article h1") or tree.css_first("h1")
     own_part = tree.css_first("main article") or tree.css_first("main, [role=main]") or tree.body
     heading_text, pieces = joined(_pieces(heading)), _pieces(own_part)
@@ -97,13 +101,13 @@ def read_outline(data: bytes, site: Site, path: str) -> Outline:
         title=joined(parts[kinds.TITLE][:1]),
         heading=heading_text,
         words=text.count(" ") + bool(text),
-        text=_paragraphs(own_part).removeprefix(f"{heading_text}\n"),
+        text="\n".join(filter(None, (joined([piece]) for piece in pieces))).removeprefix(f"{heading_text}\n"),
         text_digest=text and hashlib.sha256(text.encode()).hexdigest(),
         longest_piece=longest[:200],
         forwards_to=site.resolve(forwarding[1], path) if forwarding else "",
         additions=[
             kinds.Edit(kind, "", spelled(kind, value, site, path))
-            for kind in (*kinds.CRITICAL, kinds.ROBOTS_TAG, kinds.LINK)
+            for kind in (*kinds.CRITICAL, kinds.ROBOTS_TAG, kinds.IMAGE, kinds.OUTSIDE_ADDRESS, kinds.LINK)
             for value in parts[kind]
         ],
     )
@@ -111,8 +115,7 @@ def read_outline(data: bytes, site: Site, path: str) -> Outline:
 
 def joined(pieces: Sequence[str]) -> str:
     """Pieces of text as one line."""
-    text = "\0".join(" ".join(piece.split()) for piece in pieces if piece not in _ANCHOR_SIGNS)
-    return _NO_SPACE.sub("", text).replace("\0", " ").strip()
+    return " ".join(word for piece in pieces for word in piece.rstrip(_ANCHOR_SIGNS).split())
 
 
 def spelled(kind: str, value: str, site: Site, page: str) -> str:
@@ -125,13 +128,20 @@ def spelled(kind: str, value: str, site: Site, page: str) -> str:
     if kind in (kinds.INLINE_SCRIPT, kinds.CODE):
         # A line break ends a comment, so it is no mere space in a script.
         return " ↵ ".join(" ".join(line.split()) for line in value.splitlines() if line.strip())
-    return " ".join(value.split())
+    return value if kind == kinds.STYLE else " ".join(value.split())
+
+
+def _parsed(data: bytes) -> LexborHTMLParser:
+    """Where only the server knows the charset, bytes that are no UTF-8 are compared as `\\xef`."""
+    tree = parse_page(data)
+    escaped = tree.raw_html.decode(errors="backslashreplace").encode()
+    return tree if escaped == tree.raw_html else parse_page(escaped)
 
 
 def _parts(tree: LexborHTMLParser, site: Site) -> Parts:
     """Takes scripts and styles out of `tree`, which leaves its visible text."""
     parts: Parts = defaultdict(list)
-    for node in tree.css(_ELEMENTS):
+    for node in dict.fromkeys(tree.css(_ELEMENTS)):
         for kind, value in _element(node, site):
             parts[kind].append(value)
     parts[kinds.LINK] += [node.attrs["href"] or "" for node in tree.css('a[href]:not([href^="#"])')]
@@ -139,19 +149,27 @@ def _parts(tree: LexborHTMLParser, site: Site) -> Parts:
     parts[kinds.HIDDEN] += _hidden_elements(tree)
     parts[kinds.TITLE] = [node.text() for node in tree.css("head > title")]
     tree.strip_tags(["script", "style"])
+    _divide(tree.body)
     parts[kinds.TEXT] = _pieces(tree.body)
     return parts
 
 
+def _divide(body: LexborNode | None) -> None:
+    """Put a NUL where a piece ends. The parser has turned the page's own into U+FFFD."""
+    if body is None:
+        return
+    for node in body.css(_BLOCKS):
+        node.insert_before("\0")
+        node.insert_after("\0")
+    # With no words between them, links are a menu, and spans are labels that a style sets apart.
+    for selector, gap in (("a + a", "\0"), ("span + span:not(pre *, code *)", " ")):
+        for node in body.css(selector):
+            if (before := node.prev) and not (before.text_content or "").strip():
+                node.insert_before(gap)
+
+
 def _pieces(node: LexborNode | None) -> list[str]:
-    # The parser turns every NUL of a page into U+FFFD, so none is mistaken for the separator.
-    return list(filter(None, node.text(separator="\0", strip=True).split("\0"))) if node else []
-
-
-def _paragraphs(node: LexborNode | None) -> str:
-    for block in node.css(_BLOCKS) if node else ():
-        block.insert_before(_BREAK)
-    return "\n".join(filter(None, map(str.strip, joined(_pieces(node)).split(_BREAK))))
+    return list(filter(None, map(str.strip, node.text().split("\0")))) if node else []
 
 
 def _element(node: LexborNode, site: Site) -> Iterator[tuple[str, str]]:
@@ -163,7 +181,7 @@ def _element(node: LexborNode, site: Site) -> Iterator[tuple[str, str]]:
     elif tag == "script":
         yield from _script(node, attributes, site)
     elif tag == "style":
-        yield kinds.CODE, node.text()
+        yield kinds.STYLE, node.text()
     elif tag in ("img", "video", "audio", "source", "track"):
         yield from _media(tag, attributes)
     elif tag in ("input", "textarea", "button", "option"):
@@ -178,13 +196,25 @@ def _element(node: LexborNode, site: Site) -> Iterator[tuple[str, str]]:
         # Its content is outside the tree, until a script or a shadow root brings it in.
         if re.search(r"<(?:script|form|iframe)\b", markup := node.html or ""):
             yield kinds.INLINE_SCRIPT, markup
-    elif tag in _FRAME_SOURCES:
+        else:
+            yield kinds.DATA, re.sub(r"<[^<>]*+>", " ", markup)
+    elif tag in ("iframe", "object") or attributes["src"]:  # whatever else has a source may be a page
         if attributes["srcdoc"]:
             yield kinds.INLINE_SCRIPT, attributes["srcdoc"]
-        source = _tidy(attributes[_FRAME_SOURCES[tag]])
+        source = _tidy(attributes["data" if tag == "object" else "src"])
         yield kinds.LINK if site.owns(source) else kinds.FRAME, source
     if attributes["formaction"]:
         yield kinds.FORM, attributes["formaction"]
+    addresses = [attributes["background"], *attributes["ping"].split()]
+    addresses += _CSS_ADDRESS.findall(attributes["style"])
+    addresses += [attributes[name] for name in ("href", "xlink:href") if tag == "image"]
+    addresses += [attributes["src"]] * (tag == "input")
+    yield from ((kinds.OUTSIDE_ADDRESS, address) for address in addresses if _is_outside(address, site))
+
+
+def _is_outside(address: str, site: Site) -> bool:
+    address = _tidy(address)
+    return not (site.owns(address) or address.startswith("data:"))
 
 
 def _media(tag: str, attributes: dict[str, str]) -> Iterator[tuple[str, str]]:
@@ -216,6 +246,8 @@ def _link(attributes: dict[str, str], site: Site) -> Iterator[tuple[str, str]]:
         yield kinds.STYLESHEET, address
     if "modulepreload" in relations and not site.owns(address):
         yield kinds.FOREIGN_SCRIPT, address
+    elif not {"canonical", "stylesheet"} & {*relations} and _is_outside(address, site):
+        yield kinds.OUTSIDE_ADDRESS, address
 
 
 def _meta(attributes: dict[str, str]) -> Iterator[tuple[str, str]]:

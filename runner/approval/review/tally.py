@@ -5,11 +5,11 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from runner.release.changes.comparison import CODE, CRITICAL, REDIRECT, SETTING, TEXT, Change, Edit
+from runner.release.changes.comparison import CODE, CRITICAL, REDIRECT, SETTING, STYLE, TEXT, Change, Edit
 
 PLACES_NAMED = 20
 LONGEST_EDIT = 20_000  # characters, of what was removed and of what was added
-# Code and each critical kind have as much again for themselves, so that none can crowd out another.
+# Code, styles and each critical kind have as much again for themselves, so that none can crowd out another.
 _ROOM = 6_000_000
 _ROOM_OF_AN_EDIT = 150
 # "2024" to "2025" in a sentence is another edit than the same in the footer, so the next words count too.
@@ -36,7 +36,7 @@ class _Count:
 class Tally:
     def __init__(self) -> None:
         self._counts: dict[_Words, dict[_Surroundings, _Count]] = {}
-        self._room = {**dict.fromkeys((TEXT, CODE, *CRITICAL), _ROOM), REDIRECT: math.inf}
+        self._room = {**dict.fromkeys((TEXT, CODE, STYLE, *CRITICAL), _ROOM), REDIRECT: math.inf}
         self.left_out: dict[str, dict[str, None]] = {}  # the places whose edits found no room, by their kind
 
     def add(self, place: str, edits: Iterable[Edit]) -> None:
@@ -80,7 +80,7 @@ def _merge_the_rare(variants: dict[_Surroundings, _Count], edit: Edit) -> None:
 def _surroundings(edit: Edit) -> _Surroundings:
     if edit.kind == TEXT and len(edit.removed) + len(edit.added) < _SHORT_EDIT:
         return edit.before.rstrip().rpartition(" ")[2], edit.after.lstrip().partition(" ")[0]
-    return (edit.before, edit.after) if edit.kind in (*CRITICAL, REDIRECT, SETTING, CODE) else ()
+    return (edit.before, edit.after) if edit.kind in (*CRITICAL, REDIRECT, SETTING, CODE, STYLE) else ()
 
 
 def bounded(text: str) -> str:

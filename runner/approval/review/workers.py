@@ -1,17 +1,19 @@
 """The work that is spread over the cores. No text leaves here that the content guard objects to."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from runner.approval.review.edits import by_words, passages
 from runner.approval.review.pages import Outline, Site, read_outline, read_parts, spelled
 from runner.approval.review.reading import Text
 from runner.approval.review.tally import bounded
-from runner.release.changes.comparison import BUNDLE, CODE, IMAGE, SCRIPT, STYLESHEET, WITHHELD, Edit
+from runner.release.changes import comparison as kinds
+from runner.release.changes.comparison import WITHHELD, Edit
 
 Blocks = Callable[[str], str | None]
 
-_LONGEST_TITLE = 300
+_LONGEST_TITLE, _LONGEST_MENU_ENTRY = 300, 100
+_UNDECODED = "some of its bytes are no text in its charset, and may differ"
 
 
 class Workers(NamedTuple):
@@ -40,19 +42,28 @@ class Workers(NamedTuple):
             for page, edits in zip(outlines, additions, strict=True)
         ]
 
-    def page_edits(self, batch: Iterable[tuple[Text, ...]]) -> list[list[Edit]]:
+    def page_edits(
+        self, titles: Mapping[str, set[str]], batch: Iterable[tuple[Text, ...]]
+    ) -> list[list[Edit]]:
+        """`titles` has what each new page is called, by its path."""
         found = []
         for old, new in batch:
             parts = read_parts(old.data, self.site), read_parts(new.data, self.site)
-            found.append([self._marked(one) for one in passages(*parts, self.site, old.path, new.path)])
+            edits = [self._marked(one) for one in passages(*parts, self.site, old.path, new.path)]
+            if not edits and any("\ufffd" in piece for piece in parts[1][kinds.TEXT]):
+                edits = [Edit(kinds.UNDECODED, "", "", _UNDECODED)]
+            found.append(_with_menu_entries(edits, titles))
         return self.edits(found)
 
     def code_edits(self, batch: Iterable[tuple[Text, ...]]) -> list[list[Edit]]:
         found = []
         for pair in batch:
-            old, new = (spelled(CODE, text.data.decode(errors="replace"), self.site, "") for text in pair)
+            kind = kinds.STYLE if pair[1].path.lower().endswith(".css") else kinds.CODE
+            old, new = (
+                spelled(kind, one.data.decode(errors="backslashreplace"), self.site, "") for one in pair
+            )
             old = self.renamed(old)
-            found.append([Edit(CODE, old, new)] if old != new else [])
+            found.append([Edit(kind, old, new)] if old != new else [])
         return self.edits(found)
 
     def edits(self, pages: list[list[Edit]]) -> list[list[Edit]]:
@@ -66,10 +77,26 @@ class Workers(NamedTuple):
         return [[edit for passage in page for edit in narrowed[passage]] for page in pages]
 
     def _marked(self, edit: Edit) -> Edit:
-        is_renamed = edit.kind in (SCRIPT, STYLESHEET, IMAGE) and self.renamed(edit.removed) == edit.added
-        return edit._replace(kind=BUNDLE) if is_renamed else edit
+        is_file = edit.kind in (kinds.SCRIPT, kinds.STYLESHEET, kinds.IMAGE)
+        return (
+            edit._replace(kind=kinds.BUNDLE) if is_file and self.renamed(edit.removed) == edit.added else edit
+        )
 
     def _blocked(self, texts: Iterable[str]) -> set[str]:
         """Nearly always none is, and then one question does for all."""
         distinct = dict.fromkeys(texts)
         return {text for text in distinct if self.blocks(text)} if self.blocks("\n".join(distinct)) else set()
+
+
+def _with_menu_entries(edits: list[Edit], titles: Mapping[str, set[str]]) -> list[Edit]:
+    """Marks the text that is just the title of a new page, to which this page now links."""
+    links = [edit for edit in edits if edit.kind == kinds.LINK and edit.added in titles]
+    entries = {title for link in links for title in titles[link.added]}
+    # Where the link takes another's place, as under "Next", so does its title.
+    longest_removed = _LONGEST_MENU_ENTRY if any(link.removed for link in links) else 0
+    return [
+        Edit(kinds.MENU_ENTRY, edit.removed, edit.added)
+        if edit.kind == kinds.TEXT and edit.added in entries and len(edit.removed) <= longest_removed
+        else edit
+        for edit in edits
+    ]

@@ -11,6 +11,8 @@ TEXT, TITLE, DESCRIPTION, CANONICAL, ROBOTS_TAG = "text", "title", "description"
 LINK, IMAGE, SCRIPT, STYLESHEET, DATA = "link", "image", "script", "stylesheet", "embedded data"
 REDIRECT, SETTING, CODE, BUNDLE = "redirect", "setting", "code", "renamed bundle"
 PLAYED, FIELD, HIDDEN, LINK_PREVIEW = "video or audio", "form field", "hidden element", "link preview"
+STYLE, MENU_ENTRY, OUTSIDE_ADDRESS = "style rule", "menu entry", "outside address"
+UNDECODED = "bytes"
 
 # These run code, send visitors or their data elsewhere, or hide the site. No summary may leave one out.
 CRITICAL = (
@@ -19,6 +21,7 @@ CRITICAL = (
 )
 WITHHELD = "[withheld by the content guard]"
 UNREADABLE = "could not be read"
+SAME_DECLARATIONS = " { … }"  # follows a selector that is all that changed of its rule
 MAY_BE_OLD = "(possibly new: the base could not be read) "
 
 

@@ -8,16 +8,20 @@ from typing import NamedTuple
 from runner.release.changes import comparison as kinds
 from runner.release.changes.comparison import CRITICAL, Change, Comparison, Move, NewPage
 from runner.release.changes.edit_text import FEW_PAGES, label, marked, path_shown, places, shown, some_paths
+from runner.release.files.hashed_names import is_hashed_asset
 from runner.system.text import count
 
-MOST_LINES = 34
+MOST_LINES = 20
+_MANY_NEW_PAGES, _FEW_EXAMPLES, _FEW_STYLES, _FEW_SHARED_SCRIPTS = 10, 4, 5, 2
 _LONGEST_WORDS, _LONGEST_RULE = 160, 400
 _HOST = re.compile(
     r"(?:[/\\]{2}|\b(?:https?|wss?):)[/\\]*+(?:[^\s/\\@\"'<>]{0,200}@)?([\w-]++(?>(?:[.:][\w-]++)*))",
     re.IGNORECASE,
 )
+# Feeds, sitemaps and search indexes. Pagefind's has many files, and goes by its folder.
 _GENERATED = re.compile(
-    r"(?:^|/)(?:index|feed|rss|atom|sitemap[\w-]*|search[\w-]*)\.(?:xml|json|js)(?:\.gz)?$"
+    r"(?:.*/)?(?:(?:index|feed|rss|atom|sitemap[\w-]*|search[\w-]*)\.(?:xml|json)(?:\.gz)?|searchindex\.js)"
+    r"|(?P<folder>(?:.*/)?pagefind/)(?:.*\.pf_\w+|pagefind-entry\.json)"
 )
 _RULES = (kinds.PAGE_HEADER, kinds.ROBOTS_FILE, kinds.HEADER_RULE)
 _SITE_WIDE, _CODE = (kinds.REDIRECT, kinds.SETTING), (kinds.CODE, kinds.DATA)
@@ -29,6 +33,7 @@ class Section(NamedTuple):
 
     lines: list[str]
     noun: str
+    most: int = MOST_LINES  # however much room there is
 
     def within(self, room: int) -> list[str]:
         if len(self.lines) <= room:
@@ -45,10 +50,12 @@ def summary(found: Comparison, room: int = MOST_LINES) -> list[str]:
     The lines that start with `!` come first. Each line starts with the runner's words, never the site's.
     """
     sections = [section for section in _sections(found) if section.lines]
-    start, end = [headline(found), *_not_compared(found)], _files(found)
+    start, end = [headline(found), *_not_compared(found)], _the_rest(found)
     room -= len(start) + len(end)
     critical = alerts(found, room - sum(min(len(section.lines), 2) for section in sections))
-    shares = _shared_out([len(section.lines) for section in sections], room - len(critical))
+    shares = _shared_out(
+        [min(len(section.lines), section.most) for section in sections], room - len(critical)
+    )
     rest = [line for section, share in zip(sections, shares, strict=True) for line in section.within(share)]
     return [*start, *critical, *rest, *end]
 
@@ -92,19 +99,32 @@ def _not_compared(found: Comparison) -> list[str]:
 def _alerts(changes: list[Change], room: int) -> list[str]:
     """Edits of one critical kind. Those that get no line of their own share the last one."""
     changes = sorted(changes, key=lambda change: not change.edit.added)
-    own = changes if len(changes) <= room else changes[: room - 1]
+    # A theme brings many scripts that all pages share. They are not read in a HOLD, unless they name a host.
+    of_theme = [change for change in changes if _is_themes_script(change)]
+    own = [
+        change for change in changes if len(of_theme) <= _FEW_SHARED_SCRIPTS or not _is_themes_script(change)
+    ]
+    own = own if len(own) + (len(own) < len(changes)) <= room else own[: room - 1]
     lines = [f"! {_line(change, _LONGEST_RULE)}{_hosts_cut_off(change)}" for change in own]
-    if rest := changes[len(own) :]:
+    if rest := [change for change in changes if change not in own]:
         kind = rest[0].edit.kind
         if kind not in _RULES:
             hosts = _hosts([change.edit.added for change in rest])
             pages = list(dict.fromkeys(place for change in rest for place in change.places))
-            told = f"on {some_paths(pages)}" + (f", naming {hosts}" if hosts else "")
+            widest = max(rest, key=lambda change: change.pages)
+            where = places(widest) if widest.pages >= len(pages) else some_paths(pages)
+            told = f"on {where}, naming {hosts or 'no host'}"
         else:
             told = "; ".join(marked(change.edit) for change in rest)
         edits = count(len(rest), f"more {kind} edit" if own else f"{kind} edit")
         lines.append(f"! {edits}, to read in the full diff: {told}")
     return lines
+
+
+def _is_themes_script(change: Change) -> bool:
+    return (
+        change.edit.kind == kinds.INLINE_SCRIPT and change.pages > 1 and not _HOST.search(change.edit.added)
+    )
 
 
 def _hosts_cut_off(change: Change) -> str:
@@ -117,27 +137,36 @@ def _hosts(texts: list[str]) -> str:
 
 
 def _line(change: Change, longest: int = _LONGEST_WORDS) -> str:
-    where = f" {'in' if change.edit.kind == kinds.CODE else 'on'} {places(change)}" if change.pages else ""
+    where = (
+        f" {'in' if change.edit.kind in (kinds.CODE, kinds.STYLE) else 'on'} {places(change)}"
+        if change.pages
+        else ""
+    )
     return f"{label(change.edit)}{where}: {marked(change.edit, longest)}"
 
 
 def _sections(found: Comparison) -> list[Section]:
-    changes, linking = worth_telling(found)
+    changes, _ = worth_telling(found)
+    styles = [change for change in changes if change.edit.kind == kinds.STYLE]
+    # A new version of a theme may rename hundreds of selectors, and change how a few of them look.
+    renamed = [change for change in styles if change.edit.after == kinds.SAME_DECLARATIONS]
+    styles = [change for change in styles if change.edit.after != kinds.SAME_DECLARATIONS]
     rules = [change for change in changes if change.edit.kind in _SITE_WIDE]
     code = [change for change in changes if change.edit.kind in _CODE]
-    on_pages = fairly([change for change in changes if change.edit.kind not in (*_SITE_WIDE, *_CODE)])
-    links = (
-        f"Links to the new or moved pages on {some_paths(linking[:3])}{' and others' * (len(linking) > 3)}"
+    on_pages = fairly(
+        [change for change in changes if change.edit.kind not in (*_SITE_WIDE, *_CODE, kinds.STYLE)]
     )
+    most_new = _FEW_EXAMPLES if len(found.new_pages) > _MANY_NEW_PAGES else MOST_LINES
     return [
-        Section([_new_page(page) for page in found.new_pages], "new page"),
+        Section([_new_page(page) for page in found.new_pages], "new page", most_new),
         Section(_moves(found.moves), "move"),
         Section([_gone(page) for page in found.gone_pages], "dropped page"),
         Section([_line(change) for change in on_pages if change.pages <= FEW_PAGES], "edit"),
         Section([_line(change) for change in on_pages if change.pages > FEW_PAGES], "shared edit"),
         Section([_line(change) for change in rules], "changed rule"),
-        Section([links] if linking else [], "page"),
-        Section([_line(change, _LONGEST_WORDS // 2) for change in code], "code edit"),
+        Section([_line(change, _LONGEST_WORDS // 2) for change in styles], "style rule", _FEW_STYLES),
+        Section([_line(change, _LONGEST_WORDS // 2) for change in renamed], "changed selector", 1),
+        Section([_line(change, _LONGEST_WORDS // 2) for change in code], "code edit", _FEW_EXAMPLES),
     ]
 
 
@@ -149,21 +178,22 @@ def worth_telling(found: Comparison) -> tuple[list[Change], list[str]]:
     came_from = {move.new: move.old for move in found.moves}
     new, old = {*came_from, *(page.path for page in found.new_pages)}, set(came_from.values())
     answers = {(f"{move.old} ", move.old_answers) for move in (*found.moves, *found.gone_pages)}
+    entries = [change for change in found.changes if change.edit.kind == kinds.MENU_ENTRY]
+    with_new_entry = {place for change in entries if change.edit.removed for place in change.places}
     changes, linking = [], set[str]()
     for change in found.changes:
         kind, removed, added, before, _ = change.edit
         page = change.places[0] if change.pages == 1 else ""
+        is_way_on = added in new and (not removed or page in with_new_entry)
         if kind == kinds.LINK and (
-            came_from.get(added) == removed
-            or (not removed and added in new)
-            or (not added and removed in old)
+            is_way_on or came_from.get(added) == removed or (not added and removed in old)
         ):
             linking.update(change.places)
         elif kind == kinds.REDIRECT and not removed and (before, added) in answers:
             continue
         elif kind == kinds.CANONICAL and page in came_from:
             changes += [] if added == removed.removesuffix(came_from[page]) + page else [change]
-        elif kind not in (*CRITICAL, kinds.BUNDLE):
+        elif kind not in (*CRITICAL, kinds.BUNDLE, kinds.MENU_ENTRY):
             changes.append(change)
     return changes, sorted(linking)
 
@@ -202,20 +232,30 @@ def _old_path(move: Move) -> str:
     return f"the old path gives {shown(move.old_answers, 200) or '404, with no redirect'}"
 
 
-def _generated_last(names: list[str]) -> list[str]:
-    """Feeds, sitemaps and search indexes change with every edit, and would fill the few places in a line."""
-    return sorted(names, key=lambda name: bool(_GENERATED.search(name)))
+def _is_made(name: str) -> bool:
+    """By a tool, so it is named after the files that a person has put there."""
+    return is_hashed_asset(name) or bool(_GENERATED.fullmatch(name))
 
 
-def _files(found: Comparison) -> list[str]:
-    lines = []
-    for heading, nouns in {"Other files": ("files", "bundles"), "Media": ("media",)}.items():
-        lists = [
-            f"{len(names):,} {name.split()[0].lower()} ({some_paths(_generated_last(names))})"
-            for name, names in found.files.items()
-            if name.endswith(nouns)
-        ]
-        lines += [f"{heading}: {'; '.join(lists)}"] if lists else []
+def _the_rest(found: Comparison) -> list[str]:
+    """The other files, and last what the generator did because pages changed."""
+    has_pages = found.changed_pages or found.new_pages or found.moves or found.gone_pages
+    lists: dict[str, list[str]] = {"Other files": [], "Media": []}
+    generated: set[str] = set()
+    for how, names in found.files.items():
+        is_media, others = how.endswith("media"), []
+        for name in names:
+            if has_pages and not is_media and (match := _GENERATED.fullmatch(name)):
+                generated.add(match["folder"] or name)
+            else:
+                others.append(name)
+        if others:
+            listed = f"{len(others):,} {how.split()[0].lower()} ({some_paths(sorted(others, key=_is_made))})"
+            lists["Media" if is_media else "Other files"].append(listed)
+    lines = [f"{heading}: {'; '.join(listed)}" for heading, listed in lists.items() if listed]
     if pages := found.markup_only:
         lines.append(f"Only the markup differs on {count(len(pages), 'page')}: {some_paths(pages)}")
-    return lines
+    linking = worth_telling(found)[1]
+    following = [f"links on {some_paths(linking[:2])}{' and others' * (len(linking) > 2)}"] if linking else []
+    following += [some_paths(sorted(generated))] if generated else []
+    return [*lines, f"Updated to match: {'; '.join(following)}"] if following else lines

@@ -12,16 +12,15 @@ from runner.system.text import count
 
 DIFF_FILE, PAGE_FILE = "review.diff", "review.html"  # in the state folder
 _DIGEST = re.compile(rf"^Full diff: {re.escape(DIFF_FILE)}, SHA-256 ([0-9a-f]{{64}})$".encode(), re.MULTILINE)
+_BINDING = re.compile(r"^((?:Full diff|Full lists|Results): \S+), (?:SHA-256|digest) \w{64}$", re.MULTILINE)
 
 
 def full_diff(found: Comparison) -> bytes:
     return "".join(line + "\n" for line in _lines(found)).encode()
 
 
-def hold_lines(found: Comparison, *rooms: int) -> tuple[tuple[str, ...], ...]:
-    """The summary and the digest, once for each number of lines that they are to fit in."""
-    digest = f"Full diff: {DIFF_FILE}, SHA-256 {hashlib.sha256(full_diff(found)).hexdigest()}"
-    return tuple((*summary(found, room - 1), digest) for room in rooms)
+def hold_lines(found: Comparison) -> tuple[str, ...]:
+    return *summary(found), f"Full diff: {DIFF_FILE}, SHA-256 {hashlib.sha256(full_diff(found)).hexdigest()}"
 
 
 def digest_named_in(hold: bytes) -> str | None:
@@ -29,9 +28,14 @@ def digest_named_in(hold: bytes) -> str | None:
     return found[1].decode() if found else None
 
 
+def without_digests(hold: str) -> str:
+    """For a terminal. These hashes bind other files to the approval, and no reader can check them."""
+    return _BINDING.sub(r"\1", hold)
+
+
 def lines_after_diff(hold: bytes) -> list[str]:
     """What a HOLD says besides its warnings and the changes: the results of the checks."""
-    return [line for line in _DIGEST.split(hold)[-1].decode(errors="replace").split("\n") if line.strip()]
+    return hold.decode(errors="replace").partition("\nBase: ")[2].splitlines()[1:]
 
 
 def _lines(found: Comparison) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import re
 
+from runner.release.changes import comparison as kinds
 from runner.release.changes.comparison import Change, Edit
 from runner.system.text import count, one_line
 
@@ -12,6 +13,10 @@ MARKED = re.compile(r"\[-(?P<removed>.*?)-\]|\{\+(?P<added>.*?)\+\}")
 _WARNING = re.compile(r"^(?:WARNING:|! [^:\n\x1b]*)", re.MULTILINE)
 FEW_PAGES = 3  # an edit on more pages than this is a shared one
 _LONGEST_PATH = 100
+_EDITED_IN_PART = (
+    *(kinds.INLINE_SCRIPT, kinds.CODE, kinds.STYLE, kinds.DATA),
+    *(kinds.TITLE, kinds.DESCRIPTION, kinds.LINK_PREVIEW),
+)
 
 
 def shown(text: str, longest: int | None = None) -> str:
@@ -56,8 +61,8 @@ def some_paths(paths: tuple[str, ...] | list[str], most: int = 3) -> str:
 
 def label(edit: Edit) -> str:
     """Such as "New third-party script". Words added to a text or a script change it."""
-    is_whole = edit.kind != "text" and not (
-        edit.kind in ("inline script", "code", "title", "link preview") and edit.before + edit.after
+    is_whole = edit.kind not in (kinds.TEXT, kinds.UNDECODED) and not (
+        edit.kind in _EDITED_IN_PART and edit.before + edit.after
     )
     if is_whole and not edit.removed:
         return f"New {edit.kind}"

@@ -11,7 +11,10 @@ from runner.system.formats import Record
 NO_PICTURES = "Styles or scripts changed, and no picture of the site was taken"
 PICTURES_FILE = "pictures.json"  # in the state folder
 _CODE_ENDINGS = (".css", ".js", ".mjs", ".cjs", ".wasm")
-_CODE_EDITS = (kinds.CODE, kinds.STYLESHEET, kinds.SCRIPT, kinds.INLINE_SCRIPT, kinds.FOREIGN_SCRIPT)
+_CODE_EDITS = (
+    *(kinds.CODE, kinds.STYLE, kinds.STYLESHEET),
+    *(kinds.SCRIPT, kinds.INLINE_SCRIPT, kinds.FOREIGN_SCRIPT),
+)
 
 
 class Picture(NamedTuple):

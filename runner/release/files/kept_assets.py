@@ -97,7 +97,12 @@ def evidence_lines(release: Release) -> list[str]:
 def expiry_lines(release: Release, days: float) -> list[str]:
     """For every HOLD. The days count from a switch that is still to come, so there is no date to give."""
     until = f"until the first release {days:g} {'day' if days == 1 else 'days'} after their replacement"
-    return [f"Kept for open tabs {until}: {some(sorted(release.kept))}"] if release.kept else []
+    # An old script is of no interest, but a picture that was taken down may be.
+    named = sorted(name for name in release.kept if not name.endswith((".js", ".mjs", ".css", ".map")))
+    such_as = f", with {some(named)}" if named else ""
+    return (
+        [f"Kept for open tabs {until}: {count(len(release.kept), 'file')}{such_as}"] if release.kept else []
+    )
 
 
 def _layout(release: Release) -> tuple[str, str]:

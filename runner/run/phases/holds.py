@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.approval.gates.asking import TerminalApproval
+from runner.approval.gates.asking import TerminalApproval, is_at_a_terminal
 from runner.approval.gates.gate import Gate
 from runner.approval.gates.rules import rules_for
 from runner.approval.notify.opening import BOT_TOKEN
@@ -60,15 +60,16 @@ class Holds:
         command = self._paths.command("approve", "--sha", hold.sha256)
         key = " --key KEY" * (terms.rules.signers is not None)
         with self._review(hold, command + key) as page:
-            gate.announce(command, self._paths.command("review") + key)
+            signers = terms.rules.signers
+            # Whoever starts a release may not be one of its signers, so only a plain gate asks.
+            will_ask = signers is None and is_at_a_terminal()
+            gate.announce(command, will_ask=will_ask)
             if page and (url := self._config.deploy.review_url()):
                 console.say(f"Review page: {url}")
-            signers = terms.rules.signers
             reporter.holding(
                 gate.files, hold.sha256, signers=signers, warnings=warnings_in(hold.text), page=page
             )
-            # Whoever starts a release may not be one of its signers, so `review --key` is for those gates.
-            with closing(TerminalApproval(gate, hold.text, may_ask=signers is None)) as terminal:
+            with closing(TerminalApproval(gate, hold.text, will_ask=will_ask)) as terminal:
                 while (
                     not self._have_changed(terms, at_once=gate.files.go.exists())
                     and (given := gate.poll()) is None

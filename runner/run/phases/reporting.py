@@ -25,6 +25,7 @@ from runner.system.accounts import starting_accounts
 from runner.system.errors import Declined, RolledBack, RunnerError, Stopped, from_os_error
 from runner.system.secrets import mask
 
+_HEAD_DIGITS = 24  # `audit --head` takes 12 or more
 _CHAT_LINES, _CHAT_WARNINGS = 14, 8
 
 
@@ -116,7 +117,7 @@ class Reporter:
         hold = {"number": files.number, "sha256": sha256, "path": str(files.hold)}
         self._set_status(state="holding", hold=hold, needs_signature=signers is not None, signers=signers)
         systemd.show_status(f"waiting at HOLD-{files.number}, SHA-256 {sha256}")
-        console.warn(f"audit head: {self._head}")
+        console.warn(f"audit head: {self._head[:_HEAD_DIGITS]}")
         lines = [f"WARNING: {warning}" for warning in warnings[:_CHAT_WARNINGS]]
         lines += [f"WARNING: {rest:,} more"] if (rest := len(warnings) - len(lines)) else []
         self.notify(

@@ -18,6 +18,7 @@ from runner.release.release import Mapping, Serving, canonical
 from runner.release.routing.rules import HeaderRule, Rule
 from runner.stores.contents.reader import Reader
 from tests.approval.review.comparing import compare_files, compare_folders, page
+from tests.support.generators import Source
 from tests.support.sites import release_of, write_files
 
 TOKEN = "ghp_" + "a1B2c3D4e5F6" * 3
@@ -45,6 +46,23 @@ def many_pages(number, footer, body=lambda n: f"<p>This is the story of boat {n}
             "Mooring [-10-]{+12+} a night",
         ),
         ("<p>潮は一日に二回変わります", "<p>潮は一日に三回変わります", "潮は一日に[-二-]{+三+}回変わります"),
+        (
+            "<p>The <b>Pro</b> plan costs <b>20 euros</b>, paid <a href=/x>yearly</a>.",
+            "<p>The <b>Pro</b> plan costs <b>25 euros</b>, paid <a href=/x>yearly</a>.",
+            ": The Pro plan costs [-20-]{+25+} euros, paid yearly.",
+        ),
+        ("<p>un<b>safe</b>", "<p>un <b>safe</b>", "[-unsafe-]{+un safe+}"),
+        (
+            "<span>May 1</span><span>5 min</span>",
+            "<span>May 1</span><span>6 min</span>",
+            "May 1 [-5-]{+6+} min",
+        ),
+        (
+            "<pre><span>a</span><span>=1</span>",
+            "<pre><span>a=</span><span>1</span>",
+            "Only the markup differs",
+        ),
+        ("<meta property=og:description content=''>", "", "Only the markup differs"),
         ("<title>Tides</title>", "<title>Waves</title>", "Changed title on /a/: [-Tides-]{+Waves+}"),
         ("", "<meta name=Description content=Boats>", "New description on /a/: {+Boats+}"),
         ("", "<meta name=robots content=noindex>", "New robots tag on /a/: {+noindex+}"),
@@ -87,7 +105,7 @@ def test_a_page_is_read_in_the_encoding_that_it_declares(tmp_path):
         ("<video>", "<video poster=/b.png>", "New image on /a/: {+/b.png+}"),
         ("<img src=/a.png>", "<img src=/a.png srcset='/b.png 1x'>", "New image on /a/: {+/b.png 1x+}"),
         ("<picture>", "<picture><source srcset=/b.webp>", "New image on /a/: {+/b.webp+}"),
-        ("", "<style>main{display:none}</style>", "New code in /a/: {+main{display:none}+}"),
+        ("", "<style>main{display:none}</style>", "New style rule in /a/: {+main { display:none }+}"),
         ("<div id=terms>Terms", "<div id=terms hidden>Terms", "New hidden element on /a/: {+div#terms+}"),
         ("<p style='DISPLAY: none'>Sale", "<p>Sale", "Removed hidden element on /a/: [-p-]"),
         ("", "<meta property=og:image content=/b.png>", "New link preview on /a/: {+/b.png+}"),
@@ -95,6 +113,90 @@ def test_a_page_is_read_in_the_encoding_that_it_declares(tmp_path):
 )
 def test_a_change_outside_the_text_does_not_hide_behind_a_typo_on_the_same_page(tmp_path, old, new, line):
     assert line in told(one_page(tmp_path, "<p>baots</p>" + old, "<p>boats</p>" + new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line"),
+    [
+        ("<p>Цена: да".encode("cp1251"), "<p>Цена: нет".encode("cp1251"), r"[-\xe4\xe0-]{+\xed\xe5\xf2+}"),
+        (b"<meta charset=euc-kr><p>a\xff", b"<meta charset=euc-kr><p>a\x80", "Changed bytes on /a/: some"),
+        ("<frameset>", "<frameset><frame src=//ads.example/>", "! New third-party frame on /a/: {+//ads.ex"),
+        ("", "<fencedframe src=//ads.example/>", "! New third-party frame"),
+        ("", "<link rel=icon href=//ads.example/i>", "New outside address on /a/: {+//ads.example/i+}"),
+        ("<p>Hi", "<p style='background: URL(//ads.example/i)'>Hi", "address on /a/: {+//ads.example/i+}"),
+        ("<a href=/>Hi", "<a href=/ ping=//ads.example/i>Hi", "address on /a/: {+//ads.example/i+}"),
+        ("<template><p>10 euros</template>", "<template><p>12 euros</template>", "[-10-]{+12+} euros"),
+    ],
+)
+def test_what_visitors_get_is_never_called_markup(tmp_path, old, new, line):
+    found = one_page(tmp_path, old, new)
+    assert line in told(found) and not found.markup_only
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "lines"),
+    [
+        ("a{color:red;top:0}", "a{color:blue;top:0}", ["Changed: a { [-color:red-]{+color:blue+} }"]),
+        ("a{top:0}", "a {\n top: 0; /* why */\n opacity: 0;\n}", ["Changed: a { {+opacity:0+} }"]),
+        (
+            "@media print{a{top:0}}",
+            "@media print{a{top:1px}}",
+            ["Changed: @media print » a { [-top:0-]{+top:1px+} }"],
+        ),
+        ("a{top:0}", "b{top:0}", ["Changed: [-a-]{+b+} { … }"]),
+        ("a{top:0}", "b{left:0}a{top:1px}", ["New: {+b { left:0 }+}", "Changed: a { [-top:0-]{+top:1px+} }"]),
+        ("a{top:0}", "", ["Removed: [-a { top:0 }-]"]),
+        ("", '@import "//ads.example/;{";', ['New: {+@import "//ads.example/;{"+}']),
+        ("a{top:0}", "/* new */ a { top: 0 }", []),
+    ],
+)
+def test_a_stylesheet_is_compared_by_rule(tmp_path, old, new, lines):
+    same = "".join(f".c{number}{{margin:{number}px;padding:0}}" for number in range(3000))
+    found = compare_files(tmp_path, {"a.css": same + old + same}, {"a.css": same + new + same})
+    assert [line.replace(" style rule in /a.css", "") for line in summary(found)[1:-1]] == lines
+
+
+@pytest.mark.parametrize("css", ["a{" * 5000, "(" * 5000, "a{b:'c\n}", "}} url(a b"])
+def test_a_stylesheet_that_is_no_css_still_shows_as_changed(tmp_path, css):
+    assert compare_files(tmp_path, {"a.css": css}, {"a.css": "x" + css}).changes
+
+
+def test_a_themes_scripts_take_one_line_but_not_one_that_names_a_host_or_is_on_one_page(tmp_path):
+    theme = "".join(f"<script>part{n}()</script>" for n in range(9)) + "<script>get('//cdn.example')</script>"
+    site = many_pages(28, theme)
+    site["p/0007.html"] += "<script>mine()</script>"
+    lines = summary(compare_folders(None, write_files(tmp_path, site)))
+    assert lines[1:4] == [
+        "! New inline script on /p/0007.html: {+mine()+}",
+        "! New inline script on 28 pages, such as /p/0000.html: {+get('//cdn.example')+}",
+        "! 9 more inline script edits, to read in the full diff: "
+        "on 28 pages, such as /p/0000.html, naming no host",
+    ]
+    assert lines[7:] == ["And 25 more new pages"]
+
+
+def test_only_a_new_pages_own_title_and_link_are_folded(tmp_path):
+    old = {"a.html": page("<p>Sold in May<p><a href=/b.html>Pay</a><p>All sales are final<hr>End")}
+    new = {
+        "a.html": page("<p>Sold in Fog<p><a href=/b.html>Pay</a><p>Fog<hr>End<li><a href=/fog.html>Fog</a>"),
+        "fog.html": page("<h1>Fog</h1>"),
+    }
+    assert summary(compare_files(tmp_path, old, new))[2:] == [
+        "Changed text on /a.html: Sold in [-May-]{+Fog+}",
+        "Changed text on /a.html: Sold in Fog · Pay [-All sales are final-]{+Fog+} End · Fog",
+        "Updated to match: links on /a.html",
+    ]
+
+
+def test_a_post_on_a_starlight_site_is_told_with_its_image_and_without_the_sidebar():
+    site, folder = Source("astro"), "src/content/docs/guide"
+    post = "---\ntitle: Sailing in fog\n---\nSound your *horn*.\n\n![A horn](/favicon.svg)"
+    found = compare_folders(site.built(), site.with_files({f"{folder}/mist.md": post}).built())
+    assert summary(found)[1:] == [
+        "New page /guide/mist/ (Sailing in fog | Harbour manual, 6 words): {+Sound your horn.+}",
+        "New image on /guide/mist/: {+/favicon.svg (A horn)+}",
+        "Updated to match: links on /, /guide/knots/ and others; pagefind/, sitemap-0.xml",
+    ]
 
 
 def test_a_new_page_shows_its_robots_tag_and_the_outside_links_that_its_neighbours_lack(tmp_path):
@@ -114,6 +216,11 @@ def test_feeds_and_sitemaps_do_not_crowd_out_a_changed_document(tmp_path):
     names = ("index.xml", "posts/index.xml", "search/search_index.json", "sitemap.xml.gz", "terms.pdf")
     found = compare_files(tmp_path, dict.fromkeys(names, "old"), dict.fromkeys(names, "new"))
     assert "Other files: 5 changed (terms.pdf, index.xml, " in told(found)
+    old, new = (dict.fromkeys([*names, "a.html"], word) for word in ("old", "new"))
+    assert summary(compare_files(tmp_path / "with a page", old, new))[2:] == [
+        "Other files: 1 changed (terms.pdf)",
+        "Updated to match: index.xml, posts/index.xml, search/search_index.json and 1 more",
+    ]
 
 
 def test_a_path_that_starts_with_two_slashes_is_not_mistaken_for_a_host(tmp_path):
@@ -176,7 +283,7 @@ def test_the_one_real_edit_stands_out_among_pages_that_share_a_change(tmp_path):
     assert summary(found) == [
         "Pages: 300 changed",
         "Changed text on /p/0200.html: This is the story of boat 200, sold in [-2024-]{+2025+} to Jo.",
-        "Changed text on 300 pages, such as /p/0000.html: © [-2024-]{+2025+} Harbour",
+        "Changed text on 300 pages, such as /p/0000.html: © [-2024-]{+2025+} Harbour Terms",
         "Changed link on 300 pages, such as /p/0000.html: [-/2024/-]{+/2025/+}",
     ]
     assert found.title == "Boat 200"
@@ -196,7 +303,7 @@ def test_no_number_of_other_edits_crowds_out_a_critical_one(tmp_path):
     )
     headers = tuple(HeaderRule(f"/h{n}", (f"/h{n}",), (("X-Frame-Options", "ALLOWALL"),)) for n in range(40))
     found = compare_files(tmp_path, old, new, headers=headers)
-    for room in (34, 12):
+    for room in (20, 12):
         lines = summary(found, room)
         alerts = "\n".join(line for line in lines if line.startswith("! "))
         assert len(lines) <= room
@@ -353,7 +460,7 @@ def test_a_sites_text_cannot_pose_as_a_line_or_a_mark_or_move_the_cursor(a, b, c
         markup_only=(b,),
         not_compared={"too large": [c]},
     )
-    lines = hold_lines(found, 35)[0]
+    lines = hold_lines(found)
     assert len(lines) == 10 and all(line.isprintable() and "\u2800" not in line for line in lines)
     assert all(line.isprintable() for line in full_diff(found).decode().split("\n"))
     assert [mark.lastgroup for mark in MARKED.finditer(marked(edit))] == ["removed", "added"]
@@ -372,10 +479,10 @@ def test_the_edits_turn_the_old_list_into_the_new(old, new):
 def test_the_digest_covers_what_the_summary_leaves_out(tmp_path):
     old, new = many_pages(60, "", lambda n: f"Old{n}"), many_pages(60, "", lambda n: f"New{n}")
     holds = [
-        hold_lines(compare_files(tmp_path / word, old, new | {"p/0059.html": page(word, "Boat 59")}), 35)[0]
+        hold_lines(compare_files(tmp_path / word, old, new | {"p/0059.html": page(word, "Boat 59")}))
         for word in ("Yes", "No")
     ]
-    assert len(holds[0]) == 35 and holds[0][:-1] == holds[1][:-1]
+    assert len(holds[0]) == 21 and holds[0][:-1] == holds[1][:-1]
     assert len({digest_named_in("\n".join(hold).encode()) for hold in holds} - {None}) == 2
 
 
@@ -479,6 +586,4 @@ def test_a_comparison_reads_the_same_after_it_has_been_through_a_seal(tmp_path):
     new = {"b.html": "b", "c.html": "<div>" * 9000, "new.txt": "b", "a.txt": "b", "assets/a-DmR8G06C.js": "b"}
     found = compare_files(tmp_path, old, new)
     assert (len(found.files), len(found.not_compared)) == (4, 2)
-    assert hold_lines(Comparison.from_json(json.loads(canonical(found.to_json()))), 35) == hold_lines(
-        found, 35
-    )
+    assert hold_lines(Comparison.from_json(json.loads(canonical(found.to_json())))) == hold_lines(found)

@@ -209,7 +209,7 @@ def test_a_hold_keeps_its_bytes_when_the_base_cannot_be_read_and_a_new_seal_trie
         assert first_hold() == hold
 
 
-def test_a_hold_stays_within_60_lines_when_every_page_changes(folder):
+def test_a_hold_stays_short_when_every_page_changes(folder):
     with nginx_project(folder, adopted=False, redirects="source,target\n/old,/p/0.html\n") as project:
         pages = [
             {f"p/{n}.html": f"<p>{word}{n}<script>{word}{n}()</script>" for n in range(80)} for word in "ab"
@@ -219,7 +219,7 @@ def test_a_hold_stays_within_60_lines_when_every_page_changes(folder):
         project.release()
         for gate in (1, 2, 3, 4):
             lines = project.hold(gate).splitlines()
-            assert 35 < len(lines) <= 60 and "Changed text on /p/0.html: [-a0-]{+b0+}" in lines
+            assert 20 < len(lines) <= 45 and "Changed text on /p/0.html: [-a0-]{+b0+}" in lines
 
 
 def test_a_page_renamed_a_second_time_is_shown_to_a_person_and_needs_no_setting(folder):

@@ -38,7 +38,7 @@ def review_of(found, warnings=(), **others):
     lines = [
         "HOLD-3 of blog: the candidate",
         *(f"WARNING: {w}" for w in warnings),
-        *hold_lines(found, 35)[0],
+        *hold_lines(found),
         "",
     ]
     hold = "\n".join(lines).encode()

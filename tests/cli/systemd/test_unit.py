@@ -27,7 +27,7 @@ def test_a_killed_release_comes_back_and_needs_no_second_approval(blog):
     blog.systemctl("start")
     blog.reach(3, echo_go)
     assert f"waiting at HOLD-3, SHA-256 {blog.sha256(3)}" in blog.systemctl("status", "--full", "--lines=0")
-    assert f'echo "reviewed {blog.sha256(3)} note"' in blog.machine.journal()
+    assert f"--sha {blog.sha256(3)}" in blog.machine.journal()
 
     blog.machine.run("kill", "-KILL", *blog.show("MainPID"))
     wait_until(lambda: blog.show("NRestarts") == ("1",), "the restart")

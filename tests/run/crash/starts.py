@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tests.support.launcher import COMMAND, Fork
 
 MOMENTS = ("lost", "after", "before")
-WAITING = re.compile(r"Waiting at HOLD-(\d+), SHA-256 (\w{64})")
+WAITING = re.compile(r"Waiting at HOLD-(\d+)\. To approve:\n.* --sha (\w{64})")
 _NEEDS_SPACE = ("write ", "mkdir ", "symlink ", "link ", "COMMIT sqlite")
 _WRITING_COMMANDS = ("run nginx reload", "run vercel deploy", "run host.sh deploy", "run host.sh switch")
 _PATIENCE_SECONDS = 300
