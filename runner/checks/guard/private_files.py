@@ -1,5 +1,6 @@
 """Files that are private, or may be, for what they are: known by their names, or by how they start."""
 
+import codecs
 import re
 from typing import NamedTuple
 
@@ -70,6 +71,7 @@ _FILES = (
     FileKind("database", False, r".+\.sql", rb"(?i:[\s\S]*?\n(?:INSERT INTO|COPY) )|INSERT INTO "),
     FileKind(ENV_FILE, False, start=_SECRET_ASSIGNMENT),
     FileKind("server-code", False, r".+\.(?:php\d?|phtml|inc)", rb"[\s\S]*?<\?php"),
+    FileKind("server-code", False, start=rb"<\?php\s"),
     FileKind("log-file", False, r".*(?:access|error|debug)[._-]log(?:\.\d+)?"),
     FileKind(SOURCE_MAP, False, r".+\.(?:[cm]?js|css)\.map"),
     FileKind(UNOPENED_ARCHIVE, False, r".+\.(?:7z|rar)"),
@@ -130,9 +132,9 @@ def by_name(path: str, *, is_member: bool = False) -> Named | None:
 
 def by_content(path: str, start: bytes) -> FileKind | None:
     """What `by_name` could not tell."""
-    name, start = _COPY.sub("", path.rpartition("/")[2]), start[:_START_BYTES]
+    name, start = _COPY.sub("", path.rpartition("/")[2]), start.removeprefix(codecs.BOM_UTF8)
     found = []
-    if starts := _STARTS.match(start):
+    if starts := _STARTS.match(start, 0, _START_BYTES):
         found.append(_BY_START[(starts.lastindex or 0) - 1])
     if named := _NAMES_OF_BOTH.fullmatch(name):
         one = _BY_BOTH[(named.lastindex or 0) - 1]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import unquote
 
-from runner.system.secrets import MASK
+from runner.system.secrets import MASK, SHORTEST
 
 SOURCE_MAP = "source-map"
 _LONGEST_SHOWN = 200
@@ -48,13 +48,17 @@ _KEY = rb"%s(?>(?:%s|%s){0,500})%s{24}(?>(?:%s|%s){0,200})(?:\.\.\.|\xe2\x80\xa6
 _PLACEHOLDER = re.compile(rb"(?i:example|x{6}|your.?(?:api|token|key|secret)|redacted|placeholder)|0{8}")
 _WORD_OR_NUMBER = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _SEPARATORS = re.compile(r"[\s_./@:,=?&-]+")
-_URL_WITH_PASSWORD = rb""":\\?/\\?/[\w.%+-]{0,64}:[^\s/@<>"'{}]{8,128}@[\w-][\w.-]{0,200}"""
-_URL_HINT = rb"/[\w.%+-]*:[^\s/@]+@"
+# People paste a login into a URL unescaped, so it may hold @ and /. Digits and then a path are a port.
+_URL_WITH_PASSWORD = (
+    rb""":(?:\\?/|\\u002[Ff]){2}[\w.%+@-]{0,64}:(?!\d+[\\/?#])[^\s<>"'`{}]{1,128}?"""
+    rb"@(?![\w.%+!$*-]{0,128}@)(?:[\w-][\w.-]{0,200}|\[[\da-f:]+\])"
+)
+_URL_HINT = rb"""(?:/|u002[Ff])[\w.%+@-]*:[^\s<>"'`{}]+@"""
 _STANDS_FOR_A_PASSWORD = re.compile(
-    r"(?i)^[$%\[(]|\*\*|\.\.\.|&[lg]t;|^[a-z_.-]*(?:pass|pwd|secret|token|key|user|change)[a-z_.-]*\d{0,3}$"
+    r"(?i)^[%\[(]|\*\*|\.\.\.|&[lg]t;|^[a-z_.-]*(?:pass|pwd|secret|token|key|user|change)[a-z_.-]*\d{0,3}$"
 )
 _HOST_OF_A_GUIDE = re.compile(
-    r"(?i)^[^.]*\.?$|^127\.|^0\.0\.0\.0|localhost|example|^(?:my|your|some)-?(?:host|server|domain)"
+    r"(?i)^[^.:]*\.?$|^\[::|^127\.|^0\.0\.0\.0|localhost|example|^(?:my|your|some)-?(?:host|server|domain)"
 )
 
 
@@ -70,7 +74,9 @@ def _signs_of_a_real_login(url: bytes) -> int:
     """There are two: a password that looks random, and a host that no guide would name."""
     login, _, host = url.decode("latin-1").rpartition("@")
     password = unquote(login.split(":", 2)[2])
-    if _STANDS_FOR_A_PASSWORD.search(password) or not _is_real(password.encode()):
+    if len(password) < SHORTEST or _STANDS_FOR_A_PASSWORD.search(password) or not _is_real(password.encode()):
+        return 0
+    if (password.startswith("$") or "/" in password) and not looks_random(password):  # a variable, or a path
         return 0
     return looks_random(password) + (not _HOST_OF_A_GUIDE.search(host))
 
@@ -172,8 +178,8 @@ BUILT_IN = (
     ),
     _token(
         "url-password",
-        rb"(?:[?&]|&amp;)password=",
-        rb"""[\w%.~!+-]{8,128}(?=[\s&"'<]|\Z)""",
+        rb"[?&; ][Pp]assword=",  # in a query, or in the connection string of a database
+        rb"""(?=[\w%.~!+-]{0,127}\d)[\w%.~!+-]{8,128}(?=[\s&;"'<]|\Z)""",
         shown=0,
         blocks=False,
         confirm=lambda found: _is_real(found) and looks_random(unquote(found.partition(b"=")[2])),
