@@ -142,8 +142,19 @@ class _LiveComparison:
                 return one.target, []
             return one.target, (yield from self._on_candidate(one, there))
         except Fault as fault:
-            is_unknown = fault.outcome is UrlOutcome.UNKNOWN
-            return one.target, [_Difference(_Weight.UNKNOWN, fault.cause)] if is_unknown else []
+            if fault.outcome is not UrlOutcome.UNKNOWN:
+                return one.target, []
+            weight = _Weight.UNKNOWN if (yield from self._may_be_lost(one)) else _Weight.OTHER
+            return one.target, [_Difference(weight, fault.cause)]
+
+    def _may_be_lost(self, one: Compared) -> Conversation[bool]:
+        """If the candidate has the URL, nobody need know what live would have answered."""
+        here = yield HttpRequest(self._job.site.url + one.target, PEEK_BYTES, HEADERS)
+        try:
+            loss = yield from self._loss(one, here)
+        except Fault:
+            return True
+        return bool(loss) and self._weighed(one.target, loss)[0] is _Weight.LOST
 
     def _alterations(
         self, one: Compared, request: HttpRequest, there: Reply

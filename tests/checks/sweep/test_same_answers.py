@@ -161,6 +161,14 @@ def test_a_daily_release_asks_live_for_few_urls_and_for_no_new_one_as_visitors_w
     assert "for 3 of 301 files" in concerns.evidence[0]
 
 
+def test_a_url_that_live_throttles_needs_a_person_only_if_the_candidate_lacks_it(folder):
+    with beside_live(folder, "location /guide { return 429; }") as compared:
+        concerns = compared(foreign=False)
+        assert not concerns.needs_person and "/guide.html" in "".join(concerns.evidence)
+        [line] = compared().needs_person
+    assert "could not be compared" in line and "/guide" in line and "/guide.html" not in line
+
+
 def test_live_that_is_down_stops_nothing_but_a_missing_verdict_is_told(release, server, other):
     job = job_of(release, server.url, other.url, base=release, base_is_foreign=True, will_compare=True)
     report = sweep(job)
