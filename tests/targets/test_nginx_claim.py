@@ -46,15 +46,21 @@ def test_a_root_with_somebody_elses_files_or_another_sites_claim_is_refused_befo
         assert "already live" in clone.cli("run").stdout
 
 
-def test_a_root_without_a_claim_is_known_by_its_deployments_so_a_site_can_move(folder):
+def test_a_root_without_a_claim_goes_to_the_site_that_serves_it_or_switches_it(folder):
     with empty_nginx_host(folder) as host:
         _, live = host.ship({"index.html": "home"})
         moved = open_target(config_of(folder, host.server.media_url, host.server.deploy_table))
         with pytest.raises(ForeignRoot, match=r"delete .*/release-runner\.site"):
-            moved.require_own()
+            moved.disks.require_own()
         (host.server.root / "release-runner.site").unlink()
-        moved.mend(lambda release_id: None)
-        assert moved.deployments() == [live]
+        moved.disks.mend(lambda release_id: None)
+        moved.deploy(*host.build({"index.html": "a candidate"}))
+        host.target.disks.mend(lambda release_id: None)
+        with pytest.raises(ForeignRoot):
+            moved.disks.require_own()
+
+        (host.server.root / "release-runner.site").unlink()
+        moved.switch(live, rollback=False)
         with pytest.raises(ForeignRoot):
             host.target.prune([])
 

@@ -97,7 +97,8 @@ class NginxServer:
 
     def write(self, upload: SiteUpload) -> None:
         survey = self._with_no_trial()
-        self.connector.apply(claim.claiming(survey, self.machine.owner))
+        if not survey.records:  # else a candidate that is then rejected would have taken the root
+            self.connector.apply(claim.claiming(survey, self.machine.owner))
         self.releases.write(survey, upload)
         self.connector.apply(reserve.refill(survey))
 
@@ -151,8 +152,9 @@ class NginxServer:
             return survey
 
         survey = reserve.freeing_space_for(self.connector, attempt)
-        if survey.records:  # the root of an earlier version has no claim yet
-            self.connector.apply(claim.claiming(survey, self.machine.owner))
+        # The root of an earlier version has no claim yet. It goes to the site that is seen to serve it.
+        if (steps := claim.claiming(survey, self.machine.owner)) and (name := survey.selected("live")):
+            self.connector.apply(steps if probe.serves(self.live, self.deployment(survey, name)) else [])
         self._reconfigure(survey, survey.in_use(), self._test_and_reload)
 
     def prune(self, keep: Collection[str]) -> None:
@@ -162,7 +164,7 @@ class NginxServer:
     def _switch(self, to: Deployment, *, rollback: bool) -> None:
         survey = self._ready_for(to)
         if not rollback:  # if there is no room for a rollback, the switch does not happen
-            self.connector.apply(reserve.refill(survey))
+            self.connector.apply([*reserve.refill(survey), *claim.claiming(survey, self.machine.owner)])
         leaving = survey.selected("live")
         other = survey.beside(to.id) if leaving == to.id else leaving
         if other and self.machine.site.keep_assets_days and survey.is_newer(other, than=to.id):
