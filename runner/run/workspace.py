@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from runner.release.locations import locations_of
 from runner.release.release import Release, Serving
 from runner.release.settings import Config
 from runner.run.plan_text import Destinations
-from runner.run.private_folders import keep_private
+from runner.run.private_folders import close_again, keep_private
 from runner.run.release_file import load_config
 from runner.stores.contents.kept import KeptFiles
 from runner.stores.opening import open_ledger, open_mappings, open_objects
@@ -78,7 +78,8 @@ class Workspace:
             stopping.watching(self.lock.displacement),
         ):
             keep_private(self.config, self.paths)
-            yield
+            with stopping.watching(partial(close_again, self.paths)):
+                yield
 
     def cache(self, *, may_keep: bool = True) -> Cache:
         """What is known of files by their hashes. Not in the state folder, which agents can write to."""

@@ -1,14 +1,19 @@
 """With no setting, nothing private becomes public: not on the site, not on the host, and not in git."""
 
 import os
+import shutil
 import stat
 import subprocess
+from contextlib import nullcontext
 
 import pytest
 
 from runner.checks.guard.guard import Guard
 from runner.release.locations import locations_of
 from runner.run.private_folders import keep_private
+from runner.run.workspace import Workspace
+from runner.system import stopping
+from runner.system.files import write_atomic
 from tests.checks.guard.leaks import chars
 from tests.release.projects import project as plain_project
 from tests.support.generators import GENERATORS, Source
@@ -65,6 +70,16 @@ def test_folders_that_exist_are_closed_too(tmp_path, above, before, after):
     os.chmod(paths.state.parent, above)
     keep_private(config, paths)
     assert stat.S_IMODE(paths.state.stat().st_mode) == after
+
+
+def test_a_folder_that_is_deleted_during_a_run_comes_back_closed(tmp_path):
+    workspace = Workspace(plain_project(tmp_path, {}))
+    state = workspace.paths.state
+    with workspace.locked(nullcontext()):
+        shutil.rmtree(state.parent)
+        write_atomic(state / "HOLD-3.txt", b"")
+        stopping.safe_point()
+    assert not state.stat().st_mode & stat.S_IRWXO and (state / ".gitignore").exists()
 
 
 def test_git_ignores_the_database_in_a_folder_of_any_name_and_no_file_of_the_project_changes(tmp_path):
