@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from tests.support.generators import TOOLS, Source
+from tests.support.launcher import COMMAND
 from tests.support.servers import free_port, is_listening, wait_until
 from tests.support.sites import write_files
 
@@ -73,3 +74,23 @@ def test_an_astro_site_goes_live_with_two_lines_and_its_nginx_outlives_every_run
     machine.run("systemctl", "start", f"user@{uid}")
     wait_until(lambda: is_listening(port), "nginx after the manager's start")
     assert page().status_code == 200
+
+
+def test_the_system_manager_runs_it_in_the_sandbox_with_none_of_the_credentials(machine, folder):
+    machine.add_user("writer")
+    write_files(machine.path("/home/writer/blog"), {"dist/index.html": "home"})
+    machine.run("chown", "-R", "writer", "/home/writer/blog")
+    port, file = free_port(2), "/home/writer/blog/release.toml"
+    machine.shell(f"cd ~/blog; PATH= {COMMAND[0]} init --serve --port {port}", account="writer")
+    machine.shell(f"printf '[gates]\\nauto = [1, 2, 3, 4]' >> {file}")
+    token = write_files(folder, {"token": "token-5be07c1d"}) / "token"
+    machine.run(*COMMAND, "install-units", file, "--credential", f"TOKEN={token}")
+    machine.run("systemctl", "start", "release-runner@blog")
+    wait_until(
+        lambda: machine.run("systemctl", "is-active", "release-runner@blog", expect=None).returncode,
+        "its end",
+    )
+    assert httpx.get(f"http://127.0.0.1:{port}/").text == "home"
+    assert "TOKEN" not in machine.run("systemctl", "cat", "release-runner-serve@blog").stdout
+    password = machine.path("/home/writer/blog/.served/release/nginx/password").read_text().strip()
+    assert "is live" in machine.journal() and password not in machine.journal()
