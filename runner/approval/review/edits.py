@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import zip_longest
+from operator import attrgetter
 from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq, Postfix, Prefix
@@ -26,6 +27,12 @@ _TOKEN = re.compile(rf"(?:\\x[0-9a-f]{{2}}|[^\W{_UNSPACED}])++|.", re.DOTALL)
 _BY_WORDS = (
     *(kinds.TEXT, kinds.TITLE, kinds.DESCRIPTION, kinds.LINK_PREVIEW),
     *(kinds.INLINE_SCRIPT, kinds.DATA, kinds.CODE),
+)
+# Signs that a rule is the same as before, the surest first.
+_SAME_RULE = (
+    attrgetter("within", "selector", "declarations"),
+    attrgetter("within", "selector"),
+    attrgetter("within", "declarations"),
 )
 
 
@@ -155,32 +162,29 @@ def _style_edits(old: str, new: str) -> tuple[Edit, ...]:
     return (Edit(kinds.STYLE, old, new),)
 
 
-def _rule_edits(olds: list[Rule], news: list[Rule]) -> Iterator[Edit]:
-    """Order matters in CSS, so a rule that moved is shown as removed and added."""
-    for span in differing(olds, news):
-        gone, come = olds[span.old], news[span.new]
-        old_at = new_at = 0
-        ends = Span(slice(len(gone), None), slice(len(come), None))
-        for other in (*differing([rule[:2] for rule in gone], [rule[:2] for rule in come]), ends):
-            same_selectors = gone[old_at : other.old.start], come[new_at : other.new.start]
-            for pair in (*zip(*same_selectors, strict=True), *zip_longest(gone[other.old], come[other.new])):
-                yield from _edits_of_rule(*pair)
-            old_at, new_at = other.old.stop, other.new.stop
+def _rule_edits(olds: list[Rule], news: list[Rule], likeness: int = 0) -> Iterator[Edit]:
+    """Pairs the rules off in order, which matters in CSS. One that moved is shown as removed and added."""
+    if likeness == len(_SAME_RULE):
+        yield from (Edit(kinds.STYLE, str(rule), "") for rule in olds)
+        yield from (Edit(kinds.STYLE, "", str(rule)) for rule in news)
+        return
+    key, old_at, new_at = _SAME_RULE[likeness], 0, 0
+    ends = Span(slice(len(olds), None), slice(len(news), None))
+    for span in (*differing(list(map(key, olds)), list(map(key, news))), ends):
+        pairs = zip(olds[old_at : span.old.start], news[new_at : span.new.start], strict=True)
+        yield from (_edit_of_rule(old, new) for old, new in pairs if old != new)
+        yield from _rule_edits(olds[span.old], news[span.new], likeness + 1)
+        old_at, new_at = span.old.stop, span.new.stop
 
 
-def _edits_of_rule(old: Rule | None, new: Rule | None) -> Iterator[Edit]:
-    if old and new and old[:2] == new[:2]:
-        spans = differing(old.declarations, new.declarations)
-        removed = "; ".join(one for span in spans for one in old.declarations[span.old])
-        added = "; ".join(one for span in spans for one in new.declarations[span.new])
-        opening, closing = (" { ", " }") if new.selector else ("", "")
-        if spans:
-            yield Edit(kinds.STYLE, removed, added, f"{new.within}{new.selector}{opening}", closing)
-    elif old and new and (old.within, old.declarations) == (new.within, new.declarations):
-        yield Edit(kinds.STYLE, old.selector, new.selector, new.within, kinds.SAME_DECLARATIONS)
-    else:
-        yield from [Edit(kinds.STYLE, str(old), "")] if old else []
-        yield from [Edit(kinds.STYLE, "", str(new))] if new else []
+def _edit_of_rule(old: Rule, new: Rule) -> Edit:
+    if old.selector != new.selector:
+        return Edit(kinds.STYLE, old.selector, new.selector, new.within, kinds.SAME_DECLARATIONS)
+    spans = differing(old.declarations, new.declarations)
+    removed = "; ".join(one for span in spans for one in old.declarations[span.old])
+    added = "; ".join(one for span in spans for one in new.declarations[span.new])
+    opening, closing = (" { ", " }") if new.selector else ("", "")
+    return Edit(kinds.STYLE, removed, added, f"{new.within}{new.selector}{opening}", closing)
 
 
 def _end_of(text: str) -> str:

@@ -145,6 +145,7 @@ def test_what_visitors_get_is_never_called_markup(tmp_path, old, new, line):
         ),
         ("a{top:0}", "b{top:0}", ["Changed: [-a-]{+b+} { … }"]),
         ("a{top:0}", "b{left:0}a{top:1px}", ["New: {+b { left:0 }+}", "Changed: a { [-top:0-]{+top:1px+} }"]),
+        ("a{top:0}", "i{left:0}b{top:0}", ["New: {+i { left:0 }+}", "Changed: [-a-]{+b+} { … }"]),
         ("a{top:0}", "", ["Removed: [-a { top:0 }-]"]),
         ("", '@import "//ads.example/;{";', ['New: {+@import "//ads.example/;{"+}']),
         ("a{top:0}", "/* new */ a { top: 0 }", []),
