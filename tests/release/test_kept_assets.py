@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from runner.release.files.kept_assets import choose
+from runner.release.files.kept_assets import choose, naming_no_dropped_page
 from runner.release.release import File, KeptAsset, Mapping, Release, Serving, canonical
 from runner.release.routing.rules import REST, Rule
 
@@ -37,8 +37,6 @@ def kept(release, base, days=7, base_went_live=None, now=100 * DAY):
         ("a-1a2b3c4d.js", "b-5e6f7a8b.js", False),
         ("_astro/a.js", "_astro/b.js", False),
         ("a-1a2b3c4d.js gone.html", "a-5e6f7a8b.js", True),
-        ("searchIndex.1a2b3c4d.js", "searchIndex.5e6f7a8b.js", True),
-        ("searchIndex.1a2b3c4d.js gone.html", "searchIndex.5e6f7a8b.js", False),
         ("1a2b3c4d.js 2a2b3c4d.js", "2a2b3c4d.js 3a2b3c4d.js", True),
         ("1a2b3c4d.js 2a2b3c4d.js", "2a2b3c4d.js", False),
         ("1a2b3c4d.js 2a2b3c4d.js gone.html", "2a2b3c4d.js 3a2b3c4d.js new.html", False),
@@ -46,6 +44,25 @@ def kept(release, base, days=7, base_went_live=None, now=100 * DAY):
 )
 def test_only_code_and_fonts_with_a_successor_are_kept(before, after, is_kept):
     assert list(kept(only(after), only(before))) == before.split()[:is_kept]
+
+
+@pytest.mark.parametrize(
+    ("dropped", "asset", "content", "is_kept"),
+    [
+        ("posts/wreck.html", "a.js", b'{"url":"/posts/wreck.html"}', False),
+        ("posts/wreck/index.html", "a.mjs", b'"\\u002Fposts\\u002Fwreck"', False),
+        ("über uns.html", "a.js", b'"/%C3%BCber%20uns"', False),
+        ("沈没.html", "a.js", b"any script", False),
+        ("posts/wreck.html", "a.js.gz", b"\x1f\x8b", False),
+        ("posts/wreck.html", "a.js", None, False),
+        ("posts/wreck/index.html", "a.js", b'"/posts/fog/index.html"', True),
+        ("posts/wreck.html", "a.css", b".wreck {}", True),
+        ("wreck.jpg", "a.js.gz", None, True),
+    ],
+)
+def test_a_script_that_names_a_dropped_page_is_not_kept(dropped, asset, content, is_kept):
+    base = Release({dropped: FILE})
+    assert bool(naming_no_dropped_page([asset], Release({}), base, lambda name: content)) == is_kept
 
 
 def test_what_an_earlier_release_kept_goes_with_its_successor():

@@ -130,6 +130,24 @@ def test_no_url_serves_what_was_deleted_or_rolled_back(project):
     assert kinds_that_serve(b"twice daily") == {"assets/guide_tides"}
 
 
+def test_a_list_of_posts_that_quotes_a_deleted_one_is_not_kept(project):
+    project.configure(gates={"auto": [1, 2, 3, 4]})
+    listing = 'posts = [{url: "/wreck", excerpt: "The gold"}]'
+    project.write({"wreck.html": "<title>Wreck</title>The gold"}, "dist")
+    build(project, CHUNKS[0], listing)
+    project.release()
+    (project.folder / "dist/wreck.html").unlink()
+    build(project, CHUNKS[1])
+    project.release()
+    assert project.live("/" + CHUNKS[0]).status == 404
+
+    project.write({"wreck.html": "<title>Wreck</title>The gold"}, "dist")
+    build(project, CHUNKS[2], listing)
+    project.release()
+    project.cli("rollback")
+    assert project.live("/" + CHUNKS[2]).status == 404
+
+
 def test_on_vercel_the_bytes_are_read_from_live(folder):
     with Vercel(folder / "vercel") as vercel:
         deploy, live_url, secrets = vercel.settings()

@@ -5,7 +5,7 @@ Each release passes on what it kept, so the base alone says what all recent rele
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from runner.release.files.content_types import is_page
 from runner.release.files.hashed_names import is_hashed_asset, without_hash
@@ -17,6 +17,8 @@ from runner.system.text import count, has_undecoded_bytes, size, some
 
 _DAY_SECONDS = 86_400
 _KEPT_KINDS = re.compile(r"\.(?:[cm]?js|css|wasm|woff2?|[ot]tf|eot)(?:\.gz|\.br)?$")
+_SCRIPT = re.compile(r"\.[cm]?js(?P<compressed>\.gz|\.br)?$")
+_MOST_SEARCHED_PAGES = 100
 
 
 def choose(
@@ -39,17 +41,17 @@ def replaced_assets(release: Release, other: Release, older: Collection[str] = (
     """The files of `other`, and the `older` ones, that may be served beside `release`.
 
     Only code and fonts may, and only if `release` has a successor: a file of that name with another hash.
-    So whatever a person has deleted is gone, also where a bundler has put its text into a script.
+    So the chunk of a deleted page goes with it. `naming_no_dropped_page` sees to other scripts that quote it.
     """
     before, after = (
         Counter(map(without_hash, filter(is_hashed_asset, one.site))) for one in (other, release)
     )
-    drops_a_page = any(is_page(name) for name in other.site.keys() - release.site.keys())
+    drops_a_page = bool(_dropped_pages(release, other))
 
     def has_successor(name: str) -> bool:
         plain = without_hash(name)
         # Where several files differ by their hashes alone, any one may be the deleted page's.
-        may_hold_a_deleted_page = drops_a_page and (before[plain] > 1 or "search" in plain.lower())
+        may_hold_a_deleted_page = drops_a_page and before[plain] > 1
         return after[plain] >= max(before[plain], 1) and not may_hold_a_deleted_page
 
     wanted = {
@@ -69,6 +71,24 @@ def replaced_assets(release: Release, other: Release, older: Collection[str] = (
         for path, name in sorted(paths.items())
         if _is_free(path, router) and name not in folders and release.site.keys().isdisjoint(folders_of(name))
     ]
+
+
+def naming_no_dropped_page(
+    assets: Collection[str], release: Release, other: Release, read: Callable[[str], bytes | None]
+) -> list[str]:
+    """Leaves out each script that may quote a page which `other` has and `release` drops.
+
+    A search index or a list of posts holds a page's text beside its address, and has a successor.
+    """
+    slugs = {_slug(name) for name in _dropped_pages(release, other)}
+
+    def may_quote(name: str) -> bool:
+        if not (slugs and (script := _SCRIPT.search(name))):
+            return False
+        data = None if script["compressed"] or len(slugs) > _MOST_SEARCHED_PAGES else read(name)
+        return data is None or any(slug in data for slug in slugs)
+
+    return [name for name in assets if not may_quote(name)]
 
 
 def is_withdrawn(name: str, release: Release) -> bool:
@@ -97,12 +117,17 @@ def evidence_lines(release: Release) -> list[str]:
 def expiry_lines(release: Release, days: float) -> list[str]:
     """For every HOLD. The days count from a switch that is still to come, so there is no date to give."""
     until = f"until the first release {days:g} {'day' if days == 1 else 'days'} after their replacement"
-    # An old script is of no interest, but a picture that was taken down may be.
-    named = sorted(name for name in release.kept if not name.endswith((".js", ".mjs", ".css", ".map")))
-    such_as = f", with {some(named)}" if named else ""
-    return (
-        [f"Kept for open tabs {until}: {count(len(release.kept), 'file')}{such_as}"] if release.kept else []
-    )
+    return [f"Kept for open tabs {until}: {count(len(release.kept), 'file')}"] if release.kept else []
+
+
+def _dropped_pages(release: Release, other: Release) -> list[str]:
+    return [name for name in other.site.keys() - release.site.keys() if is_page(name)]
+
+
+def _slug(page: str) -> bytes:
+    """The longest piece of the last part of its address that is spelled the same in every encoding."""
+    last = page.rpartition(".")[0].removesuffix("/index").rpartition("/")[2]
+    return max(re.split(r"[^\w-]", last, flags=re.ASCII), key=len).encode()
 
 
 def _layout(release: Release) -> tuple[str, str]:

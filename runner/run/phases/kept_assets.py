@@ -33,7 +33,7 @@ def with_kept(workspace: Workspace, release: Release, previous: Seal | None) -> 
     # A release has one deployment, which never changes. So the choice that it was made with stands.
     if (live and live.release == release.id) or target.find(release.id):
         return release.keeping(earlier.kept)
-    if not (live and days):
+    if not (live and days and (base := workspace.contents(live))):
         return release
     if same and same.base == live and same.release.kept:
         chosen = same.release.kept  # so that sealing again costs no approval when an old asset expires
@@ -41,7 +41,7 @@ def with_kept(workspace: Workspace, release: Release, previous: Seal | None) -> 
         entry = workspace.ledger.read().entry(live)
         chosen = kept_assets.choose(
             release,
-            workspace.contents(live),
+            base,
             days=days,
             base_went_live=entry.live_at if entry else None,
             now=time.time(),
@@ -49,7 +49,10 @@ def with_kept(workspace: Workspace, release: Release, previous: Seal | None) -> 
     kept = fetch(workspace, release.keeping(chosen), live)
     if lacking := sorted(chosen.keys() - kept.keys()):
         console.warn(f"these old assets cannot be read from live, so they are not kept: {some(lacking)}")
-    return release.keeping(kept)
+    names = kept_assets.naming_no_dropped_page(
+        kept, release, base, lambda name: (workspace.kept_files.folder / name).read_bytes()
+    )
+    return release.keeping({name: kept[name] for name in names})
 
 
 def scan_with_kept(workspace: Workspace, seal: Seal) -> "Verdict":

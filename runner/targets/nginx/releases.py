@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -91,6 +92,12 @@ class Releases:
         """Its rules and its own files, as far as they are known."""
         release, tree = self.release(name) or Release({}), tree_of(self.inventory(survey, name) or {})
         return replace(release, site={path: file for path, file in tree.items() if path not in release.kept})
+
+    def site_file(self, name: str, file: str) -> bytes | None:
+        """None if it cannot be read, which must not hold up a rollback."""
+        with suppress(OSError):
+            return self._read(name, f"site/{file}") or None
+        return None
 
     def remove_all_but(self, survey: Survey, keep: Collection[str]) -> None:
         doomed = [name for name in survey.folders if name not in keep]

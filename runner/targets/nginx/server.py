@@ -6,7 +6,7 @@ from functools import partial
 
 from runner.release.deployment import Deployment, Endpoint
 from runner.release.files.hashed_names import is_hashed_asset
-from runner.release.files.kept_assets import replaced_assets
+from runner.release.files.kept_assets import naming_no_dropped_page, replaced_assets
 from runner.release.wiring import Wiring
 from runner.system import console
 from runner.system.errors import Refused, RunnerError, Transient, Unreachable, collect
@@ -170,7 +170,9 @@ class NginxServer:
         if other and self.machine.site.keep_assets_days and survey.is_newer(other, than=to.id):
             # Pages of the newer release are still open in browsers, and `to` has kept none of its assets.
             own, newer = (self.releases.contents(survey, name) for name in (to.id, other))
-            self._serve_beside(to.id, other, "kept", replaced_assets(own, newer))
+            read = partial(self.releases.site_file, other)
+            assets = naming_no_dropped_page(replaced_assets(own, newer), own, newer, read)
+            self._serve_beside(to.id, other, "kept", assets)
         else:
             self.connector.apply(_nothing_beside(to.id))
         try:
