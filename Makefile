@@ -24,13 +24,16 @@ NEWEST := .tools/newest/.installed
 TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(WRANGLER) $(GENERATORS) $(ACTIONLINT) $(CADDY)
 QUICK := pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not root and not browser" --quick
 
-.PHONY: demo demo-fleet test test-quick test-versions lint replay soak safeguards bench setup setup-versions lock
+.PHONY: demo demo-fleet demo-cloudflare test test-quick test-versions lint replay soak safeguards bench setup setup-versions lock
 
 demo: $(VENV) $(NGINX)
 	python examples/demo/demo.py
 
 demo-fleet: $(VENV) $(NGINX) $(SERVERS)
 	python -m examples.fleet.demo
+
+demo-cloudflare: $(VENV) $(SERVERS) $(WRANGLER)
+	python -m examples.cloudflare.demo
 
 # A test of a whole release waits for more than half of its time, so five keep two cores busy.
 test: $(TESTING) $(PEERS) $(EARLIER)

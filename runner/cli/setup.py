@@ -11,6 +11,7 @@ import typer
 
 from runner.cli.common import ReleaseFile
 from runner.cli.install import generators, options, starter, units
+from runner.cli.install.starter import TargetName
 from runner.release.settings.trials import BrowserConfig
 from runner.run.release_file import load_config, load_config_for_rollback
 from runner.system import console, processes
@@ -38,18 +39,24 @@ def init(
             min=1024, max=65534, metavar="N", help="With --serve: live's port. The preview has N+1."
         ),
     ] = None,
+    target: Annotated[
+        TargetName | None, typer.Option(help="The default is nginx, or cloudflare beside wrangler's file.")
+    ] = None,
 ) -> None:
-    """Write a commented release.toml, and print what nginx needs."""
+    """Write a commented release.toml, and print what the host needs."""
+    if serves and target not in (None, TargetName.NGINX):
+        raise BadInput(f"--serve sets up nginx, and not {target}", "leave out --serve or --target")
     if port and not serves:
         raise BadInput("--port is for the runner's own nginx", "add --serve, or leave it out")
     if serves and not port:
         port = next(one for one in range(_FIRST_PORT, 65535, 2) if not (is_taken(one) or is_taken(one + 1)))
     if os.path.lexists(folder) and not folder.is_dir():
         raise BadInput(f"{folder} is not a folder", "name the folder that release.toml is to go in")
-    generator = generators.recognise(folder)
+    generator, worker = generators.recognise(folder), generators.recognise_worker(folder)
+    target = target or (TargetName.CLOUDFLARE if worker and not serves else TargetName.NGINX)
     file, no_browser = folder / "release.toml", _why_no_browser(folder)
     text = starter.release_file(
-        folder, generator, one_approval=one_approval, browser=not no_browser, serve=port
+        folder, generator, worker, target, one_approval=one_approval, browser=not no_browser, serve=port
     )
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -62,6 +69,8 @@ def init(
     if generator:
         found = f"Found {generator.name}: `{shlex.join(generator.build)}` builds into {generator.site_dir}."
         lines.append(f"{found} {generator.advice}".rstrip())
+    if worker:
+        lines.append(f"Found a wrangler configuration: it serves {worker.site_dir}.")
     lines.append(
         f"The review will have no pictures: {no_browser}\nOnce that is mended, uncomment [browser]."
         if no_browser
@@ -73,6 +82,8 @@ def init(
         )
     if serves:
         lines += [f"The site will be at http://127.0.0.1:{port}.", f"Next: release-runner run {shown}"]
+    elif target is not TargetName.NGINX:
+        lines.append(f"Next, for credentials and all else that {target} needs: release-runner doctor {shown}")
     else:
         lines += [
             f"If nginx serves the site already, keep it as the way back: release-runner adopt {shown} FOLDER",

@@ -30,6 +30,7 @@ _SITE_AND_RECORDS: list[KeyPath] = [
     ("paths", "state"),
     ("paths", "evidence"),
     ("ledger", "store"),
+    ("ledger", "endpoint"),
 ]
 # A rollback reads no input, and a file with a mistake must not have anything deleted.
 _STAND_INS = {"site": {"dir": os.devnull}, "audit": {"keep_releases": 0}}

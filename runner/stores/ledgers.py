@@ -18,13 +18,13 @@ _RESERVE_BYTES = 1 << 20
 Change = Callable[[bytes | None], bytes]
 
 
-def _checked(key: str) -> str:
+def checked_key(key: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,200}", key):
         raise BadInput(f"`{text.one_line(key)}` cannot name a record", "use letters, digits, - and _")
     return key
 
 
-class _LocksAndReserve:
+class LocksAndReserve:
     def __init__(self, lock: SiteLock, preview_lock: SiteLock, reserve: Path | None) -> None:
         self._lock, self._preview_lock, self._reserve = lock, preview_lock, reserve
 
@@ -62,7 +62,7 @@ class _LocksAndReserve:
                 self.free_reserve()
 
 
-class FileLedger(_LocksAndReserve):
+class FileLedger(LocksAndReserve):
     excludes_other_hosts = True  # whoever can reach this target goes through its folder
 
     def __init__(self, root: Path) -> None:
@@ -73,11 +73,11 @@ class FileLedger(_LocksAndReserve):
     def read(self, key: str) -> bytes | None:
         with files.refusing_os_errors(self._folder):
             self._has_format()
-            return files.read_if_present(self._folder / _checked(key))
+            return files.read_if_present(self._folder / checked_key(key))
 
     def write(self, key: str, document: bytes) -> None:
         with self._writing():
-            files.write_atomic(self._folder / _checked(key), document)
+            files.write_atomic(self._folder / checked_key(key), document)
 
     def update(self, key: str, change: Change) -> bytes:
         with self._writing():
@@ -87,7 +87,7 @@ class FileLedger(_LocksAndReserve):
             return document
 
     def delete(self, key: str) -> None:
-        path = self._folder / _checked(key)
+        path = self._folder / checked_key(key)
         with files.refusing_os_errors(path):
             if path.exists():
                 with self._writing():
@@ -114,7 +114,7 @@ class FileLedger(_LocksAndReserve):
                 yield
 
 
-class TableLedger(_LocksAndReserve):
+class TableLedger(LocksAndReserve):
     def __init__(self, database: Database, site: str) -> None:
         super().__init__(
             database.site_lock(site), database.site_lock(f"{site} preview"), database.reserve_file()
@@ -124,15 +124,15 @@ class TableLedger(_LocksAndReserve):
         self._site = site
 
     def read(self, key: str) -> bytes | None:
-        _checked(key)
+        checked_key(key)
         return self._database.read(lambda transaction: self._read(transaction, key), when_absent=None)
 
     def write(self, key: str, document: bytes) -> None:
-        _checked(key)
+        checked_key(key)
         self._database.write(lambda transaction: self._write(transaction, key, document))
 
     def update(self, key: str, change: Change) -> bytes:
-        _checked(key)
+        checked_key(key)
         document = self._database.write(
             lambda transaction: self._write(transaction, key, change(self._read(transaction, key)))
         )
@@ -140,7 +140,7 @@ class TableLedger(_LocksAndReserve):
         return document
 
     def delete(self, key: str) -> None:
-        _checked(key)
+        checked_key(key)
         statement = f"DELETE FROM {TABLE} WHERE site = :site AND name = :name"
         if self._database.read(lambda transaction: transaction.has(TABLE), when_absent=False):
             self._database.write(lambda transaction: transaction.run(statement, site=self._site, name=key))

@@ -1,4 +1,4 @@
-"""From release.toml to stores. Nothing here does I/O, fails, or imports a heavy library."""
+"""From release.toml to stores. Nothing here does I/O, fails, or imports a heavy library unasked."""
 
 from runner.release.settings import Config
 from runner.stores.database import Database
@@ -22,6 +22,10 @@ def open_mappings(config: Config) -> MappingStore:
 
 
 def open_ledger(config: Config) -> LedgerStore:
+    if config.ledger.store and config.ledger.is_s3:
+        from runner.stores.s3_ledger import BucketLedger  # boto3 is slow to import
+
+        return BucketLedger(config.ledger.store, config.ledger.endpoint, config.site.identity)
     if config.ledger.store:
         return TableLedger(_database(config, config.ledger.store), config.site.identity)
     if folder := config.deploy.ledger_folder():

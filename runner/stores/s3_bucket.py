@@ -46,7 +46,7 @@ class Bucket:
         self._name = name
         self._condition = {"IfNoneMatch": "*"}
         with classified(f"opening {text.one_line(media.store)}"):
-            self._client = connect(media, region)
+            self._client = connect(media.endpoint, region, media.timeout, media.concurrency)
 
     def page(self, prefix: str, token: str | None) -> tuple[dict[str, Stored], str | None]:
         """One page of a listing, and the token of the next."""

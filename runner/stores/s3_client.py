@@ -11,7 +11,6 @@ import urllib3.exceptions
 from botocore import exceptions
 from botocore.config import Config
 
-from runner.release.settings.stores import MediaConfig
 from runner.system import files, secrets, text
 from runner.system.errors import Refused, RunnerError, Transient, from_os_error
 
@@ -55,7 +54,7 @@ class Answered(Refused):
         self.code = code
 
 
-def connect(media: MediaConfig, region: str | None) -> "S3Client":
+def connect(endpoint: str | None, region: str | None, timeout: float, connections: int) -> "S3Client":
     core = botocore.session.get_session()
     # No date of a reply is used, and parsing them is most of the cost of a listing.
     core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=lambda date: date)
@@ -64,16 +63,16 @@ def connect(media: MediaConfig, region: str | None) -> "S3Client":
     settings = Config(
         # botocore's own retry of a lost reply would meet the first attempt's object.
         retries={"total_max_attempts": 1},
-        connect_timeout=media.timeout,
-        read_timeout=media.timeout,
-        max_pool_connections=media.concurrency,
+        connect_timeout=timeout,
+        read_timeout=timeout,
+        max_pool_connections=connections,
         parameter_validation=False,
         # Content-MD5 is signed and guards the body. Many services reject or mangle other checksums.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
         s3={"payload_signing_enabled": False},
     )
-    client = session.client("s3", endpoint_url=media.endpoint, region_name=region, config=settings)
+    client = session.client("s3", endpoint_url=endpoint, region_name=region, config=settings)
     client.meta.events.register("before-sign.s3.PutObject", _send_small_bodies_at_once)
     # Keys of a role are renewed as the run goes on.
     client.meta.events.register("before-send.s3", lambda **_: _remember_keys(session))
@@ -133,7 +132,7 @@ def _from_answer(doing: str, error: exceptions.ClientError) -> RunnerError:
     elif status in (401, 403):
         remedy = "check the credentials, and that they may list, read and write under this prefix"
     else:
-        remedy = "check store, endpoint and region under [media], and that the bucket exists"
+        remedy = "check store, endpoint and region in release.toml, and that the bucket exists"
     return Answered(cause, remedy, status, code)
 
 
@@ -147,7 +146,7 @@ def _from_failure(doing: str, error: Exception) -> RunnerError:
         return Transient(said, "check the network and the endpoint, then start again")
     if isinstance(error, exceptions.SSLError):
         return Refused(said, "check the endpoint; for a private CA, set AWS_CA_BUNDLE to its certificate")
-    return Refused(said, "check [media], and the AWS settings of this account")
+    return Refused(said, "check the store in release.toml, and the AWS settings of this account")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -84,6 +84,10 @@ class Target(ABC):
         """
         return {}
 
+    def draft_exposure(self) -> str:
+        """What strangers can see once a release is deployed, in words, if anything. Writes nothing."""
+        return ""
+
     def deploy_concerns(self, seal: Seal) -> Concerns:
         """For HOLD-2: what must be known, or approved by a person, although the deploy takes no traffic."""
         return Concerns()

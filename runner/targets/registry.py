@@ -7,16 +7,18 @@ from pydantic import Field
 
 from runner.release.settings import Config
 from runner.release.settings.deploy import DeploySettings
+from runner.targets.cloudflare.settings import WorkerConfig
 from runner.targets.command.settings import CommandConfig
 from runner.targets.nginx.settings import NginxConfig
 from runner.targets.protocol import Target
 from runner.targets.vercel.settings import VercelConfig
 
-Settings = NginxConfig | VercelConfig | CommandConfig
+Settings = NginxConfig | VercelConfig | WorkerConfig | CommandConfig
 # By name, since every command reads the settings, and only one target is worth the time to import.
 _CLASSES = {
     "nginx": "runner.targets.nginx.target:NginxTarget",
     "vercel": "runner.targets.vercel.target:VercelTarget",
+    "cloudflare": "runner.targets.cloudflare.target:CloudflareTarget",
     "command": "runner.targets.command.target:CommandTarget",
 }
 

@@ -15,6 +15,7 @@ from runner.system.secrets import mask, required_credential
 from runner.system.text import one_line
 
 Json = dict[str, Any]
+Parts = dict[str, tuple[str | None, bytes, str | None]]  # of a form, by name: file name, content and type
 _TIMEOUT = httpx.Timeout(30, connect=10)
 _PASSING = (408, 425, 429)
 _LONGEST_PAUSE_SECONDS = 3
@@ -44,11 +45,26 @@ class Rest:
     def get(self, path: str, query: Json) -> Json:
         return retrying(lambda: self.send("GET", path, query=query))
 
-    def send(self, method: str, path: str, *, query: Json | None = None, body: Json | None = None) -> Json:
-        """One attempt. After Transient, a write may or may not have been carried out."""
+    def send(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Json | None = None,
+        body: Json | None = None,
+        parts: Parts | None = None,
+        token: str = "",
+    ) -> Json:
+        """One attempt. After Transient, a write may or may not have been carried out.
+
+        `token` is one that the service gave for this call, in place of the user's.
+        """
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
         what = f"{self._service}: {method} {path}"
         try:
-            reply = self._client.request(method, self._base_url + path, params=query, json=body)
+            reply = self._client.request(
+                method, self._base_url + path, params=query, json=body, files=parts, headers=headers
+            )
         except httpx.HTTPError as error:
             cause = f"{what} failed: {mask(str(error)) or type(error).__name__}"
             if "CERTIFICATE_VERIFY_FAILED" in cause:

@@ -74,7 +74,7 @@ check = ["a"]
         ('root = "www"', 'root = "www"\nclean_urls = true', 10, "move clean_urls under [site]"),
         ('root = "www"', 'root = "www"\nwindow_ends = 1', 10, "above the first table"),
         ('root = "www"', 'root = "www"\nzzz = 1', 10, "the keys here are"),
-        ('"nginx"\n', '"apache"\n', 8, "must be one of 'nginx', 'vercel', 'command'"),
+        ('"nginx"\n', '"apache"\n', 8, "must be one of 'nginx', 'vercel', 'cloudflare', 'command'"),
         ('target = "nginx"\n', "", 7, "deploy.target is missing"),
         ("dir =", "dir\u00a0=", 4, "no-break"),
         ('"dist"', "dist", 4, "put text in quotes"),

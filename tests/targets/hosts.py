@@ -21,6 +21,7 @@ from tests.support.nginx_site import config_of, get, nginx_site
 from tests.support.servers import REPOSITORY, Nginx, free_port, wait_until
 from tests.support.sites import release_of, write_files
 from tests.support.vercel import vercel_site
+from tests.support.workers import worker_site
 
 FIRST_SITE = {"index.html": "before the first release", "old.html": "only in the first site"}
 EXAMPLE = REPOSITORY / "examples/command-target"
@@ -128,6 +129,13 @@ def command_server(folder, live=""):
 def vercel_host(folder):
     with vercel_site(folder, first_site=FIRST_SITE) as vercel:
         yield Host(vercel.config, open_target(vercel.config), vercel)
+
+
+@contextmanager
+def cloudflare_host(folder):
+    with worker_site(FIRST_SITE) as worker:
+        config = config_of(folder, worker.live_url, worker.deploy_table, verify={"max_rate": 0})
+        yield Host(config, open_target(config), worker)
 
 
 @contextmanager

@@ -11,9 +11,9 @@ from runner.release.routing.rules import OPTIONAL_SLASH, REST, SEGMENT, HeaderRu
 from runner.system.errors import Refused
 from tests.support.nginx_site import get
 from tests.support.servers import readable_folder
-from tests.targets.hosts import FIRST_SITE, command_host, nginx_host, polling, vercel_host
+from tests.targets.hosts import FIRST_SITE, cloudflare_host, command_host, nginx_host, polling, vercel_host
 
-HOSTS = {"nginx": nginx_host, "command": command_host, "vercel": vercel_host}
+HOSTS = {"nginx": nginx_host, "command": command_host, "vercel": vercel_host, "cloudflare": cloudflare_host}
 BEFORE = FIRST_SITE["index.html"].encode()
 ODD_NAMES = [
     "a b",
@@ -75,6 +75,9 @@ HEADERS = (
     HeaderRule("/:name.woff2", ("/", SEGMENT, ".woff2"), (("Cache-Control", "max-age=600"),)),
 )
 
+# The sources of the rules that a host has no way to serve. It must refuse them, by name.
+BEYOND = {"cloudflare": ("/own-query", "/own-both", "/shop", "/gone/")}
+
 
 @pytest.fixture(params=HOSTS)
 def host(request, folder):
@@ -85,10 +88,23 @@ def host(request, folder):
 @pytest.fixture(params=HOSTS, scope="module")
 def shipped(request):
     with readable_folder() as folder, HOSTS[request.param](folder) as host:
+        host.beyond = BEYOND.get(request.param, ())
+        mappings, rules = (
+            tuple(one for one in given if not one.source.startswith(host.beyond))
+            for given in (MAPPINGS, RULES)
+        )
         host.release, host.deployment = host.ship(
-            SITE, MAPPINGS, rules=RULES, headers=HEADERS, not_found="404.html"
+            SITE, mappings, rules=rules, headers=HEADERS, not_found="404.html"
         )
         yield host
+
+
+def is_refused_instead(host, path):
+    source = next((one for one in host.beyond if path.startswith(one)), None)
+    if source:
+        release, _ = host.build(SITE, MAPPINGS, rules=RULES)
+        assert any(source in error.cause for error in host.target.check(release))
+    return bool(source)
 
 
 def test_a_release_takes_no_traffic_until_the_switch_and_rolls_back_to_a_site_with_no_marker(host):
@@ -97,13 +113,15 @@ def test_a_release_takes_no_traffic_until_the_switch_and_rolls_back_to_a_site_wi
     assert base.release is None
     release, site_dir = host.build({"index.html": "new"}, [Mapping("/old.html", "/", 308)])
     assert target.find(release.id) is None
+    old_page = get(host.live_url, "/old.html")[::2]
+    assert old_page[0] in (200, 307)  # Cloudflare leads to /old
 
     with polling(host.live_url, "/") as seen:
         candidate = target.deploy(release, site_dir)
         preview = target.preview(candidate)
         host.assert_sweep_passes(release, preview)
     assert set(seen) == {(200, BEFORE)}
-    assert get(host.live_url, "/old.html").status == 200
+    assert get(host.live_url, "/old.html")[::2] == old_page
     assert (target.current(), target.footprint()) == (base, footprint)
     assert target.find(release.id) == candidate
     assert candidate.release == release.id
@@ -118,7 +136,7 @@ def test_a_release_takes_no_traffic_until_the_switch_and_rolls_back_to_a_site_wi
     assert set(seen) == {(200, BEFORE), (200, b"new")}
     assert seen[-1] == (200, BEFORE)
     assert target.current() == base
-    assert get(host.live_url, "/old.html").status == 200
+    assert get(host.live_url, "/old.html")[::2] == old_page
     assert get(host.live_url, MARKER_PATH).status == 404
     assert host.sweep(release).failures
 
@@ -220,6 +238,8 @@ def test_unknown_paths_get_the_404_page(shipped, path):
     ],
 )
 def test_redirects(shipped, path, status, location):
+    if is_refused_instead(shipped, path):
+        return
     reply = get(shipped.live_url, path)
     got = urljoin(shipped.live_url, reply.headers["Location"])
     accepted = {location, location.replace("from=old&v=1", "v=1&from=old")}
@@ -230,6 +250,8 @@ def test_redirects(shipped, path, status, location):
 
 
 def test_a_rule_with_a_condition_takes_only_the_requests_that_meet_it(shipped):
+    if is_refused_instead(shipped, "/shop"):
+        return
     reply = get(shipped.live_url, "/shop?id=7")
     assert (reply.status, urlsplit(reply.headers["Location"]).path) == (301, "/items/7")
     assert get(shipped.live_url, "/shop?other=7").status == 404
@@ -246,7 +268,7 @@ def test_a_rule_with_a_condition_takes_only_the_requests_that_meet_it(shipped):
     ],
 )
 def test_pages_beside_pattern_rules(shipped, path, status, body):
-    assert get(shipped.live_url, path)[::2] == (status, body)
+    assert is_refused_instead(shipped, path) or get(shipped.live_url, path)[::2] == (status, body)
 
 
 @pytest.mark.parametrize(

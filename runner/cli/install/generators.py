@@ -22,6 +22,31 @@ class Generator(NamedTuple):
     advice: str = ""
 
 
+class Worker(NamedTuple):
+    """What a wrangler configuration says of a Cloudflare Worker with static assets."""
+
+    site_dir: str
+    name: str | None
+    account: str | None
+    domain: str | None
+    not_found_handling: str | None
+    clean_urls: bool
+
+
+def recognise_worker(folder: Path) -> Worker | None:
+    text = _text(folder, "wrangler.json", "wrangler.jsonc", "wrangler.toml") or ""
+    if not (site_dir := _setting(text, "directory")):
+        return None
+    return Worker(
+        str(Path(site_dir)),
+        _setting(text, "name"),
+        _setting(text, "account_id"),
+        _setting(text, "pattern") if _setting(text, "custom_domain") == "true" else None,
+        _setting(text, "not_found_handling"),
+        clean_urls=_setting(text, "html_handling") != "none",
+    )
+
+
 def recognise(folder: Path) -> Generator | None:
     # Vite is last, since several of the others are built on it.
     tests: list[Callable[[Path], Generator | None]]

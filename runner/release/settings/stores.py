@@ -39,6 +39,10 @@ def _database(store: str) -> str:
     return store
 
 
+def _ledger_store(store: str) -> str:
+    return _object_store(store) if store.lower().startswith(S3) else _database(store)
+
+
 def _site_path(path: str) -> str:
     if not re.fullmatch(r"/(?!/)[^?#*]*", path) or {".", ".."} & set(path.split("/")):
         raise ValueError("must be a path such as /assets")
@@ -87,4 +91,15 @@ class MappingsConfig(Section):
 
 class LedgerConfig(Section):
     # None: where the target keeps it, or else in the mapping store.
-    store: Annotated[str, AfterValidator(_database)] | None = None
+    store: Annotated[str, AfterValidator(_ledger_store)] | None = None
+    endpoint: Url | None = None
+
+    @property
+    def is_s3(self) -> bool:
+        return (self.store or "").startswith(S3)
+
+    @model_validator(mode="after")
+    def _service_needs_bucket(self) -> Self:
+        if self.endpoint and not self.is_s3:
+            raise ValueError("endpoint needs a store such as s3://BUCKET/PREFIX")
+        return self

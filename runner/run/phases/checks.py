@@ -241,6 +241,9 @@ def _check_release(
             candidate.require_footprint(target, seal, command)
             if found := candidate.find(target, progress, release):
                 candidate.relied_on_sweep(workspace.ledger, progress, found)
+            if exposure := target.draft_exposure():
+                notes.append(f"once it is deployed, anyone with the address can see {exposure}")
+                public_writes += [] if found else [exposure]
         with collect(errors):
             checked = site_checks.check_files(workspace, release, seal.base, may_keep=not errors)
             concerns += checked.verdict.concerns() + plan_text.retargeting(seal)

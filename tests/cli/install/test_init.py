@@ -56,6 +56,43 @@ def test_nginx_takes_the_printed_blocks_as_they_are(tmp_path):
     subprocess.run(Nginx(tmp_path / "nginx", blocks, port).test, check=True)
 
 
+WRANGLER_FILES = {
+    "wrangler.jsonc": """{
+        // "name": "old",
+        "name": "blog", "account_id": "0a1b",
+        "routes": [{ "pattern": "www.example.org", "custom_domain": true }],
+        "assets": { "directory": "./web/", "not_found_handling": "single-page-application", },
+    }""",
+    "wrangler.toml": """name = "blog"
+account_id = '0a1b'
+routes = [{ pattern = "www.example.org", custom_domain = true }]
+[assets]
+directory = "web"  # built
+not_found_handling = "single-page-application"
+""",
+}
+
+
+@pytest.mark.parametrize("name", WRANGLER_FILES)
+def test_a_wrangler_configuration_leaves_nothing_to_fill_in(tmp_path, name):
+    write_files(tmp_path, {name: WRANGLER_FILES[name]})
+    assert "nginx" not in cli("init", cwd=tmp_path).stdout
+    config = load_config(tmp_path / "release.toml")
+    site, deploy = config.site, config.deploy
+    assert (deploy.target, deploy.account, deploy.worker) == ("cloudflare", "0a1b", "blog")
+    assert (site.dir, site.live_url) == (tmp_path / "web", "https://www.example.org")
+    assert (site.fallback, site.clean_urls, config.mappings.old_host) == ("index.html", True, "cloudflare")
+
+
+@pytest.mark.parametrize("target", ["cloudflare", "vercel", "command"])
+def test_it_writes_the_keys_of_the_target_that_is_asked_for(tmp_path, target):
+    cli("init", tmp_path, "--target", target)
+    file = tmp_path / "release.toml"
+    text = file.read_text().replace('live_url = "REPLACE_ME"', 'live_url = "https://a.test"')
+    file.write_text(text.replace("REPLACE_ME", "a.test"))
+    assert load_config(file).deploy.target == target
+
+
 def test_with_serve_nothing_is_left_to_fill_in(tmp_path):
     write_files(tmp_path, {"dist/index.html": ""})
     assert "add --serve" in cli("init", tmp_path, "--port", "9000", expect=2).stderr

@@ -1,0 +1,71 @@
+"""Release to Cloudflare Workers from CI jobs that share no disk. `make demo-cloudflare` runs this.
+
+Everything runs on loopback: a stand-in for the API, the real workerd, and SeaweedFS in place of R2.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support.nginx_site import get
+from tests.support.project import Project
+from tests.support.servers import S3_ENVIRONMENT, seaweedfs
+from tests.support.workers import SCRIPT, Worker, worker_site
+
+
+def main() -> None:
+    os.environ.update(S3_ENVIRONMENT)
+    tell("Start a Worker that already serves a site, and a bucket for the ledger.")
+    with worker_site({"index.html": "the old site"}) as worker, seaweedfs() as s3:
+        ledger = {"store": f"s3://{s3.bucket}/ledger", "endpoint": s3.url}
+        tell("A first release. Its gates pass by themselves here; `make demo` shows them.")
+        job(worker, ledger, "one", "run")
+
+        tell("The next passes as a candidate, but will fail on live. Its job is killed just as it switches.")
+        worker.broken_on_live = {"/two.txt"}
+        job(worker, ledger, "two", "run", expect=-signal.SIGKILL)
+
+        tell("A new job waits out the dead job's lock, finds its move, checks live and goes back.")
+        job(worker, ledger, "two", "run", expect=8)
+
+        tell("A rollback by hand reaches the site that was there before the runner.")
+        job(worker, ledger, "one", "rollback", "--to", "previous")
+
+
+def job(worker: Worker, ledger: dict[str, str], edition: str, verb: str, *more: str, expect: int = 0) -> None:
+    """One command, in a folder of its own."""
+    settings = {
+        "name": "demo",
+        "site": {"dir": "dist", "live_url": worker.live_url},
+        "deploy": worker.deploy_table,
+        "ledger": ledger,
+        "gates": {"auto": [1, 2, 3, 4]},
+    }
+    words = ["release-runner", verb, "release.toml", *more]
+    print(f"$ {' '.join(words)}", flush=True)
+
+    def kill_at_the_switch(moment: str, call: str) -> None:
+        if expect < 0 and (moment, call) == ("after", f"POST {SCRIPT}/deployments"):
+            runner.kill()
+
+    with tempfile.TemporaryDirectory() as folder, Project(Path(folder), settings) as project:
+        project.write({"index.html": f"edition {edition}", "one.txt": "", f"{edition}.txt": edition}, "dist")
+        worker.hook = kill_at_the_switch
+        runner = subprocess.Popen(words, cwd=folder, stdin=subprocess.DEVNULL)
+        if runner.wait() != expect:
+            sys.exit("That did not go as the demo expects; the cause is above.")
+    print(f"Visitors get: {get(worker.live_url, '/').body.decode()}", flush=True)
+
+
+def tell(text: str) -> None:
+    print(f"\n==> {text}", flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit("\nThe demo was interrupted. `make demo-cloudflare` starts over.")

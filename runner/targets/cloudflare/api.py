@@ -1,0 +1,133 @@
+"""The calls to Cloudflare's API about one Worker."""
+
+import base64
+import json
+from collections.abc import Iterable
+from datetime import datetime
+from functools import partial
+from typing import Any, NamedTuple
+
+from runner.release.deployment import Deployment
+from runner.system.errors import Refused
+from runner.system.retry import retrying
+from runner.system.secrets import conceal
+from runner.targets.cloudflare.settings import WorkerConfig
+from runner.targets.rest import Json, Parts, Rejected, Rest
+
+_TAG, _OURS = "workers/tag", "release-runner:"
+_COMPATIBILITY_DATE = "2026-01-01"  # since April 2025, a browser that opens a page runs no script
+_SCRIPT = "fallback.js"
+
+
+class Rollout(NamedTuple):
+    """What Cloudflare calls a deployment. Ours is its version."""
+
+    shares: dict[str, float]  # of the traffic, by version, without those at 0%
+    made_at: float
+
+
+class Api:
+    def __init__(self, settings: WorkerConfig) -> None:
+        self._settings = settings
+        self._rest = Rest(
+            "Cloudflare", f"{settings.api}/accounts/{settings.account}/workers", "CLOUDFLARE_API_TOKEN"
+        )
+        self._script, self._worker = f"/scripts/{settings.worker}", f"/workers/{settings.worker}"
+
+    def has_previews(self) -> bool:
+        return bool(self._get(self._worker)["subdomain"].get("previews_enabled"))
+
+    def rollouts(self) -> list[Rollout]:
+        """The first is live."""
+        return [
+            Rollout(
+                {part["version_id"]: part["percentage"] for part in one["versions"] if part["percentage"]},
+                datetime.fromisoformat(one["created_on"]).timestamp(),
+            )
+            for one in self._get(f"{self._script}/deployments")["deployments"]
+        ]
+
+    def versions(self) -> list[Deployment]:
+        """Those that can still be deployed, newest first. This listing has no pages."""
+        items = self._get(f"{self._script}/versions", deployable="true")["items"]
+        return [_deployment(one) for one in sorted(items, key=lambda one: -one["number"])]
+
+    def version(self, version_id: str) -> Deployment:
+        """With its preview URL, if it has one."""
+        return _deployment(self._get(f"{self._worker}/versions/{version_id}"))
+
+    def has_script(self, version_id: str) -> bool:
+        version = self._get(f"{self._worker}/versions/{version_id}", include="modules")
+        names = {module["name"] for module in version.get("modules") or ()}
+        return bool(version.get("main_module") or names - {"_headers", "_redirects"})
+
+    def begin_upload(self, manifest: Json) -> tuple[str, list[list[str]]]:
+        """A token, and the hashes that Cloudflare lacks, in the batches in which it wants them."""
+        path = f"{self._script}/assets-upload-session"
+        session = retrying(partial(self._call, "POST", path, body={"manifest": manifest}))
+        conceal(session["jwt"])
+        return session["jwt"], session.get("buckets") or []
+
+    def upload(self, token: str, files: Iterable[tuple[str, bytes, str]]) -> str:
+        """Takes each file's hash, bytes and type. After the last batch, returns the token for the version."""
+        parts = {name: (name, base64.b64encode(content), kind) for name, content, kind in files}
+        send = partial(
+            self._call, "POST", "/assets/upload", query={"base64": "true"}, parts=parts, token=token
+        )
+        if completion := str(retrying(send).get("jwt") or ""):
+            conceal(completion)
+        return completion
+
+    def create_version(self, release_id: str, token: str, config: Json, script: str) -> None:
+        """One attempt, since a second could make a second version."""
+        metadata: Json = {
+            "assets": {"jwt": token, "config": config},
+            "annotations": {_TAG: _OURS + release_id},
+            "compatibility_date": _COMPATIBILITY_DATE,
+        }
+        parts: Parts = {}
+        if script:
+            metadata |= {"main_module": _SCRIPT, "bindings": [{"name": "ASSETS", "type": "assets"}]}
+            parts[_SCRIPT] = (_SCRIPT, script.encode(), "application/javascript+module")
+        parts = {"metadata": (None, json.dumps(metadata).encode(), None), **parts}
+        self._call("POST", f"{self._script}/versions", parts=parts)
+
+    def roll_out(self, version_id: str, *, force: bool) -> None:
+        """One attempt. Without `force`, Cloudflare refuses a version whose secrets have changed since."""
+        body = {"strategy": "percentage", "versions": [{"version_id": version_id, "percentage": 100}]}
+        self._call("POST", f"{self._script}/deployments", query={"force": "true"} if force else {}, body=body)
+
+    def _get(self, path: str, **query: str) -> Json:
+        return retrying(partial(self._call, "GET", path, query=query))
+
+    def _call(self, method: str, path: str, **request: Any) -> Json:
+        try:
+            reply = self._rest.send(method, path, **request)
+        except Rejected as error:
+            raise Rejected(error.cause, self._remedy(error, path), error.status) from None
+        if not isinstance(result := reply.get("result") or {}, dict) or not reply.get("success"):
+            raise Refused(
+                f"Cloudflare: {method} {path} gave no result", "check `api`, and any proxy in between"
+            )
+        return result
+
+    def _remedy(self, error: Rejected, path: str) -> str:
+        if error.status in (401, 403):
+            if path.startswith("/assets/"):
+                return "start again: an upload may take one hour, and what has been sent is kept"
+            return (
+                f"CLOUDFLARE_API_TOKEN needs the permission Workers Scripts: Edit on account "
+                f"{self._settings.account}, and must not have expired"
+            )
+        if error.status == 404 and "/versions/" not in path:
+            return (
+                f"check `account` and `worker` under [deploy]; if {self._settings.worker} is new, "
+                "create it in the dashboard by uploading any static page"
+            )
+        return error.remedy
+
+
+def _deployment(version: Json) -> Deployment:
+    tag = (version.get("annotations") or {}).get(_TAG) or ""
+    release = tag.removeprefix(_OURS) if tag.startswith(_OURS) else None
+    return Deployment(version["id"], release, next(iter(version.get("urls") or ()), "").rstrip("/"))
