@@ -1,7 +1,7 @@
 """`monitor`: what the timer runs."""
 
 from runner.cli.common import ReleaseFile
-from runner.run.phases.monitoring import monitor_once
+from runner.run.monitor import monitor_once
 from runner.run.workspace import opened
 from runner.system import stopping
 

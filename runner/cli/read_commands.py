@@ -102,16 +102,16 @@ def plan(
 
 
 def _to_do(workspace: Workspace, seal: Seal, ledger: Ledger, errors: list[RunnerError]) -> dict[str, int]:
-    from runner.run.phases import mappings, upload
+    from runner.run.phases import writes
     from runner.run.phases.progress import Progress
 
     to_do, release, progress = {}, seal.release, Progress(workspace.paths.state)
     with collect(errors):
-        to_do["objects"] = len(release.media and upload.survey(workspace, release.media, progress))
+        to_do["objects"] = len(release.media and writes.survey_media(workspace, release.media, progress))
     with collect(errors):
         command = workspace.paths.command
         to_do["rows"] = len(
-            release.mappings and mappings.survey(workspace.mappings, seal, ledger, progress, command)
+            release.mappings and writes.survey_rows(workspace.mappings, seal, ledger, progress, command)
         )
     return to_do
 

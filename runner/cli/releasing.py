@@ -177,7 +177,7 @@ def rebuild_ledger(file: ReleaseFile) -> None:
 
 def purge(file: ReleaseFile) -> None:
     """Repeat the Cloudflare purge of the last switch or rollback."""
-    from runner.run.phases import purge as purger
+    from runner.run.phases import live
 
     with opened(file) as workspace, stopping.stop_on_signals():
         ledger = workspace.ledger.read()
@@ -185,4 +185,4 @@ def purge(file: ReleaseFile) -> None:
             raise Refused(
                 "the ledger lists no switch, so nothing needs a purge", workspace.paths.command("run")
             )
-        workspace.audit.append("write", move.to.release or "", what="purge", summary=purger.purge(workspace))
+        workspace.audit.append("write", move.to.release or "", what="purge", summary=live.purge(workspace))

@@ -23,7 +23,7 @@ from runner.release.release import Release
 from runner.release.settings.fields import Origin
 from runner.release.url_lists import read_keep
 from runner.run.phases import sweeps
-from runner.run.phases.verifying_live import sweep_what_is_live
+from runner.run.phases.live import sweep_what_is_live
 from runner.run.workspace import Workspace, opened
 from runner.system import console, stopping
 from runner.system.errors import BadInput, Refused, RunnerError, VerificationFailed, raise_all

@@ -1,9 +1,12 @@
 """What a target says of itself and of its deployments."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from runner.release.release import MARKER_PATH
 from runner.release.routing.rule_index import encode_path
+from runner.system.errors import RunnerError
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,13 @@ class Behaviour:
     max_rate: float = 0  # requests a second that it tolerates; 0 is no limit
     # Its operator sets the server up, so faults that only its configuration can mend are noted and pass.
     set_up_by_operator: bool = False
+
+
+class Wiring(NamedTuple):
+    """What a target knows, before any deploy, of how one of its servers is connected."""
+
+    errors: Sequence[RunnerError]
+    preview_url: str
+    # What to do if nothing answers there. None: the server will open that port itself, at the deploy.
+    remedy_for_silence: str | None
+    asked_as: str = ""  # as in Endpoint

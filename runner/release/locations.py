@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from runner.release.spelling import beside
+from runner.release.text_files import beside
 from runner.system import systemd
 
 _UNITS = {"run": "release-runner"} | {

@@ -1,5 +1,6 @@
 """Reading a file that a person wrote, within limits."""
 
+import os
 import re
 import stat
 from collections.abc import Iterator
@@ -50,3 +51,17 @@ def _checked_lines(file: Path, shown: Path, limits: Limits) -> Iterator[str]:
                     f"{shown}:{number}: the file is over the limit of {limits.lines:,} lines", "shorten it"
                 )
             yield line
+
+
+# What a person typed: a file's path, and what only stands in for a value.
+
+PLACEHOLDER = re.compile(
+    r"(?<![A-Za-z])(?:(?i:replace[_-]?me|change_?me)|CHANGE-ME|FILL[_-]?ME[_-]?IN|YOUR[_-][A-Z]+)(?![A-Za-z])"
+    r"|^(?:TODO|TBD|FIXME|XXX+|PLACEHOLDER|<[\w -]+>)$"
+    r"|(?<=://)<[\w -]+>"
+)
+
+
+def beside(folder: Path, typed: Path | str) -> Path:
+    """A path of release.toml, which lies in `folder`."""
+    return Path(os.path.normpath(folder / os.path.expanduser(typed)))

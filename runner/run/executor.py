@@ -30,8 +30,8 @@ from runner.system import console, stopping, systemd
 from runner.system.errors import RunnerError
 
 if TYPE_CHECKING:
+    from runner.run.phases.candidate import Prepared
     from runner.run.phases.live import LiveChecks
-    from runner.run.phases.prepared import Prepared
 
 # Less than the unit's TimeoutStopSec. What is cut off stays in the ledger, for the next start.
 _GRACE_SECONDS = 60

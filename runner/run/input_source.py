@@ -53,13 +53,13 @@ class InputSource:
             yield workspace
 
     def seal(self, archive: Path | None) -> Seal:
-        from runner.run.phases import seal as sealer
+        from runner.run import commands
 
         self._own.settled_ledger()
         if archive or self._has_folders():
             self._taking_by_hand(self._unpacked.unpack(archive, self._own.config) if archive else None)()
         with self.opened(is_archive=self.has_archive) as workspace:
-            return sealer.seal(workspace)
+            return commands.seal(workspace)
 
     def run(self, archive: Path | None, start: Start) -> None:
         """Releases `archive` or the folders, or else the inbox. Then whatever has arrived meanwhile."""

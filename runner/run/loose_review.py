@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.approval.review.comparing import compare
-from runner.approval.review.images import changed_images
-from runner.approval.review.page import Review, render
+from runner.approval.review.page import Review, changed_images, render
 from runner.checks.browser.check import check_in_browser
 from runner.checks.browser.page_loads import BrowserJob
 from runner.checks.guard.guard import Guard

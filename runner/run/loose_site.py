@@ -1,11 +1,14 @@
 """A folder and its base, named on the command line: what `diff` and `inspect` work on with no release."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from pydantic import ValidationError
 
 from runner.checks.site.findings import Question
 from runner.checks.site.inspection import Inspection, inspect
@@ -20,7 +23,7 @@ from runner.release.archives.unpacking import UnpackedArchives
 from runner.release.deployment import Endpoint
 from runner.release.reading import read_release
 from runner.release.settings import Config
-from runner.release.settings.loose_folder import config_for_folder
+from runner.release.settings.site import SiteConfig
 from runner.run.release_file import load_config
 from runner.stores.contents.reader import Folder, Reader
 from runner.system import stopping
@@ -108,3 +111,29 @@ class LooseSite:
 def _build(config: Config) -> Build:
     release = read_release(config).release
     return Build(release, Reader(release.site, [Folder(config.site.dir, release.site)]))
+
+
+# Settings for a site folder that is named on the command line, so that it is read as a release's is.
+
+_NOWHERE = Path(os.devnull) / "release.toml"  # so that no folder holds the state or the evidence
+_NO_URL = "https://site.invalid"
+
+
+def config_for_folder(folder: Path, url: str | None, given: Config | None, option: str = "--url") -> Config:
+    """`given`, with this folder and URL. Without it, the defaults. `option` is where the URL was typed."""
+    if not folder.is_dir() or not any(folder.iterdir()):
+        cause = "is empty" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
+        raise BadInput(f"{folder} {cause}", "name the folder that the site was built into")
+    folder = folder.absolute()
+    site = {"dir": folder, "live_url": url or _NO_URL}
+    try:
+        named = SiteConfig.model_validate(site, context={"file": _NOWHERE})
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise BadInput(f"{option} {cause}", "give the address at which visitors find the site") from None
+    if given:
+        others = {key: value for key, value in given.site if key not in site}
+        moved = (named if url else given.site).model_copy(update={**others, "dir": named.dir})
+        return given.model_copy(update={"site": moved})
+    settings = {"name": "site", "site": site, "deploy": {"target": "none"}}
+    return Config.model_validate(settings, context={"file": _NOWHERE})

@@ -1,7 +1,9 @@
 """One release file, and the adapters that it names. Each is imported and opened when first used."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,22 +11,25 @@ from typing import TYPE_CHECKING
 from runner.checks.guard.env_files import mask_their_secrets
 from runner.machine import rollback
 from runner.machine.ledger import Ledger
+from runner.release import git
 from runner.release.deployment import Deployment, Endpoint
-from runner.release.locations import locations_of
+from runner.release.files.file_reader import Files
+from runner.release.locations import Locations, locations_of
 from runner.release.release import Release, Serving
 from runner.release.settings import Config
 from runner.run.plan_text import Destinations
-from runner.run.private_folders import close_again, keep_private
 from runner.run.release_file import load_config
 from runner.stores.contents.kept import KeptFiles
+from runner.stores.contents.reader import Folder, Reader
 from runner.stores.opening import open_ledger, open_mappings, open_objects
 from runner.stores.protocols import MappingStore, ObjectStore
 from runner.stores.records.audit import AuditLog
 from runner.stores.records.seals import read_seal
 from runner.stores.seal import Seal
 from runner.stores.site_ledger import SiteLedger
-from runner.system import stopping
+from runner.system import console, stopping
 from runner.system.cache import Cache
+from runner.system.files import write_atomic
 from runner.system.locks import ReleaseLock
 from runner.targets.protocol import Target
 from runner.targets.registry import open_target
@@ -120,3 +125,70 @@ def opened(file: Path, load: Callable[[Path], Config] = load_config) -> Iterator
         yield workspace
     finally:
         workspace.ledger.store.close()
+
+
+# Keeps what the runner stores from other accounts, and out of `git add -A`.
+
+
+def keep_private(config: Config, paths: Locations) -> None:
+    """Never fails, since a rollback must not. Whatever needs these folders says what is wrong with them."""
+    for folder in (paths.state, paths.evidence):
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                _close(folder)
+            except PermissionError:
+                console.warn(f"every account can read {folder}: have its owner run `chmod o-rwx` on it")
+            _hide_from_git(folder)
+    with suppress(OSError):
+        git.exclude_databases(config.folder, [config.database_file, config.ledger_file])
+
+
+def close_again(paths: Locations) -> None:
+    """If `git clean` deletes one of these folders during a run, the next write makes it anew, and open."""
+    for folder in (paths.state, paths.evidence):
+        with suppress(OSError):
+            if _close(folder):
+                _hide_from_git(folder)
+
+
+def _hide_from_git(folder: Path) -> None:
+    if not os.path.lexists(folder / ".gitignore"):
+        write_atomic(folder / ".gitignore", b"*\n")
+
+
+def _close(folder: Path) -> bool:
+    """Whether it was open. What somebody has decided, here or at the folder above, is left as it is."""
+    status = folder.stat()
+    if not (status.st_mode & stat.S_IRWXO and folder.resolve().parent.stat().st_mode & stat.S_IXOTH):
+        return False
+    # An account's own group may be everybody's, as `staff` and `users` are. Reviewers have to write.
+    is_for_reviewers = status.st_gid != os.getegid() or status.st_mode & stat.S_IWGRP
+    closed = stat.S_IRWXO if is_for_reviewers else stat.S_IRWXO | stat.S_IRWXG
+    folder.chmod(stat.S_IMODE(status.st_mode) & ~closed)
+    return True
+
+
+# Where the bytes of a deployment's files can be had.
+
+
+def input_reader(config: Config, inputs: Release) -> Files:
+    return Reader(inputs.site, [Folder(config.site.dir, inputs.site)])
+
+
+def deployment_reader(
+    workspace: Workspace, deployment: Deployment, served: Release, inputs: Release
+) -> Files:
+    """Reads `served`, the contents of `deployment`: from the inputs, the target's disk, or else live."""
+    folders = [Folder(workspace.config.site.dir, inputs.site)]
+    target = workspace.target
+    if folder := target.disks.site_folder(deployment):
+        folders.append(Folder(folder, served.site))
+
+    def from_live(names: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
+        from runner.checks.sweep.site_client import SiteClient
+
+        server = SiteClient(workspace.live, workspace.config.verify, rate=target.behaviour.max_rate)
+        return server.download(served, names)
+
+    return Reader(served.site, folders, from_live)

@@ -9,9 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from runner.release.deployment import Deployment, Endpoint
+from runner.release.deployment import Deployment, Endpoint, Wiring
 from runner.release.release import Release, Tree
-from runner.release.wiring import Wiring
 from runner.system.errors import RunnerError, collect
 
 K = TypeVar("K")

@@ -2,7 +2,7 @@
 
 import re
 
-from runner.run.monitor_state import MonitorState, Observation
+from runner.run.monitor import MonitorState, Observation
 from tests.support.telegram import CHAT, REVIEWER, TelegramServer
 
 

@@ -10,8 +10,7 @@ import pytest
 
 from runner.checks.guard.guard import Guard
 from runner.release.locations import locations_of
-from runner.run.private_folders import keep_private
-from runner.run.workspace import Workspace
+from runner.run.workspace import Workspace, keep_private
 from runner.system import stopping
 from runner.system.files import write_atomic
 from tests.checks.guard.leaks import chars

@@ -13,7 +13,7 @@ from runner.approval.notify.listener import Listener, Reviewers
 from runner.approval.notify.notice import Notice, Tap
 from runner.approval.notify.posting import Outage, Rejected, Unanswered
 from runner.approval.notify.sent import SentMessages, Told, news_of
-from runner.release.settings.notify import TelegramConfig
+from runner.release.settings.gates import TelegramConfig
 from runner.system import console
 
 _HEARD = ("waiting", "failed", "rolled_back")

@@ -10,8 +10,7 @@ from runner.approval.review.moves import Outlines, find_moves, most_like_a_post,
 from runner.approval.review.pages import Outline, Site
 from runner.approval.review.reading import Copy, Job, Text, Version, work_on
 from runner.approval.review.rules import RULE_FILES, rule_edits, rule_file_edits
-from runner.approval.review.tally import LONGEST_EDIT, Tally
-from runner.approval.review.workers import Blocks, Workers
+from runner.approval.review.workers import LONGEST_EDIT, Blocks, Tally, Workers
 from runner.release import difference
 from runner.release.changes.comparison import (
     CODE,

@@ -1,4 +1,4 @@
-"""From two versions of a page or a file to its edits, in a time that no content can blow up."""
+"""The edits between two versions of a file."""
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
@@ -8,12 +8,65 @@ from itertools import zip_longest
 from operator import attrgetter
 from typing import NamedTuple
 
+import tinycss2
 from rapidfuzz.distance import LCSseq, Postfix, Prefix
+from tinycss2.ast import CurlyBracketsBlock, LiteralToken, Node
 
 from runner.approval.review.pages import Parts, Site, joined, runs_code, spelled
-from runner.approval.review.styles import Rule, read_rules
 from runner.release.changes import comparison as kinds
 from runner.release.changes.comparison import Edit
+
+# Compares CSS rule by rule, since a minified stylesheet is one line with few words to hold on to.
+
+_LONGEST_NESTING = 200  # characters. Every rule repeats them, so they must be few
+
+
+class StyleRule(NamedTuple):
+    within: str  # the rules around it, as in "@media print » "
+    selector: str  # empty for statements such as @import
+    declarations: tuple[str, ...]
+
+    def __str__(self) -> str:
+        body = "; ".join(self.declarations)
+        return f"{self.within}{self.selector} {{ {body} }}" if self.selector else self.within + body
+
+
+def read_rules(css: str) -> list[StyleRule]:
+    """In order. Only comments and spacing are left out, so even what is no valid CSS is compared."""
+    return list(_rules(tinycss2.parse_component_value_list(css, skip_comments=True), "", ""))
+
+
+def _rules(tokens: Sequence[Node], within: str, selector: str) -> Iterator[StyleRule]:
+    inside = f"{within}{selector} » "[-_LONGEST_NESTING:] if selector else within
+    declarations: list[str] = []
+    pending: list[Node] = []
+    has_nested = False
+    for token in tokens:
+        if isinstance(token, CurlyBracketsBlock):
+            yield from [StyleRule(within, selector, tuple(declarations))] if declarations else []
+            yield from _rules(token.content, inside, _text(pending) or "{}")
+            declarations, pending, has_nested = [], [], True
+        elif isinstance(token, LiteralToken) and token.value == ";":
+            declarations += _declaration(pending)
+            pending = []
+        else:
+            pending.append(token)
+    declarations += _declaration(pending)
+    if declarations or (selector and not has_nested) or len(selector) > _LONGEST_NESTING:
+        yield StyleRule(within, selector, tuple(declarations))
+
+
+def _declaration(tokens: list[Node]) -> list[str]:
+    """One or none, spelled the same with or without a space after its name."""
+    name, colon, value = _text(tokens).partition(":")
+    return [f"{name.rstrip()}{colon}{value.lstrip()}"] if name or colon else []
+
+
+def _text(tokens: list[Node]) -> str:
+    return " ".join(tinycss2.serialize(tokens).split())
+
+
+# From two versions of a page or a file to its edits, in a time that no content can blow up.
 
 # Aligning two lists takes a bit of memory, and as much time, for each pair of their items.
 _MOST_PAIRS = 200_000_000
@@ -162,7 +215,7 @@ def _style_edits(old: str, new: str) -> tuple[Edit, ...]:
     return (Edit(kinds.STYLE, old, new),)
 
 
-def _rule_edits(olds: list[Rule], news: list[Rule], likeness: int = 0) -> Iterator[Edit]:
+def _rule_edits(olds: list[StyleRule], news: list[StyleRule], likeness: int = 0) -> Iterator[Edit]:
     """Pairs the rules off in order, which matters in CSS. One that moved is shown as removed and added."""
     if likeness == len(_SAME_RULE):
         yield from (Edit(kinds.STYLE, str(rule), "") for rule in olds)
@@ -177,7 +230,7 @@ def _rule_edits(olds: list[Rule], news: list[Rule], likeness: int = 0) -> Iterat
         old_at, new_at = span.old.stop, span.new.stop
 
 
-def _edit_of_rule(old: Rule, new: Rule) -> Edit:
+def _edit_of_rule(old: StyleRule, new: StyleRule) -> Edit:
     if old.selector != new.selector:
         return Edit(kinds.STYLE, old.selector, new.selector, new.within, kinds.SAME_DECLARATIONS)
     spans = differing(old.declarations, new.declarations)

@@ -1,21 +1,27 @@
 """review.html: a comparison, its findings and its pictures in one file that loads and runs nothing."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import jinja2
 
+from runner.approval.review.files import renamed_bundles
+from runner.approval.review.workers import Blocks
 from runner.release.changes import comparison as kinds
-from runner.release.changes.comparison import CRITICAL, Change, Comparison
+from runner.release.changes.comparison import CRITICAL, WITHHELD, Change, Comparison
 from runner.release.changes.comparison_summary import alerts, fairly, headline, worth_telling
 from runner.release.changes.comparison_text import DIFF_FILE, full_diff
 from runner.release.changes.edit_text import label
-from runner.release.changes.pictures import NO_PICTURES, Pair, Pictures, changes_code
+from runner.release.changes.pictures import NO_PICTURES, Pair, Picture, Pictures, changes_code
+from runner.release.difference import Difference
+from runner.release.files.content_types import content_type
+from runner.release.files.file_reader import FileReader
+from runner.release.release import Tree
 from runner.release.routing.router import encode_path
-from runner.system.text import count, one_line
+from runner.system.text import count, one_line, size
 
 _MOST_CHANGES, _MOST_CRITICAL, _MOST_LISTED, _MOST_NEW_PAGES = 120, 40, 30, 20
 _MOST_PICTURED_PAGES = 12
@@ -106,3 +112,45 @@ def _text(text: str, longest: int = _LONGEST_WORDS) -> str:
     rest = f"… ({count(len(text) - longest, 'more character')})" if len(text) > longest else ""
     # Persian words and some emoji are written with the two joiners.
     return "".join(char if char in "\u200c\u200d" else one_line(char) for char in text[:longest]) + rest
+
+
+# The new and changed images of a release, as far as they fit into review.html.
+
+_MOST_IMAGES = 12
+_LARGEST_IMAGE, _ROOM = 1_000_000, 3_000_000
+
+
+def changed_images(
+    difference: Difference, old: Tree, read_old: FileReader, new: Tree, read_new: FileReader, blocks: Blocks
+) -> list[Pair]:
+    room = _ROOM
+
+    def picture(name: str, tree: Tree, read: FileReader) -> Picture | str:
+        nonlocal room
+        if name not in tree:
+            return "none"
+        if tree[name].size > min(room, _LARGEST_IMAGE):
+            return f"{size(tree[name].size)}: too large for this page"
+        if (data := dict(read([name])).get(name)) is None:
+            return "could not be read"
+        if blocks(data.decode("latin-1")):
+            return WITHHELD
+        room -= len(data)
+        return Picture.of(content_type(name), data)
+
+    return [
+        Pair(now or was, picture(was, old, read_old), picture(now, new, read_new))
+        for was, now in islice(_images(difference), _MOST_IMAGES)
+    ]
+
+
+def _images(difference: Difference) -> Iterator[tuple[str, str]]:
+    """The old and the new name of each, the replaced ones first."""
+    renamed = renamed_bundles(difference)
+    arrived = set(renamed.values())
+    pairs = [
+        *((name, name) for name in difference.changed),
+        *renamed.items(),
+        *(("", name) for name in difference.new if name not in arrived),
+    ]
+    return (pair for pair in pairs if content_type(pair[1]).startswith("image/"))

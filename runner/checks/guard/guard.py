@@ -1,26 +1,27 @@
 """The content guard: what must not become public, in a release, in any folder, or in a message."""
 
 import difflib
+import os
+import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
-from runner.checks.guard import env_files, private_files, secret_values, site_rules
+from runner.checks.guard import env_files, private_files, secret_values
 from runner.checks.guard.clean_files import CleanFiles
 from runner.checks.guard.findings import UNREADABLE, Leak, Verdict, judge
 from runner.checks.guard.novelty import Base, new_against
 from runner.checks.guard.reading import is_large_recording
-from runner.checks.guard.rules import BUILT_IN, Rule
+from runner.checks.guard.rules import BUILT_IN, PREVIEW_LINK, Rule, operator_rule, preview_rules
 from runner.checks.guard.scanner import Scanner, Source, rows_of
-from runner.checks.guard.walk import walk
 from runner.release.release import Release
 from runner.release.settings import Config
 from runner.release.settings.guard import Advisory, GuardConfig
 from runner.release.untrusted import run_untrusted
 from runner.system import console
 from runner.system.cache import Cache
-from runner.system.errors import BadInput, LeakFound, Refused, RunnerError, collect
+from runner.system.errors import BadInput, LeakFound, Refused, RunnerError, collect, raise_all
 from runner.system.parallel import FEW_ITEMS
 from runner.system.secrets import known_secrets
 from runner.system.text import some
@@ -100,7 +101,7 @@ class Guard:
     def blocks(self, text: str) -> str | None:
         """The kind of leak in an outgoing message, if any. The preview link passes: reviewers need it."""
         data = text.encode(errors="backslashreplace")
-        rules = (rule for rule in self._rules() if rule.blocks and rule.kind != site_rules.PREVIEW_LINK)
+        rules = (rule for rule in self._rules() if rule.blocks and rule.kind != PREVIEW_LINK)
         return next((rule.kind for rule in rules if any(rule.values_in(data))), None)
 
     def _rules(self) -> list[Rule]:
@@ -109,8 +110,8 @@ class Guard:
             *BUILT_IN,
             *secret_values.rules_for(known_secrets().items()),
             *self._env_files[0],
-            *(site_rules.preview_rules(self._config) if self._config else []),
-            *map(site_rules.operator_rule, self._settings.patterns),
+            *(preview_rules(self._config) if self._config else []),
+            *map(operator_rule, self._settings.patterns),
         ]
 
     @cached_property
@@ -142,7 +143,7 @@ class Guard:
                 *(rule.kind for rule in BUILT_IN),
                 *private_files.KINDS,
                 UNREADABLE,
-                site_rules.PREVIEW_LINK,
+                PREVIEW_LINK,
                 *own,
             }
         )
@@ -190,3 +191,52 @@ def _run_advisory(advisory: Advisory, config: Config, verdict: Verdict) -> None:
     else:
         console.warn(f"{name}: {finished.describe()}")
         verdict.warnings.append(f"{name} exited {finished.exit_code}; the log has its output")
+
+
+# The files under the paths that `scan` is given. Links are followed, as a web server follows them.
+
+
+def walk(paths: Sequence[Path], roots: Sequence[Path]) -> tuple[list[Source], list[tuple[Source, str]]]:
+    """The files, and what cannot be read with the cause. Under one of `roots`, names start there."""
+    raise_all(
+        BadInput(f"{path}: no such file or folder", "check the path; if it is a site, build it first")
+        for path in paths
+        if not os.path.lexists(path)
+    )
+    entries = [entry for path in paths for entry in _entries(_source(path, roots), frozenset())]
+    return [source for source, cause in entries if not cause], [entry for entry in entries if entry[1]]
+
+
+def _source(path: Path, roots: Sequence[Path]) -> Source:
+    absolute = Path(os.path.abspath(path))
+    if root := next((root for root in roots if absolute.is_relative_to(root)), None):
+        folder = root if path.is_absolute() else Path(os.path.relpath(root))
+        name = "" if absolute == root else str(absolute.relative_to(root))
+    elif os.path.isdir(path) and path.name != ".git":
+        folder, name = path, ""
+    else:
+        folder, name = path.parent, path.name
+    return Source(f"{folder}/", name, f"{folder}/".removeprefix("./"))
+
+
+def _entries(source: Source, above: frozenset[tuple[int, int]]) -> Iterator[tuple[Source, str]]:
+    path = source.folder + source.name
+    try:
+        status = os.stat(path)
+        names = _listing(path) if stat.S_ISDIR(status.st_mode) else None
+    except OSError as error:
+        yield source, error.strerror or "it cannot be read"
+        return
+    if names is None:
+        yield source, "" if stat.S_ISREG(status.st_mode) else "it is not a regular file"
+    elif (folder := (status.st_dev, status.st_ino)) not in above:
+        prefix = os.path.join(source.name, "")
+        for name, is_plain_file in names:
+            inner = Source(source.folder, prefix + name, source.label)
+            yield from [(inner, "")] if is_plain_file else _entries(inner, above | {folder})
+
+
+def _listing(path: str) -> list[tuple[str, bool]]:
+    """Each name, and whether it is a plain file, which then needs no call of its own."""
+    with os.scandir(path) as entries:
+        return sorted((entry.name, entry.is_file(follow_symlinks=False)) for entry in entries)

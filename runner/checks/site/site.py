@@ -14,11 +14,10 @@ from runner.checks.site.shards import UNREAD, Layout, Summary, shard_number
 from runner.release.files.content_types import is_page
 from runner.release.files.file_reader import Files
 from runner.release.files.hashed_names import is_hashed_asset
-from runner.release.link_patterns import LinkPattern
 from runner.release.release import Release
 from runner.release.routing.router import Answer, Router, Why
 from runner.release.settings import Config
-from runner.release.urls import site_name
+from runner.release.urls import LinkPattern, site_name
 from runner.system.cache import Cache
 
 _FOLLOWED = (Role.STYLESHEET, Role.MODULE, Role.MANIFEST, Role.SCRIPT, Role.FILE, Role.MENTIONED)

@@ -24,11 +24,10 @@ from runner.checks.sweep.report import Report
 from runner.checks.sweep.site_client import SiteClient
 from runner.checks.sweep.triage import CONFIRM_AFTER_SECONDS
 from runner.release import urls
-from runner.release.deployment import Endpoint
+from runner.release.deployment import Endpoint, Wiring
 from runner.release.release import MARKER_PATH
 from runner.release.routing.router import encode_path
 from runner.release.settings.verify import VerifyConfig
-from runner.release.wiring import Wiring
 from runner.system import console, stopping
 from runner.system.errors import Refused, RunnerError, Transient
 from runner.system.formats import newer_format

@@ -9,7 +9,7 @@ from runner.release.notes import Notes, brief
 from runner.release.release import MARKER_PATH, Serving
 from runner.release.routing.router import SPLAT
 from runner.release.routing.rules import MOST_GROUPS, PAGE_STATUSES
-from runner.release.spelling import PLACEHOLDER
+from runner.release.text_files import PLACEHOLDER
 from runner.release.urls import ABSOLUTE, SCHEME, ascii_host, encode_url, without_default_port
 from runner.system.errors import BadInput
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from runner.release.notes import brief
 from runner.release.redirects.addresses import BadRule, CannotHonour, Unreadable, Unused, trimmed
-from runner.release.redirects.cloudflare import matched_path
 from runner.release.redirects.netlify import NEVER_MATCHED
 from runner.release.redirects.patterns import wildcard_pattern
+from runner.release.redirects.redirects_file import matched_path
 from runner.release.redirects.rules import Rules
 from runner.release.routing.rules import OPTIONAL_REST, OPTIONAL_SLASH, HeaderRule
 

@@ -4,9 +4,13 @@ import re
 from itertools import takewhile
 
 from runner.release.notes import brief
-from runner.release.redirects import cloudflare, netlify
-from runner.release.redirects.addresses import Unreadable, trimmed
+from runner.release.redirects import netlify
+from runner.release.redirects.addresses import Unreadable, Unused, trimmed
+from runner.release.redirects.netlify import NEVER_MATCHED, plain_row, rule_of
+from runner.release.redirects.patterns import WILDCARD, wildcard_pattern
 from runner.release.redirects.rules import Rules, is_status
+from runner.release.routing.router import SPLAT, STATUSES
+from runner.release.routing.rules import OPTIONAL_SLASH, REST
 
 _PAIR = re.compile(r"[^/?=]+=")
 
@@ -17,7 +21,7 @@ def parse(lines: list[str], rules: Rules) -> None:
         words = list(takewhile(lambda word: not word.startswith("#"), trimmed(line).split()))
         if words and rules.settings.old_host == "cloudflare":
             with rules.reading(number, *words[:2]):
-                cloudflare.add_rule(rules, words)
+                _add_cloudflare_rule(rules, words)
         elif words:
             _add(number, words, rules)
 
@@ -42,3 +46,47 @@ def _add(number: int, words: list[str], rules: Rules) -> None:
         netlify.add_rule(rules, source, target, status, dict(pair.split("=", 1) for pair in pairs))
         if not status and "old_host" not in rules.settings.model_fields_set:
             rules.notes.add("Rules with no status, given Netlify's 301 (Cloudflare Pages gives 302)", source)
+
+
+# What a line of `_redirects` means on Cloudflare, where every rule wins over a file.
+
+_IGNORED = "Cloudflare ignores"
+_STATUSES = {str(status) for status in (200, *STATUSES)}
+
+
+def _add_cloudflare_rule(rules: Rules, words: list[str]) -> None:
+    if len(words) not in (2, 3):
+        raise Unreadable("expected SOURCE TARGET [STATUS]", "write a space in an address as %20")
+    source, target, code = [*words, "302"][:3]
+    if "://" in source[:8]:
+        raise Unused(f"{_IGNORED} a source that names a host")
+    if not target.startswith(("/", "https://")):
+        raise Unused(f"{_IGNORED} a target that starts with neither / nor https://")
+    if code not in _STATUSES:
+        raise Unused(f"{_IGNORED} the status {code[:8]}")
+    path, status = matched_path("/" + source.removeprefix("/")), int(code)
+    if status == 200 and not target.startswith("/"):
+        raise Unused(f"{_IGNORED} a proxy to a host")
+    if path.endswith(("/", "/*")) and re.fullmatch(r"(/.*)?/index(\.html)?", target):
+        raise Unused(f"{_IGNORED} a rule from a folder to an index page (for an app, set site.fallback)")
+
+    # Cloudflare merges slashes, so under /blog* the target /posts/:splat has only one for /blog/a.
+    skips_slash = re.search(r"[^/]\*\Z", path) and target.startswith("/") and "/" + SPLAT in target
+    built = wildcard_pattern(path[:-1] if skips_slash else path)
+    if skips_slash:
+        built.group(OPTIONAL_SLASH + REST, "splat")
+    replaces_query = status != 200 and bool(re.match(r"[^#?]*\?[^#]", target))
+    is_plain = status != 200 and not (skips_slash or replaces_query or ":" in path)
+    if is_plain and (row := plain_row(rules, path, target, status)):
+        rules.add(row)
+    else:
+        rules.add(rule_of(rules, path, built, target, status)._replace(replaces_query=replaces_query))
+
+
+def matched_path(source: str) -> str:
+    """Cloudflare cuts off a source's query, and never matches one that uses a placeholder twice."""
+    path = re.split("[?#]", source)[0]
+    names = WILDCARD.findall(path.replace("*", SPLAT + "/"))
+    if len(set(names)) < len(names):
+        raise Unused(NEVER_MATCHED)
+    return path

@@ -10,16 +10,15 @@ from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_
 from runner.release.settings.delivery import CloudflareConfig, CutoverConfig, MonitorConfig, PromotionConfig
 from runner.release.settings.deploy import DeploySettings
 from runner.release.settings.fields import LocalPath, Name, Section
-from runner.release.settings.gates import GatesConfig
+from runner.release.settings.gates import GatesConfig, TelegramConfig, WebhookConfig
 from runner.release.settings.guard import GuardConfig
 from runner.release.settings.inspect import InspectConfig
-from runner.release.settings.notify import TelegramConfig, WebhookConfig
 from runner.release.settings.site import SiteConfig
 from runner.release.settings.steps import StepConfig
 from runner.release.settings.stores import SQLITE, LedgerConfig, MappingsConfig, MediaConfig
 from runner.release.settings.trials import BrowserConfig, Checks
 from runner.release.settings.verify import VerifyConfig
-from runner.release.spelling import beside
+from runner.release.text_files import beside
 
 TELEGRAM_COUNTDOWN_SECONDS = 300
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import ClassVar
 
-from runner.release.link_patterns import LinkPattern
 from runner.release.settings.fields import Section
+from runner.release.urls import LinkPattern
 
 
 class DeploySettings(Section):

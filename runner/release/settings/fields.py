@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
 
-from runner.release.spelling import beside
+from runner.release.text_files import beside
 from runner.release.urls import ascii_host, encode_url
 
 

@@ -13,8 +13,7 @@ from pydantic import BaseModel, ValidationError
 from runner.release.settings import KeyPath, line_of
 from runner.release.settings.key_lines import MAX_NESTING, toml_places
 from runner.release.settings.mistakes import SECRETS_REMEDY, Mistake, dotted, explain
-from runner.release.spelling import PLACEHOLDER
-from runner.release.text_files import Limits, read_lines
+from runner.release.text_files import PLACEHOLDER, Limits, read_lines
 from runner.system.errors import BadInput, raise_all
 
 Model = TypeVar("Model", bound=BaseModel)

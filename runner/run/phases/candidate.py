@@ -2,26 +2,28 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from runner.checks.sweep.job import Sweep
+from runner.checks.sweep.job import Sweep, SweepScope
 from runner.checks.sweep.probes import await_marker
 from runner.checks.sweep.report import Report
 from runner.checks.sweep.same_answers import compare_with_live
+from runner.checks.sweep.scope import excepted_files
 from runner.checks.sweep.sweep import sweep
 from runner.machine import budget
 from runner.machine.actions import Swept
 from runner.machine.concerns import Concerns
 from runner.machine.facts import CommandLine
 from runner.release.deployment import Deployment, Endpoint
+from runner.release.locations import Locations
 from runner.release.release import Release
 from runner.run.phases import site_checks, sweeps, trials
-from runner.run.phases.prepared import Prepared
 from runner.run.phases.progress import Progress
 from runner.run.phases.reporting import Reporter
-from runner.run.phases.sweep_scope import beside_base
+from runner.run.phases.site_checks import SiteChecks
+from runner.run.phases.sweeps import observations_folder
 from runner.run.workspace import Workspace
 from runner.stores.seal import Seal
 from runner.stores.site_ledger import SiteLedger
@@ -29,6 +31,26 @@ from runner.system import console, stopping
 from runner.system.errors import Mismatch, raise_all
 from runner.system.text import listed
 from runner.targets.protocol import Target
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What the startup checks hand to the rest of a run."""
+
+    seal: Seal
+    needs_seal: bool  # the seal is new, and the caller writes it
+    is_live: bool
+    notes: tuple[str, ...] = ()  # for HOLD-1
+    keep: Sequence[str] = ()  # the URLs of `[verify] keep`
+    keep_assets_days: float = 0
+    has_browser: bool = False
+    concerns: Concerns = Concerns()  # what the files alone show
+    public_writes: tuple[str, ...] = ()
+    step_gates: tuple[int, ...] = ()
+    site_checks: SiteChecks | None = None  # with the questions that are left for the candidate
+
+
+# The candidate: a deployment that takes no traffic, and everything that is checked on it before HOLD-3.
 
 SAMPLE_URLS = 200
 _LISTING_POLL_SECONDS = 3
@@ -106,7 +128,7 @@ def sweep_candidate(
     reporter.previewing(shown[0])
     job = sweeps.sweep_of(workspace, seal.release, first, prepared.keep)
     is_broken = bool(workspace.ledger.read().broken)
-    job = beside_base(job, prepared, workspace.contents(seal.base), workspace.paths, is_broken=is_broken)
+    job = _beside_base(job, prepared, workspace.contents(seal.base), workspace.paths, is_broken=is_broken)
     with progress.doing("verify"):
         if terms := relied_on_sweep(workspace.ledger, progress, candidate):
             for endpoint in previews:
@@ -153,3 +175,24 @@ def _sweep(workspace: Workspace, reporter: Reporter, of: str, job: Sweep) -> Rep
     correct = f"live is untouched. Correct the inputs, then {paths.command('seal')} and start again"
     sweeps.require_passed(report, what, correct)
     return report
+
+
+def _beside_base(
+    job: Sweep, prepared: Prepared, served: Release | None, paths: Locations, *, is_broken: bool
+) -> Sweep:
+    """What the candidate's sweep must know of the base: whose it is, and what `scope = "changed"` covers."""
+    assert prepared.site_checks
+    base = prepared.seal.base
+    scope = None
+    if job.settings.scope == "changed" and not is_broken:  # the fault may lie in a file that did not change
+        needed = {*prepared.site_checks.inspection.loaded, *excepted_files(job.expectations, job.settings)}
+        # With no ID of a base to match, the sweep is whole, and says why.
+        scope = SweepScope((base and base.release) or "", sorted(needed))
+    return replace(
+        job,
+        base=served,
+        base_is_foreign=not (base and base.release),
+        scope=scope,
+        will_compare=True,
+        differences=observations_folder(paths) / "differences.tsv",
+    )

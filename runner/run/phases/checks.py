@@ -20,24 +20,14 @@ from runner.release.reading import read_release
 from runner.release.release import Release, Serving
 from runner.release.settings import Config
 from runner.release.settings.policy import load_policy
-from runner.release.spelling import PLACEHOLDER
+from runner.release.text_files import PLACEHOLDER
 from runner.release.url_lists import read_keep
 from runner.run import plan_text, sealing
-from runner.run.phases import (
-    candidate,
-    health,
-    kept_assets,
-    mappings,
-    promotion,
-    repairing,
-    site_checks,
-    steps,
-    upload,
-    wiring,
-)
-from runner.run.phases.prepared import Prepared
+from runner.run.phases import candidate, health, kept_assets, promotion, repairing, site_checks, wiring
+from runner.run.phases.candidate import Prepared
 from runner.run.phases.progress import Progress
 from runner.run.phases.sources import SourceReader
+from runner.run.phases.writes import own_gate, survey_media, survey_rows, survey_steps, visible_to_others
 from runner.run.plan_text import Destinations
 from runner.run.steps.step import is_done
 from runner.run.workspace import Workspace
@@ -225,7 +215,7 @@ def _check_release(
         with collect(errors):
             errors += workspace.objects.check(release.media)
         with collect(errors):
-            if missing := upload.survey(workspace, release.media, progress):
+            if missing := survey_media(workspace, release.media, progress):
                 public_writes.append(count(len(missing), "object"))
     if release.mappings:
         with collect(errors):
@@ -233,8 +223,8 @@ def _check_release(
     if draft.knows_base and observed.ledger:
         with collect(errors):
             if release.mappings:
-                writes = mappings.survey(workspace.mappings, seal, observed.ledger, progress, command)
-                if rows := mappings.visible_to_others(workspace.config.mappings, writes):
+                writes = survey_rows(workspace.mappings, seal, observed.ledger, progress, command)
+                if rows := visible_to_others(workspace.config.mappings, writes):
                     public_writes.append(count(len(rows), "mapping row"))
         with collect(errors):
             require_base_is_live(observed.live, seal.base, command)
@@ -252,9 +242,9 @@ def _check_release(
             concerns += promotion.check_promotion(workspace, seal)
     if draft.knows_steps:
         with collect(errors):
-            to_do = steps.survey(workspace.config, seal, progress, command)
+            to_do = survey_steps(workspace.config, seal, progress, command)
             public_writes += [f"step {step.name}" for step in to_do]
-            step_gates = tuple(steps.own_gate(workspace.config, step) for step in to_do if step.after_upload)
+            step_gates = tuple(own_gate(workspace.config, step) for step in to_do if step.after_upload)
     with collect(errors):
         if auto := rules_for(workspace.config, load_policy()).auto:
             notes.append(

@@ -10,8 +10,7 @@ from runner.release.deployment import Deployment
 from runner.release.files import kept_assets
 from runner.release.locations import Locations
 from runner.release.release import KeptAsset, Release
-from runner.run.phases.deployed_files import deployment_reader
-from runner.run.workspace import Workspace
+from runner.run.workspace import Workspace, deployment_reader
 from runner.stores.contents.kept import KeptFiles
 from runner.stores.seal import Seal
 from runner.system import console

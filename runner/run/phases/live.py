@@ -5,7 +5,9 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
+from runner.checks.sweep.access import check_settings
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.probes import await_marker, compare_responses
 from runner.checks.sweep.report import Report
@@ -16,11 +18,11 @@ from runner.release.deployment import Deployment, Endpoint
 from runner.release.release import File, Release
 from runner.run import sealing
 from runner.run.phases import sweeps, trials
-from runner.run.phases.purge import try_to_purge
+from runner.run.phases.moves import live_and_ahead
 from runner.run.phases.reporting import Reporter
 from runner.run.workspace import Workspace
 from runner.system import console, stopping, systemd
-from runner.system.errors import RunnerError, Transient, collect
+from runner.system.errors import BadInput, Refused, RunnerError, Transient, collect, raise_all
 from runner.system.locks import Displaced
 
 _SAMPLE_URLS = 200
@@ -194,3 +196,84 @@ def _errors_as_verdict(is_own_switch: bool, check: Callable[[], Verdict]) -> Ver
     is_lasting = is_own_switch and not isinstance(errors[0], Transient)
     cause = f"it could not be checked: {errors[0].cause}"
     return Verdict("failed" if is_lasting else "unknown", cause, errors[0].remedy)
+
+
+# `verify --live`: live against the release that is live. It takes no lock, and writes and moves nothing.
+
+
+class LiveSweep(NamedTuple):
+    live: Deployment
+    url: str  # of the first server that did not pass, or else of the site
+    report: Report
+
+
+def sweep_what_is_live(workspace: Workspace, *, media: bool = True) -> LiveSweep:
+    """Raises Transient if live was moving meanwhile, since the answers then belong to two releases."""
+    raise_all(check_settings(workspace.config.verify))
+    target, command = workspace.target, workspace.paths.command
+    live, ahead = live_and_ahead(target, workspace.ledger.read())
+    if live is None:
+        raise Refused("nothing is live yet", f"release the site first: {command('run')}")
+    # Each server of a fleet is asked too, since the balancer could hide one. While the servers differ on
+    # purpose, the balancer answers as two releases, and is left out.
+    places = [(server.live, ahead.get(server.name, live)) for server in target.servers]
+    jobs = {one: _job_for_today(workspace, one) for one in {live, *ahead.values()}}
+    for endpoint, deployment in places if ahead else (*places, (workspace.live, live)):
+        if job := jobs[deployment]:
+            report = sweep(replace(job, endpoint=endpoint, media=media and endpoint is workspace.live))
+        else:
+            report = _compare_with_recorded(workspace, deployment, endpoint)
+        if report.failures or report.unknown:
+            ledger = workspace.ledger.read()
+            is_moving = ledger.pending and ledger.watch_ends is None
+            if is_moving or live_and_ahead(target, ledger) != (live, ahead):
+                raise Transient(
+                    "live could not be verified, since a switch or a rollback is under way",
+                    f"try again when it has ended; if no runner is at work, finish it: {command('run')}",
+                )
+            break
+    return LiveSweep(deployment, endpoint.url, report)
+
+
+def _job_for_today(workspace: Workspace, live: Deployment) -> Sweep | None:
+    """What HOLD-3 excused stays excused. Nothing ships here, so today's release.toml may excuse more."""
+    if (release := workspace.contents(live)) is None:
+        return None
+    today = sweeps.sweep_of(workspace, release, workspace.live)
+    job = sweeps.on_terms(today, workspace.ledger.approved_sweep(live.release)) if live.release else today
+    both = {name: getattr(job.settings, name) + getattr(today.settings, name) for name in sweeps.EXCUSING}
+    settings = job.settings.model_copy(update=both)
+    return replace(job, settings=settings, scope=None, monitors=True, has_marker=bool(live.release))
+
+
+def _compare_with_recorded(workspace: Workspace, live: Deployment, endpoint: Endpoint) -> Report:
+    if (recorded := workspace.ledger.responses(live)) is None:
+        raise Refused(
+            f"{live} is live, but the ledger has no list of its files to check the site against",
+            f"release the site once: {workspace.paths.command('run')}",
+        )
+    return compare_responses(endpoint, recorded, workspace.config.verify)
+
+
+# Empties the CDN's cache of the site after a move.
+
+
+def purge(workspace: Workspace) -> str:
+    from runner.targets import cloudflare_cache  # httpx is slow to import
+
+    config = workspace.config
+    if config.cloudflare is None:
+        raise BadInput(f"{config.place()}: there is no [cloudflare] table", "add one that names the zone")
+    summary = f"all of {cloudflare_cache.purge(config.cloudflare, workspace.live.url)} purged"
+    console.say(f"purge: {summary}")
+    return summary
+
+
+def try_to_purge(workspace: Workspace, reporter: Reporter) -> None:
+    """A failed purge rolls nothing back: the sweep shows whether it mattered."""
+    errors: list[RunnerError] = []
+    with collect(errors):
+        reporter.record_if_possible("write", what="purge", summary=purge(workspace))
+    for error in errors:
+        reporter.record_if_possible("write", what="purge", summary=f"failed: {error.cause}")
+        console.warn(f"the purge failed: {error}\n  To repeat it: {workspace.paths.command('purge')}")

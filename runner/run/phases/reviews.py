@@ -5,8 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from runner.approval.review.comparing import compare
-from runner.approval.review.images import changed_images
-from runner.approval.review.page import OpenGate, Review, render
+from runner.approval.review.page import OpenGate, Review, changed_images, render
 from runner.checks.guard.guard import Guard
 from runner.machine.actions import Hold
 from runner.machine.gate import warnings_in
@@ -19,8 +18,7 @@ from runner.release.changes.pictures import PICTURES_FILE, STORED_PICTURES, Pair
 from runner.release.deployment import Deployment
 from runner.release.files.file_reader import Files
 from runner.release.release import File, Release
-from runner.run.phases.deployed_files import deployment_reader, input_reader
-from runner.run.workspace import Workspace
+from runner.run.workspace import Workspace, deployment_reader, input_reader
 from runner.stores.contents.reader import Folder, Reader
 from runner.stores.seal import Seal
 from runner.system import console

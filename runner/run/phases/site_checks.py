@@ -16,8 +16,7 @@ from runner.release.deployment import Deployment, Endpoint
 from runner.release.release import Release
 from runner.release.routing.router import encode_path
 from runner.release.settings import Config
-from runner.run.phases.deployed_files import deployment_reader, input_reader
-from runner.run.workspace import Workspace
+from runner.run.workspace import Workspace, deployment_reader, input_reader
 from runner.stores.contents.reader import Folder, Reader
 from runner.system.errors import Transient, VerificationFailed
 from runner.system.text import count, one_line

@@ -15,7 +15,7 @@ from runner.release.locations import Locations
 from runner.release.settings import Config
 from runner.release.settings.trials import CheckConfig
 from runner.release.urls import origin_of
-from runner.run.phases.deployed_files import input_reader
+from runner.run.workspace import input_reader
 from runner.stores.seal import Seal
 from runner.system import console, stopping
 from runner.system.errors import Refused, Transient, VerificationFailed

@@ -1,9 +1,9 @@
 import re
 from typing import ClassVar, Literal
 
-from runner.release.link_patterns import SLASH, LinkPattern
 from runner.release.settings.deploy import DeploySettings
 from runner.release.settings.fields import Identifier, Url
+from runner.release.urls import SLASH, LinkPattern
 
 LISTING_SECONDS = 15  # wrangler allows a new version 12 s to become readable
 

@@ -1,8 +1,11 @@
 """Header rules: a variable for each header's name, which `add_header` leaves out while it is empty."""
 
+from collections.abc import Iterable
+
+from runner.release.files.hashed_names import is_hashed_asset
 from runner.release.release import Release
 from runner.release.routing.router import is_about_caching
-from runner.targets.nginx import patterns
+from runner.targets.nginx import matching, table
 from runner.targets.nginx.scope import Scope, declaring, on_match
 from runner.targets.nginx.syntax import quoted
 
@@ -34,7 +37,7 @@ class Headers:
                 if not (rule.adds and value) or name.lower() == CONTENT_TYPE:
                     actions += f' set ${gathered} "";'
                 actions += scope.appending(gathered, value and f", {value}")
-            found.append(on_match(*patterns.test_of(rule), actions))
+            found.append(on_match(*matching.test_of(rule), actions))
         return found + [on_match(f"$rr_g{number}", f"^, (?<rr_h{number}>.*)") for number in numbers]
 
     def adding(self) -> list[str]:
@@ -54,3 +57,27 @@ class Headers:
 
     def clearing(self) -> str:
         return " ".join(f'set {self.variable(name)} "";' for name in self._numbers)
+
+
+# Cache-Control on the runner's own nginx, wherever no header rule gives one.
+
+ADDING_CACHE_CONTROL = "add_header Cache-Control $rr_cache;"  # not `always`: no error may be kept
+
+
+def cache_lines(names: Iterable[str], headers: Headers, scope: Scope) -> list[str]:
+    """A hashed asset is kept for a year. A cache must ask again for all else, so a switch shows at once.
+
+    They follow `Pages.lines`. A hashed file that answers for another path, through a rule, is not kept.
+    """
+    found = ["set $rr_cache no-cache;"]
+    if rows := [(f"/{name}", "") for name in sorted(names) if is_hashed_asset(name) and table.can_hold(name)]:
+        bucket = table.bucket_of("$rr_asset", rows, scope)
+        found += [
+            'set $rr_ask "";',
+            on_match("$rr_file", r"^(?<rr_asset>[^\t\n]+)\z", f"set $rr_ask {bucket};"),
+            'if ($rr_file != $rr_name) { set $rr_ask ""; }',
+            on_match("$rr_ask", table.ROW, 'set $rr_cache "max-age=31536000, immutable";'),
+        ]
+    if of_rules := headers.variable("cache-control"):
+        found.append(f'if ({of_rules}) {{ set $rr_cache ""; }}')
+    return found

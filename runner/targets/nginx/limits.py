@@ -8,7 +8,7 @@ from runner.release.release import Release
 from runner.release.routing.rules import HeaderRule, Rule
 from runner.system.errors import BadInput, RunnerError
 from runner.system.text import one_line, some
-from runner.targets.nginx import matching, patterns
+from runner.targets.nginx import matching
 from runner.targets.nginx.headers import CONTENT_TYPE
 from runner.targets.nginx.syntax import LONGEST_PARAMETER, quoted, to_bytes
 
@@ -43,7 +43,7 @@ def check(release: Release) -> list[RunnerError]:
 
 
 def _faults(rule: Rule | HeaderRule) -> Iterator[tuple[str, str]]:
-    if len(to_bytes(quoted(patterns.test_of(rule).expression))) > LONGEST_PARAMETER:
+    if len(to_bytes(quoted(matching.test_of(rule).expression))) > LONGEST_PARAMETER:
         yield "it is too long for an nginx pattern", "shorten its source"
     for name, value in rule.headers if isinstance(rule, HeaderRule) else ():
         if _OWN_HEADERS.fullmatch(name):

@@ -1,25 +1,102 @@
-"""Finds the rule that answers a request, and leaves its verdict in $rr_to.
+"""A release's rules, as nginx matches them."""
 
-A verdict is "STATUS TARGET". After the status, `!` says that the rule beats a file, and `?` that the
-redirect drops the query. A redirect's target is percent-encoded, and a page's is decoded.
-
-Most rules name one path or one start of a path. Those are rows of hash tables, one table for each way to
-cut a key from the request, so their number costs nothing. The others are tried one by one. Each rule has
-a rank, in binary digits so that an expression can compare two, and the lowest rank that matches wins.
-"""
-
+import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import count, groupby
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from runner.release.release import Release
 from runner.release.routing.router import as_rule, spelled_out
-from runner.release.routing.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, Rule
-from runner.targets.nginx import patterns, table
+from runner.release.routing.rules import (
+    GROUP,
+    OPTIONAL_REST,
+    OPTIONAL_SLASH,
+    REST,
+    HeaderRule,
+    Pattern,
+    Rule,
+    group_count,
+    spellings,
+)
+from runner.targets.nginx import table
 from runner.targets.nginx.scope import Scope, on_match
 from runner.targets.nginx.syntax import quoted, to_bytes
+
+# A rule's pattern and conditions as one PCRE expression.
+#
+# nginx can decode a path but cannot encode one. So a redirect that copies part of the path into its target is
+# matched against the path as it was sent. Every other rule is matched against the decoded and normalised
+# path, where no other spelling of a URL gets past it.
+#
+# Groups are named, because nginx escapes a numbered one whenever the request held an escape.
+
+# The subjects of rules with conditions. Neither a host nor a query holds a space.
+SUBJECTS = ['set $rr_whole_path "$host $args $rr_path";', 'set $rr_whole_sent "$host $args $rr_sent";']
+_NORMALISED_AWAY = re.compile(r"//|/\.\.?(/|\Z)")
+_GROUP_OR_OTHER = re.compile(r"\\.|\[\^?\]?(?:\\.|[^]\\])*\]|(\((?!\?))", re.DOTALL)
+
+
+class Test(NamedTuple):
+    subject: str
+    expression: str
+
+
+def is_normal(pattern: Pattern) -> bool:
+    """False if only the path as it was sent can match, since nginx would normalise its text away."""
+    return not _NORMALISED_AWAY.search("x".join(pattern[::2]) + "x" * (len(pattern) % 2 == 0))
+
+
+def target_parts(rule: Rule) -> list[str]:
+    """Text and the numbers of groups alternate, text first."""
+    has_groups = len(rule.pattern) > 1 or rule.query
+    return GROUP.split(rule.target) if has_groups else [rule.target]
+
+
+def test_of(rule: Rule | HeaderRule) -> Test:
+    """A match sets $rr_1, $rr_2 and so on to the rule's groups."""
+    numbers = count(1)
+
+    def named(found: re.Match[str]) -> str:
+        return f"(?<rr_{next(numbers)}>" if found[1] else found[0]
+
+    as_sent = _needs_path_as_sent(rule)
+    text = spellings if as_sent else re.escape
+    parts = (_GROUP_OR_OTHER.sub(named, part) if n % 2 else text(part) for n, part in enumerate(rule.pattern))
+    path, form = f"(?=/)(?s){''.join(parts)}\\z", "sent" if as_sent else "path"
+    query = rule.query if isinstance(rule, Rule) else ()
+    if not (rule.host or query):
+        return Test(f"$rr_{form}", f"^{path}")
+    conditions = (
+        last_parameter(name, f"(?<rr_{next(numbers)}>[^& ]*+)" if value is None else re.escape(value))
+        for name, value in query
+    )
+    host = re.escape(rule.host) or "[^ ]*+"
+    return Test(f"$rr_whole_{form}", f"^{host} {''.join(conditions)}[^ ]*+ {path}")
+
+
+def last_parameter(name: str, value: str) -> str:
+    """Looks ahead from the start of a query: the last parameter of that name must match `value`."""
+    return f"(?=(?:[^ ]*&)?{re.escape(name)}={value}(?![^& ])(?![^ ]*&{re.escape(name)}=))"
+
+
+def _needs_path_as_sent(rule: Rule | HeaderRule) -> bool:
+    if not is_normal(rule.pattern) or any("%" in expression for expression in rule.pattern[1::2]):
+        return True
+    if isinstance(rule, HeaderRule) or not rule.is_redirect:
+        return False
+    return any(int(number) <= group_count(rule.pattern) for number in target_parts(rule)[1::2])
+
+
+# Finds the rule that answers a request, and leaves its verdict in $rr_to.
+#
+# A verdict is "STATUS TARGET". After the status, `!` says that the rule beats a file, and `?` that the
+# redirect drops the query. A redirect's target is percent-encoded, and a page's is decoded.
+#
+# Most rules name one path or one start of a path. Those are rows of hash tables, one table for each way to
+# cut a key from the request, so their number costs nothing. The others are tried one by one. Each rule has a
+# rank, in binary digits so that an expression can compare two, and the lowest rank that matches wins.
 
 # Each table takes a variable, and nginx warns when its hash of variables' names gets crowded.
 _MOST_TABLES = 24
@@ -76,7 +153,7 @@ def lines(release: Release, scope: Scope) -> list[str]:
     tables, one_by_one, no_rank = sort_rules(release)
     found = ['set $rr_to "";', f"set $rr_rank {no_rank};"]
     for rank, rule in reversed(one_by_one):
-        found.append(on_match(*patterns.test_of(rule), f"set $rr_rank {rank}; {_setting(rule, scope)}"))
+        found.append(on_match(*test_of(rule), f"set $rr_rank {rank}; {_setting(rule, scope)}"))
     for cut, rows in tables.items():
         found += _lookup(cut, rows, scope)
     return found
@@ -100,7 +177,7 @@ def _ranked(release: Release) -> tuple[list[Ranked], str]:
 
 def _verdict_parts(rule: Rule) -> list[str]:
     """As `patterns.target_parts`."""
-    parts = patterns.target_parts(rule)
+    parts = target_parts(rule)
     if not rule.is_redirect:
         parts = [unquote(part).replace("\0", "%00") for part in parts]
     return [
@@ -122,7 +199,7 @@ def _rows_of(ranked: Ranked) -> list[_Row]:
     rank, rule = ranked
     start, *others = rule.pattern
     ending, parts = "".join(others), _verdict_parts(rule)
-    is_plain = patterns.is_normal(rule.pattern) and table.can_hold(start + "".join(parts))
+    is_plain = is_normal(rule.pattern) and table.can_hold(start + "".join(parts))
     if rule.host or not is_plain or not start or len(parts) > 3 or others[1:] not in ([], [""]):
         return []
     value = f"{rank}\t{parts[0]}\t{''.join(parts[2:])}"
@@ -147,7 +224,7 @@ def _lookup(cut: _Cut, rows: list[tuple[str, str]], scope: Scope) -> Iterator[st
     asking = f"set $rr_ask {quoted(table.bucket_of('$rr_key', rows, scope) + chr(10) + '$rr_rank')};"
     yield 'set $rr_ask "";'
     if cut.parameter:
-        value = patterns.last_parameter(cut.parameter, "(?<rr_part>[^& ]*+)")
+        value = last_parameter(cut.parameter, "(?<rr_part>[^& ]*+)")
         whole = rf"^[^ ]*+ {value}[^ ]*+ (?<rr_key>[^\t\n]+)\z"
         yield on_match("$rr_whole_path", whole, f'set $rr_key "$rr_key $rr_part"; {asking}')
     elif cut.slashes or cut.length:

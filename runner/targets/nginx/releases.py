@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 from runner.release.release import Release, canonical, digest
 from runner.targets.nginx import probe, render
-from runner.targets.nginx.adoption import read_stored_tree
 from runner.targets.nginx.connector import Connector, Link, MakeFolder, Remove, Step, Write
 from runner.targets.nginx.inventory import Inventory, tree_of, unpacked
 from runner.targets.nginx.operator_config import OperatorConfig, read_operator_config
 from runner.targets.nginx.settings import Machine
 from runner.targets.nginx.survey import ADOPTED, DEPLOYMENT, RECORD, DeploymentRecord, Survey, tree_link
-from runner.targets.nginx.upload import SiteUpload
+from runner.targets.nginx.upload import SiteUpload, read_stored_tree
 
 
 class Configuration(NamedTuple):

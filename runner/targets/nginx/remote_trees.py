@@ -19,10 +19,9 @@ from pathlib import Path
 from shlex import quote
 
 from runner.system.errors import Refused
-from runner.targets.nginx.adoption import read_stored_tree
 from runner.targets.nginx.ssh import Ssh
 from runner.targets.nginx.trees import OWN_NAME, Trees
-from runner.targets.nginx.upload import SiteUpload
+from runner.targets.nginx.upload import SiteUpload, read_stored_tree
 
 _LISTS = (".sha256", ".folders")
 _NAMES_A_COMMAND = 500

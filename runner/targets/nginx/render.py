@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from runner.release.release import MARKER_PATH, Release, digest
 from runner.release.routing.router import Router
-from runner.targets.nginx import caching, matching, patterns
+from runner.targets.nginx import matching
 from runner.targets.nginx.file_types import Charset, types_block
-from runner.targets.nginx.headers import Headers
+from runner.targets.nginx.headers import ADDING_CACHE_CONTROL, Headers, cache_lines
 from runner.targets.nginx.inventory import Inventory, tree_of
 from runner.targets.nginx.operator_config import OperatorConfig
 from runner.targets.nginx.pages import Pages
@@ -70,8 +70,8 @@ def configuration(
         lines = _page_lines(release, inventory or {}, scope) if release else _adopted_lines(scope)
         adding += lines.adding_headers
         if caches and release:
-            lines.block.extend(caching.lines(release.site, Headers(release), scope))
-            adding.append(caching.ADDING)
+            lines.block.extend(cache_lines(release.site, Headers(release), scope))
+            adding.append(ADDING_CACHE_CONTROL)
         repeated = map(str, scope.displaced("add_header") if adding else [])
         written[f"{role}/server.conf"] = file_of(
             _placed([files, *repeated, *adding, *rules, *lines.block], scope)
@@ -118,7 +118,7 @@ def _rule_lines(release: Release, scope: Scope) -> list[str]:
         on_match("$rr_path", rf"^{re.escape(scope.base + MARKER_PATH)}(?:/|\z)", 'set $rr_path "";'),
         on_match("$request_uri", "^(?<rr_sent>[^?#]*)"),
         'if ($rr_path = "") { set $rr_sent ""; }',
-        *(patterns.SUBJECTS if has_conditions else []),
+        *(matching.SUBJECTS if has_conditions else []),
         *matching.lines(release, scope),
         *Headers(release).lines(scope),
     ]

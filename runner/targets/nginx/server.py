@@ -4,22 +4,20 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from runner.release.deployment import Deployment, Endpoint
+from runner.release.deployment import Deployment, Endpoint, Wiring
 from runner.release.files.hashed_names import is_hashed_asset
 from runner.release.files.kept_assets import naming_no_dropped_page, replaced_assets
-from runner.release.wiring import Wiring
 from runner.system import console
 from runner.system.errors import Refused, RunnerError, Transient, Unreachable, collect
 from runner.targets.disks import ManifestOf
 from runner.targets.nginx import claim, probe, reserve
-from runner.targets.nginx.adoption import read_stored_tree
 from runner.targets.nginx.connector import Connector, Link, LinkFiles, Remove, Step
 from runner.targets.nginx.control import NOTHING, Control
 from runner.targets.nginx.layout import ROLES
 from runner.targets.nginx.releases import Releases
 from runner.targets.nginx.settings import Machine
 from runner.targets.nginx.survey import ADOPTED, Selection, Survey
-from runner.targets.nginx.upload import SiteUpload, Source
+from runner.targets.nginx.upload import SiteUpload, Source, read_stored_tree
 from runner.targets.nginx.wiring import read_wiring
 from runner.targets.protocol import explained
 

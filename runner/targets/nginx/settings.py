@@ -10,12 +10,12 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 from pydantic_core import PydanticKnownError
 
 from runner.release.deployment import Endpoint
-from runner.release.link_patterns import LinkPattern, links_to_preview
 from runner.release.release import MARKER_PATH
 from runner.release.settings import Config
 from runner.release.settings.deploy import DeploySettings
 from runner.release.settings.fields import Command, LocalPath, Origin, Section
 from runner.release.settings.site import SiteConfig
+from runner.release.urls import LinkPattern, links_to_preview
 from runner.system.errors import BadInput
 
 LOOPBACK = "127.0.0.1"

@@ -16,8 +16,7 @@ from runner.stores.seal import Seal
 from runner.system.errors import RunnerError, SplitLive, collect
 from runner.system.text import one_line
 from runner.targets.nginx import limits
-from runner.targets.nginx.disks import NginxDisks
-from runner.targets.nginx.fleet import Fleet, check_depth
+from runner.targets.nginx.disks import Fleet, NginxDisks, check_depth
 from runner.targets.nginx.inventory import Inventory, without_etag_collisions
 from runner.targets.nginx.releases import recent
 from runner.targets.nginx.server import NginxServer

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from runner.release.wiring import Wiring
+from runner.release.deployment import Wiring
 from runner.system.errors import Refused
 from runner.system.text import listed
 from runner.targets.nginx.layout import include_lines

@@ -4,9 +4,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from runner.release.link_patterns import SLASH, LinkPattern
 from runner.release.settings.deploy import DeploySettings
 from runner.release.settings.fields import Identifier, Url
+from runner.release.urls import SLASH, LinkPattern
 
 MOST_BULK_REDIRECTS = 1_000_000
 _UNSHORTENED = 20  # Vercel shortens a long project name, since a host name's label holds 63 characters

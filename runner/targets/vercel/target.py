@@ -15,9 +15,9 @@ from runner.system.errors import Mismatch, RunnerError, SplitLive, collect
 from runner.system.secrets import credential
 from runner.system.text import one_line
 from runner.targets.protocol import Target, explained
-from runner.targets.vercel import checks, deploying, output, prebuilt
+from runner.targets.vercel import checks, deploying, output
 from runner.targets.vercel.api import Api, Crons, Job, describe_crons
-from runner.targets.vercel.cli import Cli
+from runner.targets.vercel.deploying import Cli
 from runner.targets.vercel.settings import VercelConfig
 from runner.targets.vercel.switching import Switch
 
@@ -53,7 +53,7 @@ class VercelTarget(Target):
             errors.extend(checks.project_faults(self._api, project))
         with collect(errors):
             if release.serving.prebuilt:
-                errors.extend(prebuilt.faults(release, self._site.dir))
+                errors.extend(output.faults(release, self._site.dir))
             bulk = output.read_layout(release, self._site.dir).bulk
             errors.extend(checks.capacity_faults(self._api, project, len(bulk)))
         return errors
@@ -92,7 +92,7 @@ class VercelTarget(Target):
     @explained
     def deploy_concerns(self, seal: Seal) -> Concerns:
         release, running = seal.release, seal.footprint.get(_CRONS)
-        own = prebuilt.own_config(release, self._site.dir) if release.serving.prebuilt else {}
+        own = output.own_config(release, self._site.dir) if release.serving.prebuilt else {}
         return (
             Concerns(evidence=(_NOTE,))
             + checks.about_crons(describe_crons(own.get("crons")), None if running == _NONE else running)

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from runner.release.settings.notify import TelegramConfig, WebhookConfig
+from runner.release.settings.gates import TelegramConfig, WebhookConfig
 
 
 @pytest.mark.parametrize("given, meant", [(-100123, -100123), ("-100123", -100123), ("@example", "@example")])

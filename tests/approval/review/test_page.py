@@ -5,8 +5,7 @@ import re
 
 import pytest
 
-from runner.approval.review.images import changed_images
-from runner.approval.review.page import OpenGate, Review, render
+from runner.approval.review.page import OpenGate, Review, changed_images, render
 from runner.checks.guard.guard import Guard
 from runner.release import difference
 from runner.release.changes.comparison import Change, Comparison, Edit, Move, NewPage

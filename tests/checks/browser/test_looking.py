@@ -9,7 +9,7 @@ from PIL import Image, ImageChops
 
 from runner.checks.browser.check import check_in_browser
 from runner.checks.browser.chromium import find_chromium, started
-from runner.checks.browser.looking import look_at
+from runner.checks.browser.loading import look_at
 from runner.checks.browser.page_loads import SCREENS
 from tests.checks.browser.jobs import job_for
 from tests.support.sites import write_files

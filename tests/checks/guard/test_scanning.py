@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from runner.checks.guard.guard import Guard
 from runner.checks.guard.rules import BUILT_IN, Rule
-from runner.checks.guard.search import LONGEST_MATCH, Search
+from runner.checks.guard.scanner import LONGEST_MATCH, Search
 from runner.release.reading import read_release
 from tests.checks.guard.leaks import DOUBTFUL, GITHUB, KEY, TOKENS
 from tests.release.projects import MEDIA, project

@@ -2,7 +2,7 @@
 
 import pytest
 
-from runner.checks.guard import search
+from runner.checks.guard import scanner
 from runner.checks.guard.guard import Guard
 from tests.release.projects import project
 
@@ -37,7 +37,7 @@ def test_a_processor_that_hyperscan_would_die_on_gets_the_same_findings(tmp_path
     (tmp_path / "cpuinfo").write_text(
         "model name\t: QEMU Virtual CPU\nflags\t\t: fpu mmx sse sse2 pni cx16\n"
     )
-    monkeypatch.setattr(search.linux, "_CPU_INFO", tmp_path / "cpuinfo")
-    monkeypatch.setattr(search, "_processor_runs_hyperscan", search._processor_runs_hyperscan.__wrapped__)
-    monkeypatch.setattr(search, "_compile", lambda hints: pytest.fail("Hyperscan was used"))
+    monkeypatch.setattr(scanner.linux, "_CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(scanner, "_processor_runs_hyperscan", scanner._processor_runs_hyperscan.__wrapped__)
+    monkeypatch.setattr(scanner, "_compile", lambda hints: pytest.fail("Hyperscan was used"))
     assert details(tmp_path, "text = 'localhost'") == usual

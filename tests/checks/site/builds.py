@@ -5,9 +5,9 @@ import hashlib
 from runner.checks.site.inspection import inspect
 from runner.checks.site.site import Build, Hosts
 from runner.checks.site.verdict import Verdict
-from runner.release.link_patterns import links_to_preview
 from runner.release.release import File, Release
 from runner.release.settings.inspect import InspectConfig
+from runner.release.urls import links_to_preview
 from runner.system.cache import Cache
 
 URL = "https://www.site.example"

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 import trustme
 
-from runner.checks.sweep.pacing import Pace
+from runner.checks.sweep.client import Pace
 from runner.checks.sweep.sweep import sweep
 from runner.release.release import MARKER_PATH, marker_bytes
 from tests.checks.sweep.test_remedies import trusting

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from runner.checks.sweep.client import Pace
 from runner.checks.sweep.judge import QUERY
-from runner.checks.sweep.pacing import Pace
 from runner.checks.sweep.sweep import replay, sweep
 from runner.release.deployment import Behaviour
 from runner.system import stopping

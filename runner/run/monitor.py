@@ -1,29 +1,108 @@
-"""One round of the monitor: sweep live, write the metrics, and tell people of a change. It moves nothing."""
+"""The monitor: it sweeps live, tells people of a change, and writes metrics."""
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from runner.approval.gates.files import GateFiles
 from runner.approval.notify.alerts import Alert, channels, send_alert
 from runner.release.locations import Locations
-from runner.run.monitor_state import (
-    MONITOR_STATE,
-    MonitorState,
-    Observation,
-    OpenGate,
-    headline,
-    metrics_text,
-)
 from runner.run.phases import sweeps
-from runner.run.phases.verifying_live import sweep_what_is_live
+from runner.run.phases.live import sweep_what_is_live
 from runner.run.workspace import Workspace
 from runner.stores.records.status import read_status
 from runner.stores.site_ledger import SiteLedger
 from runner.system import console
 from runner.system.errors import RunnerError, VerificationFailed, collect, raise_all
 from runner.system.files import write_atomic
-from runner.system.formats import checked
+from runner.system.formats import Record, checked
 from runner.system.locks import ReleaseLock
+
+# What the monitor remembers of live, when a change is worth an alert, and the metrics that it writes.
+
+Health = Literal["sound", "drifted", "unknown"]
+# One sweep without an answer is more often a fault of the network than of the site.
+_UNKNOWN_SWEEPS_BEFORE_ALERT = 2
+_HEADLINES: dict[Health, str] = {
+    "sound": "Recovered: live serves its release again",
+    "drifted": "Live has drifted from its release",
+    "unknown": "Live cannot be verified",
+}
+
+
+@dataclass
+class Observation:
+    """One sweep of live."""
+
+    health: Health
+    at: float  # when it ended, in seconds since 1970
+    seconds: float
+    release: str | None = None
+    live_since: float | None = None
+    checked: int = 0
+    failed: int = 0
+    unknown: int = 0
+    cause: str = ""
+
+
+@dataclass
+class MonitorState:
+    last: Observation | None = None
+    unknown_in_a_row: int = 0
+    told: dict[str, Health] = field(default_factory=dict)  # what each channel was last sent
+
+    def after(self, observation: Observation) -> "MonitorState":
+        unknown = self.unknown_in_a_row + 1 if observation.health == "unknown" else 0
+        return MonitorState(last=observation, unknown_in_a_row=unknown, told=self.told)
+
+    def is_news_to(self, channel: str) -> bool:
+        if self.last is None or 0 < self.unknown_in_a_row < _UNKNOWN_SWEEPS_BEFORE_ALERT:
+            return False
+        return self.last.health != self.told.get(channel, "sound")
+
+
+MONITOR_STATE = Record(MonitorState)
+
+
+def headline(health: Health) -> str:
+    return _HEADLINES[health]
+
+
+class WaitingGate(NamedTuple):
+    number: int
+    waited_seconds: float
+
+
+def metrics_text(name: str, last: Observation | None, gate: WaitingGate | None) -> str:
+    """In Prometheus's text format. A release's name and ID hold nothing that would need escaping."""
+    return "".join(
+        f"# HELP release_runner_{metric} {meaning}\n# TYPE release_runner_{metric} gauge\n"
+        f'release_runner_{metric}{{name="{name}"{labels}}} {round(value)}\n'
+        for metric, meaning, labels, value in _metrics(last, gate)
+    )
+
+
+def _metrics(last: Observation | None, gate: WaitingGate | None) -> Iterator[tuple[str, str, str, float]]:
+    number, waited = gate or (0, 0)
+    yield "open_gate", "The gate that waits for a person, or 0.", "", number
+    yield "gate_wait_seconds", "How long that gate has waited.", "", waited
+    if last is None:
+        return
+    if last.release:
+        yield "live_info", "The release that is live.", f',release="{last.release}"', 1
+    if last.live_since is not None:
+        yield "live_since_timestamp_seconds", "When that release went live.", "", last.live_since
+    yield "sweep_success", "Whether the last sweep of live passed.", "", last.health == "sound"
+    yield "sweep_timestamp_seconds", "When that sweep ended.", "", last.at
+    yield "sweep_duration_seconds", "How long it took.", "", last.seconds
+    yield "sweep_checked_urls", "How many URLs it checked.", "", last.checked
+    yield "sweep_failed_urls", "How many of them gave a wrong answer.", "", last.failed
+    yield "sweep_unknown_urls", "How many gave no answer that could be judged.", "", last.unknown
+
+
+# One round of the monitor: sweep live, write the metrics, and tell people of a change. It moves nothing.
 
 _FILE = "monitor.json"
 
@@ -88,11 +167,11 @@ def _is_a_runner_moving_live(documents: SiteLedger, lock: ReleaseLock) -> bool:
     return False
 
 
-def _open_gate(lock: ReleaseLock, paths: Locations) -> OpenGate | None:
+def _open_gate(lock: ReleaseLock, paths: Locations) -> WaitingGate | None:
     state = paths.state
     if hold := read_status(state, lock.holder())["hold"]:
         with suppress(OSError):  # a HOLD is not written again while its evidence is the same
-            return OpenGate(
+            return WaitingGate(
                 hold["number"], time.time() - GateFiles(state, hold["number"]).hold.stat().st_mtime
             )
     return None
