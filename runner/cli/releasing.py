@@ -104,12 +104,12 @@ def _start(file: Path, resume_at: str | None, archive: Path | None, *, replace: 
         with workspace.locked(lock):
             from runner.run import commands
             from runner.run.input_source import InputSource
-            from runner.run.phases.sources import Start
+            from runner.run.phases.sources import StartOptions
 
             if mistake:
-                commands.run(workspace, Start(), mistake=mistake)
+                commands.run(workspace, StartOptions(), mistake=mistake)
             else:
-                InputSource(workspace).run(archive, Start(resume_at, replace))
+                InputSource(workspace).run(archive, StartOptions(resume_at, replace))
 
 
 def _waiting(paths: Locations, status: dict[str, Any], archive: Path | None) -> Refused:

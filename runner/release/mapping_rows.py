@@ -24,7 +24,7 @@ class Row(NamedTuple):
     from_site_path: bool = False
 
 
-class Write(NamedTuple):
+class RowWrite(NamedTuple):
     """Make the row hold `mapping`, on condition that it holds `old`, or is absent if `old` is None."""
 
     mapping: Mapping
@@ -74,10 +74,10 @@ def retargeted(wanted: Iterable[Mapping], served: Iterable[Mapping]) -> dict[str
 @dataclass
 class Reconciliation:
     applied: int = 0
-    writes: list[Write] = field(default_factory=list)
+    writes: list[RowWrite] = field(default_factory=list)
     # Rows that are right already, but were written for a release that did not go live and stay. This release
     # takes them over, since otherwise any later release could change them.
-    claims: list[Write] = field(default_factory=list)
+    claims: list[RowWrite] = field(default_factory=list)
     mismatches: list[tuple[Mapping, Destination]] = field(default_factory=list)
 
 
@@ -89,14 +89,14 @@ def reconcile(
     for mapping in wanted:
         row = rows.get(mapping.source)
         if row is None:
-            result.writes.append(Write(mapping, None))
+            result.writes.append(RowWrite(mapping, None))
         elif row.destination == destination_of(mapping):
             result.applied += 1
             is_draft = row.written_for is not None and row.written_for not in owners
             if is_draft or (row.from_site_path and not mapping.from_site_path):
-                result.claims.append(Write(mapping, row.destination))
+                result.claims.append(RowWrite(mapping, row.destination))
         elif changes.get(mapping.source) == row.destination:
-            result.writes.append(Write(mapping, row.destination))
+            result.writes.append(RowWrite(mapping, row.destination))
         else:
             result.mismatches.append((mapping, row.destination))
     return result

@@ -20,7 +20,7 @@ from runner.run.executor import Executor
 from runner.run.phases import starting
 from runner.run.phases.kept_assets import with_kept
 from runner.run.phases.reporting import Reporter
-from runner.run.phases.sources import Start
+from runner.run.phases.sources import StartOptions
 from runner.run.release_file import load_config
 from runner.run.workspace import Workspace
 from runner.stores.seal import Seal
@@ -30,7 +30,7 @@ from runner.system.errors import RunnerError, raise_all
 from runner.system.secrets import credential
 
 
-def run(workspace: Workspace, start: Start, *, mistake: RunnerError | None = None) -> None:
+def run(workspace: Workspace, start: StartOptions, *, mistake: RunnerError | None = None) -> None:
     """The caller holds the lock. With a `mistake` in release.toml, it only settles an unfinished move."""
     reporter = Reporter(workspace.config, workspace.paths, workspace.audit)
     resume_at = None if mistake else starting.take_resume_at(workspace.paths, start.resume_at)

@@ -23,7 +23,7 @@ from runner.run.phases.holds import Holds, read_terms
 from runner.run.phases.ledger_writer import LedgerSession
 from runner.run.phases.progress import Progress
 from runner.run.phases.reporting import Reporter
-from runner.run.phases.sources import SourceReader, Start, ask_to_replace
+from runner.run.phases.sources import SourceReader, StartOptions, ask_to_replace
 from runner.run.workspace import Workspace
 from runner.stores.records.retention import expire_bulky_files
 from runner.system import console, stopping, systemd
@@ -43,9 +43,9 @@ class Executor:
     """One command. The caller holds the release's lock on this host, and has begun the reporter's session."""
 
     def __init__(
-        self, workspace: Workspace, reporter: Reporter, goal: Goal, start: Start | None = None
+        self, workspace: Workspace, reporter: Reporter, goal: Goal, start: StartOptions | None = None
     ) -> None:
-        start = start or Start()
+        start = start or StartOptions()
         self._start, self._sources = start, SourceReader(workspace, start.archive)
         self._workspace, self._reporter, self._goal = workspace, reporter, goal
         self._ledger = LedgerSession(workspace.ledger, workspace.paths, reporter)

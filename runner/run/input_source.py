@@ -16,7 +16,7 @@ from runner.release.archives.layout import with_inputs_from
 from runner.release.archives.unpacking import UnpackedArchives
 from runner.release.reading import read_release
 from runner.run import sealing
-from runner.run.phases.sources import Offered, SourceReader, Start
+from runner.run.phases.sources import Offered, SourceReader, StartOptions
 from runner.run.workspace import Workspace, opened
 from runner.stores.seal import Seal
 from runner.system import console, systemd
@@ -61,7 +61,7 @@ class InputSource:
         with self.opened(is_archive=self.has_archive) as workspace:
             return commands.seal(workspace)
 
-    def run(self, archive: Path | None, start: Start) -> None:
+    def run(self, archive: Path | None, start: StartOptions) -> None:
         """Releases `archive` or the folders, or else the inbox. Then whatever has arrived meanwhile."""
         if not (inbox := self._inbox):
             return self._release_given(archive, start)
@@ -74,19 +74,19 @@ class InputSource:
                 if _may_resume(error) or archive or not inbox.releases():
                     raise
                 console.warn(str(error))
-            self._empty_inbox(inbox, Start())
+            self._empty_inbox(inbox, StartOptions())
         except Stopped as stop:
             if _may_resume(stop):
                 inbox.take_arrivals()  # or systemd would at once start the runner that was just stopped
             raise
 
-    def _release_given(self, archive: Path | None, start: Start) -> None:
+    def _release_given(self, archive: Path | None, start: StartOptions) -> None:
         if archive:
             try:
                 sha256, offered = self._unpack(archive)
             except RunnerError as mistake:
                 if self._own.ledger.read().pending:
-                    self._run(Start(), mistake=mistake)
+                    self._run(StartOptions(), mistake=mistake)
                 raise
             self._run(replace(start, archive=offered, take_inputs=self._taking_by_hand(sha256)))
         elif start.replaces and self._has_folders():
@@ -108,14 +108,14 @@ class InputSource:
 
         return take
 
-    def _is_all_for_the_inbox(self, inbox: Inbox, start: Start) -> bool:
+    def _is_all_for_the_inbox(self, inbox: Inbox, start: StartOptions) -> bool:
         inbox.take_arrivals()
         if not (inbox.waiting() or start.replaces):
             inbox.retry_failure()
         strays = inbox.refuse_strays()
         # Under systemd the stray file has caused this start, and nobody has asked for the folders.
         if strays and not inbox.waiting() and (systemd.is_supervised() or not self._has_folders()):
-            self._run(Start(), mistake=Findings(strays))
+            self._run(StartOptions(), mistake=Findings(strays))
         self._announce(strays)
         if inbox.waiting():
             return True
@@ -125,7 +125,7 @@ class InputSource:
         systemd.ready()
         return True
 
-    def _empty_inbox(self, inbox: Inbox, start: Start) -> None:
+    def _empty_inbox(self, inbox: Inbox, start: StartOptions) -> None:
         """Ends as the last archive's release did."""
         last: RunnerError | None = None
         while True:
@@ -135,12 +135,12 @@ class InputSource:
             if last:
                 console.warn(str(last))
             console.say(f"inbox: {archive.name}")
-            last, start = self._release_from_inbox(archive, start), Start()
+            last, start = self._release_from_inbox(archive, start), StartOptions()
             inbox.settle(archive, has_failed=last is not None and not isinstance(last, Declined))
         if last:
             raise last
 
-    def _release_from_inbox(self, archive: Path, start: Start) -> RunnerError | None:
+    def _release_from_inbox(self, archive: Path, start: StartOptions) -> RunnerError | None:
         """Returns how it failed. After an error that is raised, the archive waits for the next start."""
         try:
             sha256, offered = self._unpack(archive, follow_link=False)
@@ -162,7 +162,7 @@ class InputSource:
             sources, start = reader.read_sources(), replace(start, replaces=True)
             if sources.is_approved and not sources.has_failed:
                 console.say(f"release {other.release.id} is approved and unfinished, so it goes first")
-                if error := self._attempt(Start(resume_at="checks")):
+                if error := self._attempt(StartOptions(resume_at="checks")):
                     console.warn(str(error))
         for _ in range(2):  # the first start may end in taking back the release before
             self._unpacked.unpack(archive, self._own.config, follow_link=False)
@@ -176,10 +176,10 @@ class InputSource:
     def _announce(self, mistakes: list[RunnerError]) -> None:
         """Nobody watches the inbox, so a refusal must reach the audit log and the chat as a failed start."""
         for mistake in mistakes:
-            console.warn(str(self._attempt(Start(), mistake=mistake)))
+            console.warn(str(self._attempt(StartOptions(), mistake=mistake)))
 
     def _attempt(
-        self, start: Start, *, mistake: RunnerError | None = None, queued: Path | None = None
+        self, start: StartOptions, *, mistake: RunnerError | None = None, queued: Path | None = None
     ) -> RunnerError | None:
         try:
             self._run(start, mistake=mistake, queued=queued)
@@ -191,7 +191,7 @@ class InputSource:
 
     def _run(
         self,
-        start: Start,
+        start: StartOptions,
         *,
         is_archive: bool = True,
         mistake: RunnerError | None = None,

@@ -10,12 +10,12 @@ from tempfile import TemporaryDirectory
 
 from pydantic import ValidationError
 
-from runner.checks.site.findings import Question
+from runner.checks.site.findings import ServerQuestion
 from runner.checks.site.inspection import Inspection, inspect
 from runner.checks.site.live_copy import LiveCopy
 from runner.checks.site.questions import ask
-from runner.checks.site.site import Build, Hosts
-from runner.checks.site.verdict import Verdict
+from runner.checks.site.site import BuiltSite, Hosts
+from runner.checks.site.verdict import SiteVerdict
 from runner.checks.sweep.site_client import SiteClient
 from runner.release import urls
 from runner.release.archives.layout import SITE, with_inputs_from
@@ -49,7 +49,7 @@ class LooseSite:
         self, folder: Path, base: str | None, url: str | None, given: Config | None, scratch: Path
     ) -> None:
         self.given = given
-        self.old: Build | None = None
+        self.old: BuiltSite | None = None
         self.unread: dict[str, list[str]] = {}  # paths of the base, by the reason
         self.notes: list[str] = []  # what this kind of base cannot show
         self._server: SiteClient | None = None
@@ -84,8 +84,8 @@ class LooseSite:
         files = Reader(tree, [copies, Folder(self.config.site.dir, copy.release.site)])
         # No server shows its rules, so the base gets the build's.
         self.new, self.old = (
-            Build(copy.release, self.new.files),
-            Build(replace(copy.release, site=tree), files),
+            BuiltSite(copy.release, self.new.files),
+            BuiltSite(replace(copy.release, site=tree), files),
         )
         self.unread = {why: sorted(paths) for why, paths in sorted(copy.unread.items())}
         hidden = some(["redirects", "headers", *sorted(copy.unserved)], 12)
@@ -98,19 +98,19 @@ class LooseSite:
     def inspection(self) -> Inspection:
         return inspect(self.new, self.old, self._hosts, Cache(None))
 
-    def verdict(self) -> Verdict:
+    def verdict(self) -> SiteVerdict:
         """Live is asked about the paths that neither build has, as in a release."""
-        answered = set[Question]()
+        answered = set[ServerQuestion]()
         if self._server:
             questions = {question for question in self.inspection.questions if question.live_knows}
             server = partial(self._server.spot_check, patient=True)
             answered, _ = ask(server, questions, self.config.site.base)
-        return Verdict(self.inspection, self.config.inspect, answered)
+        return SiteVerdict(self.inspection, self.config.inspect, answered)
 
 
-def _build(config: Config) -> Build:
+def _build(config: Config) -> BuiltSite:
     release = read_release(config).release
-    return Build(release, Reader(release.site, [Folder(config.site.dir, release.site)]))
+    return BuiltSite(release, Reader(release.site, [Folder(config.site.dir, release.site)]))
 
 
 # Settings for a site folder that is named on the command line, so that it is read as a release's is.

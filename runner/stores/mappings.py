@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from runner.release.mapping_rows import Destination, Row, Write, destination_of
+from runner.release.mapping_rows import Destination, Row, RowWrite, destination_of
 from runner.release.release import Mapping
 from runner.stores.database import FORMAT_TABLE, Database, Transaction
 from runner.system import text
@@ -36,7 +36,7 @@ class MappingTable:
     def rows(self) -> dict[str, Row]:
         return self._database.read(self._rows, when_absent={})
 
-    def apply(self, writes: Sequence[Write], release_id: str) -> None:
+    def apply(self, writes: Sequence[RowWrite], release_id: str) -> None:
         if writes:
             self._database.write(lambda transaction: self._apply(transaction, writes, release_id))
 
@@ -112,7 +112,7 @@ class MappingTable:
                     rows[source] = Row(rows[source].destination, release_id, bool(from_site_path))
         return rows
 
-    def _apply(self, transaction: Transaction, writes: Sequence[Write], release_id: str) -> None:
+    def _apply(self, transaction: Transaction, writes: Sequence[RowWrite], release_id: str) -> None:
         transaction.ensure(TABLE, _COLUMNS)
         transaction.ensure(WRITTEN_TABLE, _WRITTEN_COLUMNS)
         self._database.keep_out_writers(transaction, TABLE)
@@ -137,7 +137,7 @@ class MappingTable:
         )
         _update(transaction, [new for new in due if held.get(new.source) not in (None, destination_of(new))])
 
-    def _mismatch(self, overtaken: Sequence[Write], held: dict[str, Destination]) -> Mismatch:
+    def _mismatch(self, overtaken: Sequence[RowWrite], held: dict[str, Destination]) -> Mismatch:
         lines = (
             f"{new.source} leads to {held.get(new.source, 'nothing')}, and the release says "
             f"{destination_of(new)}"

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Protocol
 
-from runner.release.mapping_rows import Row, Write
+from runner.release.mapping_rows import Row, RowWrite
 from runner.release.release import MediaObject
 from runner.system.errors import Mismatch, RunnerError, raise_all
 from runner.system.text import count, listed
@@ -81,7 +81,7 @@ class MappingStore(Protocol):
     def rows(self) -> dict[str, Row]:
         """Every row, by source. Creates nothing: a store that does not exist yet is empty."""
 
-    def apply(self, writes: Sequence[Write], release_id: str) -> None:
+    def apply(self, writes: Sequence[RowWrite], release_id: str) -> None:
         """All in one transaction, or none and a Mismatch. A row that holds the new value is fine."""
 
     def take_back(self, release_id: str, earlier: dict[str, Row | None]) -> None:

@@ -1,6 +1,13 @@
 import pytest
 
-from runner.release.mapping_rows import Destination, Reconciliation, Row, Write, permitted_changes, reconcile
+from runner.release.mapping_rows import (
+    Destination,
+    Reconciliation,
+    Row,
+    RowWrite,
+    permitted_changes,
+    reconcile,
+)
 from runner.release.release import Mapping
 
 OLD, NEW = Destination("/old", 308), Destination("/new", 308)
@@ -28,17 +35,17 @@ def test_which_rows_may_change(row, served, may_change, allow):
 
 # The row, the old value that the seal recorded, and the result.
 CLASSES = {
-    "absent": (None, None, Reconciliation(writes=[Write(WANTED, None)])),
+    "absent": (None, None, Reconciliation(writes=[RowWrite(WANTED, None)])),
     "applied by somebody else": (Row(NEW), None, Reconciliation(applied=1)),
     "applied by the runner": (Row(NEW, "live"), OLD, Reconciliation(applied=1)),
-    "applied for a draft": (Row(NEW, "draft"), None, Reconciliation(1, claims=[Write(WANTED, NEW)])),
+    "applied for a draft": (Row(NEW, "draft"), None, Reconciliation(1, claims=[RowWrite(WANTED, NEW)])),
     "no longer from site_path": (
         Row(NEW, "live", True),
         None,
-        Reconciliation(1, claims=[Write(WANTED, NEW)]),
+        Reconciliation(1, claims=[RowWrite(WANTED, NEW)]),
     ),
     "mismatched": (Row(OLD), None, Reconciliation(mismatches=[(WANTED, OLD)])),
-    "a sealed change": (Row(OLD), OLD, Reconciliation(writes=[Write(WANTED, OLD)])),
+    "a sealed change": (Row(OLD), OLD, Reconciliation(writes=[RowWrite(WANTED, OLD)])),
     "edited since the seal": (
         Row(OLD),
         Destination("/older", 308),

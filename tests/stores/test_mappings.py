@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runner.release.mapping_rows import Destination, Row, Write
+from runner.release.mapping_rows import Destination, Row, RowWrite
 from runner.release.release import Mapping
 from runner.system.errors import Mismatch, Refused
 
@@ -17,11 +17,11 @@ USERS_TABLES = [
 
 
 def add(source, target, status=308, from_site_path=False):
-    return Write(Mapping(source, target, status, from_site_path), None)
+    return RowWrite(Mapping(source, target, status, from_site_path), None)
 
 
 def change(source, old, new):
-    return Write(Mapping(source, new, 308), Destination(old, 308))
+    return RowWrite(Mapping(source, new, 308), Destination(old, 308))
 
 
 def race(*actions):

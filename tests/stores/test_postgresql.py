@@ -9,13 +9,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from runner.release.mapping_rows import Destination, Row, Write
+from runner.release.mapping_rows import Destination, Row, RowWrite
 from runner.release.release import Mapping
 from runner.system.errors import Mismatch, Refused, Transient
 from tests.stores.places import Database
 from tests.support.servers import free_port, wait_until
 
-WRITE = Write(Mapping("/a", "/1", 308), None)
+WRITE = RowWrite(Mapping("/a", "/1", 308), None)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import pytest
 from runner.release.release import File
 from runner.release.routing.rules import REST, Rule
 from runner.targets.nginx import inventory, upload
-from runner.targets.nginx.inventory import Entry, take_inventory
+from runner.targets.nginx.inventory import InventoryEntry, take_inventory
 from tests.support.nginx_site import get
 from tests.support.sites import write_files
 from tests.targets.hosts import adopt, empty_nginx_host
@@ -100,11 +100,11 @@ def test_folders_named_without_times_still_load_and_pass_their_validators_on(hos
     ],
 )
 def test_the_time_that_a_file_gets(earlier, expected):
-    before = [{"a.png": Entry(sha256, 1, moment)} for sha256, moment in earlier]
+    before = [{"a.png": InventoryEntry(sha256, 1, moment)} for sha256, moment in earlier]
     assert take_inventory({"a.png": File("new", 1)}, None, before, 100.5)["a.png"].time == expected
 
 
 def test_an_inventory_is_read_back_whole_or_not_at_all():
-    files = {"é.txt": Entry("a", 1, 2, True), "b.png": Entry("b", 3, 4)}
+    files = {"é.txt": InventoryEntry("a", 1, 2, True), "b.png": InventoryEntry("b", 3, 4)}
     assert inventory.unpacked(inventory.packed(files)) == files
     assert inventory.unpacked(inventory.packed(files)[:-1]) is None

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from runner.approval.review import files
 from runner.approval.review.moves import Outlines, find_moves, most_like_a_post, name_of
 from runner.approval.review.pages import Outline, Site
-from runner.approval.review.reading import Copy, Job, Text, Version, work_on
+from runner.approval.review.reading import FileCopy, Job, Text, Version, work_on
 from runner.approval.review.rules import RULE_FILES, rule_edits, rule_file_edits
 from runner.approval.review.workers import LONGEST_EDIT, Blocks, Tally, Workers
 from runner.release import difference
@@ -24,8 +24,8 @@ from runner.release.changes.comparison import (
     Change,
     Comparison,
     Edit,
-    Move,
     NewPage,
+    PageMove,
 )
 from runner.release.files.content_types import is_page
 from runner.release.files.file_reader import Files
@@ -102,8 +102,8 @@ class _Comparer:
             changes=changes,
             new_pages=tuple(_new_pages(posts)),
             unread_new_pages=unread,
-            moves=tuple(Move(old, new, answers[old][0]) for old, new in moves.items()),
-            gone_pages=tuple(Move(path, "", answers[path][0]) for path in old_names if path not in moves),
+            moves=tuple(PageMove(old, new, answers[old][0]) for old, new in moves.items()),
+            gone_pages=tuple(PageMove(path, "", answers[path][0]) for path in old_names if path not in moves),
             files=files.listing(
                 self._differences.site.but_for(self._new.release.kept), self._differences.media, self._bundles
             ),
@@ -114,7 +114,7 @@ class _Comparer:
     def _outlines(self, version: Version, names: Sequence[str], *, skip: bool = False) -> dict[str, Outline]:
         """By path. With `skip`, a page that cannot be read is listed as not compared."""
         longest = max(min(_ROOM_FOR_NEW_TEXT // (len(names) or 1), LONGEST_EDIT), _SHORTEST_NEW_TEXT)
-        jobs = [(Copy(version, name),) for name in names]
+        jobs = [(FileCopy(version, name),) for name in names]
         work = partial(self._workers.outlines, longest)
         shared: dict[Edit, Edit] = {}  # most pages run the same scripts, and one copy will do
         return {
@@ -155,14 +155,14 @@ class _Comparer:
             if self._old.release.site.get(name) == self._new.release.site.get(name):
                 continue
             for version in (self._old, self._new):
-                job = [(Copy(version, name),)] if name in version.release.site else []
+                job = [(FileCopy(version, name),)] if name in version.release.site else []
                 copies.append(b"".join(data for _, data in work_on(job, _bytes, self._skip)))
             edits += rule_file_edits(kind, *copies)
         self._tally.add("", *self._workers.edits([edits]))
 
     def _compare_pages(self, pairs: list[tuple[str, str]], fresh: Outlines) -> tuple[str, ...]:
         """Returns the pages in which nothing was found."""
-        jobs = [(Copy(self._old, old), Copy(self._new, new)) for old, new in pairs]
+        jobs = [(FileCopy(self._old, old), FileCopy(self._new, new)) for old, new in pairs]
         markup_only, unread = [], []
 
         def skip(job: Job, why: str) -> None:
@@ -185,7 +185,7 @@ class _Comparer:
         names = {name: name for name in self._differences.site.changed} | self._bundles
         hosts_rules = "config.json" if self._root else None
         jobs = [
-            (Copy(self._old, old), Copy(self._new, new))
+            (FileCopy(self._old, old), FileCopy(self._new, new))
             for old, new in sorted(names.items())
             if files.is_code(new) or new == hosts_rules
             if max(self._old.size(old), self._new.size(new)) <= _LARGEST_CODE

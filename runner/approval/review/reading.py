@@ -44,7 +44,7 @@ class Version:
         return found
 
 
-class Copy(NamedTuple):
+class FileCopy(NamedTuple):
     version: Version
     name: str
 
@@ -60,7 +60,7 @@ class Text(NamedTuple):
     data: bytes
 
 
-Job = tuple[Copy, ...]
+Job = tuple[FileCopy, ...]
 Work = Callable[[Iterator[tuple[Text, ...]]], list[R]]
 
 
@@ -86,7 +86,7 @@ def work_on(jobs: Sequence[Job], work: Work[R], skip: Callable[[Job, str], None]
 
 class _Round(NamedTuple, Generic[R]):
     work: Work[R]
-    read: Callable[[Copy], bytes | None]
+    read: Callable[[FileCopy], bytes | None]
 
     def results(self, jobs: Sequence[Job]) -> dict[Job, R | _Skipped]:
         is_large = [any(copy.version.size(copy.name) > _LARGE_FILE for copy in job) for job in jobs]
@@ -121,10 +121,10 @@ class _Round(NamedTuple, Generic[R]):
         return tuple(texts)
 
 
-def _downloaded(jobs: list[Job]) -> dict[Copy, bytes | None]:
+def _downloaded(jobs: list[Job]) -> dict[FileCopy, bytes | None]:
     copies = [copy for job in jobs for copy in job]
     return {
-        Copy(version, name): data
+        FileCopy(version, name): data
         for version in dict.fromkeys(copy.version for copy in copies)
         for name, data in version.download([copy.name for copy in copies if copy.version is version]).items()
     }

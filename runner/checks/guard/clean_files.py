@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.checks.guard.findings import Leak
-from runner.checks.guard.rules import Rule
-from runner.checks.guard.scanner import Source
+from runner.checks.guard.rules import GuardRule
+from runner.checks.guard.scanner import ScannedFile
 from runner.release.files import content_types
 from runner.release.release import folders_of
 from runner.system.cache import Cache, digest_of_code
@@ -20,7 +20,7 @@ _DIGEST_BYTES = 16
 
 
 class CleanFiles:
-    def __init__(self, cache: Cache, rules: Sequence[Rule], sources: Sequence[Source]) -> None:
+    def __init__(self, cache: Cache, rules: Sequence[GuardRule], sources: Sequence[ScannedFile]) -> None:
         self._cache = cache
         entry = cache.get(_ENTRY) or secrets.token_bytes(_DIGEST_BYTES)
         self._salt, *known = (entry[at : at + _DIGEST_BYTES] for at in range(0, len(entry), _DIGEST_BYTES))
@@ -28,7 +28,7 @@ class CleanFiles:
         key = _key(rules, self._salt)
         self._sources = {_digest(key, source): source for source in sources}
 
-    def unknown(self) -> list[Source]:
+    def unknown(self) -> list[ScannedFile]:
         """The files that have to be scanned."""
         return sorted(source for digest, source in self._sources.items() if digest not in self._known)
 
@@ -49,13 +49,13 @@ def _is_named(name: str, named: set[str]) -> bool:
     return bool(named) and not named.isdisjoint([name, *folders_of(name)])
 
 
-def _key(rules: Sequence[Rule], salt: bytes) -> bytes:
+def _key(rules: Sequence[GuardRule], salt: bytes) -> bytes:
     """Another rule, secret or version of the guard gives another key. scrypt, since rules hold secrets."""
     code = digest_of_code([*Path(__file__).parent.glob("*.py"), Path(content_types.__file__)])
     described = repr([(rule.kind, rule.regex) for rule in rules]).encode()
     return hashlib.scrypt(code + described, salt=salt, n=1 << 13, r=8, p=1)
 
 
-def _digest(key: bytes, source: Source) -> bytes:
+def _digest(key: bytes, source: ScannedFile) -> bytes:
     file = f"{source.name}\0{source.sha256}\0{source.read}"
     return hashlib.sha256(key + file.encode()).digest()[:_DIGEST_BYTES]

@@ -36,7 +36,7 @@ class Leak(NamedTuple):
 
 
 @dataclass
-class Verdict:
+class GuardVerdict:
     errors: list[RunnerError] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # a person must see these before any write
     warnings: list[str] = field(default_factory=list)  # of the operator's own patterns and commands
@@ -59,13 +59,13 @@ def judge(
     exceptions: Sequence[GuardException],
     own_kinds: Collection[str],
     new_among: Callable[[list[Leak]], list[Leak]],
-) -> Verdict:
+) -> GuardVerdict:
     """A pattern in `own_kinds` that does not block is meant only to warn. Other such findings ask, if new."""
     by_kind: dict[str, list[Leak]] = defaultdict(list)
     for finding in sorted(set(findings)):
         by_kind[finding.kind].append(finding)
 
-    verdict = Verdict()
+    verdict = GuardVerdict()
     for exception in exceptions:
         covers = glob_matcher(exception.path.lstrip("/"))
         same_kind = by_kind[exception.kind]

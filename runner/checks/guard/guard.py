@@ -10,11 +10,11 @@ from pathlib import Path
 
 from runner.checks.guard import env_files, private_files, secret_values
 from runner.checks.guard.clean_files import CleanFiles
-from runner.checks.guard.findings import UNREADABLE, Leak, Verdict, judge
+from runner.checks.guard.findings import UNREADABLE, GuardVerdict, Leak, judge
 from runner.checks.guard.novelty import Base, new_against
 from runner.checks.guard.reading import is_large_recording
-from runner.checks.guard.rules import BUILT_IN, PREVIEW_LINK, Rule, operator_rule, preview_rules
-from runner.checks.guard.scanner import Scanner, Source, rows_of
+from runner.checks.guard.rules import BUILT_IN, PREVIEW_LINK, GuardRule, operator_rule, preview_rules
+from runner.checks.guard.scanner import ScannedFile, Scanner, rows_of
 from runner.release.release import Release
 from runner.release.settings import Config
 from runner.release.settings.guard import Advisory, GuardConfig
@@ -41,21 +41,23 @@ class Guard:
         kept_dir: Path | None = None,
         cache: Cache | None = None,
         base: Base | None = None,
-    ) -> Verdict:
+    ) -> GuardVerdict:
         """Scan the sealed bytes of site and media, their names and the redirects; then run the advisories."""
         config = self._config
         assert config is not None
         vars(self).pop("_env_files", None)  # the build may have written one
         site, label = f"{config.site.dir}/", _label(config.site.dir, config.folder, "site")
-        sources = [Source(site, name, label, file.sha256) for name, file in release.site.items()]
+        sources = [ScannedFile(site, name, label, file.sha256) for name, file in release.site.items()]
         kept = release.kept if kept_dir else {}
-        sources += [Source(f"{kept_dir}/", name, label, asset.sha256) for name, asset in kept.items()]
+        sources += [ScannedFile(f"{kept_dir}/", name, label, asset.sha256) for name, asset in kept.items()]
         size = sum(file.size for file in release.site.values())
         if config.media:
             media, label = f"{config.media.dir}/", _label(config.media.dir, config.folder, "media")
             for item in release.media:
                 sources.append(
-                    Source(media, item.path, label, item.sha256, not is_large_recording(item.path, item.size))
+                    ScannedFile(
+                        media, item.path, label, item.sha256, not is_large_recording(item.path, item.size)
+                    )
                 )
                 size += item.size
 
@@ -88,7 +90,7 @@ class Guard:
             _run_advisory(advisory, config, verdict)
         return verdict
 
-    def scan_paths(self, paths: Sequence[Path]) -> tuple[Verdict, int]:
+    def scan_paths(self, paths: Sequence[Path]) -> tuple[GuardVerdict, int]:
         """Scan files and folders as they are now. Also says how many files that was."""
         roots = [self._config.site.dir] if self._config else []
         roots += [self._config.media.dir] if self._config and self._config.media else []
@@ -104,7 +106,7 @@ class Guard:
         rules = (rule for rule in self._rules() if rule.blocks and rule.kind != PREVIEW_LINK)
         return next((rule.kind for rule in rules if any(rule.values_in(data))), None)
 
-    def _rules(self) -> list[Rule]:
+    def _rules(self) -> list[GuardRule]:
         # Not kept: the runner learns of some credentials only when it first needs them.
         return [
             *BUILT_IN,
@@ -115,7 +117,7 @@ class Guard:
         ]
 
     @cached_property
-    def _env_files(self) -> tuple[list[Rule], list[RunnerError]]:
+    def _env_files(self) -> tuple[list[GuardRule], list[RunnerError]]:
         if self._config is None:
             return [], []
         named: env_files.Variables = []
@@ -126,7 +128,7 @@ class Guard:
         found = set(env_files.found_variables(self._config)) - set(named)
         return [*secret_values.rules_for(named), *secret_values.rules_for(found, are_guessed=True)], errors
 
-    def _judge(self, findings: list[Leak], new_among: Callable[[list[Leak]], list[Leak]]) -> Verdict:
+    def _judge(self, findings: list[Leak], new_among: Callable[[list[Leak]], list[Leak]]) -> GuardVerdict:
         mistakes = list(self._unknown_kinds())
         exceptions = [one for one in self._settings.allow if self._is_kind(one.kind)]
         verdict = judge(
@@ -177,7 +179,7 @@ def _label(folder: Path, beside: Path, otherwise: str) -> str:
     )
 
 
-def _run_advisory(advisory: Advisory, config: Config, verdict: Verdict) -> None:
+def _run_advisory(advisory: Advisory, config: Config, verdict: GuardVerdict) -> None:
     """A check of the operator's; it never blocks. Its output may vary, so only the log gets it."""
     name = f"advisory {advisory.name}"
     try:
@@ -196,7 +198,9 @@ def _run_advisory(advisory: Advisory, config: Config, verdict: Verdict) -> None:
 # The files under the paths that `scan` is given. Links are followed, as a web server follows them.
 
 
-def walk(paths: Sequence[Path], roots: Sequence[Path]) -> tuple[list[Source], list[tuple[Source, str]]]:
+def walk(
+    paths: Sequence[Path], roots: Sequence[Path]
+) -> tuple[list[ScannedFile], list[tuple[ScannedFile, str]]]:
     """The files, and what cannot be read with the cause. Under one of `roots`, names start there."""
     raise_all(
         BadInput(f"{path}: no such file or folder", "check the path; if it is a site, build it first")
@@ -207,7 +211,7 @@ def walk(paths: Sequence[Path], roots: Sequence[Path]) -> tuple[list[Source], li
     return [source for source, cause in entries if not cause], [entry for entry in entries if entry[1]]
 
 
-def _source(path: Path, roots: Sequence[Path]) -> Source:
+def _source(path: Path, roots: Sequence[Path]) -> ScannedFile:
     absolute = Path(os.path.abspath(path))
     if root := next((root for root in roots if absolute.is_relative_to(root)), None):
         folder = root if path.is_absolute() else Path(os.path.relpath(root))
@@ -216,10 +220,10 @@ def _source(path: Path, roots: Sequence[Path]) -> Source:
         folder, name = path, ""
     else:
         folder, name = path.parent, path.name
-    return Source(f"{folder}/", name, f"{folder}/".removeprefix("./"))
+    return ScannedFile(f"{folder}/", name, f"{folder}/".removeprefix("./"))
 
 
-def _entries(source: Source, above: frozenset[tuple[int, int]]) -> Iterator[tuple[Source, str]]:
+def _entries(source: ScannedFile, above: frozenset[tuple[int, int]]) -> Iterator[tuple[ScannedFile, str]]:
     path = source.folder + source.name
     try:
         status = os.stat(path)
@@ -232,7 +236,7 @@ def _entries(source: Source, above: frozenset[tuple[int, int]]) -> Iterator[tupl
     elif (folder := (status.st_dev, status.st_ino)) not in above:
         prefix = os.path.join(source.name, "")
         for name, is_plain_file in names:
-            inner = Source(source.folder, prefix + name, source.label)
+            inner = ScannedFile(source.folder, prefix + name, source.label)
             yield from [(inner, "")] if is_plain_file else _entries(inner, above | {folder})
 
 

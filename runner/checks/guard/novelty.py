@@ -6,7 +6,7 @@ from os.path import splitext
 from typing import NamedTuple
 
 from runner.checks.guard.findings import Leak
-from runner.checks.guard.scanner import Scanner, Source, rows_of
+from runner.checks.guard.scanner import ScannedFile, Scanner, rows_of
 from runner.release.files.file_reader import Files
 from runner.release.release import Release
 
@@ -39,8 +39,8 @@ def new_against(base: Base, release: Release, scanner: Scanner, doubtful: list[L
     )
     earlier = chain(
         scanner.redirects(rows_of(base.release), "", ()),
-        scanner.closed_archives([Source("", name) for name in before]),
-        (finding for name in before for finding in scanner.in_name(Source("", name))),
+        scanner.closed_archives([ScannedFile("", name) for name in before]),
+        (finding for name in before for finding in scanner.in_name(ScannedFile("", name))),
         _in_files(scanner, base.files, replaced),
     )
     while unknown and (finding := next(earlier, None)):
@@ -59,4 +59,4 @@ def _hashes(release: Release) -> dict[str, str]:
 def _in_files(scanner: Scanner, files: Files, names: list[str]) -> Iterator[Leak]:
     for at in range(0, len(names), _READ_AT_ONCE):
         for name, data in files(names[at : at + _READ_AT_ONCE]):
-            yield from scanner.in_content(Source("", name), iter([data or b""]))
+            yield from scanner.in_content(ScannedFile("", name), iter([data or b""]))

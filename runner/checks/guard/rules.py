@@ -16,7 +16,7 @@ _LONGEST_SHOWN = 200
 
 
 @dataclass(frozen=True)
-class Rule:
+class GuardRule:
     kind: str
     regex: bytes
     # Matches wherever `regex` does, and is cheaper to compile. None: the regex itself.
@@ -105,12 +105,12 @@ def _token(
     shown: int = 4,
     blocks: bool = True,
     confirm: Callable[[bytes], bool] = _is_real,
-) -> Rule:
-    return Rule(kind, prefix + rest, prefix, blocks, confirm, shown)
+) -> GuardRule:
+    return GuardRule(kind, prefix + rest, prefix, blocks, confirm, shown)
 
 
 BUILT_IN = (
-    Rule(
+    GuardRule(
         "private-key",
         _KEY,
         b"PRIVATE KEY",
@@ -149,7 +149,7 @@ BUILT_IN = (
     _token("stripe-key", rb"[sr]k_live_", rb"[A-Za-z0-9]{24,255}", shown=8),
     _token("anthropic-key", rb"sk-ant-", rb"[a-z]{3,5}\d\d-[\w-]{40,255}", shown=7),
     _token("openai-key", rb"sk-(?:proj|svcacct|admin)-", rb"[\w-]{40,255}", shown=3, confirm=_is_mixed),
-    Rule(
+    GuardRule(
         "openai-key",
         rb"sk-[A-Za-z0-9]{20}T3BlbkFJ[A-Za-z0-9]{20}",
         b"T3BlbkFJ",
@@ -166,13 +166,15 @@ BUILT_IN = (
     _token("digitalocean-token", rb"do[opr]_v1_", rb"[0-9a-f]{64}", shown=7),
     _token("vercel-token", rb"vc[piark]_", rb"(?<![\w-]....)[A-Za-z0-9]{56}(?![\w-])"),
     _token("telegram-token", rb"\d:AA", rb"(?<=\d{8}:AA)[\w-]{33}(?![\w-])", shown=0),
-    Rule("url-password", _URL_WITH_PASSWORD, _URL_HINT, confirm=lambda url: _signs_of_a_real_login(url) == 2),
+    GuardRule(
+        "url-password", _URL_WITH_PASSWORD, _URL_HINT, confirm=lambda url: _signs_of_a_real_login(url) == 2
+    ),
     # Doubtful: often an example, or public by design.
-    Rule("partial-private-key", _KEY, b"PRIVATE KEY", blocks=False, confirm=_is_cut_short),
+    GuardRule("partial-private-key", _KEY, b"PRIVATE KEY", blocks=False, confirm=_is_cut_short),
     _token("google-api-key", rb"AIza", rb"(?<![\w+/-]....)[\w-]{35}(?![\w+/-])", blocks=False),
     _token("stripe-test-key", rb"[sr]k_test_", rb"[A-Za-z0-9]{24,255}", shown=8, blocks=False),
     _token("json-web-token", rb"\.eyJ", rb"[\w-]{10,4000}\.[\w-]{20}", shown=0, blocks=False),
-    Rule(
+    GuardRule(
         "url-password",
         _URL_WITH_PASSWORD,
         _URL_HINT,
@@ -204,18 +206,20 @@ _FIXED_ESCAPE = re.compile(r"\\[\WbBs]")
 _WILDCARD = re.compile(r"[.\[\\]")
 
 
-def preview_rules(config: Config) -> list[Rule]:
+def preview_rules(config: Config) -> list[GuardRule]:
     return [
-        Rule(PREVIEW_LINK, link.regex.encode(), link.hint.encode(), blocks=link.is_certain, is_secret=False)
+        GuardRule(
+            PREVIEW_LINK, link.regex.encode(), link.hint.encode(), blocks=link.is_certain, is_secret=False
+        )
         for link in config.deploy.preview_links(config.site.live_url)
     ]
 
 
-def operator_rule(pattern: GuardPattern) -> Rule:
+def operator_rule(pattern: GuardPattern) -> GuardRule:
     regex = (
         f"(?m){pattern.regex}" if pattern.regex else "(?i)" + "".join(map(_any_spelling, pattern.text or ""))
     )
-    return Rule(pattern.name, regex.encode(), blocks=pattern.block, is_secret=_is_secret(pattern))
+    return GuardRule(pattern.name, regex.encode(), blocks=pattern.block, is_secret=_is_secret(pattern))
 
 
 def _is_secret(pattern: GuardPattern) -> bool:

@@ -13,7 +13,7 @@ import hyperscan
 from runner.checks.guard import private_files, reading
 from runner.checks.guard.findings import CHANGED, UNREADABLE, Leak
 from runner.checks.guard.private_files import UNOPENED_ARCHIVE
-from runner.checks.guard.rules import SOURCE_MAP, Rule
+from runner.checks.guard.rules import SOURCE_MAP, GuardRule
 from runner.release.release import Mapping, Release
 from runner.system import linux
 from runner.system.errors import Refused
@@ -33,7 +33,7 @@ _FLAGS = hyperscan.HS_FLAG_PREFILTER | hyperscan.HS_FLAG_SINGLEMATCH
 
 
 class Hit(NamedTuple):
-    rule: Rule
+    rule: GuardRule
     line: int
     value: bytes
 
@@ -41,7 +41,7 @@ class Hit(NamedTuple):
 class Search:
     """For one thread at a time."""
 
-    def __init__(self, rules: Sequence[Rule], *, is_little: bool = False) -> None:
+    def __init__(self, rules: Sequence[GuardRule], *, is_little: bool = False) -> None:
         """`is_little`: there is so little to search that `re` is done before Hyperscan has compiled."""
         self.rules = rules
         hints = {number: rule.hint or rule.regex for number, rule in enumerate(rules)}
@@ -57,7 +57,7 @@ class Search:
             self._database = _compile(usable)
         self._unhinted = [number for number in hints if number not in usable]
 
-    def candidates(self, data: bytes) -> list[Rule]:
+    def candidates(self, data: bytes) -> list[GuardRule]:
         """Every rule that matches `data`, and perhaps some that do not."""
         numbers = self._unhinted.copy()
         if self._database:
@@ -65,7 +65,7 @@ class Search:
         return [self.rules[number] for number in sorted(numbers)] if numbers else []
 
     def hits(self, chunks: Iterable[bytes], *, shortest: int = 0) -> list[Hit]:
-        found: dict[Rule, list[Hit]] = {}
+        found: dict[GuardRule, list[Hit]] = {}
         for window, start, end, first_line in _windows(chunks):
             for rule in self.candidates(window):
                 hits = found.setdefault(rule, [])
@@ -126,7 +126,7 @@ _SHORTEST_IN_BINARY = 8  # anything shorter turns up by chance
 _MOST_LOCATED = 50  # each costs a pass over the mappings file
 
 
-class Source(NamedTuple):
+class ScannedFile(NamedTuple):
     folder: str  # on disk, ending in a slash
     name: str  # in that folder; exceptions match it
     label: str = ""  # stands for the folder in messages
@@ -135,10 +135,10 @@ class Source(NamedTuple):
 
 
 class Scanner:
-    def __init__(self, rules: Sequence[Rule], *, is_little: bool = False) -> None:
+    def __init__(self, rules: Sequence[GuardRule], *, is_little: bool = False) -> None:
         self._search = Search(rules, is_little=is_little)
 
-    def files(self, sources: Sequence[Source], *, few: int) -> list[Leak]:
+    def files(self, sources: Sequence[ScannedFile], *, few: int) -> list[Leak]:
         batches = map_batches(self._batch, sources, label="scanning", few=few)
         return [finding for batch in batches for finding in batch]
 
@@ -158,10 +158,10 @@ class Scanner:
             detail = rule.masked(value) + detail
             yield Leak(rule.kind, row.source, place, line, detail, rule.blocks, "", _identity(rule, value))
 
-    def _batch(self, sources: list[Source]) -> list[Leak]:
+    def _batch(self, sources: list[ScannedFile]) -> list[Leak]:
         return [finding for source in sources for finding in self._in_file(source)]
 
-    def _in_file(self, source: Source) -> list[Leak]:
+    def _in_file(self, source: ScannedFile) -> list[Leak]:
         found = list(self.in_name(source))
         try:
             if source.read:
@@ -176,7 +176,7 @@ class Scanner:
         private = {one.member for one in found if one.blocks and one.kind in private_files.KINDS}
         return [one for one in found if one.blocks or one.member not in private]
 
-    def in_name(self, source: Source, member: str = "") -> Iterator[Leak]:
+    def in_name(self, source: ScannedFile, member: str = "") -> Iterator[Leak]:
         name = member or source.name
         for rule, value in _matches(self._search.candidates(os.fsencode(name)), name):
             finding = self._finding(
@@ -188,7 +188,7 @@ class Scanner:
             place = source if member else source._replace(name=path)
             yield self._finding(place, kind, member and path, blocks=blocks)
 
-    def in_content(self, source: Source, chunks: Iterator[bytes]) -> Iterator[Leak]:
+    def in_content(self, source: ScannedFile, chunks: Iterator[bytes]) -> Iterator[Leak]:
         unpacker = reading.Unpacker()
         for part in unpacker.parts(source.name, chunks):
             if part.member and part.name:
@@ -202,10 +202,10 @@ class Scanner:
         for member, cause in unpacker.unopened.items():
             yield self._finding(source, UNOPENED_ARCHIVE, member, cause, blocks=False)
 
-    def unreadable(self, source: Source, cause: str) -> Leak:
+    def unreadable(self, source: ScannedFile, cause: str) -> Leak:
         return self._finding(source, UNREADABLE, detail=cause)
 
-    def closed_archives(self, sources: Sequence[Source]) -> Iterator[Leak]:
+    def closed_archives(self, sources: Sequence[ScannedFile]) -> Iterator[Leak]:
         """Brotli and Zstandard, unless it is the precompressed copy of a file that was read."""
         archives = [source for source in sources if source.name.lower().endswith((".br", ".zst"))]
         paths = {source.folder + source.name for source in sources} if archives else set()
@@ -214,7 +214,7 @@ class Scanner:
                 yield self._finding(source, UNOPENED_ARCHIVE, blocks=False)
 
     def _finding(
-        self, source: Source, kind: str, member: str = "", detail: str = "", blocks: bool = True
+        self, source: ScannedFile, kind: str, member: str = "", detail: str = "", blocks: bool = True
     ) -> Leak:
         # The folder at the top of an archive often has the version in its name.
         what = "" if kind == SOURCE_MAP else member.partition("/")[2] or member or source.name
@@ -242,7 +242,7 @@ def rows_of(release: Release) -> list[Mapping]:
     ]
 
 
-def _identity(rule: Rule, value: bytes) -> str:
+def _identity(rule: GuardRule, value: bytes) -> str:
     """All source maps are one: each build names its own anew, and to publish them is one decision."""
     return f"{rule.kind} {'' if rule.kind == SOURCE_MAP else hashlib.sha256(value).hexdigest()}"
 
@@ -255,5 +255,5 @@ def _line_of(row: Mapping, value: bytes, lines: list[str]) -> int:
     return next(near, numbers[0] if len(numbers) == 1 else 0)
 
 
-def _matches(rules: list[Rule], text: str) -> Iterator[tuple[Rule, bytes]]:
+def _matches(rules: list[GuardRule], text: str) -> Iterator[tuple[GuardRule, bytes]]:
     return ((rule, value) for rule in rules for value in rule.values_in(os.fsencode(text)))

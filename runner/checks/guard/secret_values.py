@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote
 
-from runner.checks.guard.rules import Rule, looks_random
+from runner.checks.guard.rules import GuardRule, looks_random
 from runner.system.secrets import SHORTEST
 
 KIND_PREFIX = "secret:"
@@ -37,13 +37,13 @@ _PATH = re.compile(r"(~|\.{0,2})/[\w./ -]*|[\w.-]+(/[\w.-]+)*\.[a-z]{2,5}")
 _PLACEHOLDER = re.compile(r"(?i)example|change.?(me|this)|replace.?me|placeholder|^your[_ -]|x{6}|^<.*>$")
 
 
-def rules_for(values: Iterable[tuple[str, str]], *, are_guessed: bool = False) -> list[Rule]:
+def rules_for(values: Iterable[tuple[str, str]], *, are_guessed: bool = False) -> list[GuardRule]:
     """A rule for each named value that is worth searching for.
 
     `are_guessed`: nobody has said that these are secrets, so only those that plainly are will block.
     """
     return [
-        Rule(
+        GuardRule(
             KIND_PREFIX + name,
             b"|".join(re.escape(form) for form in _spellings(secret)),
             blocks=not are_guessed or secret != value.strip() or is_named_secret(name),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from runner.release.settings.inspect import Kind
 
 
-class Question(NamedTuple):
+class ServerQuestion(NamedTuple):
     """A path that the files do not answer, though a function or the operator's own location may."""
 
     address: str  # path and query, as they are sent
@@ -22,7 +22,7 @@ class SiteFinding:
     cause: str
     places: dict[str, str] = field(default_factory=dict)  # each file that has it, and the words to look for
     hint: str = ""  # a remedy for this finding alone
-    question: Question | None = None  # if a server answers this, there is no finding
+    question: ServerQuestion | None = None  # if a server answers this, there is no finding
     may_be_old: bool = False  # the base may have it too: the files that would show that are unreadable
     needs_no_base: bool = False  # it counts in a first release too
 

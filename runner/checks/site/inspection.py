@@ -11,13 +11,13 @@ from runner.checks.site.damage import damaged_files, stale_copies
 from runner.checks.site.demands import lost_symbols, unmet_demands
 from runner.checks.site.directions import DirectionCheck, moved_endpoints, moved_links
 from runner.checks.site.facts import Role
-from runner.checks.site.findings import Question, SiteFinding
+from runner.checks.site.findings import ServerQuestion, SiteFinding
 from runner.checks.site.fragments import FragmentCheck
 from runner.checks.site.losses import emptied, gone_from_live, gone_pages, most_dropped
 from runner.checks.site.outsiders import lost_to_outsiders
 from runner.checks.site.policies import refused_by_policy
 from runner.checks.site.references import ReferenceCheck
-from runner.checks.site.site import Build, Hosts, Site, read_sites
+from runner.checks.site.site import BuiltSite, Hosts, Site, read_sites
 from runner.release.files.file_reader import Files
 from runner.release.routing.router import Why
 from runner.release.settings.inspect import Kind
@@ -42,13 +42,13 @@ class Inspection:
     loaded: frozenset[str] = frozenset()
 
     @property
-    def questions(self) -> set[Question]:
+    def questions(self) -> set[ServerQuestion]:
         return {finding.question for finding in self.findings if finding.question}
 
 
 def inspect(
-    build: Build,
-    base: Build | None,
+    build: BuiltSite,
+    base: BuiltSite | None,
     hosts: Hosts,
     cache: Cache,
     *,

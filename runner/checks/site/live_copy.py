@@ -14,7 +14,7 @@ from runner.checks.site.addresses import address_of, folder_of, resolve
 from runner.checks.site.facts import ASSETS, Role
 from runner.checks.site.parsing.files import parse, parser_for
 from runner.checks.site.questions import is_catch_all
-from runner.checks.site.site import Build, Hosts
+from runner.checks.site.site import BuiltSite, Hosts
 from runner.checks.sweep.exchange import (
     HEADERS,
     REDIRECTS,
@@ -57,7 +57,7 @@ _FOR_THE_HOST = (
 class LiveCopy:
     """A file that cannot be read counts as unchanged, and is listed in `unread`."""
 
-    def __init__(self, client: SiteClient, build: Build, hosts: Hosts, folder: Path) -> None:
+    def __init__(self, client: SiteClient, build: BuiltSite, hosts: Hosts, folder: Path) -> None:
         """`folder` takes the files that differ from the build's, named by their hashes."""
         self.unread: dict[str, list[str]] = defaultdict(list)  # paths, by the reason
         self.has_sitemap = False

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from runner.checks.site.addresses import Address
 from runner.checks.site.comparison import Comparison
-from runner.checks.site.findings import Question
+from runner.checks.site.findings import ServerQuestion
 from runner.checks.sweep.exchange import Reply
 from runner.release.files.content_types import is_page
 from runner.release.routing.router import SPLAT, Answer, Why, encode_path
@@ -39,7 +39,7 @@ def is_lost(answer: Answer) -> bool:
     return answer.status in (0, 404) or is_catch_all(answer)
 
 
-def question_about(address: Address, wants: str, sites: Comparison) -> Question | None:
+def question_about(address: Address, wants: str, sites: Comparison) -> ServerQuestion | None:
     """None where a rule of the release itself says that there is nothing at this address."""
     answer = sites.new.answer(address)
     if answer.why is Why.RULE and (answer.location or not is_catch_all(answer)):
@@ -48,12 +48,14 @@ def question_about(address: Address, wants: str, sites: Comparison) -> Question 
     old = sites.old
     is_operators = old and not old.release.serving.has_own_routes and old.answer(address).why is Why.MISSING
     live_knows = bool(is_operators) or answer.why is Why.OUTSIDE
-    return Question(address.sendable, wants, live_knows, address.path.rstrip("/") + "/" in sites.new.folders)
+    return ServerQuestion(
+        address.sendable, wants, live_knows, address.path.rstrip("/") + "/" in sites.new.folders
+    )
 
 
 def ask(
-    server: SpotChecker, questions: Collection[Question], base: str
-) -> tuple[set[Question], dict[str, Reply]]:
+    server: SpotChecker, questions: Collection[ServerQuestion], base: str
+) -> tuple[set[ServerQuestion], dict[str, Reply]]:
     """The questions that the server answers, and by path what could not be learned."""
     if not questions:
         return set(), {}
@@ -64,7 +66,7 @@ def ask(
     return answered, {path: reply for path, reply in replies.items() if not reply.status}
 
 
-def _answers(reply: Reply, question: Question, for_anything: Reply) -> bool:
+def _answers(reply: Reply, question: ServerQuestion, for_anything: Reply) -> bool:
     if reply.status == 410:
         return question.wants == "anything"
     if reply.status >= 500:

@@ -101,7 +101,7 @@ def shard_number(name: str) -> int:
     return zlib.crc32(name.encode(errors="surrogateescape")) % SHARDS
 
 
-class Layout:
+class ShardLayout:
     """Which files of a site lie in which shard, and the shards as far as they are known."""
 
     def __init__(self, site: Tree, paths: dict[str, str], files: Files, cache: Cache) -> None:
@@ -113,14 +113,14 @@ class Layout:
         self.keys = {number: _key(members) for number, members in self._members.items()}
         self.shards: dict[int, Shard] = {}
 
-    def take_known(self, other: "Layout | None") -> None:
+    def take_known(self, other: "ShardLayout | None") -> None:
         for number, key in self.keys.items():
             if other and number in other.shards and other.keys[number] == key:
                 self.shards[number] = other.shards[number]
             elif number not in self.shards and (packed := self._cache.get(key)):
                 self.shards[number] = Shard(self._members[number], packed)
 
-    def parse_the_rest(self, other: "Layout | None") -> None:
+    def parse_the_rest(self, other: "ShardLayout | None") -> None:
         """Parse each file of the shards that are not known, unless `other` has the same file."""
         similar = other.shards if other else {}
         lacking = [number for number in sorted(self._members) if number not in self.shards]

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from runner.checks.site.addresses import Address, address_of, folder_of, is_loopback, resolve
 from runner.checks.site.facts import ASSETS, Facts, Role
 from runner.checks.site.parsing.files import ROBOTS_PATH
-from runner.checks.site.shards import UNREAD, Layout, Summary, shard_number
+from runner.checks.site.shards import UNREAD, ShardLayout, Summary, shard_number
 from runner.release.files.content_types import is_page
 from runner.release.files.file_reader import Files
 from runner.release.files.hashed_names import is_hashed_asset
@@ -24,7 +24,7 @@ _FOLLOWED = (Role.STYLESHEET, Role.MODULE, Role.MANIFEST, Role.SCRIPT, Role.FILE
 _MOST_REDIRECTS = 10
 
 
-class Build(NamedTuple):
+class BuiltSite(NamedTuple):
     release: Release
     files: Files
 
@@ -57,12 +57,12 @@ class Hosts:
 
 
 class Site:
-    def __init__(self, build: Build, cache: Cache) -> None:
+    def __init__(self, build: BuiltSite, cache: Cache) -> None:
         self.release, self.files = build
         self.router = Router(build.release)
         self.paths = {name: path for path, name in self.router.pages()}
         self.pages = {name: path for name, path in self.paths.items() if is_page(name)}
-        self.layout = Layout(build.release.site, self.paths, build.files, cache)
+        self.layout = ShardLayout(build.release.site, self.paths, build.files, cache)
         self.home = self.router.answer(build.release.serving.base + "/").file
         self.uses: dict[str, Counter[str]] = defaultdict(Counter)  # by role, how many pages name each target
         self.others: dict[str, Facts] = {}
@@ -191,7 +191,7 @@ class Site:
         return reached
 
 
-def read_sites(build: Build, base: Build | None, cache: Cache) -> tuple[Site, Site | None]:
+def read_sites(build: BuiltSite, base: BuiltSite | None, cache: Cache) -> tuple[Site, Site | None]:
     """Parse what the cache lacks of both, and no file twice."""
     new, old = Site(build, cache), Site(base, cache) if base else None
     if old:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple, get_args
 
 from runner.checks.findings import MOST_SHOWN, Finding, concerns_of
-from runner.checks.site.findings import WORDING, Question, SiteFinding
+from runner.checks.site.findings import WORDING, ServerQuestion, SiteFinding
 from runner.checks.site.inspection import Inspection
 from runner.machine.concerns import Concerns
 from runner.release.settings.inspect import Excuse, InspectConfig, Kind, Level
@@ -35,14 +35,14 @@ class Judged(NamedTuple):
     awaits_candidate: bool  # until the candidate has been asked, it is a warning at most
 
 
-class Verdict:
+class SiteVerdict:
     """`answered` are the questions that a server has answered. Until `is_final`, another may yet do so."""
 
     def __init__(
         self,
         inspection: Inspection,
         settings: InspectConfig,
-        answered: Collection[Question] = (),
+        answered: Collection[ServerQuestion] = (),
         *,
         is_final: bool = True,
     ) -> None:

@@ -48,7 +48,7 @@ class NewPage(NamedTuple):
     text: str
 
 
-class Move(NamedTuple):
+class PageMove(NamedTuple):
     old: str
     new: str  # empty if the page is gone
     old_answers: str  # what the old path gives from now on, as in "301 to /new/"; empty for a 404
@@ -61,8 +61,8 @@ class Comparison:
     changes: tuple[Change, ...] = ()
     new_pages: tuple[NewPage, ...] = ()
     unread_new_pages: int = 0  # of a large site with no base, only some are read
-    moves: tuple[Move, ...] = ()
-    gone_pages: tuple[Move, ...] = ()
+    moves: tuple[PageMove, ...] = ()
+    gone_pages: tuple[PageMove, ...] = ()
     # Files other than pages, under labels such as "Changed images".
     files: dict[str, list[str]] = field(default_factory=dict)
     markup_only: tuple[str, ...] = ()  # pages with other bytes, and no edit of any kind above
@@ -108,4 +108,4 @@ class Comparison:
         return cls(**fields)
 
 
-_ROWS = {"new_pages": NewPage, "moves": Move, "gone_pages": Move}
+_ROWS = {"new_pages": NewPage, "moves": PageMove, "gone_pages": PageMove}

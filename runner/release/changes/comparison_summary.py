@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from runner.release.changes import comparison as kinds
-from runner.release.changes.comparison import CRITICAL, Change, Comparison, Move, NewPage
+from runner.release.changes.comparison import CRITICAL, Change, Comparison, NewPage, PageMove
 from runner.release.changes.edit_text import FEW_PAGES, label, marked, path_shown, places, shown, some_paths
 from runner.release.files.hashed_names import is_hashed_asset
 from runner.system.text import count
@@ -28,7 +28,7 @@ _SITE_WIDE, _CODE = (kinds.REDIRECT, kinds.SETTING), (kinds.CODE, kinds.DATA)
 _READ_FIRST = (kinds.ROBOTS_TAG, kinds.TEXT, kinds.TITLE, kinds.CANONICAL)
 
 
-class Section(NamedTuple):
+class Topic(NamedTuple):
     """Lines on one topic. If they do not all fit, a count of the rest ends the section."""
 
     lines: list[str]
@@ -145,7 +145,7 @@ def _line(change: Change, longest: int = _LONGEST_WORDS) -> str:
     return f"{label(change.edit)}{where}: {marked(change.edit, longest)}"
 
 
-def _sections(found: Comparison) -> list[Section]:
+def _sections(found: Comparison) -> list[Topic]:
     changes, _ = worth_telling(found)
     styles = [change for change in changes if change.edit.kind == kinds.STYLE]
     # A new version of a theme may rename hundreds of selectors, and change how a few of them look.
@@ -158,15 +158,15 @@ def _sections(found: Comparison) -> list[Section]:
     )
     most_new = _FEW_EXAMPLES if len(found.new_pages) > _MANY_NEW_PAGES else MOST_LINES
     return [
-        Section([_new_page(page) for page in found.new_pages], "new page", most_new),
-        Section(_moves(found.moves), "move"),
-        Section([_gone(page) for page in found.gone_pages], "dropped page"),
-        Section([_line(change) for change in on_pages if change.pages <= FEW_PAGES], "edit"),
-        Section([_line(change) for change in on_pages if change.pages > FEW_PAGES], "shared edit"),
-        Section([_line(change) for change in rules], "changed rule"),
-        Section([_line(change, _LONGEST_WORDS // 2) for change in styles], "style rule", _FEW_STYLES),
-        Section([_line(change, _LONGEST_WORDS // 2) for change in renamed], "changed selector", 1),
-        Section([_line(change, _LONGEST_WORDS // 2) for change in code], "code edit", _FEW_EXAMPLES),
+        Topic([_new_page(page) for page in found.new_pages], "new page", most_new),
+        Topic(_moves(found.moves), "move"),
+        Topic([_gone(page) for page in found.gone_pages], "dropped page"),
+        Topic([_line(change) for change in on_pages if change.pages <= FEW_PAGES], "edit"),
+        Topic([_line(change) for change in on_pages if change.pages > FEW_PAGES], "shared edit"),
+        Topic([_line(change) for change in rules], "changed rule"),
+        Topic([_line(change, _LONGEST_WORDS // 2) for change in styles], "style rule", _FEW_STYLES),
+        Topic([_line(change, _LONGEST_WORDS // 2) for change in renamed], "changed selector", 1),
+        Topic([_line(change, _LONGEST_WORDS // 2) for change in code], "code edit", _FEW_EXAMPLES),
     ]
 
 
@@ -215,20 +215,20 @@ def _new_page(page: NewPage) -> str:
     )
 
 
-def _moves(moves: Sequence[Move]) -> list[str]:
+def _moves(moves: Sequence[PageMove]) -> list[str]:
     """Those that leave a 404 behind come first."""
     return [move_line(move) for move in sorted(moves, key=lambda move: bool(move.old_answers))]
 
 
-def move_line(move: Move) -> str:
+def move_line(move: PageMove) -> str:
     return f"Moved {path_shown(move.old)} to {path_shown(move.new)}; {_old_path(move)}"
 
 
-def _gone(page: Move) -> str:
+def _gone(page: PageMove) -> str:
     return f"Dropped page {path_shown(page.old)}; {_old_path(page)}"
 
 
-def _old_path(move: Move) -> str:
+def _old_path(move: PageMove) -> str:
     return f"the old path gives {shown(move.old_answers, 200) or '404, with no redirect'}"
 
 

@@ -14,7 +14,7 @@ from runner.release.redirects import (
     vercel_json,
 )
 from runner.release.redirects.arranging import arrange
-from runner.release.redirects.rules import Rules
+from runner.release.redirects.rules import RuleCollector
 from runner.release.redirects.walks import check_walks
 from runner.release.release import Mapping, Release
 from runner.release.settings import Config
@@ -30,7 +30,7 @@ REDIRECTS, HEADERS = "_redirects", "_headers"
 def with_routing(config: Config, release: Release, derived: Sequence[Mapping], notes: Notes) -> Release:
     """`release`, which has its files, with the rules of every file and the rows `derived` from site_path."""
     files, unpublished = _files(config, release)
-    rules, errors = Rules(config, release.serving, notes), list[RunnerError]()
+    rules, errors = RuleCollector(config, release.serving, notes), list[RunnerError]()
     for file in files:
         with collect(errors):
             _read(file, rules)
@@ -59,7 +59,7 @@ def _is_toml(file: Path) -> bool:
     return file.suffix.lower() == ".toml"
 
 
-def _read(file: Path, rules: Rules) -> None:
+def _read(file: Path, rules: RuleCollector) -> None:
     rules.open(file)
     name = file.name.lower().removesuffix(".txt")
     if file.suffix.lower() == ".json":

@@ -39,7 +39,7 @@ class CannotHonour(BadRule):
     """A sound rule of the old host, which a static site cannot carry out."""
 
 
-class Unreadable(BadRule):
+class MalformedLine(BadRule):
     """A malformed line, which the old host ignored too."""
 
 
@@ -148,7 +148,7 @@ class Addresses:
     def template(self, typed: str, names: re.Pattern[str], groups: Table[str, int], status: int) -> str:
         """A rule's target, with each placeholder that `names` finds replaced by its number in `groups`."""
         if not typed:
-            raise Unreadable("the target is missing", "add it, or remove the rule")
+            raise MalformedLine("the target is missing", "add it, or remove the rule")
 
         def mark(found: re.Match[str]) -> str:
             number = groups.get(found[found.lastindex or 0])
@@ -236,7 +236,7 @@ def _starts_with_host(address: str) -> bool:
 
 def _refuse_relative(role: str, typed: str) -> None:
     if SCHEME.match(typed) or typed.startswith(("./", "../", "?", "#", "\\", "=", '"', "'")) or typed in "..":
-        raise Unreadable(
+        raise MalformedLine(
             f"the {role} {brief(typed)} is neither a path from the site's root nor an http(s) URL",
             "start it with / or with https://",
         )

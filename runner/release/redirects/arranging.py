@@ -13,7 +13,7 @@ from itertools import groupby, islice, product
 from typing import NamedTuple
 
 from runner.release.notes import brief
-from runner.release.redirects.rules import Entry, Place, Rules, same_address
+from runner.release.redirects.rules import Place, PlacedRule, RuleCollector, same_address
 from runner.release.release import Mapping, Release
 from runner.release.routing.router import (
     Request,
@@ -48,7 +48,7 @@ class Arranged(NamedTuple):
     places: dict[Mapping | Rule, Place]  # the rows from site_path have none
 
 
-def arrange(rules: Rules, release: Release, derived: Sequence[Mapping]) -> Arranged:
+def arrange(rules: RuleCollector, release: Release, derived: Sequence[Mapping]) -> Arranged:
     entries, headers = rules.kept()
     if release.serving.base or any(entry.ordered or isinstance(entry.item, Rule) for entry in entries):
         entries = _Arranger(_without_repeats(_in_order(entries), rules), rules, release).arranged()
@@ -74,10 +74,10 @@ def arrange(rules: Rules, release: Release, derived: Sequence[Mapping]) -> Arran
     return Arranged(release, places)
 
 
-def _in_order(entries: Iterable[Entry]) -> Iterator[Entry]:
+def _in_order(entries: Iterable[PlacedRule]) -> Iterator[PlacedRule]:
     """The rows of tables are put most specific first, so that the first match wins among them too."""
 
-    def rank(entry: Entry) -> tuple[bool, bool, int]:
+    def rank(entry: PlacedRule) -> tuple[bool, bool, int]:
         rule = _rule_of(entry)
         return not rule.is_conditional, len(rule.pattern) > 1, -len(rule.pattern[0])
 
@@ -86,15 +86,15 @@ def _in_order(entries: Iterable[Entry]) -> Iterator[Entry]:
         yield from _aliases_first(listed) if ordered else sorted(listed, key=rank)
 
 
-def _aliases_first(entries: Iterable[Entry]) -> Iterator[Entry]:
+def _aliases_first(entries: Iterable[PlacedRule]) -> Iterator[PlacedRule]:
     """A rule that names the live host applies to every host, so its neighbours for aliases go above it."""
     for names_host, run in groupby(entries, key=lambda entry: "://" in entry.place.source[:8]):
         yield from sorted(run, key=lambda entry: names_host and not _rule_of(entry).host)
 
 
-def _without_repeats(entries: Iterable[Entry], rules: Rules) -> list[Entry]:
+def _without_repeats(entries: Iterable[PlacedRule], rules: RuleCollector) -> list[PlacedRule]:
     """The first rule of each source. Thousands that share one would each be compared with all the others."""
-    firsts: dict[object, Entry] = {}
+    firsts: dict[object, PlacedRule] = {}
     for entry in entries:
         rule = _rule_of(entry)
         first = firsts.setdefault((rule.pattern, rule.host, rule.query), entry)
@@ -109,7 +109,7 @@ def _without_repeats(entries: Iterable[Entry], rules: Rules) -> list[Entry]:
     return list(firsts.values())
 
 
-def _rule_of(entry: Entry) -> Rule:
+def _rule_of(entry: PlacedRule) -> Rule:
     item = entry.item
     if isinstance(item, Rule):
         return item
@@ -147,14 +147,14 @@ def _requests(rule: Rule) -> list[Request]:
 
 
 class _Arranger:
-    def __init__(self, entries: list[Entry], rules: Rules, release: Release) -> None:
+    def __init__(self, entries: list[PlacedRule], rules: RuleCollector, release: Release) -> None:
         self._entries, self._rules, self._release = entries, rules, release
         self._all = [_rule_of(entry) for entry in entries]
         self._index = RuleIndex(self._all)
         self._files = Router(release)
         self._base = release.serving.base
 
-    def arranged(self) -> list[Entry]:
+    def arranged(self) -> list[PlacedRule]:
         alive = [number for number in range(len(self._all)) if self._is_alive(number)]
         # A conditional rule must be tried before the plain redirects below it, so it and all above are early.
         last_plain = max((n for n in alive if isinstance(self._entries[n].item, Mapping)), default=-1)
@@ -186,10 +186,10 @@ class _Arranger:
             return not all(map(self._files.by_file, _paths(rule.pattern))) or self._shields_its_file(number)
         return not above or self._keep_unhidden_spelling(number, above)
 
-    def _hider(self, rule: Rule, above: list[int]) -> Entry | None:
+    def _hider(self, rule: Rule, above: list[int]) -> PlacedRule | None:
         return next((self._entries[n] for n in above if _covers(self._all[n], rule)), None)
 
-    def _note_hidden(self, entry: Entry, hider: Entry) -> None:
+    def _note_hidden(self, entry: PlacedRule, hider: PlacedRule) -> None:
         row, first = entry.item, hider.item
         is_answered_alike = _rule_of(entry) == _rule_of(hider) or (
             isinstance(row, Mapping)

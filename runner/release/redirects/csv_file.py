@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from runner.release.notes import brief
 from runner.release.redirects.addresses import BadRule, CannotHonour, trimmed
-from runner.release.redirects.rules import Rules, is_status, status_of
+from runner.release.redirects.rules import RuleCollector, is_status, status_of
 
 # The names that people give to the columns of a list of redirects.
 
@@ -91,7 +91,7 @@ class _Unreadable(Exception):
     """Its argument is the line from which the rows cannot be told apart."""
 
 
-def parse(lines: list[str], rules: Rules) -> None:
+def parse(lines: list[str], rules: RuleCollector) -> None:
     delimiter = max(DELIMITERS, key=lambda one: _fit(_first_rows(lines, one)))
     start, columns = _find_start(_first_rows(lines, delimiter), rules)
     try:
@@ -144,7 +144,7 @@ def _fit(rows: list[Row]) -> tuple[bool, int, int, int]:
     )
 
 
-def _find_start(rows: list[Row], rules: Rules) -> tuple[int, Columns]:
+def _find_start(rows: list[Row], rules: RuleCollector) -> tuple[int, Columns]:
     """The first line of rules, and their columns. Whatever stands above a header is a title."""
     for number, cells in rows:
         if columns := columns_named(cells):
@@ -187,7 +187,7 @@ def _cell(cells: list[str], index: int | None) -> str:
     return cells[index] if index is not None and index < len(cells) else ""
 
 
-def _add(cells: list[str], columns: Columns, rules: Rules) -> None:
+def _add(cells: list[str], columns: Columns, rules: RuleCollector) -> None:
     source, target = _cell(cells, columns.source), _cell(cells, columns.target)
     if not target and any(map(_is_address, source.split()[1:])):
         raise BadRule(

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 
 from runner.release.notes import brief
-from runner.release.redirects.addresses import BadRule, CannotHonour, Unreadable, Unused, trimmed
+from runner.release.redirects.addresses import BadRule, CannotHonour, MalformedLine, Unused, trimmed
 from runner.release.redirects.netlify import NEVER_MATCHED
 from runner.release.redirects.patterns import wildcard_pattern
 from runner.release.redirects.redirects_file import matched_path
-from runner.release.redirects.rules import Rules
+from runner.release.redirects.rules import RuleCollector
 from runner.release.routing.rules import OPTIONAL_REST, OPTIONAL_SLASH, HeaderRule
 
 MAX_VALUE_BYTES = 16_000
@@ -24,7 +24,7 @@ _SERVERS_OWN = {
 }
 
 
-def parse(lines: list[str], rules: Rules) -> None:
+def parse(lines: list[str], rules: RuleCollector) -> None:
     rules.pass_over_unreadable_lines()
     blocks: list[Block] = []
     for number, line in enumerate(map(trimmed, lines), 1):
@@ -38,7 +38,7 @@ def parse(lines: list[str], rules: Rules) -> None:
         else:
             # Netlify gives the headers below such a line to the path above it, and so do we.
             with rules.reading(number, name):
-                raise Unreadable(
+                raise MalformedLine(
                     "this line is not a path, nor a header with a value below a path",
                     "write a path that starts with /, and below it each header as Name: value",
                 )
@@ -58,7 +58,7 @@ def _merged_and_sorted(blocks: list[Block]) -> list[Block]:
 
 
 def add_headers(
-    rules: Rules, line: int, source: str, headers: Iterable[Header], *, is_netlify: bool = True
+    rules: RuleCollector, line: int, source: str, headers: Iterable[Header], *, is_netlify: bool = True
 ) -> None:
     with rules.reading(line, source):
         host, path = rules.addresses.host_and_path(source)
@@ -81,7 +81,7 @@ def add_headers(
 
 
 def usable_headers(
-    rules: Rules, source: str, headers: Iterable[Header], placeholders: Iterable[str]
+    rules: RuleCollector, source: str, headers: Iterable[Header], placeholders: Iterable[str]
 ) -> list[tuple[str, str]]:
     """Those that are sound. Each of the others is reported, or set aside, on its own."""
     usable = []

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 from runner.release.notes import brief
 from runner.release.redirects.addresses import BadRule, CannotHonour, Unused, decoded
 from runner.release.redirects.patterns import PatternBuilder
-from runner.release.redirects.rules import Rules, status_of
+from runner.release.redirects.rules import RuleCollector, status_of
 from runner.release.release import Mapping
 from runner.release.routing.router import SPLAT, STATUSES, target_for, twin_of
 from runner.release.routing.rule_index import path_groups
@@ -17,7 +17,9 @@ NEVER_MATCHED = "the old host never matched such a source"
 _NO_NAME = re.compile("(?!)")
 
 
-def add_rule(rules: Rules, source: str, target: str, typed_status: str, query: Table[str, str]) -> None:
+def add_rule(
+    rules: RuleCollector, source: str, target: str, typed_status: str, query: Table[str, str]
+) -> None:
     """`typed_status` may be empty, and ends in ! to force the rule. The caller has refused its conditions."""
     force, code = typed_status.endswith("!"), typed_status.removesuffix("!")
     status = status_of(code, pages=True) if code else 301
@@ -38,7 +40,7 @@ def add_rule(rules: Rules, source: str, target: str, typed_status: str, query: T
     rules.add(rule_of(rules, path, built, target, status)._replace(force=force, query=conditions, host=host))
 
 
-def rule_of(rules: Rules, path: str, built: PatternBuilder, target: str, status: int) -> Rule:
+def rule_of(rules: RuleCollector, path: str, built: PatternBuilder, target: str, status: int) -> Rule:
     # Longest first, so that :id does not take the start of :idea.
     names = "|".join(map(re.escape, sorted(built.groups, key=len, reverse=True)))
     template = rules.addresses.template(
@@ -47,7 +49,7 @@ def rule_of(rules: Rules, path: str, built: PatternBuilder, target: str, status:
     return Rule(path, built.pattern(), template, status)
 
 
-def refuse_conditions(rules: Rules, source: str, names: list[str]) -> None:
+def refuse_conditions(rules: RuleCollector, source: str, names: list[str]) -> None:
     if names:
         rules.addresses.host_and_path(source)  # a rule for another domain is set aside, whatever else it has
         raise CannotHonour(
@@ -56,7 +58,7 @@ def refuse_conditions(rules: Rules, source: str, names: list[str]) -> None:
         )
 
 
-def _spared(rules: Rules, built: PatternBuilder, target: str, force: bool) -> str:
+def _spared(rules: RuleCollector, built: PatternBuilder, target: str, force: bool) -> str:
     """Netlify keeps /* to /en/:splat from looping: it does not match paths that start with /en."""
     start = unquote((rules.addresses.on_site(target) or "").partition("/" + SPLAT)[0])
     pattern = built.pattern()
@@ -69,7 +71,7 @@ def _spared(rules: Rules, built: PatternBuilder, target: str, force: bool) -> st
     return start
 
 
-def plain_row(rules: Rules, path: str, target: str, status: int) -> Mapping | None:
+def plain_row(rules: RuleCollector, path: str, target: str, status: int) -> Mapping | None:
     """None if a row of the mapping table cannot say it."""
     try:
         return Mapping(rules.addresses.source(path), rules.addresses.target(target, path), status)
@@ -77,7 +79,7 @@ def plain_row(rules: Rules, path: str, target: str, status: int) -> Mapping | No
         return None
 
 
-def _row_for_either_slash(rules: Rules, path: str, target: str, status: int) -> Mapping | None:
+def _row_for_either_slash(rules: RuleCollector, path: str, target: str, status: int) -> Mapping | None:
     if path.endswith("*") and not path.endswith("/*") and SPLAT in target:
         return None  # Netlify's /blog* leaves out a / that follows, and a mapping's does not
     if "/:" in path or not (row := plain_row(rules, path, target, status)):
@@ -87,7 +89,7 @@ def _row_for_either_slash(rules: Rules, path: str, target: str, status: int) -> 
     return row._replace(either_slash=bool(twin) and not leads_to_twin)
 
 
-def _decoded_path(rules: Rules, target: str) -> str:
+def _decoded_path(rules: RuleCollector, target: str) -> str:
     return unquote(re.split("[?#]", rules.addresses.on_site(target) or "")[0])
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from runner.release.redirects import netlify
 from runner.release.redirects.addresses import BadRule, CannotHonour, trimmed
 from runner.release.redirects.headers_file import add_headers
-from runner.release.redirects.rules import Rules
+from runner.release.redirects.rules import RuleCollector
 from runner.release.settings import line_of
 from runner.release.settings.toml_files import Lines, parse_rows
 from runner.release.text_files import Limits, read_lines
@@ -17,7 +17,7 @@ _SOURCE, _TARGET, _QUERY = ("from", "origin"), ("to", "destination"), ("query", 
 _FOR_PROXIES = ("signed", "sign", "signing", "rate_limit")
 
 
-def parse(file: Path, rules: Rules) -> None:
+def parse(file: Path, rules: RuleCollector) -> None:
     rules.pass_over_unreadable_lines()
     document, lines = parse_rows(rules.shown, read_lines(file, rules.shown, LIMITS))
     for index, rule in _tables(document, "redirects", lines, rules):
@@ -43,7 +43,7 @@ def parse(file: Path, rules: Rules) -> None:
 
 
 def _tables(
-    document: dict[str, Any], name: str, lines: Lines, rules: Rules
+    document: dict[str, Any], name: str, lines: Lines, rules: RuleCollector
 ) -> list[tuple[int, dict[str, Any]]]:
     tables = document.get(name, [])
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
@@ -55,7 +55,7 @@ def _first(rule: dict[str, Any], names: tuple[str, ...], otherwise: object) -> A
     return next((rule[name] for name in names if name in rule), otherwise)
 
 
-def _add_redirect(rule: dict[str, Any], source: object, target: object, rules: Rules) -> None:
+def _add_redirect(rule: dict[str, Any], source: object, target: object, rules: RuleCollector) -> None:
     query, conditions, force = _first(rule, _QUERY, {}), rule.get("conditions", {}), rule.get("force", False)
     if not isinstance(source, str) or not isinstance(target, str):
         raise BadRule("from and to must be text", 'write from = "/old" and to = "/new"')

@@ -4,7 +4,7 @@ import re
 
 from runner.release.redirects.addresses import MAX_SOURCE_BYTES, BadRule, CannotHonour, decoded, trimmed
 from runner.release.redirects.patterns import PatternBuilder, checked
-from runner.release.redirects.rules import Rules
+from runner.release.redirects.rules import RuleCollector
 from runner.release.routing.rules import Rule
 
 STATUS = 301
@@ -33,7 +33,7 @@ def is_map(lines: list[str]) -> bool:
     )
 
 
-def parse(lines: list[str], rules: Rules) -> None:
+def parse(lines: list[str], rules: RuleCollector) -> None:
     rows = []
     for number, line in enumerate(map(trimmed, lines), 1):
         at = opening.end() if (opening := _OPENING.match(line)) else 0
@@ -55,7 +55,7 @@ def _unquoted(word: str) -> str:
     return re.sub(r"""\\(["'\\])""", r"\1", word[1:-1] if word[0] in "\"'" else word)
 
 
-def _add(source: str, target: str, rules: Rules) -> None:
+def _add(source: str, target: str, rules: RuleCollector) -> None:
     if source in ("default", "include"):
         raise CannotHonour(f"{source} cannot be honoured", "list each file in mappings.file, with rows only")
     built = _expression(source) if source.startswith("~") else PatternBuilder()

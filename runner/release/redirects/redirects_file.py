@@ -5,17 +5,17 @@ from itertools import takewhile
 
 from runner.release.notes import brief
 from runner.release.redirects import netlify
-from runner.release.redirects.addresses import Unreadable, Unused, trimmed
+from runner.release.redirects.addresses import MalformedLine, Unused, trimmed
 from runner.release.redirects.netlify import NEVER_MATCHED, plain_row, rule_of
 from runner.release.redirects.patterns import WILDCARD, wildcard_pattern
-from runner.release.redirects.rules import Rules, is_status
+from runner.release.redirects.rules import RuleCollector, is_status
 from runner.release.routing.router import SPLAT, STATUSES
 from runner.release.routing.rules import OPTIONAL_SLASH, REST
 
 _PAIR = re.compile(r"[^/?=]+=")
 
 
-def parse(lines: list[str], rules: Rules) -> None:
+def parse(lines: list[str], rules: RuleCollector) -> None:
     rules.pass_over_unreadable_lines()
     for number, line in enumerate(lines, 1):
         words = list(takewhile(lambda word: not word.startswith("#"), trimmed(line).split()))
@@ -26,7 +26,7 @@ def parse(lines: list[str], rules: Rules) -> None:
             _add(number, words, rules)
 
 
-def _add(number: int, words: list[str], rules: Rules) -> None:
+def _add(number: int, words: list[str], rules: RuleCollector) -> None:
     source, *rest = words
     pairs = list(takewhile(_PAIR.match, rest))
     rest = rest[len(pairs) :]
@@ -37,12 +37,12 @@ def _add(number: int, words: list[str], rules: Rules) -> None:
             rules, source, [word.partition("=")[0] for word in rest if _PAIR.match(word)]
         )
         if rest:
-            raise Unreadable(
+            raise MalformedLine(
                 f"expected SOURCE TARGET [STATUS], but found {brief(' '.join(rest))} after the target",
                 "write a space in an address as %20, and start a comment with #",
             )
         if not target and not (status and source.endswith("/*")):
-            raise Unreadable("the target is missing", "add it, or remove the rule")
+            raise MalformedLine("the target is missing", "add it, or remove the rule")
         netlify.add_rule(rules, source, target, status, dict(pair.split("=", 1) for pair in pairs))
         if not status and "old_host" not in rules.settings.model_fields_set:
             rules.notes.add("Rules with no status, given Netlify's 301 (Cloudflare Pages gives 302)", source)
@@ -54,9 +54,9 @@ _IGNORED = "Cloudflare ignores"
 _STATUSES = {str(status) for status in (200, *STATUSES)}
 
 
-def _add_cloudflare_rule(rules: Rules, words: list[str]) -> None:
+def _add_cloudflare_rule(rules: RuleCollector, words: list[str]) -> None:
     if len(words) not in (2, 3):
-        raise Unreadable("expected SOURCE TARGET [STATUS]", "write a space in an address as %20")
+        raise MalformedLine("expected SOURCE TARGET [STATUS]", "write a space in an address as %20")
     source, target, code = [*words, "302"][:3]
     if "://" in source[:8]:
         raise Unused(f"{_IGNORED} a source that names a host")

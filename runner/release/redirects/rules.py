@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from runner.release.notes import SET_ASIDE, Notes, brief
-from runner.release.redirects.addresses import Addresses, BadRule, CannotHonour, Unreadable, Unused
+from runner.release.redirects.addresses import Addresses, BadRule, CannotHonour, MalformedLine, Unused
 from runner.release.release import Mapping, Serving
 from runner.release.routing.router import STATUSES, as_rule
 from runner.release.routing.rules import PAGE_STATUSES, HeaderRule, Rule
@@ -60,21 +60,21 @@ class Place(NamedTuple):
         return f"{self.source} ({self.file.name}:{self.line})"
 
 
-class Entry(NamedTuple):
+class PlacedRule(NamedTuple):
     place: Place
     item: Mapping | Rule
     ordered: bool  # False for a row of a table, where the most specific wins
     force: bool = True
 
 
-class Rules:
+class RuleCollector:
     def __init__(self, config: Config, serving: Serving, notes: Notes) -> None:
         self.config, self.settings, self.notes = config, config.mappings, notes
         self.serving = serving  # a file may change it
         self.addresses = Addresses(config.site.live_url, notes, serving)
         self.shown = config.shown(config.file)
         self.place = Place(self.shown, 0)  # of the rule that is being read
-        self.entries: list[Entry] = []
+        self.entries: list[PlacedRule] = []
         self._headers: list[tuple[Place, HeaderRule]] = []
         self._table: dict[tuple[str, str], tuple[Place, Mapping]] = {}  # by host and source
         self._files: list[Path] = []
@@ -114,7 +114,7 @@ class Rules:
         except Unused as unused:
             self.put_aside(place, unused.cause)
         except BadRule as error:
-            if isinstance(error, Unreadable) and self._passes_over:
+            if isinstance(error, MalformedLine) and self._passes_over:
                 self.put_aside(place, UNREADABLE)
                 self._unreadable.append((place, error.cause, error.remedy))
             elif setting := self._setting_for(place):
@@ -126,7 +126,9 @@ class Rules:
 
     def add(self, item: Mapping | Rule, *, force: bool = True, ordered: bool = True) -> None:
         """`force` is for a Mapping, which has no such field."""
-        self.entries.append(Entry(self.place, item, ordered, item.force if isinstance(item, Rule) else force))
+        self.entries.append(
+            PlacedRule(self.place, item, ordered, item.force if isinstance(item, Rule) else force)
+        )
 
     def add_headers(self, line: int, source: str, rule: HeaderRule) -> None:
         self._headers.append((Place(self.shown, line, source), rule))
@@ -142,7 +144,7 @@ class Rules:
         new = Mapping(self.addresses.source(path), self.addresses.target(target, path), status)
         place, old = self._table.setdefault((host, new.source), (self.place, new))
         if old is new:
-            self.entries.append(Entry(place, as_rule(new)._replace(host=host) if host else new, False))
+            self.entries.append(PlacedRule(place, as_rule(new)._replace(host=host) if host else new, False))
             return
         if not same_address(new.target, old.target):
             differences = f"targets: {brief(new.target)} here, and {brief(old.target)}"
@@ -154,7 +156,7 @@ class Rules:
             f"{brief(new.source)} has two {differences} on {line_of(place, self.place)}", "keep one"
         )
 
-    def kept(self) -> tuple[list[Entry], list[HeaderRule]]:
+    def kept(self) -> tuple[list[PlacedRule], list[HeaderRule]]:
         """What was read, without what `set_aside` names. Call it once, after the last file."""
         used = set(self._excusing)
 

@@ -11,7 +11,7 @@ from runner.release.notes import brief
 from runner.release.redirects.addresses import BadRule, CannotHonour, Unused, trimmed
 from runner.release.redirects.headers_file import usable_headers
 from runner.release.redirects.netlify import NEVER_MATCHED
-from runner.release.redirects.rules import Rules, status_of
+from runner.release.redirects.rules import RuleCollector, status_of
 from runner.release.redirects.vercel_patterns import vercel_pattern
 from runner.release.release import Mapping
 from runner.release.routing.router import SPLAT, encode_path
@@ -36,7 +36,7 @@ _EXAMPLE = 'write {"redirects": [{"source": "/old", "destination": "/new"}]}'
 _NOT_WELL_KNOWN = r"(?!\.well-known(?:/|$))"
 
 
-def parse(text: str, rules: Rules) -> None:
+def parse(text: str, rules: RuleCollector) -> None:
     try:
         document = json.loads(text)
         lines = _lines(text, rules)
@@ -63,7 +63,7 @@ def parse(text: str, rules: Rules) -> None:
             _add_rule(_text(rule, "source"), _text(rule, "destination"), status, rules, force=False)
 
 
-def _lines(text: str, rules: Rules) -> dict[KeyPath, int]:
+def _lines(text: str, rules: RuleCollector) -> dict[KeyPath, int]:
     """The lines of the top-level keys and their items. Refuses a repeated key, which would drop a rule."""
     lines: dict[KeyPath, int] = {}
     repeated: KeyPath = ()
@@ -77,7 +77,7 @@ def _lines(text: str, rules: Rules) -> dict[KeyPath, int]:
 
 
 def _listed(
-    document: dict[str, Any], name: str, lines: dict[KeyPath, int], rules: Rules
+    document: dict[str, Any], name: str, lines: dict[KeyPath, int], rules: RuleCollector
 ) -> Iterator[tuple[int, Any]]:
     items = document.get(name) or []
     if not isinstance(items, list):
@@ -85,7 +85,7 @@ def _listed(
     return ((lines[name, index], item) for index, item in enumerate(items))
 
 
-def _refuse_others(document: dict[str, Any], lines: dict[KeyPath, int], rules: Rules) -> None:
+def _refuse_others(document: dict[str, Any], lines: dict[KeyPath, int], rules: RuleCollector) -> None:
     for line, route in _listed(document, "routes", lines, rules):
         with rules.reading(line, _typed(route, "src") or "routes"):
             raise CannotHonour("routes cannot be honoured", "write it under redirects, rewrites or headers")
@@ -96,7 +96,7 @@ def _refuse_others(document: dict[str, Any], lines: dict[KeyPath, int], rules: R
             )
 
 
-def _add_switches(document: dict[str, Any], lines: dict[KeyPath, int], rules: Rules) -> None:
+def _add_switches(document: dict[str, Any], lines: dict[KeyPath, int], rules: RuleCollector) -> None:
     """`cleanUrls` and `trailingSlash` are redirects, to the one spelling of each page."""
     for name in _SWITCHES:
         if not isinstance(document.get(name), bool | None):
@@ -144,7 +144,7 @@ def _checked(rule: object, kind: str) -> dict[str, Any]:
     return rule
 
 
-def _add_headers(line: int, rule: dict[str, Any], rules: Rules) -> None:
+def _add_headers(line: int, rule: dict[str, Any], rules: RuleCollector) -> None:
     host, path = rules.addresses.host_and_path(_text(rule, "source"))
     built, pairs = vercel_pattern(path), rule.get("headers")
     if not isinstance(pairs, list) or not all(isinstance(pair, dict) for pair in pairs):
@@ -157,7 +157,7 @@ def _add_headers(line: int, rule: dict[str, Any], rules: Rules) -> None:
         rules.add_headers(line, rule["source"], HeaderRule(path, pattern, tuple(last_wins.values()), host))
 
 
-def _add_redirect(rule: dict[str, Any], rules: Rules) -> None:
+def _add_redirect(rule: dict[str, Any], rules: RuleCollector) -> None:
     source, destination, status = _text(rule, "source"), _text(rule, "destination"), _status(rule)
     # /a/:path* is not plain: it does not match a final /, and a mapping's splat does.
     if found := _PLAIN_SOURCE.fullmatch(source):
@@ -167,14 +167,14 @@ def _add_redirect(rule: dict[str, Any], rules: Rules) -> None:
     _add_rule(source, destination, status, rules, force=True)
 
 
-def _plain_row(found: re.Match[str], target: str, status: int, rules: Rules) -> Mapping:
+def _plain_row(found: re.Match[str], target: str, status: int, rules: RuleCollector) -> Mapping:
     source = re.sub(r"\\(.)", lambda escaped: quote(escaped[1], errors="replace"), found["literal"])
     if found["splat"]:
         source, target = source + "*", _with_splat(target, found["name"])
     return Mapping(rules.addresses.source(source), rules.addresses.target(target, source), status)
 
 
-def _add_rule(source: str, destination: str, status: int, rules: Rules, *, force: bool) -> None:
+def _add_rule(source: str, destination: str, status: int, rules: RuleCollector, *, force: bool) -> None:
     host, path = rules.addresses.host_and_path(source)
     built = vercel_pattern(path)
     if re.search("#|//", "\0".join(built.pattern()[::2])):

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from runner.release.notes import brief
 from runner.release.redirects.arranging import Arranged
-from runner.release.redirects.rules import Place, Rules, line_of, way_to_set_aside
+from runner.release.redirects.rules import Place, RuleCollector, line_of, way_to_set_aside
 from runner.release.release import Mapping
 from runner.release.routing.router import Request, Router
 from runner.release.routing.rule_examples import examples
@@ -20,7 +20,7 @@ _MOST_SHOWN = 5
 Trail = list[Mapping | Rule]
 
 
-def check_walks(arranged: Arranged, rules: Rules) -> None:
+def check_walks(arranged: Arranged, rules: RuleCollector) -> None:
     router = Router(arranged.release)
     reported: set[Mapping | Rule | None] = set()
     for start in _starts(arranged, router):
@@ -59,7 +59,7 @@ def _yields_to_files(rule: Mapping | Rule) -> bool:
     return isinstance(rule, Rule) and not rule.force and not is_exact(rule.pattern)
 
 
-def _walk(request: Request, router: Router, rules: Rules) -> Trail:
+def _walk(request: Request, router: Router, rules: RuleCollector) -> Trail:
     """The redirects that a request meets: more than MAX_HOPS, if it finds no end."""
     trail: Trail = []
     while len(trail) <= MAX_HOPS and (answer := router.answer(*request)).rule and answer.location:
@@ -84,7 +84,7 @@ def _resolved(path: str) -> str:
     return resolved.rstrip("/") + "/" if path.endswith(("/", "/.", "/..")) else resolved
 
 
-def _refuse(trail: Trail, arranged: Arranged, rules: Rules) -> None:
+def _refuse(trail: Trail, arranged: Arranged, rules: RuleCollector) -> None:
     loop = list(dict.fromkeys(rule for rule in trail if trail.count(rule) > 1))
     named = loop or trail
     place = arranged.places.get(named[0]) or rules.site_path_place

@@ -18,7 +18,7 @@ from runner.system.errors import Refused, RunnerError
 from runner.system.text import some
 
 if TYPE_CHECKING:
-    from runner.checks.guard.findings import Verdict
+    from runner.checks.guard.findings import GuardVerdict
 
 
 def with_kept(workspace: Workspace, release: Release, previous: Seal | None) -> Release:
@@ -54,7 +54,7 @@ def with_kept(workspace: Workspace, release: Release, previous: Seal | None) -> 
     return release.keeping({name: kept[name] for name in names})
 
 
-def scan_with_kept(workspace: Workspace, seal: Seal) -> "Verdict":
+def scan_with_kept(workspace: Workspace, seal: Seal) -> "GuardVerdict":
     """The content guard's verdict. Only after the deploy may a kept asset be unreadable."""
     from runner.checks.guard.novelty import Base
 

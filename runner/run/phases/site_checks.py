@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from runner.checks.site.findings import Question
+from runner.checks.site.findings import ServerQuestion
 from runner.checks.site.inspection import Inspection, inspect
 from runner.checks.site.live_sitemap import listed_on
 from runner.checks.site.questions import SpotChecker, ask
-from runner.checks.site.site import Build, Hosts
-from runner.checks.site.verdict import Verdict
+from runner.checks.site.site import BuiltSite, Hosts
+from runner.checks.site.verdict import SiteVerdict
 from runner.checks.sweep.site_client import SiteClient
 from runner.machine.concerns import Concerns
 from runner.release.deployment import Deployment, Endpoint
@@ -27,8 +27,8 @@ class SiteChecks:
     """What is known before there is a candidate."""
 
     inspection: Inspection
-    answered_by_live: set[Question]
-    verdict: Verdict
+    answered_by_live: set[ServerQuestion]
+    verdict: SiteVerdict
 
 
 def check_files(
@@ -37,7 +37,7 @@ def check_files(
     """`may_keep` what is parsed only if the content guard passed it: an address may hold a secret."""
     release, served, older = _without_kept(release), workspace.contents(base), None
     if base and served:
-        older = Build(_without_kept(served), deployment_reader(workspace, base, served, release))
+        older = BuiltSite(_without_kept(served), deployment_reader(workspace, base, served, release))
     listed = (
         listed_on(_client(workspace, workspace.live), release.serving.base) if base and not served else ()
     )
@@ -45,7 +45,7 @@ def check_files(
     if listed:
         inspection = _without_dead_entries(inspection, _server(workspace, workspace.live, patient=False))
     for_live = {question for question in inspection.questions if question.live_knows}
-    answered = set[Question]()
+    answered = set[ServerQuestion]()
     if base and for_live:  # a live site that is down answers none of them, and holds nothing up
         answered, _ = ask(_server(workspace, workspace.live, patient=False), for_live, release.serving.base)
     return _early(workspace.config, inspection, answered)
@@ -53,7 +53,7 @@ def check_files(
 
 def check_files_offline(workspace: Workspace, release: Release, sealed: Release | None) -> SiteChecks:
     inputs = [Folder(workspace.config.site.dir, release.site)]
-    older = Build(_without_kept(sealed), Reader(sealed.site, inputs)) if sealed else None
+    older = BuiltSite(_without_kept(sealed), Reader(sealed.site, inputs)) if sealed else None
     return _early(workspace.config, _inspect(workspace, _without_kept(release), older, may_keep=False), set())
 
 
@@ -77,9 +77,9 @@ def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, pr
             one_line(f"{preview.url}{path} {outcome.fault}, so it is unknown whether the candidate has it"),
             "start again; or if it never will answer, correct the link or excuse it under [[inspect.allow]]",
         )
-    settled = Verdict(replace(inspection, findings=waiting), settings, answered).concerns()
+    settled = SiteVerdict(replace(inspection, findings=waiting), settings, answered).concerns()
     answered |= checks.answered_by_live
-    lines = Verdict(inspection, settings, answered).concerns().evidence
+    lines = SiteVerdict(inspection, settings, answered).concerns().evidence
     if answered:
         paths = count(len({question.address for question in answered}), "path")
         lines += (f"Site checks: {paths} not in the build, which the server answers itself",)
@@ -91,12 +91,12 @@ def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, pr
 def _inspect(
     workspace: Workspace,
     release: Release,
-    base: Build | None,
+    base: BuiltSite | None,
     *,
     may_keep: bool,
     live_urls: Iterable[str] = (),
 ) -> Inspection:
-    build = Build(release, input_reader(workspace.config, release))
+    build = BuiltSite(release, input_reader(workspace.config, release))
     config, cache = workspace.config, workspace.cache(may_keep=may_keep)
     return inspect(
         build,
@@ -116,8 +116,8 @@ def _without_dead_entries(inspection: Inspection, live: SpotChecker) -> Inspecti
     return replace(inspection, findings=left)
 
 
-def _early(config: Config, inspection: Inspection, answered: set[Question]) -> SiteChecks:
-    return SiteChecks(inspection, answered, Verdict(inspection, config.inspect, answered, is_final=False))
+def _early(config: Config, inspection: Inspection, answered: set[ServerQuestion]) -> SiteChecks:
+    return SiteChecks(inspection, answered, SiteVerdict(inspection, config.inspect, answered, is_final=False))
 
 
 def _without_kept(release: Release) -> Release:

@@ -29,7 +29,7 @@ class Offered(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Start:
+class StartOptions:
     """What one start of `run` is given."""
 
     resume_at: str | None = None

@@ -7,7 +7,7 @@ from runner.machine.actions import StepPlan, Written
 from runner.machine.concerns import Concerns
 from runner.machine.facts import CommandLine
 from runner.machine.ledger import Ledger
-from runner.release.mapping_rows import Write, destination_of, reconcile
+from runner.release.mapping_rows import RowWrite, destination_of, reconcile
 from runner.release.release import MediaObject, Release, digest
 from runner.release.settings import Config
 from runner.release.settings.steps import StepConfig
@@ -42,7 +42,7 @@ def write(
     def missing() -> Sequence[MediaObject]:
         return survey_media(workspace, release.media, progress) if release.media else []
 
-    def rows() -> Sequence[Write]:
+    def rows() -> Sequence[RowWrite]:
         return survey_rows(workspace.mappings, seal, ledger, progress, command) if release.mappings else []
 
     # Both first, so that a conflict in one store stops the run before it writes to any.
@@ -151,7 +151,7 @@ def _upload_media(
 
 def survey_rows(
     store: MappingStore, seal: Seal, ledger: Ledger, progress: Progress, command: CommandLine
-) -> Sequence[Write]:
+) -> Sequence[RowWrite]:
     """The rows that are to be written. Raises on a conflict, and writes nothing."""
     owners = {seal.release.id, *ledger.standing()}
     found = reconcile(seal.release.mappings, store.rows(), seal.row_changes, owners)
@@ -169,13 +169,15 @@ def survey_rows(
     return writes
 
 
-def visible_to_others(settings: MappingsConfig, writes: Sequence[Write]) -> list[Write]:
+def visible_to_others(settings: MappingsConfig, writes: Sequence[RowWrite]) -> list[RowWrite]:
     """Whoever names a store other than the default one does so because something else reads it."""
     is_shared = settings.store != MappingsConfig.model_fields["store"].default
     return [write for write in writes if is_shared and write.old != destination_of(write.mapping)]
 
 
-def _write_rows(store: MappingStore, release: Release, writes: Sequence[Write], reporter: Reporter) -> None:
+def _write_rows(
+    store: MappingStore, release: Release, writes: Sequence[RowWrite], reporter: Reporter
+) -> None:
     added = sum(write.old is None for write in writes)
     changed = sum(write.old not in (None, destination_of(write.mapping)) for write in writes)
     summary = f"{added} added, {changed} changed, {len(release.mappings) - added - changed} applied already"

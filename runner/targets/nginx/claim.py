@@ -8,7 +8,7 @@ import os
 
 from runner.system.errors import Refused
 from runner.system.text import one_line, some
-from runner.targets.nginx.connector import Connector, Step, Write
+from runner.targets.nginx.connector import Connector, Step, WriteFile
 from runner.targets.nginx.survey import CLAIM, RECORD, Survey
 
 # What a deployment would replace or prune, and the sign of a folder that nginx serves.
@@ -35,7 +35,7 @@ def require_own(connector: Connector, survey: Survey, site: str) -> None:
 
 
 def claiming(survey: Survey, site: str) -> list[Step]:
-    return [] if _owner(survey) else [Write(CLAIM, os.fsencode(f"{site}\n"))]
+    return [] if _owner(survey) else [WriteFile(CLAIM, os.fsencode(f"{site}\n"))]
 
 
 def _owner(survey: Survey) -> str:

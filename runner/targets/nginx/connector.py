@@ -22,7 +22,7 @@ class MakeFolder(NamedTuple):
     path: str
 
 
-class Write(NamedTuple):
+class WriteFile(NamedTuple):
     """Replace a file whole, making its folder if need be."""
 
     path: str
@@ -60,7 +60,7 @@ class RemoveEmptyFolder(NamedTuple):
     path: str
 
 
-Step = MakeFolder | Write | Link | LinkFiles | Rename | Remove | RemoveEmptyFolder
+Step = MakeFolder | WriteFile | Link | LinkFiles | Rename | Remove | RemoveEmptyFolder
 
 
 @dataclass

@@ -18,7 +18,7 @@ from contextlib import contextmanager, suppress
 
 from runner.system import processes
 from runner.system.errors import Refused, RunnerError, Transient
-from runner.targets.nginx.connector import Connector, Link, Remove, RemoveEmptyFolder, Rename, Step, Write
+from runner.targets.nginx.connector import Connector, Link, Remove, RemoveEmptyFolder, Rename, Step, WriteFile
 from runner.targets.nginx.layout import ROLES, Role
 from runner.targets.nginx.settings import Machine
 from runner.targets.nginx.survey import HTTP_INCLUDES, Selection, Survey
@@ -66,13 +66,13 @@ class Control:
         included = survey.seen.contents.get(HTTP_INCLUDES, b"")
         return any(self._table_line(name) not in included for name in survey.in_use())
 
-    def include_tables(self, survey: Survey, coming: str | None = None) -> Write:
+    def include_tables(self, survey: Survey, coming: str | None = None) -> WriteFile:
         """The write that includes the tables of the deployments in use, and of the `coming` one.
 
         Both are needed, since nginx may be reading its configuration while the link moves.
         """
         names = sorted(filter(None, {coming, *survey.in_use()}))
-        return Write(HTTP_INCLUDES, b"".join(map(self._table_line, names)))
+        return WriteFile(HTTP_INCLUDES, b"".join(map(self._table_line, names)))
 
     def select(self, survey: Survey, role: Role, name: str, confirm: Callable[[], None]) -> None:
         """Test and reload, even if the link is right already: a crash may have come before the reload.

@@ -28,14 +28,14 @@ FORMAT = 1
 _LONGEST_LEAD_SECONDS = 3600
 
 
-class Entry(NamedTuple):
+class InventoryEntry(NamedTuple):
     sha256: str
     size: int
     time: int
     is_utf_8: bool | None = None  # None: it is not text, or nobody has looked
 
 
-Inventory: TypeAlias = dict[str, Entry]
+Inventory: TypeAlias = dict[str, InventoryEntry]
 
 
 def take_inventory(
@@ -47,11 +47,13 @@ def take_inventory(
     while fresh in used:
         fresh += 1
 
-    def entry_of(path: str, file: File) -> Entry:
+    def entry_of(path: str, file: File) -> InventoryEntry:
         before = [inventory[path] for inventory in earlier if path in inventory]
         # Never reuse a time that other bytes had at this path, as in an adopted or an older deployment.
         of_other_bytes = {entry.time for entry in before if entry.sha256 != file.sha256}
-        return next((entry for entry in before if entry.time not in of_other_bytes), Entry(*file, fresh))
+        return next(
+            (entry for entry in before if entry.time not in of_other_bytes), InventoryEntry(*file, fresh)
+        )
 
     inventory = {path: entry_of(path, file) for path, file in tree.items()}
     unread = [path for path, entry in inventory.items() if entry.is_utf_8 is None and needs_charset(path)]
@@ -76,7 +78,9 @@ def unpacked(data: bytes) -> Inventory | None:
     try:
         document = json.loads(zlib.decompress(data))
         files = document["files"].items()
-        return {path: Entry(*entry) for path, entry in files} if document["format"] == FORMAT else None
+        return (
+            {path: InventoryEntry(*entry) for path, entry in files} if document["format"] == FORMAT else None
+        )
     except (zlib.error, ValueError, LookupError, TypeError, AttributeError):
         return None
 

@@ -21,7 +21,7 @@ from runner.targets.nginx.connector import (
     Rename,
     Seen,
     Step,
-    Write,
+    WriteFile,
 )
 from runner.targets.nginx.operator_config import read_local
 from runner.targets.nginx.trees import Trees
@@ -65,7 +65,7 @@ class Local:
                     layout.open_to_workers(path)
                     with suppress(PermissionError):  # the root's parent may be closed to reading
                         sync_folder(path.parent)
-                case Write(data=data):
+                case WriteFile(data=data):
                     layout.write_file(path, data)
                 case Link(target=target):
                     layout.write_link(path, target)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from runner.release.release import Release, canonical, digest
 from runner.targets.nginx import probe, render
-from runner.targets.nginx.connector import Connector, Link, MakeFolder, Remove, Step, Write
+from runner.targets.nginx.connector import Connector, Link, MakeFolder, Remove, Step, WriteFile
 from runner.targets.nginx.inventory import Inventory, tree_of, unpacked
 from runner.targets.nginx.operator_config import OperatorConfig, read_operator_config
 from runner.targets.nginx.settings import Machine
@@ -25,10 +25,12 @@ class Configuration(NamedTuple):
     record: DeploymentRecord
 
     def writing_files(self) -> list[Step]:
-        return [Write(f"releases/{self.name}/{file}", data) for file, data in self.files.items()]
+        return [WriteFile(f"releases/{self.name}/{file}", data) for file, data in self.files.items()]
 
     def writing_record(self, **changes: Any) -> Step:
-        return Write(f"releases/{self.name}/{RECORD}", DEPLOYMENT.to_bytes(replace(self.record, **changes)))
+        return WriteFile(
+            f"releases/{self.name}/{RECORD}", DEPLOYMENT.to_bytes(replace(self.record, **changes))
+        )
 
 
 class Releases:
@@ -46,7 +48,7 @@ class Releases:
         new = self._configuration(
             survey, name, upload.top, upload.release, upload.inventory, self._operator_config()
         )
-        inventory = Write(f"{folder}/inventory", upload.packed_inventory)
+        inventory = WriteFile(f"{folder}/inventory", upload.packed_inventory)
         self._connector.apply([link, inventory, *new.writing_files(), new.writing_record()])
 
     def derive_again(self, survey: Survey, name: str, release: Release | None) -> None:

@@ -20,7 +20,7 @@ from runner.targets.nginx.connector import (
     Rename,
     Seen,
     Step,
-    Write,
+    WriteFile,
 )
 from runner.targets.nginx.remote_trees import RemoteTrees, fetched
 from runner.targets.nginx.ssh import Ssh
@@ -127,7 +127,7 @@ class Remote:
         match step:
             case MakeFolder():
                 return _open_to_workers(path)
-            case Write(data=data):
+            case WriteFile(data=data):
                 # printf is built into the shell, so its argument may have any length.
                 write = f"printf %s '{base64.b64encode(data).decode()}' | base64 -d > {partial}"
                 return f"{_open_to_workers(folder)}; {write}; sync {partial}; {publish}"

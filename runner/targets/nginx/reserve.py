@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable
 from typing import TypeVar
 
-from runner.targets.nginx.connector import Connector, Remove, Step, Write
+from runner.targets.nginx.connector import Connector, Remove, Step, WriteFile
 from runner.targets.nginx.survey import Survey
 
 T = TypeVar("T")
@@ -19,7 +19,7 @@ _PIECE_BYTES = 32 << 10
 
 def refill(survey: Survey) -> list[Step]:
     # Random bytes, since some file systems compress.
-    return [Write(piece, os.urandom(_PIECE_BYTES)) for piece in _PIECES if piece not in survey.seen.names]
+    return [WriteFile(piece, os.urandom(_PIECE_BYTES)) for piece in _PIECES if piece not in survey.seen.names]
 
 
 def freeing_space_for(connector: Connector, action: Callable[[], T]) -> T:

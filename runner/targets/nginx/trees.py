@@ -26,7 +26,7 @@ from typing import TypeVar
 from runner.system import console, linux, stopping
 from runner.system.files import CHUNK
 from runner.system.parallel import map_batches
-from runner.targets.nginx.inventory import Entry
+from runner.targets.nginx.inventory import InventoryEntry
 from runner.targets.nginx.layout import FILE_MODE, FOLDER_MODE, open_to_workers
 from runner.targets.nginx.upload import Listing, SiteUpload, Source, digest_of
 
@@ -102,7 +102,7 @@ class Trees:
             return digest and _linked_digest(f"{self._folder}/{digest}/{name}")
         return ""
 
-    def _as_in(self, twin: str, entry: os.DirEntry[str]) -> Entry | str | None:
+    def _as_in(self, twin: str, entry: os.DirEntry[str]) -> InventoryEntry | str | None:
         """What `twin` holds under this name, if the two are one file on the disk."""
         item = self._borrowed.get(twin, {}).get(entry.name)
         with suppress(OSError):
@@ -147,7 +147,7 @@ class Trees:
             path = f"{self._partial}/{name}"
             if not any(_borrow(f"{donor}/{name}", item, path) for donor in donors):
                 _create(path, item, prefix + name, upload.source)
-            elif isinstance(item, Entry):
+            elif isinstance(item, InventoryEntry):
                 self._borrowed[digest][name] = item
 
     def _publish(self, digest: str) -> None:
@@ -171,7 +171,7 @@ def _linked_digest(path: str, folder: int | None = None) -> str:
     return target[3:] if target.startswith("../") else ""
 
 
-def _hash(path: str, folder: int | None = None) -> Entry | None:
+def _hash(path: str, folder: int | None = None) -> InventoryEntry | None:
     try:
         file = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     except OSError:
@@ -184,15 +184,15 @@ def _hash(path: str, folder: int | None = None) -> Entry | None:
         while left and (chunk := os.read(file, min(left, CHUNK))):
             digest.update(chunk)
             left -= len(chunk)
-        return Entry(digest.hexdigest(), status.st_size, int(status.st_mtime))
+        return InventoryEntry(digest.hexdigest(), status.st_size, int(status.st_mtime))
     finally:
         os.close(file)
 
 
-def _borrow(donor: str, item: Entry | str, path: str) -> bool:
+def _borrow(donor: str, item: InventoryEntry | str, path: str) -> bool:
     """Hard-link an equal file, or an equal link, which is cheaper than a new one."""
     try:
-        if isinstance(item, Entry):
+        if isinstance(item, InventoryEntry):
             if _hash(donor) != item._replace(is_utf_8=None):
                 return False
         elif _linked_digest(donor) != item:
@@ -203,8 +203,8 @@ def _borrow(donor: str, item: Entry | str, path: str) -> bool:
     return True
 
 
-def _create(path: str, item: Entry | str, name: str, source: Source) -> None:
-    if not isinstance(item, Entry):
+def _create(path: str, item: InventoryEntry | str, name: str, source: Source) -> None:
+    if not isinstance(item, InventoryEntry):
         os.symlink(f"../{item}", path)
         return
     with open(path, "xb") as file:

@@ -16,10 +16,10 @@ from runner.release.release import File, Release, Tree
 from runner.system.errors import BadInput
 from runner.system.files import read_sealed
 from runner.system.text import some
-from runner.targets.nginx.inventory import Entry, Inventory, packed, take_inventory
+from runner.targets.nginx.inventory import Inventory, InventoryEntry, packed, take_inventory
 
-Listing: TypeAlias = dict[str, Entry | str]  # a subfolder is given by its digest
-_Nested: TypeAlias = dict[str, "Entry | _Nested"]
+Listing: TypeAlias = dict[str, InventoryEntry | str]  # a subfolder is given by its digest
+_Nested: TypeAlias = dict[str, "InventoryEntry | _Nested"]
 
 
 class StoredFolder(NamedTuple):
@@ -40,7 +40,7 @@ class Source:
 
     def inventory_with_own_times(self, tree: Tree) -> Inventory:
         """With the same times, nginx gives the copy the same ETag and Last-Modified."""
-        return {name: Entry(*tree[name], int(os.stat(self.folder / name).st_mtime)) for name in tree}
+        return {name: InventoryEntry(*tree[name], int(os.stat(self.folder / name).st_mtime)) for name in tree}
 
 
 class SiteUpload(ExitStack):
@@ -72,7 +72,7 @@ def folders_of(inventory: Inventory, *, with_times: bool = True) -> dict[str, St
 
     def visit(nested: _Nested, prefix: str) -> str:
         listing: Listing = {
-            name: item if isinstance(item, Entry) else visit(item, f"{prefix}{name}/")
+            name: item if isinstance(item, InventoryEntry) else visit(item, f"{prefix}{name}/")
             for name, item in nested.items()
         }
         folders.setdefault(digest := digest_of(listing, with_times=with_times), StoredFolder(listing, prefix))
@@ -83,7 +83,7 @@ def folders_of(inventory: Inventory, *, with_times: bool = True) -> dict[str, St
 
 
 def digest_of(listing: Listing, *, with_times: bool = True) -> str:
-    def content(item: Entry | str) -> str:
+    def content(item: InventoryEntry | str) -> str:
         if isinstance(item, str):
             return item
         return f"{item.sha256}/{item.time}" if with_times else item.sha256

@@ -23,7 +23,7 @@ _GONE = (404, 410)
 _PATHS = {"promote": "/v10/projects/{}/promote/{}", "rollback": "/v1/projects/{}/rollback/{}"}
 
 
-class Build(NamedTuple):
+class VercelBuild(NamedTuple):
     """A deployment in any state."""
 
     deployment: Deployment
@@ -136,7 +136,7 @@ class Api:
             return set()
         return {domain.get("name", "").lower() for domain in domains if not domain.get("gitBranch")}
 
-    def builds(self, release_id: str | None = None) -> list[Build]:
+    def builds(self, release_id: str | None = None) -> list[VercelBuild]:
         """Production deployments, newest first. Vercel's own filters only shorten the list."""
         query = {"projectId": self.project_id, "target": "production"}
         if release_id:
@@ -146,7 +146,7 @@ class Api:
         distinct = {b.deployment.id: b for b in builds if release_id in (None, b.deployment.release)}
         return sorted(distinct.values(), key=lambda build: -build.created)
 
-    def build(self, deployment_id: str) -> Build | None:
+    def build(self, deployment_id: str) -> VercelBuild | None:
         found = self._get_if_there(f"/v13/deployments/{quote(deployment_id, safe='')}", {})
         return None if found is None else self._build(found)
 
@@ -164,7 +164,7 @@ class Api:
         """Vercel names hosts without a scheme. They have that of the API."""
         return host if "://" in host else f"{urlsplit(self.config.api).scheme}://{host}"
 
-    def _build(self, found: Json) -> Build:
+    def _build(self, found: Json) -> VercelBuild:
         identity = found.get("uid") or found.get("id")
         if not identity:
             raise Refused("Vercel described a deployment without its ID", "check `api` under [deploy]")
@@ -173,7 +173,7 @@ class Api:
         release = named if _RELEASE_ID.fullmatch(named) else None
         url = self.origin(found["url"]).rstrip("/") if found.get("url") else ""
         state = found.get("readyState") or found.get("state") or found.get("status") or ""
-        return Build(
+        return VercelBuild(
             Deployment(identity, release, url),
             "DELETED" if found.get("deletedAt") or found.get("softDeletedByRetention") else state,
             found.get("createdAt") or found.get("created") or 0,

@@ -14,7 +14,7 @@ from runner.system.errors import Refused, Transient
 from runner.system.processes import TimedOut
 from runner.system.text import one_line
 from runner.targets.rest import polls
-from runner.targets.vercel.api import RELEASE_KEY, Api, Build
+from runner.targets.vercel.api import RELEASE_KEY, Api, VercelBuild
 from runner.targets.vercel.output import assemble
 from runner.targets.vercel.settings import VercelConfig
 
@@ -121,7 +121,7 @@ def deploy(api: Api, cli: Cli, release: Release, site_dir: Path) -> Deployment:
     return build.deployment
 
 
-def _create(api: Api, cli: Cli, release: Release, site_dir: Path, known: set[str]) -> Build:
+def _create(api: Api, cli: Cli, release: Release, site_dir: Path, known: set[str]) -> VercelBuild:
     project = api.project()
     with tempfile.TemporaryDirectory(prefix="release-runner-output-") as folder:
         assemble(release, site_dir, Path(folder), _root_directory(project.get("rootDirectory") or ""))
@@ -147,7 +147,7 @@ def _create(api: Api, cli: Cli, release: Release, site_dir: Path, known: set[str
     )
 
 
-def _await_end(api: Api, build: Build) -> Build:
+def _await_end(api: Api, build: VercelBuild) -> VercelBuild:
     if build.is_dead or (build.is_ready and build.deployment.url):
         return build
     for _ in polls(api.config.deploy_timeout, f"Vercel to finish deployment {build.deployment.id}"):

@@ -29,7 +29,7 @@ def rolling_releases() -> Refused:
     )
 
 
-class Switch:
+class DomainSwitch:
     def __init__(self, api: Api, to: Deployment, *, rollback: bool) -> None:
         self._api, self._to, self._rollback = api, to, rollback
         self._accepted_after: Job | None = None  # the latest job at the time that Vercel took the request

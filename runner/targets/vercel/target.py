@@ -19,7 +19,7 @@ from runner.targets.vercel import checks, deploying, output
 from runner.targets.vercel.api import Api, Crons, Job, describe_crons
 from runner.targets.vercel.deploying import Cli
 from runner.targets.vercel.settings import VercelConfig
-from runner.targets.vercel.switching import Switch
+from runner.targets.vercel.switching import DomainSwitch
 
 _NONE = "none"
 _NOTE = "Note: The deploy may move the project's *.vercel.app alias, and its crons. Its own domains stay."
@@ -127,7 +127,7 @@ class VercelTarget(Target):
         return Endpoint(url.rstrip("/"), headers if needs_bypass else {}, base=self._site.base)
 
     def switch(self, to: Deployment, *, rollback: bool) -> None:
-        Switch(self._api, to, rollback=rollback).run()
+        DomainSwitch(self._api, to, rollback=rollback).run()
 
     def was_reverted(self, to: Deployment, since: float) -> bool:
         job = Job.of(self._api.project())

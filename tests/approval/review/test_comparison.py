@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.approval.review.edits import differing
-from runner.release.changes.comparison import WITHHELD, Change, Comparison, Edit, Move, NewPage
+from runner.release.changes.comparison import WITHHELD, Change, Comparison, Edit, NewPage, PageMove
 from runner.release.changes.comparison_summary import summary
 from runner.release.changes.comparison_text import digest_named_in, full_diff, hold_lines
 from runner.release.changes.edit_text import MARKED, marked
@@ -455,8 +455,8 @@ def test_a_sites_text_cannot_pose_as_a_line_or_a_mark_or_move_the_cursor(a, b, c
     found = Comparison(
         changes=(Change(edit, 1, (a,)), Change(Edit("inline script", b, c, d, a), 2, (b, c))),
         new_pages=(NewPage(a, b, 1, c),),
-        moves=(Move(a, b, c),),
-        gone_pages=(Move(d, "", a),),
+        moves=(PageMove(a, b, c),),
+        gone_pages=(PageMove(d, "", a),),
         files={"New files": [a]},
         markup_only=(b,),
         not_compared={"too large": [c]},

@@ -8,7 +8,7 @@ import pytest
 from runner.approval.review.page import OpenGate, Review, changed_images, render
 from runner.checks.guard.guard import Guard
 from runner.release import difference
-from runner.release.changes.comparison import Change, Comparison, Edit, Move, NewPage
+from runner.release.changes.comparison import Change, Comparison, Edit, NewPage, PageMove
 from runner.release.changes.comparison_text import full_diff, hold_lines
 from runner.release.changes.pictures import NO_PICTURES, PagePictures, Pair, Picture, Pictures
 from tests.approval.review.comparing import URL, compare_files, compare_folders, page, reader_of
@@ -188,7 +188,7 @@ def test_the_page_stays_small_for_80_000_changed_pages_and_names_every_new_host(
             *(Change(Edit("third-party script", "", f"//h{n}.example/"), 1, ("/",)) for n in range(300)),
         ),
         new_pages=tuple(NewPage(path, "New", 9, "word " * 20) for path in paths[:5000]),
-        moves=tuple(Move(path, path + "new/", "") for path in paths[:5000]),
+        moves=tuple(PageMove(path, path + "new/", "") for path in paths[:5000]),
         files={"Changed files": paths},
         markup_only=tuple(paths),
     )

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.checks.guard.guard import Guard
-from runner.checks.guard.rules import BUILT_IN, Rule
+from runner.checks.guard.rules import BUILT_IN, GuardRule
 from runner.checks.guard.scanner import LONGEST_MATCH, Search
 from runner.release.reading import read_release
 from tests.checks.guard.leaks import DOUBTFUL, GITHUB, KEY, TOKENS
@@ -74,8 +74,8 @@ ATOMS = r"a b . \b \B \s \w \d ^ $ \Z [^a] (a|b) (?=a) (?<!b) a* b+? a{,2} a{2} 
     text=st.text("ab 1\n\v\0é", max_size=8),
 )
 def test_the_fast_pass_never_hides_a_match_of_the_operators_regex(atoms, text):
-    rule, data = Rule("own", ("(?m)" + "".join(atoms)).encode()), text.encode()
-    hits = Search([Rule("other", b"other"), rule]).hits([data])
+    rule, data = GuardRule("own", ("(?m)" + "".join(atoms)).encode()), text.encode()
+    hits = Search([GuardRule("other", b"other"), rule]).hits([data])
     assert [hit.value for hit in hits] == list(rule.values_in(data))
 
 

@@ -3,8 +3,8 @@
 import hashlib
 
 from runner.checks.site.inspection import inspect
-from runner.checks.site.site import Build, Hosts
-from runner.checks.site.verdict import Verdict
+from runner.checks.site.site import BuiltSite, Hosts
+from runner.checks.site.verdict import SiteVerdict
 from runner.release.release import File, Release
 from runner.release.settings.inspect import InspectConfig
 from runner.release.urls import links_to_preview
@@ -27,11 +27,11 @@ class InMemory:
 
 
 def build(files, unreadable=(), **release):
-    if isinstance(files, Build):
+    if isinstance(files, BuiltSite):
         return files
     data = {name: text if isinstance(text, bytes) else text.encode() for name, text in files.items()}
     site = {name: File(hashlib.sha256(data[name]).hexdigest(), len(data[name])) for name in sorted(data)}
-    return Build(Release(site, **release), InMemory(data, unreadable))
+    return BuiltSite(Release(site, **release), InMemory(data, unreadable))
 
 
 def page(body="Some words.", head="", title=""):
@@ -46,7 +46,7 @@ def inspected(new, old=HOME, cache=None):
 
 
 def verdict(new, old=HOME, cache=None, **settings):
-    return Verdict(inspected(new, old, cache), InspectConfig(**settings))
+    return SiteVerdict(inspected(new, old, cache), InspectConfig(**settings))
 
 
 def found(new, old=HOME, **settings):

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runner.checks.site.findings import Question
+from runner.checks.site.findings import ServerQuestion
 from runner.checks.site.questions import ask
-from runner.checks.site.verdict import Verdict
+from runner.checks.site.verdict import SiteVerdict
 from runner.checks.sweep.exchange import Reply
 from runner.release.settings.inspect import InspectConfig
 from runner.system.errors import Refused
@@ -41,10 +41,10 @@ def test_an_excuse_names_the_page_or_what_it_lacks(kind, path, left):
 
 def test_what_a_server_may_answer_blocks_only_once_the_candidate_has_not():
     inspection, strict = inspected(NEW, OLD), InspectConfig()
-    early = Verdict(inspection, strict, is_final=False).concerns()
+    early = SiteVerdict(inspection, strict, is_final=False).concerns()
     assert not early.blocks and "unless the candidate answers it" in early.warnings[0]
-    assert Verdict(inspection, strict).concerns().blocks
-    assert Verdict(inspection, strict, inspection.questions).judged == []
+    assert SiteVerdict(inspection, strict).concerns().blocks
+    assert SiteVerdict(inspection, strict, inspection.questions).judged == []
 
 
 def test_findings_that_are_not_shown_still_change_the_lines():
@@ -144,7 +144,7 @@ PAGE_FOR_ANYTHING = Reply(200, "text/html", "ab")
     ],
 )
 def test_what_counts_as_a_servers_answer(outcome, for_anything, answers):
-    questions = [Question("/x", wants, False, False) for wants in ("page", "asset", "anything")]
+    questions = [ServerQuestion("/x", wants, False, False) for wants in ("page", "asset", "anything")]
     answered, unknown = ask(lambda paths: dict.fromkeys(paths, for_anything) | {"/x": outcome}, questions, "")
     assert {question.wants for question in answered} == answers
     assert bool(unknown) == (outcome.status == 0)
