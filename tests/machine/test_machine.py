@@ -17,6 +17,7 @@ def explored(*arguments):
     return subprocess.run(command, cwd=REPOSITORY, stderr=subprocess.PIPE, text=True)
 
 
+@pytest.mark.timeout(1800)  # minutes of CPU, on a core that other tests share
 def test_every_reachable_state_keeps_the_invariants(request):
     """And every statement of `decide` is reached, which only all scenarios together can show."""
     result = explored("--more-faults", str(int(request.config.getoption("--soak"))))
