@@ -10,21 +10,27 @@ from typer.core import TyperGroup
 from runner.system import console
 
 # The module of each command, under its heading in the help.
-_GROUPS = {
-    "The daily path": {
-        "init": "setup",
-        "adopt": "releasing",
+GROUPS = {
+    "Every day": {
+        "diff": "diff",
         "run": "releasing",
+        "status": "reviewing",
         "review": "review",
         "rollback": "releasing",
     },
-    "Look before or during a release": {
+    "Set up": {
+        "init": "setup",
+        "adopt": "releasing",
+        "serve": "setup",
+        "install-units": "setup",
+        "install-skill": "setup",
+    },
+    "Check": {
         "doctor": "read_commands",
         "plan": "read_commands",
-        "diff": "diff",
-        "status": "reviewing",
         "releases": "releases",
         "verify": "verifying",
+        "monitor": "monitoring",
     },
     "Steer a release": {
         "seal": "releasing",
@@ -34,26 +40,21 @@ _GROUPS = {
         "purge": "releasing",
         "rebuild-ledger": "releasing",
     },
-    "Run unattended": {
-        "serve": "setup",
-        "install-units": "setup",
-        "pack": "packing",
-        "monitor": "monitoring",
-    },
     "Account for what happened": {"history": "records", "report": "records", "audit": "records"},
     "For CI and shell scripts": {
         "inspect": "inspecting",
         "scan": "scan",
+        "pack": "packing",
         "hold": "hold",
         "authorize": "authorize",
     },
 }
-COMMANDS = {name: module for group in _GROUPS.values() for name, module in group.items()}
+COMMANDS = {name: module for group in GROUPS.values() for name, module in group.items()}
 
 
 class _GroupedHelp(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        for heading, names in _GROUPS.items():
+        for heading, names in GROUPS.items():
             with formatter.section(heading):
                 formatter.write_dl([(name, self.commands[name].get_short_help_str(200)) for name in names])
 

@@ -73,7 +73,7 @@ def _diff_folder(
             "summary": review.lines(),
             "markdown": review.markdown(),
         }
-        console.print_json({**facts, **told, **review.comparison.to_json()})
+        console.set_json({**facts, **told, **review.comparison.to_json()})
     elif markdown:
         console.say(review.markdown())
     else:
@@ -91,7 +91,7 @@ def _diff_release(file: Path, *, as_json: bool) -> None:
     text = full_diff(found)
     if as_json:
         facts = {"release": release.id, "base": live and live.id, "sha256": hashlib.sha256(text).hexdigest()}
-        console.print_json({**facts, **found.to_json()})
+        console.set_json({**facts, **found.to_json()})
         return
     console.warn(f"Release {release.id}, compared with {live or 'nothing, since nothing is live'}")
     if pager := start_pager(text.decode().rstrip("\n"), painted):

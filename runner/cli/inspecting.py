@@ -29,7 +29,7 @@ def inspect(
     notes = [*concerns.evidence, *unread, *site.notes]
     if as_json:
         facts = {"pages": site.inspection.pages, "blocked": bool(concerns.blocks), "notes": notes}
-        console.print_json(
+        console.set_json(
             {**facts, "needs_person": bool(concerns.needs_person), "findings": verdict.to_json()}
         )
     else:

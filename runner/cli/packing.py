@@ -50,7 +50,7 @@ def pack(
         )
         sha256, release = write_archive(config, description, output)
     if as_json:
-        console.print_json({"path": str(output), "sha256": sha256, "release": release})
+        console.set_json({"path": str(output), "sha256": sha256, "release": release})
     else:
         console.warn(f"packed release {release}")
         console.say(f"{sha256}  {output}")  # as sha256sum prints it

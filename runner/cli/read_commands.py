@@ -17,7 +17,7 @@ from runner.run.phases.kept_assets import with_kept
 from runner.run.workspace import Workspace
 from runner.stores.seal import Seal
 from runner.system import console, stopping
-from runner.system.errors import Findings, Refused, RunnerError, collect, raise_all
+from runner.system.errors import Refused, RunnerError, collect, errors_as_json, raise_all
 from runner.system.text import count, one_line
 
 
@@ -42,7 +42,7 @@ def doctor(file: ReleaseFile, as_json: AsJson = False) -> None:
             is_all = prepared and not (prepared.concerns.needs_person or prepared.concerns.warnings)
             console.say("\n".join([*lines, f"Every {'' if is_all else 'other '}check passes."]))
     if as_json:
-        console.print_json({"ok": not errors, "findings": _findings(errors)})
+        console.set_json({"ok": not errors, "findings": errors_as_json(errors)})
     raise_all(errors)
 
 
@@ -88,7 +88,7 @@ def plan(
             lists = whole_lists(config, found, ledger, inputs.whole_notes)
             facts = {"notes": inputs.notes, "lists": lists, "warnings": warnings, "to_write": to_do or None}
             faults = {"site_checks": checked.verdict.to_json() if checked else []}
-            console.print_json({**_plan_json(found), **facts, **faults, "findings": _findings(errors)})
+            console.set_json({**_plan_json(found), **facts, **faults, "findings": errors_as_json(errors)})
         else:
             lines = [
                 *(f"WARNING: {warning}" for warning in warnings),
@@ -128,8 +128,3 @@ def _plan_json(seal: Seal) -> dict[str, object]:
         **parts,
         "kept_assets": [*release.kept],
     }
-
-
-def _findings(errors: list[RunnerError]) -> list[dict[str, object]]:
-    found = Findings(errors).errors if errors else []
-    return [{"exit_code": one.exit_code, "cause": one.cause, "remedy": one.remedy} for one in found]

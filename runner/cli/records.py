@@ -44,7 +44,7 @@ def audit(
             )
     if as_json:
         facts = {key: getattr(result, key) for key in ("events", "head", "problems", "notes")}
-        console.print_json({"ok": not result.problems, **facts})
+        console.set_json({"ok": not result.problems, **facts})
     else:
         _print_verdict(result, folder)
     if result.problems:
@@ -69,7 +69,7 @@ def history(file: FileOrFolder, as_json: AsJson = False) -> None:
         releases = [_release_json(release) for release in past.releases]
         live = {"live": past.live_release and past.live_release.id, "broken": past.is_broken}
         starts = [asdict(start) for start in past.starts]
-        console.print_json({"name": name, **live, "releases": releases, "starts": starts})
+        console.set_json({"name": name, **live, "releases": releases, "starts": starts})
     else:
         console.say("\n\n".join(map(_release_text, past.releases)) or f"No release is recorded in {folder}.")
         if past.is_broken:
@@ -101,7 +101,7 @@ def report(
             f"The audit found {count(len(result.problems), 'problem')}, as the page says at its top."
         )
     if as_json:
-        console.print_json({"path": str(output.absolute()), "head": result.head, "problems": result.problems})
+        console.set_json({"path": str(output.absolute()), "head": result.head, "problems": result.problems})
     else:
         console.say(str(output))
 

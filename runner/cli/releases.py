@@ -29,7 +29,7 @@ def releases(file: ReleaseFile, as_json: AsJson = False) -> None:
     broken = ledger.broken if live == ledger.live else ""
     if as_json:
         facts = {"live": live and live.release, "live_deployment": live and live.id, "broken": broken or None}
-        console.print_json({**facts, "releases": rows})
+        console.set_json({**facts, "releases": rows})
         return
     lines = [
         f"Live: {live or 'nothing'}",

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from runner.cli.common import AsJson, ReleaseFile
+from runner.cli.status import show_status
 from runner.machine.budget import PHASES
 from runner.machine.facts import PREVIOUS, RollBack
 from runner.release.locations import Locations
@@ -50,7 +51,7 @@ def seal(file: ReleaseFile, archive: FromArchive = None, as_json: AsJson = False
         sealed, path = InputSource(workspace).seal(archive), workspace.paths.seal_file
     if as_json:
         base = sealed.base and sealed.base.id
-        console.print_json(
+        console.set_json(
             {
                 "release": sealed.release.id,
                 "base": base,
@@ -72,12 +73,15 @@ def run(
     replace: Annotated[
         bool, typer.Option("--replace", help="Put today's sources in place of a release that is unfinished.")
     ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Release, waiting at each gate. After any interruption, start it again."""
     from runner.run.phases.starting import presumed_to_fail
 
     with presumed_to_fail(file):
         _start(file, resume_at, archive, replace=replace)
+    if as_json:
+        show_status(file, as_json=True)
 
 
 def _start(file: Path, resume_at: str | None, archive: Path | None, *, replace: bool) -> None:
@@ -152,6 +156,7 @@ def rollback(
             "--with-approval", help="Ask at a gate, if the ledger does not say that ID has been live."
         ),
     ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Stop the local runner, return live to the base, and check the result."""
     from runner.run import commands
@@ -159,6 +164,8 @@ def rollback(
     wanted = PREVIOUS if to and to.strip().lower() == PREVIOUS else to
     with opened(file, load_config_for_rollback) as workspace:
         commands.roll_back(workspace, RollBack(wanted, with_approval))
+    if as_json:
+        show_status(file, as_json=True)
 
 
 def rebuild_ledger(file: ReleaseFile) -> None:

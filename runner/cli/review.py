@@ -17,6 +17,7 @@ from runner.release.changes.comparison_text import PAGE_FILE, without_digests
 from runner.release.changes.edit_text import painted
 from runner.stores.records.status import read_status_file
 from runner.system import console, stopping
+from runner.system.accounts import require_access
 from runner.system.errors import Refused, Stopped
 
 
@@ -26,8 +27,10 @@ def review(
     note: Note = "",
 ) -> None:
     """Show the open HOLD, offer the full diff, and ask whether to approve it."""
+    require_access(file)
     paths = None if file.is_dir() else locate(file)
     folder = paths.state if paths else file
+    require_access(folder, to_write=True)  # before anyone spends time on reading
 
     def read_status() -> dict[str, Any]:
         return current_status(paths) if paths else read_status_file(folder)
@@ -46,7 +49,7 @@ def review(
             "check that this account may read it, and try again once the runner has restored it",
         )
     subject = Subject(heading[1], hold["number"], hold["sha256"])
-    if status["needs_signature"] and key is None:  # before anyone spends time on reading
+    if status["needs_signature"] and key is None:
         signed_go(subject, status, note, key)
 
     def require_still_open() -> None:

@@ -18,7 +18,7 @@ from runner.machine.gate import Subject, gate_and_name, reviewed_line
 from runner.release.locations import Locations
 from runner.stores.records.status import read_status_file
 from runner.system import console
-from runner.system.accounts import starting_accounts
+from runner.system.accounts import require_access, starting_accounts
 from runner.system.errors import BadInput, Refused
 from runner.system.files import write_atomic
 from runner.system.text import some
@@ -50,6 +50,7 @@ def approve(
     note: Note = "",
     key: Key = None,
     write: Annotated[bool, typer.Option("--write", help="For a HOLD file: write the GO beside it.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Approve the open HOLD. Given a HOLD file, print the GO for it, which needs no runner."""
     subject = _subject_of_hold_file(file)
@@ -59,44 +60,52 @@ def approve(
         folder, write = paths.state, True
     else:
         _require_hash(subject, sha or subject.sha256)
+        if write:
+            require_access(file.parent, to_write=True)
         folder, status = file.parent, {**read_status_file(file.parent), "audit_head": None}
-    go = signed_go(subject, status, note, key)
+    go, files = signed_go(subject, status, note, key), GateFiles(folder, subject.gate)
     if write:
-        files = GateFiles(folder, subject.gate)
         files.add_to_go(go, subject.sha256)
         console.say(f"Approved HOLD-{subject.gate} of {subject.name}: wrote {files.go}")
     else:
         console.say(go.rstrip())
         console.warn(f"Append the text above to GO-{subject.gate} of {subject.name}, on the release's host.")
+    if as_json:
+        console.set_json({**subject._asdict(), "go": go, "path": str(files.go) if write else None})
 
 
 def reject(
     file: ReleaseFile,
     sha: Sha,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="What the author should correct.")] = "",
+    as_json: AsJson = False,
 ) -> None:
     """End the release that waits at the open HOLD, and say what stays of it."""
     paths = locate(file)
     subject, _ = _open_hold(paths, sha)
-    send_rejection(GateFiles(paths.state, subject.gate), subject, reason)
+    cause = send_rejection(GateFiles(paths.state, subject.gate), subject, reason)
+    if as_json:
+        console.set_json({**subject._asdict(), "cause": cause})
 
 
-def send_rejection(files: GateFiles, subject: Subject, reason: str) -> None:
-    """Only the runner knows what stays, so this passes on its last words."""
+def send_rejection(files: GateFiles, subject: Subject, reason: str) -> str | None:
+    """Only the runner knows what stays, so this prints and returns its last words, if it ends in time."""
     files.write_rejection(subject.sha256, starting_accounts()[0], reason)
     console.say(f"Rejected HOLD-{subject.gate} of {subject.name}")
     deadline, release = time.monotonic() + _REJECTION_SECONDS, read_status_file(files.folder)["release"]
     while (status := read_status_file(files.folder))["release"] == release and time.monotonic() < deadline:
         if status["state"] not in ("running", "holding"):
-            console.say(printable((status["cause"] or "").encode(errors="replace")))
-            return
+            console.say(cause := printable((status["cause"] or "").encode(errors="replace")))
+            return cause
         time.sleep(_POLL_SECONDS)
     console.say("The runner's own output says what stays of the release.")
+    return None
 
 
 def stop(file: ReleaseFile) -> None:
     """End the run at its next safe point, and every start until the STOP file is removed."""
     path = locate(file).stop_file
+    require_access(path.parent, to_write=True)
     write_atomic(path, f"{starting_accounts()[0]}\n".encode(), mode=0o644)
     console.say(f"Wrote {path}. Remove it to let the release start again.")
 
@@ -125,6 +134,7 @@ def _open_hold(paths: Locations, sha: str) -> tuple[Subject, dict[str, Any]]:
         raise BadInput(
             "--sha is missing", f"read the HOLD, and give its SHA-256; see {paths.command('status')}"
         )
+    require_access(paths.state, to_write=True)
     status = current_status(paths)
     if (hold := status["hold"] or status["scheduled"]) is None:
         raise Refused(f"no HOLD is open: the release is {status['state']}", paths.command("status", "--wait"))

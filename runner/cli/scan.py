@@ -35,7 +35,7 @@ def scan(
             }
             for one in verdict.findings
         ]
-        console.print_json(
+        console.set_json(
             {
                 "scanned": scanned,
                 "blocked": bool(verdict.errors),

@@ -11,6 +11,7 @@ import typer
 
 from runner.cli.common import ReleaseFile
 from runner.cli.install import generators, options, starter, units
+from runner.cli.install.packaged import packaged
 from runner.cli.install.starter import TargetName
 from runner.release.settings.trials import BrowserConfig
 from runner.run.release_file import load_config, load_config_for_rollback
@@ -196,3 +197,17 @@ def _has_reloaded(systemctl: list[str]) -> bool:
             return True
         console.warn(f"Warning: {finished.describe()}")
     return False
+
+
+def install_skill(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The agent's folder of skills.")] = Path(
+        ".claude/skills"
+    ),
+) -> None:
+    """Teach an AI agent to release, and never to approve.
+
+    Writes or replaces `DIR/release-runner/SKILL.md`. DIR is `.claude/skills` by default.
+    """
+    file = folder / "release-runner" / "SKILL.md"
+    write_atomic(file, packaged("SKILL.md").read_bytes())
+    console.say(f"Wrote {file}. Run this again after an upgrade.")

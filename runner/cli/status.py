@@ -3,7 +3,6 @@
 import os
 import shlex
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,8 @@ from runner.release.locations import Locations
 from runner.run.phases.health import read_health
 from runner.stores.records.status import read_status, read_status_file
 from runner.system import console
-from runner.system.errors import Refused
+from runner.system.accounts import require_access
+from runner.system.errors import Refused, Stopped
 from runner.system.locks import ReleaseLock
 
 _POLL_SECONDS = 0.1
@@ -23,21 +23,22 @@ _GRACE_SECONDS = 2
 def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | None = None) -> None:
     paths = locate(file)
     found = _awaited(paths, after) if wait or after else current_status(paths)
+    hold, scheduled = found["hold"], found["scheduled"]
     del found["signers"]
     manager = found.pop("manager")
     is_known = manager in ("systemctl", "systemctl --user")  # others can write that file, and `next` gets run
-    found["next"] = _next_command(paths._replace(manager=manager if is_known else None), found)
+    commands = paths._replace(manager=manager if is_known else None)
+    found["next"], found["next_for_person"] = _next_commands(commands, found, as_json=as_json)
     is_running = found["state"] in ("running", "holding")
     health = read_health(paths, is_running=is_running)
     found.update(live=health.live, broken=health.broken or None, servers_astray=list(health.out_of_sync))
     if health.broken and not is_running:
-        found["next"] = paths.command("doctor")
+        found.update(next=paths.command("doctor"), next_for_person=None)
         if found["state"] in ("live", "idle"):
             found.update(state="stopped", cause=f"live is broken: {health.broken}")
     if as_json:
-        console.print_json({"name": paths.name, **found})
+        console.set_json({"name": paths.name, **found})
         return
-    hold, scheduled = found["hold"], found["scheduled"]
     lines = {
         "State": found["state"],
         "Live": health.live,
@@ -51,20 +52,13 @@ def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | N
         "To call it off": scheduled and paths.command("reject", "--sha", scheduled["sha256"]),
         "Cause": found["cause"],
         "Exit code": found["exit_code"],
-        "Next": found["next"],
+        "Next": found["next_for_person"] or found["next"],
     }
     console.say("\n".join(f"{label}: {value}" for label, value in lines.items() if value))
 
 
 def current_status(paths: Locations) -> dict[str, Any]:
-    with suppress(FileNotFoundError, NotADirectoryError):
-        try:
-            os.listdir(paths.state)
-        except PermissionError:
-            raise Refused(
-                f"{paths.state} is closed to this account",
-                "use the runner's account, or one in a group that may enter that folder",
-            ) from None
+    require_access(paths.state)
     lock = ReleaseLock(paths.evidence, paths.name)
     # A runner that starts or ends between the two readings must not look killed.
     while True:
@@ -111,16 +105,21 @@ def _is_answered(hold: dict[str, Any]) -> bool:
     )
 
 
-def _next_command(paths: Locations, found: dict[str, Any]) -> str:
-    start = paths.command("run")
+def _next_commands(
+    paths: Locations, found: dict[str, Any], *, as_json: bool
+) -> tuple[str | None, str | None]:
+    """What anyone may run next, an agent too; and what only a person may decide to run."""
+    start, wait = paths.command("run"), ["--wait", *["--json"] * as_json]
     if hold := found["hold"]:
-        return paths.command(
-            "approve", "--sha", hold["sha256"], *(["--key", "KEY"] if found["needs_signature"] else [])
-        )
+        key = ["--key", "KEY"] if found["needs_signature"] else []
+        approve = paths.command("approve", "--sha", hold["sha256"], *key)
+        return paths.command("status", *wait, "--after", hold["sha256"]), approve
     if found["state"] == "running":
-        return paths.command("status", "--wait")
+        return paths.command("status", *wait), None
     if os.path.lexists(paths.stop_file):
-        return f"rm {shlex.quote(str(paths.stop_file))} && {start}"
+        return None, f"rm {shlex.quote(str(paths.stop_file))} && {start}"
+    if found["state"] == "rolled_back" or found["exit_code"] == Stopped.exit_code:
+        return None, start
     # `doctor` does not build, so after a failed build or check only a start sees the corrected sources.
     is_for_the_doctor = found["exit_code"] in (2, 3, 4) and found["phase"] != "build"
-    return paths.command("doctor") if is_for_the_doctor else start
+    return paths.command("doctor") if is_for_the_doctor else start, None

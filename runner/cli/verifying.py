@@ -142,7 +142,7 @@ def _newest(folder: Path, paths: Locations) -> Path:
 
 def _show(report: Report, release_id: str | None, paths: Locations, as_json: bool) -> None:
     if as_json:
-        console.print_json({**report.to_json(), "release": release_id})
+        console.set_json({**report.to_json(), "release": release_id})
         return
     console.say("\n".join([*report.evidence(), *report.explain()]))
     if report.failures or report.unknown:

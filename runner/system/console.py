@@ -16,18 +16,39 @@ from runner.system.secrets import mask, masked
 _PLAIN_PROGRESS_SECONDS = 5
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
+_json: dict[str, object] | None = None  # under --json, the one object that stdout gets at the end
+
 
 def say(text: str, paint: Callable[[str], str] | None = None) -> None:
-    _write(sys.stdout, for_output(text, paint))
+    if is_for_json():
+        warn(text)
+    else:
+        _write(sys.stdout, for_output(text, paint))
 
 
 def warn(text: str) -> None:
     _write(sys.stderr, for_output(text))
 
 
-def print_json(value: dict[str, object]) -> None:
-    print(json.dumps(masked(value), indent=2))
-    streams.require_written()
+def keep_stdout_for_json() -> None:
+    """From now on, what is said to people goes to stderr."""
+    set_json({})
+
+
+def is_for_json() -> bool:
+    return _json is not None
+
+
+def set_json(result: dict[str, object]) -> None:
+    """It is written when the command has ended, so that an error can still join it."""
+    global _json
+    _json = result
+
+
+def write_json(ending: dict[str, object]) -> None:
+    if _json is not None and (_json or ending):
+        print(json.dumps(masked({**_json, **ending}), indent=2))
+        streams.require_written()
 
 
 def for_output(text: str, paint: Callable[[str], str] | None = None) -> str:

@@ -90,6 +90,11 @@ def raise_all(errors: Iterable[RunnerError]) -> None:
         raise found[0] if len(found) == 1 else Findings(found)
 
 
+def errors_as_json(errors: list[RunnerError]) -> list[dict[str, object]]:
+    found = Findings(errors).errors if errors else []
+    return [{"exit_code": one.exit_code, "cause": one.cause, "remedy": one.remedy} for one in found]
+
+
 @contextmanager
 def collect(errors: list[RunnerError]) -> Iterator[None]:
     """Add an error of the block to `errors`, so that the next check runs too."""

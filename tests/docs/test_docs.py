@@ -150,4 +150,4 @@ def test_the_skill_is_short_and_covers_every_exit_code():
 def test_the_help_lists_every_command_and_the_daily_path_first():
     shown = re.findall(r"^  ([a-z-]+)  ", CliRunner().invoke(build_app(), ["--help"]).output, re.MULTILINE)
     commands = [name for name in shown if not name.startswith("-")]
-    assert commands == list(COMMANDS) and commands[:5] == ["init", "adopt", "run", "review", "rollback"]
+    assert commands == list(COMMANDS) and commands[:5] == ["diff", "run", "status", "review", "rollback"]

@@ -133,9 +133,12 @@ def test_status_follows_the_run_and_wait_blocks_until_there_is_news(blog):
     for number in (1, 2, 3, 4):
         status = blog.json("status", "--wait", *(["--after", blog.sha256(number - 1)] if number > 1 else []))
         path = str(blog.state / f"HOLD-{number}.txt")
-        assert status["hold"] == {"number": number, "sha256": blog.sha256(number), "path": path}
+        assert (
+            status["hold"].items() >= {"number": number, "sha256": blog.sha256(number), "path": path}.items()
+        )
         assert status["state"] == "holding" and status["release"] == blog.sealed_release()
-        blog.cli(*status["next"].split()[1:2], *status["next"].split()[3:])
+        _, verb, _, *options = status["next_for_person"].split()
+        blog.cli(verb, *options)
     assert blog.json("status", "--wait", "--after", blog.sha256(4))["state"] == "live"
     runner.ended(0)
     assert "no HOLD is open" in blog.cli("approve", "--sha", blog.sha256(4), expect=3).stderr

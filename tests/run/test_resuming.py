@@ -161,7 +161,8 @@ def test_stop_ends_the_run_and_every_start_until_it_is_removed(blog):
     runner.ended(5)
     blog.cli("run", expect=5)
     status = blog.json("status")
-    assert status["state"] == "stopped" and status["next"].startswith(f"rm {blog.state}/STOP && ")
+    assert status["state"] == "stopped" and status["next"] is None
+    assert status["next_for_person"].startswith(f"rm {blog.state}/STOP && ")
     (blog.state / "STOP").unlink()
     assert blog.release().approved == [2, 3, 4]
 

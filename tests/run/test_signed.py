@@ -35,7 +35,7 @@ def test_only_a_quorum_of_allowed_signers_opens_a_gate(blog, keys):
     runner = blog.start()
     sha256 = runner.reach(1)
     assert (
-        "--key" in blog.json("status")["next"]
+        "--key" in blog.json("status")["next_for_person"]
         and "--key" in blog.cli("approve", "--sha", sha256, expect=3).stderr
     )
     blog.go(1)

@@ -29,7 +29,9 @@ _STDIN, _STDOUT = 0, 1
 
 
 def is_at_a_terminal() -> bool:
-    return os.isatty(_STDIN) and os.isatty(_STDOUT) and not _is_in_the_background()
+    """Under --json a program reads the output, even if it has given the runner a terminal."""
+    has_terminal = os.isatty(_STDIN) and os.isatty(_STDOUT) and not _is_in_the_background()
+    return has_terminal and not console.is_for_json()
 
 
 def _is_in_the_background() -> bool:

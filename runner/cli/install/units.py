@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from runner.cli.install.packaged import PACKAGE, packaged
 from runner.release.settings import Config
 from runner.system.errors import BadInput
 
@@ -17,7 +18,6 @@ SERVE = f"{MAIN}-serve"
 DROP_IN = "20-release.conf"
 
 _NOTICE = "# format 1. `release-runner install-units` replaces this file; use `systemctl edit` instead.\n"
-_PACKAGE = Path(__file__).parents[2]
 _READ_ONLY = ("/usr", "/etc", "/boot", "/efi")  # under ProtectSystem=full
 _IN_TMP = re.compile(r"(?<![\w.-])(/var)?/tmp\b")
 # A line ends at a line break, loses trailing space, and goes on after a trailing backslash.
@@ -75,9 +75,7 @@ def triggers(config: Config) -> Iterator[Trigger]:
 
 
 def _source(name: str) -> str:
-    """A wheel has units/ inside the package, and a checkout beside it."""
-    folder = _PACKAGE / "units" if (_PACKAGE / "units").is_dir() else _PACKAGE.parent / "units"
-    return (folder / name).read_text()
+    return (packaged("units") / name).read_text()
 
 
 def _settings(config: Config, account: str | None, credentials: Mapping[str, Path]) -> Iterator[str]:
@@ -102,7 +100,7 @@ def _openings(config: Config) -> Iterator[str]:
     for folder in written:
         if any(map(folder.is_relative_to, _READ_ONLY)):
             yield f"ReadWritePaths={_word(f'-{folder}')}"
-    if _IN_TMP.search(" ".join(map(str, [config.model_dump_json(), sys.executable, _PACKAGE, *written]))):
+    if _IN_TMP.search(" ".join(map(str, [config.model_dump_json(), sys.executable, PACKAGE, *written]))):
         yield "PrivateTmp=no"
 
 

@@ -14,6 +14,7 @@ from runner.machine.actions import BY_HAND, ON_REQUEST, Outcome
 from runner.machine.ledger import Move
 from runner.release.changes.commits import commit_line
 from runner.release.changes.comparison_summary import summary
+from runner.release.changes.comparison_text import DIFF_FILE, PAGE_FILE
 from runner.release.locations import Locations
 from runner.release.settings import Config
 from runner.run.plan_text import changes
@@ -27,6 +28,7 @@ from runner.system.secrets import mask
 
 _HEAD_DIGITS = 24  # `audit --head` takes 12 or more
 _CHAT_LINES, _CHAT_WARNINGS = 14, 8
+_NO_REVIEW: dict[str, object] = {"title": None, "summary": [], "commit": None, "subject": "", "dirty": None}
 
 
 class Reporter:
@@ -35,6 +37,7 @@ class Reporter:
         self._blank = Notice(config.name, "", "working", config.title or config.name, config.site.url)
         self._notice = self._blank
         self._notices: dict[str, Notice] = {}  # of the releases whose seal has been seen
+        self._reviews: dict[str, dict[str, object]] = {}  # of the same, what `status` tells at a gate
         self._status: dict[str, Any] = {"state": "running", "phase": "checks", "hold": None}
         self._status.update(manager=paths.manager, started_by=starting_accounts()[0])
         self._notifiers: list[Notifier] = []
@@ -58,6 +61,11 @@ class Reporter:
         self._notices[seal.release.id] = replace(
             notice, summary=tuple(lines), commit=commit_line(seal.receipt)
         )
+        self._reviews[seal.release.id] = {
+            "title": seal.title,
+            "summary": summary(seal.comparison) if seal.comparison else [],
+            **{key: getattr(seal.receipt, key) for key in ("commit", "subject", "dirty")},
+        }
 
     def about(self, seal: Seal) -> None:
         self.remember(seal)
@@ -114,7 +122,18 @@ class Reporter:
         warnings: Sequence[str],
         page: bytes,
     ) -> None:
+        review_url = self._config.deploy.review_url() if page else ""
+        links = {
+            "live": self._notice.live_url,
+            "preview": self._notice.preview_url or None,
+            "review": review_url or None,
+            "review_file": str(files.folder / PAGE_FILE) if page else None,
+            "diff_file": str(files.folder / DIFF_FILE) if page else None,
+        }
+        # The gate of a rollback has no page, and the seal's changes are not what it asks about.
+        review = self._reviews.get(self.release_id, _NO_REVIEW) if page else _NO_REVIEW
         hold = {"number": files.number, "sha256": sha256, "path": str(files.hold)}
+        hold |= {**review, "warnings": warnings, "links": links}
         self._set_status(state="holding", hold=hold, needs_signature=signers is not None, signers=signers)
         systemd.show_status(f"waiting at HOLD-{files.number}, SHA-256 {sha256}")
         console.warn(f"audit head: {self._head[:_HEAD_DIGITS]}")
@@ -126,7 +145,7 @@ class Reporter:
             sha256=sha256,
             summary=(*lines, *self._notice.summary),
             page=page,
-            review_url=self._config.deploy.review_url() if page else "",
+            review_url=review_url,
         )
 
     def scheduled(self, files: GateFiles, sha256: str, starts: str) -> None:

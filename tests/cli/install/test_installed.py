@@ -9,7 +9,7 @@ import pytest
 from tests.support.servers import REPOSITORY, program
 from tests.support.systemd import UnitProject, booted
 
-SOURCES = ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "runner", "units")
+SOURCES = ("pyproject.toml", "README.md", "SKILL.md", "LICENSE", ".gitignore", "runner", "units")
 
 
 def run(*command, cwd):
@@ -45,6 +45,9 @@ def test_it_installs_its_units_and_runs_a_release(folder, package):
     shutil.rmtree(source)
     command = [folder / "venv/bin/release-runner"]
     run(*command, "init", "new", cwd=folder)
+    run(*command, "install-skill", cwd=folder)
+    skill = folder / ".claude/skills/release-runner/SKILL.md"
+    assert skill.read_text() == (REPOSITORY / "SKILL.md").read_text()
 
     with booted() as machine:
         served = machine.serve(folder)

@@ -1,5 +1,6 @@
 """The set-up of the two how-to pages, run as they give it, with real accounts, polkit, nginx and S3."""
 
+import re
 import sys
 import tomllib
 from pathlib import Path
@@ -66,6 +67,8 @@ def test_the_agent_starts_and_watches_and_only_the_reviewer_opens_gates(project)
     machine.shell(NEW_KEY, account="agent")
     key = ("--key", "/home/agent/.ssh/id_ed25519")
     refusal = project.cli("approve", "--sha", project.sha256(1), *key, expect=3).stdout
+    assert "join the group approvers" in refusal
+    refusal = project.cli("approve", "--sha", project.sha256(1), *key, account="root", expect=3).stdout
     assert "nothing was approved" in refusal
     machine.shell("cp /srv/blog/state/blog/HOLD-1.txt /home/agent/", account="agent")
     signed = machine.run(*project.command, "approve", "/home/agent/HOLD-1.txt", *key, account="agent")
@@ -142,6 +145,31 @@ def test_folders_that_were_open_to_all_are_closed_and_the_reviewers_group_still_
 
     machine.shell("chmod 750 /srv/blog/state /srv/blog/evidence; chmod o+rx /srv/blog/*/blog")
     project.cli("status")
+
+
+def test_a_new_colleague_is_told_which_groups_to_join_before_reading_anything(project):
+    machine = project.machine
+    project.systemctl("start")
+    project.reach(1)
+    machine.run("useradd", "colleague")
+    file, answer = "/srv/blog/release.toml", ("--sha", project.sha256(1))
+    commands = [
+        ("review", file),
+        ("review", "/srv/blog/state/blog"),
+        ("approve", file, *answer),
+        ("reject", file, *answer),
+        ("stop", file),
+    ]
+    for group in ("readers", "approvers"):
+        for words in commands:
+            said = machine.run(*project.command, *words, account="colleague", expect=3).stdout
+            assert f"join the group {group}" in said and "HOLD" not in said, words
+        machine.shell(re.search(r"`(usermod .*?)`", said)[1])
+
+    machine.shell("chmod g-w /srv/blog/state/blog")
+    said = project.cli("reject", *answer, account="colleague", expect=3).stdout
+    machine.shell(re.search(r"`(chgrp .*?)`", said)[1].replace("GROUP", "colleague"))
+    assert "rejected by" in project.cli("reject", *answer, account="colleague").stdout
 
 
 def test_without_a_test_command_the_reload_keeps_a_bad_configuration_out(project):
