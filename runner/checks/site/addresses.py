@@ -17,6 +17,7 @@ from runner.release.urls import SCHEME, encode_url, site_name
 _QUERY = "\0"
 _LONGEST = 4_000
 _ABSOLUTE = re.compile(r"(https?:)?//+([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
+_ON_THE_AUTHORS_MACHINE = re.compile(r"(?:file:|[a-z]:(?=/)|localhost:\d+)/*", re.IGNORECASE)
 _AS_BROWSERS_READ = str.maketrans({"\t": None, "\n": None, "\r": None, "\\": "/"})
 
 
@@ -64,6 +65,8 @@ def resolve(folder: str, written: str) -> str | None:
         origin, path = _origin((absolute[1] or "").lower(), absolute[2]), _decoded(absolute[3]) or "/"
         if origin is None:
             return None
+    elif local := _ON_THE_AUTHORS_MACHINE.match(place):
+        origin, path = "//localhost", "/" + _decoded(place[local.end() :])
     elif SCHEME.match(place):
         return None
     else:
@@ -96,3 +99,12 @@ def is_loopback(origin: str) -> bool:
         return name == "localhost" or name.endswith(".localhost")
     number = getattr(number, "ipv4_mapped", None) or number  # only some patch versions of Python do this
     return number.is_loopback or number.is_unspecified
+
+
+@lru_cache(maxsize=1 << 10)
+def is_on_a_lan(origin: str) -> bool:
+    name = urlsplit(origin).hostname or ""
+    try:
+        return ip_address(name).is_private
+    except ValueError:
+        return bool(name) and ("." not in name or name.endswith((".local", ".internal", ".lan")))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from xml.parsers import expat
 
-from runner.checks.site.comparison import Comparison
+from runner.checks.site.comparison import Comparison, Versions
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.parsing.files import is_sitemap
 from runner.checks.site.site import Site
@@ -15,13 +15,15 @@ from runner.release.files.content_types import DEFAULT, content_type, is_page
 from runner.release.files.markup import LARGEST_PAGE
 
 _POINTER, _PAGE, _EMPTY = "is a Git LFS pointer", "is an HTML page", "is empty"
-_NO_CODE = "holds only comments"
+_ONLY_COMMENTS = "holds only comments"
 _POINTER_SIZES = range(126, 141)
 _LARGEST_SNIFFED = 256 << 10  # what takes a file's place by mistake is small
 _LARGEST_RETIRED = 2_000  # a small file may be commented out on purpose
 _CODE = ("text/css", "text/javascript")
 _HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*+<(?:!doctype html|html|head|body)\b", re.IGNORECASE)
-_ONLY_COMMENTS = re.compile(rb"(?:\s++|/\*.*?\*/|//[^\n]*+)", re.DOTALL)
+_COMMENT = re.compile(rb"\xef\xbb\xbf|\s++|/\*.*?\*/|(?://|<!--)[^\n]*+|@charset[^;]*+;", re.DOTALL)
+# Not so XML, gzip, an error message such as "undefined", or the path that a symbolic link held.
+_LIKE_CODE = re.compile(rb"""(?!<|\x1f\x8b)(?:export\s|[^({=;"']*+.)""", re.DOTALL)
 _NOT_BUILT = re.compile(rb"\A---\r?\n|^(?:<{7} |@tailwind \w+;)", re.MULTILINE)
 # Browsers look at the bytes, so a PNG may be called .jpg.
 _SIGNATURES = {
@@ -30,6 +32,7 @@ _SIGNATURES = {
     "application/wasm": rb"\0asm",
     "application/pdf": rb".{0,1024}%PDF",
 }
+_ENCODING = re.compile(rb"""<\?xml[^>]+encoding=["'](?!utf)([\w-]+)""", re.IGNORECASE)
 _ENDS = {b"\x89PNG": b"IEND", b"\xff\xd8\xff": b"\xff\xd9", b"%PDF": b"%%EOF"}
 
 
@@ -41,15 +44,12 @@ def damaged_files(sites: Comparison) -> Iterator[SiteFinding]:
     were = {name: _damage(name, data) for name, data in old.files(earlier.values())} if old else {}
     for name, cause in damaged.items():
         was = were.get(earlier.get(name, ""))  # None: the file is new, or could not be read
-        if cause in (_EMPTY, _NO_CODE):
+        if content_type(name) in _CODE and cause in (_EMPTY, _ONLY_COMMENTS):
             had_size = old.release.site[earlier[name]].size if old and name in earlier else 0
-            is_worse = was not in (None, _EMPTY, _NO_CODE) and (
-                cause == _EMPTY or had_size > _LARGEST_RETIRED
-            )
-            is_worse = is_worse and (name in sites.loaded or content_type(name).startswith("application/"))
+            is_worse = was == "" and (cause == _EMPTY or had_size > _LARGEST_RETIRED) and name in sites.loaded
         else:
-            is_worse = was == "" or (was != cause and cause == _POINTER)
-            is_worse |= was != cause and cause == _PAGE and name in sites.loaded
+            is_never_meant = cause == _POINTER or (cause in (_PAGE, _EMPTY) and name in sites.loaded)
+            is_worse = was == "" or (was != cause and is_never_meant)
         if is_worse and not new.header(new.paths[name], "content-encoding"):
             hint = "run `git lfs pull` before the build" if cause == _POINTER else ""
             unknown = name in earlier and was is None
@@ -59,12 +59,16 @@ def damaged_files(sites: Comparison) -> Iterator[SiteFinding]:
 
 def _is_worth_reading(name: str, site: Site) -> bool:
     kind, size = content_type(name), site.release.site[name].size
-    if kind.endswith(("json", "xml")) and not is_page(name):
-        return size <= LARGEST_PAGE and not name.endswith((".map", ".svgz"))
-    if kind in (*_CODE, "application/gzip") or kind.startswith(tuple(_SIGNATURES)):
-        return size <= _LARGEST_SNIFFED
-    is_suspect = size in _POINTER_SIZES or (size == 0 and not is_page(name))
-    return is_suspect and kind not in ("text/plain", "text/markdown")
+    if is_page(name) or (kind in (DEFAULT, "text/plain", "text/markdown") and not _is_for_programs(name)):
+        return size in _POINTER_SIZES and not kind.startswith(("text/plain", "text/markdown"))
+    is_read_whole = kind.endswith(("json", "xml")) or kind.startswith((*_CODE, *_SIGNATURES))
+    return size <= (LARGEST_PAGE if is_read_whole else _LARGEST_SNIFFED) and not name.endswith(
+        (".map", ".svgz")
+    )
+
+
+def _is_for_programs(name: str) -> bool:
+    return ".well-known/" in name or name.endswith(("ads.txt", "security.txt", "sitemap.txt", ".geojson"))
 
 
 def _damage(name: str, data: bytes | None) -> str | None:
@@ -74,46 +78,66 @@ def _damage(name: str, data: bytes | None) -> str | None:
         return None
     if data.startswith(b"version https://git-lfs."):
         return _POINTER
-    if is_page(name) or kind == DEFAULT:
+    if is_page(name) or (kind == DEFAULT and not _is_for_programs(name)):
         return ""
     if not data.removeprefix(b"\xef\xbb\xbf").strip():
         return _EMPTY
     if _HTML.match(data):
         return _PAGE
     if kind in _CODE:
-        if _NOT_BUILT.search(data):
-            return "holds front matter, a merge conflict or a directive that was not compiled"
-        return _NO_CODE if _has_only_comments(data) else ""
-    if kind.endswith(("json", "xml")) or name.endswith(".xml.gz"):
-        return _syntax_error(kind, data)
+        return _not_code(data)
+    is_json = kind.endswith("json") or (kind == DEFAULT and data.startswith(b"{"))
+    if is_json or kind.endswith("xml") or name.endswith(".xml.gz"):
+        return _syntax_error(data, is_json=is_json)
     signature = next((one for start, one in _SIGNATURES.items() if kind.startswith(start)), None)
-    if signature and (not re.match(signature, data, re.DOTALL) or data.count(b"\xef\xbf\xbd") > 10):
+    if signature and (not re.match(signature, data, re.DOTALL) or _was_copied_as_text(data)):
         return f"is not {kind}, or was copied as text"
-    return (
-        "is cut short" if any(data.startswith(one) and end not in data for one, end in _ENDS.items()) else ""
-    )
+    return "is cut short" if _is_cut_short(data) else ""
 
 
-def _has_only_comments(code: bytes) -> bool:
+def _was_copied_as_text(data: bytes) -> bool:
+    return data.count("\N{REPLACEMENT CHARACTER}".encode()) > max(10, len(data) // 100)
+
+
+def _is_cut_short(data: bytes) -> bool:
+    if data.startswith(b"wOF"):
+        return len(data) < int.from_bytes(data[8:12])
+    if data[8:12] == b"WEBP":
+        return len(data) < int.from_bytes(data[4:8], "little")
+    return any(data.startswith(start) and end not in data for start, end in _ENDS.items())
+
+
+def _not_code(data: bytes) -> str:
+    if _NOT_BUILT.search(data):
+        return "holds front matter, a merge conflict or a directive that was not compiled"
     at = 0
-    while comment := _ONLY_COMMENTS.match(code, at):
+    while comment := _COMMENT.match(data, at):
         at = comment.end()
-    return at == len(code)
+    return _ONLY_COMMENTS if at == len(data) else "" if _LIKE_CODE.match(data, at) else "holds no code"
 
 
-def _syntax_error(kind: str, data: bytes) -> str:
+def _syntax_error(data: bytes, *, is_json: bool) -> str:
     try:
-        if kind.endswith("json"):
+        if is_json:
             json.loads(data, parse_constant=int)  # which refuses NaN, as browsers do
         else:
             data = sitemaps.unpack(data)
             # Crawlers forgive an empty line before the declaration. Browsers and feed readers do not.
-            expat.ParserCreate().Parse(data.lstrip() if is_sitemap(data) else data, True)
+            data = data.lstrip() if is_sitemap(data) else data
+            declared = _ENCODING.match(data)  # expat itself knows few
+            text = data.decode(declared[1].decode()) if declared else data
+            expat.ParserCreate(namespace_separator=" ").Parse(text, True)
     except RecursionError:
         return ""
     except (ValueError, LookupError, expat.ExpatError) as error:
         return f"no longer parses: {error}"
     return ""
+
+
+def damaged_data(sites: Comparison, page: Versions) -> Iterator[SiteFinding]:
+    if page.before and page.now.has_broken_json and not page.before.has_broken_json:
+        cause = "the JSON in one of its <script> elements no longer parses"
+        yield SiteFinding("damaged_file", sites.new.pages[page.name], cause, {page.name: ""})
 
 
 def stale_copies(sites: Comparison) -> Iterator[SiteFinding]:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 
 from runner.checks.site.addresses import address_of
 from runner.checks.site.comparison import Comparison, Versions
@@ -54,24 +55,33 @@ def moved_endpoints(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
     for name, facts in new.facts(names, with_references=True):
         now = facts.references[Role.ENDPOINT]
         if earlier[name] in had:
-            before = set(had[earlier[name]].references.get(Role.ENDPOINT, ()))
+            before = list(had[earlier[name]].references.get(Role.ENDPOINT, ()))
         elif name in new.pages:
             continue
         else:  # a bundle whose name is all hash stands for those that are gone
-            before = {one for gone in old.others.keys() - new.paths.keys() for one in _endpoints(old, gone)}
-        for target in sorted(private.intersection(now) - before):
-            if any(_may_replace(target, lost, hosts) for lost in before - now.keys()):
+            gone = sorted(old.others.keys() - new.paths.keys())
+            before = [one for name in gone for one in _endpoints(old, name)]
+        lost, replaced = set(before) - now.keys(), _replaced(before, list(now))
+        for target in sorted(private.intersection(now).difference(before)):
+            if any(_may_replace(target, one, hosts, in_place=one == replaced.get(target)) for one in lost):
                 places[address_of(target).origin].setdefault(name, now[target])
     for origin, files in places.items():
         cause = f"it now names {origin}, which visitors cannot reach, in place of a public address"
         yield SiteFinding("private_host", origin + "/", cause, files)
 
 
-def _may_replace(private: str, lost: str, hosts: Hosts) -> bool:
-    """Not so if what is lost is a page of a stranger's, such as a library's manual."""
+def _replaced(before: list[str], now: list[str]) -> dict[str, str]:
+    """Each address that stands alone where one other stood, among those of a file in their order."""
+    edits = SequenceMatcher(None, before, now, autojunk=False).get_opcodes()
+    return {now[at]: before[was] for _, was, end, at, stop in edits if end - was == stop - at == 1}
+
+
+def _may_replace(private: str, lost: str, hosts: Hosts, *, in_place: bool) -> bool:
+    """Not so if what is lost elsewhere in the file is a route, or a page such as a library's manual."""
     origin, path, _ = address_of(lost)
-    is_ours = hosts.url and site_name(origin).endswith(site_name(hosts.url))
-    return not hosts.is_private(origin) and bool(is_ours or path in ("/", address_of(private).path))
+    is_ours = origin and hosts.url and site_name(origin).endswith(site_name(hosts.url))
+    is_alike = bool(origin) if path == "/" else path == address_of(private).path
+    return not hosts.is_private(origin) and bool(in_place or is_ours or is_alike)
 
 
 def _endpoints(site: Site, name: str) -> dict[str, str]:
@@ -84,6 +94,8 @@ class DirectionCheck:
     def __init__(self, sites: Comparison) -> None:
         self._sites = sites
         self._forwards: dict[str, str] = {}
+        files = sites.new.release.site
+        self._commonest = Counter(files[name] for name in sites.new.pages).most_common(1)
         # By what pages now have in common: each page, and what it had in its place.
         self._alike: dict[str, dict[str, str]] = defaultdict(dict)
 
@@ -95,8 +107,8 @@ class DirectionCheck:
             return
         if now.forward and now.forward != before.forward:
             self._alike[f"forward to {address_of(now.forward)}"][name] = before.forward or name
-        elif name != new.home and new.release.site[name] == new.release.site.get(new.home or ""):
-            self._alike["are copies of the home page"][name] = old.release.site[name].sha256
+        elif any(new.release.site[name] == file and copies > 1 for file, copies in self._commonest):
+            self._alike["are now copies of one page"][name] = old.release.site[name].sha256
         elif now.canonical and now.canonical != before.canonical:
             self._alike[f"have the canonical {address_of(now.canonical)}"][name] = before.canonical or name
         if now.distinct_links + 1 < before.distinct_links and now.repeated_links > before.repeated_links + 1:
@@ -108,6 +120,10 @@ class DirectionCheck:
             if old and _is_most(len(set(pages.values())), old):
                 cause = f"{len(pages):,} of {len(new.pages):,} pages {what}"
                 yield SiteFinding("misdirected", "/", cause, dict.fromkeys(pages, ""))
+        for name, target in self._forwards.items():
+            if hosts.is_private(address_of(target).origin) and not (old and old.forwards.get(name) == target):
+                cause = f"it forwards to {address_of(target)}, which visitors cannot reach"
+                yield SiteFinding("private_host", new.pages[name], cause, {name: ""})
         circling = _circling(new, self._forwards, hosts)
         if old and circling:
             before = {name: facts.forward for name, facts in old.facts(circling & old.pages.keys())}

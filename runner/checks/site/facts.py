@@ -73,6 +73,7 @@ class Facts(NamedTuple):
     distinct_links: int = 0
     repeated_links: int = 0
     absent_symbols: list[str] | None = None  # that the page draws from itself, and lacks
+    has_broken_json: bool = False  # in a <script> of the page
     is_module: bool = False  # the script has `import` statements
     bare_imports: list[str] | None = None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from runner.checks.site.addresses import address_of, is_loopback
 from runner.checks.site.comparison import Comparison
 from runner.checks.site.crawlers import NoindexCheck, shut_out
-from runner.checks.site.damage import damaged_files, stale_copies
+from runner.checks.site.damage import damaged_data, damaged_files, stale_copies
 from runner.checks.site.demands import lost_symbols, unmet_demands
 from runner.checks.site.directions import DirectionCheck, moved_endpoints, moved_links
 from runner.checks.site.facts import Role
@@ -66,7 +66,7 @@ def inspect(
     for check in (shut_out, damaged_files, stale_copies, unmet_demands, refused_by_policy, moved_links):
         findings += check(sites)
     for page in sites.changed_pages():
-        findings += [*emptied(sites, page), *lost_symbols(sites, page)]
+        findings += [*emptied(sites, page), *lost_symbols(sites, page), *damaged_data(sites, page)]
         directions.see(page)
         noindex.see(page)
         fragments.see(page)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -17,9 +18,9 @@ from runner.checks.site.site import Hosts, Site
 # A challenge for a certificate is answered once.
 _AGREED = re.compile(
     r"/(?:\.well-known/(?!acme-challenge/|pki-validation/|(?:.*/)?\.).+|(?:app-)?ads\.txt|security\.txt"
-    r"|apple-app-site-association|BingSiteAuth\.xml)"
+    r"|apple-app-site-association|BingSiteAuth\.xml|sellers\.json|keybase\.txt|CNAME)"
 )
-_FEED_NAME = re.compile(r"(?:feed|rss|atom)[^/]*\.xml$|\.(?:rss|atom)$")
+_FEED_NAME = re.compile(r"(?:feed|rss|atom)[^/]*\.(?:xml|json)$|\.(?:rss|atom)$")
 
 
 class _Item(NamedTuple):
@@ -30,12 +31,10 @@ class _Item(NamedTuple):
 
 def lost_to_outsiders(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
     new = sites.new
-    for name, path in old.paths.items():
+    for path in old.paths.values():
         if _AGREED.fullmatch(path, len(old.release.serving.base)):
             yield from _gone(sites, path)
-            if name in new.paths and old.release.site[name].size and not new.release.site[name].size:
-                yield SiteFinding("lost_to_outsiders", path, "it is now empty", {name: ""})
-    linked = (target for target in old.uses[Role.LINK] if target.endswith((".xml", ".rss", ".atom")))
+    linked = (target for target in old.uses[Role.LINK] if target.endswith((".xml", ".json", ".rss", ".atom")))
     advertised = [*old.uses[Role.FEED], *filter(_FEED_NAME.search, linked)]
     for name in sorted({feed for one in advertised if (feed := old.file_behind(one, sites.hosts))}):
         path = old.paths.get(name, "/")
@@ -44,7 +43,7 @@ def lost_to_outsiders(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
             yield from _gone(sites, path)
         now = new.file_behind(path, sites.hosts)
         if now in new.paths and new.release.site[now] != old.release.site[name]:
-            yield from _changed_feed(sites, now, _items(old.read(name)), _items(new.read(now)))
+            yield from _changed_feed(sites, old, now, _items(old.read(name)), _items(new.read(now)))
     yield from _emptied_sitemap(sites, old)
 
 
@@ -58,28 +57,35 @@ def _gone(sites: Comparison, path: str) -> Iterator[SiteFinding]:
 
 
 def _changed_feed(
-    sites: Comparison, name: str, before: list[_Item] | None, now: list[_Item] | None
+    sites: Comparison, old: Site, name: str, before: list[_Item] | None, now: list[_Item] | None
 ) -> Iterator[SiteFinding]:
     if not before or now is None:
         return
-    ids, titles = {item.id for item in now}, {item.title for item in now}
-    staying = [item for item in before if item.id in ids or item.title in titles]
+    ids, marks = {item.id for item in now}, {mark for item in now for mark in (item.title, item.link)}
+    # An item is known again by a title or a link that only it had.
+    uses = Counter(mark for item in before for mark in {item.title, item.link} - {""})
+    marks = {mark for mark in marks if uses[mark] == 1}
+    staying = [item for item in before if item.id in ids or marks & {item.title, item.link}]
     renamed = [item for item in staying if item.id not in ids]
-    cause = ""
+    cause, hosts = "", sites.hosts
     if not now:
         cause = "the feed had items, and now has none"
     elif 2 * len(renamed) > len(staying) > 1:
         cause = f"{len(renamed):,} items have new IDs, so subscribers get them again; one was {renamed[0].id}"
-    elif _private_links(now, sites.hosts) > len(now) / 2 and not _private_links(before, sites.hosts):
-        cause = "the feed's links now lead to localhost or the preview's host"
+    elif _astray(now, sites.new, hosts) - _astray(before, old, hosts):
+        cause = f"most of the feed's links no longer lead to the site's pages; one is {now[0].link}"
     elif len({item.link for item in now}) == 1 < min(len(now), len({item.link for item in before})):
         cause = "the feed's items now all have the same link"
     if cause:
         yield SiteFinding("lost_to_outsiders", sites.new.paths[name], cause, {name: ""})
 
 
-def _private_links(items: list[_Item], hosts: Hosts) -> int:
-    return sum(hosts.is_private(address_of(resolve("/", item.link) or "/").origin) for item in items)
+def _astray(items: list[_Item], site: Site, hosts: Hosts) -> set[str]:
+    """The ways in which most of their links go wrong."""
+    targets = [resolve("/", item.link.partition("#")[0]) or "/" for item in items]
+    ways = Counter("private" for target in targets if hosts.is_private(address_of(target).origin))
+    ways.update("no page" for target in targets if not site.file_behind(target, hosts))
+    return {way for way, links in ways.items() if 2 * links > len(items)}
 
 
 def _items(feed: bytes | None) -> list[_Item] | None:
@@ -105,14 +111,9 @@ def _item(element: ElementTree.Element) -> _Item:
 
 def _emptied_sitemap(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
     new = sites.new
-    before, now = (
-        {
-            address_of(target).path
-            for facts in site.others.values()
-            for target in facts.references.get(Role.LISTED, ())
-        }
-        for site in (old, new)
-    )
+    # Crawlers no longer find a sitemap that has left its index.
+    orphans = _indexed(old, sites.hosts) - _indexed(new, sites.hosts) - {"sitemap.xml"}
+    before, now = _listed(old, set()), _listed(new, orphans)
     sitemaps = [name for name, facts in sorted(old.others.items()) if Role.LISTED in facts.references]
     if before <= now or new.unparsed.keys() & sitemaps:
         return
@@ -124,3 +125,16 @@ def _emptied_sitemap(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
         path = old.paths[sitemaps[0]]
         question = None if sitemaps[0] in new.paths else question_about(Address("", path, ""), "asset", sites)
         yield SiteFinding("lost_to_outsiders", path, cause, question=question)
+
+
+def _indexed(site: Site, hosts: Hosts) -> set[str | None]:
+    named = [*site.uses[Role.SITEMAP]]
+    named += (one for facts in site.others.values() for one in facts.references.get(Role.SITEMAP, ()))
+    return {site.file_behind(target, hosts) for target in named}
+
+
+def _listed(site: Site, left_out: set[str | None]) -> set[str]:
+    """Crawlers take only whole URLs."""
+    sitemaps = (facts for name, facts in site.others.items() if name not in left_out)
+    addresses = (address_of(one) for facts in sitemaps for one in facts.references.get(Role.LISTED, ()))
+    return {path for origin, path, _ in addresses if origin}

@@ -21,6 +21,7 @@ from runner.system.globs import glob_matcher
 _DIRECTIVES = {
     "script": ("script-src-elem", "script-src", "default-src"),
     "stylesheet": ("style-src-elem", "style-src", "default-src"),
+    "event handler": ("script-src-attr", "script-src", "default-src"),
     "image": ("img-src", "default-src"),
     "frame": ("frame-src", "child-src", "default-src"),
 }
@@ -32,6 +33,7 @@ _KIND_OF_TAG = {
     "iframe": "frame",
 }
 _ELEMENTS = ":is(head>meta[http-equiv],base[href],script,style,link[rel~=stylesheet],img[src],iframe[src])"
+_HANDLERS = ("onclick", "onload", "onerror", "onchange", "oninput", "onsubmit")
 _STAND_FOR_A_TEMPLATE = 20
 
 Policy = dict[str, list[str]]
@@ -81,7 +83,8 @@ def _refusals(site: Site, names: Collection[str], hosts: Hosts) -> dict[str, Cou
 
 def _refused_in(page: bytes, path: str, site: Site, hosts: Hosts) -> Iterator[str]:
     policies, folder = list(map(_policy, site.header(path, POLICY).split(","))), folder_of(path)
-    for node in parse_page(page).css(_ELEMENTS):
+    tree = parse_page(page)
+    for node in tree.css(_ELEMENTS):
         element = element_of(node.tag or "", tuple(node.attributes.items()))
         if element.policy:  # it holds for what follows it
             policies.append(_policy(element.policy))
@@ -96,15 +99,22 @@ def _refused_in(page: bytes, path: str, site: Site, hosts: Hosts) -> Iterator[st
         if not target and (written or not node.text().strip()):
             continue
         address = address_of(target) if target else None
-        for policy in policies:
-            sources = next((policy[name] for name in _DIRECTIVES[kind] if name in policy), None)
-            if sources is not None and not _allows(sources, node, address, hosts):
-                yield (
-                    f"the {kind} {address.origin}{without_hash(address.path)}"
-                    if address
-                    else f"an inline {kind}"
-                )
-                break
+        if not all(_allows(one, node, address, hosts) for one in _sources(policies, kind)):
+            yield (
+                f"the {kind} {address.origin}{without_hash(address.path)}" if address else f"an inline {kind}"
+            )
+    for name in _HANDLERS:
+        for code in (node.attrs[name] for node in tree.css(f"[{name}]")):
+            if code and not all(
+                _runs(one, code, is_handler=True) for one in _sources(policies, "event handler")
+            ):
+                yield f"an {name} attribute"
+
+
+def _sources(policies: list[Policy], kind: str) -> Iterator[list[str]]:
+    """Of each policy that limits this kind."""
+    for policy in policies:
+        yield from [policy[name] for name in _DIRECTIVES[kind] if name in policy][:1]
 
 
 def _policy(text: str) -> Policy:
@@ -113,17 +123,29 @@ def _policy(text: str) -> Policy:
 
 
 def _allows(sources: list[str], node: LexborNode, address: Address | None, hosts: Hosts) -> bool:
-    hashes, words = hashes_in([one for one in sources if one[0] == "'"]), set(map(str.lower, sources))
     if f"'nonce-{node.attrs.get('nonce')}'" in sources:
         return True
-    is_strict = node.tag == "script" and "'strict-dynamic'" in words
     if address is None:
-        if hashes or is_strict or any(word.startswith("'nonce-") for word in words):
-            return any(hash_of(one, node.text().encode()) in hashes for one in ALGORITHMS)
-        return "'unsafe-inline'" in words
-    if (integrity := hashes_in((node.attrs.get("integrity") or "").split())) and integrity <= hashes:
+        return _runs(sources, node.text(), is_script=node.tag == "script")
+    if (integrity := hashes_in((node.attrs.get("integrity") or "").split())) and integrity <= hashes_in(
+        sources
+    ):
         return True
+    is_strict = node.tag == "script" and "'strict-dynamic'" in map(str.lower, sources)
     return not is_strict and any(_covers(source, address, hosts) for source in sources)
+
+
+def _runs(sources: list[str], code: str, *, is_script: bool = True, is_handler: bool = False) -> bool:
+    """Whether inline code with no nonce is allowed."""
+    hashes, words = hashes_in([one for one in sources if one[0] == "'"]), set(map(str.lower, sources))
+    if (
+        hashes
+        or (is_script and "'strict-dynamic'" in words)
+        or any(one.startswith("'nonce-") for one in words)
+    ):
+        is_listed = any(hash_of(one, code.encode()) in hashes for one in ALGORITHMS)
+        return is_listed and (not is_handler or "'unsafe-hashes'" in words)
+    return "'unsafe-inline'" in words
 
 
 def _covers(source: str, address: Address, hosts: Hosts) -> bool:

@@ -81,7 +81,7 @@ class Faults:
         if hosts.is_own(address.origin):
             if self._is_missing(role, target, address):
                 yield FaultId(_KIND_IF_MISSING.get(role, "dead_entry"), without_hash(address.path))
-        elif role in (Role.LINK, Role.FEED):
+        elif role == Role.LINK:
             return
         elif hosts.is_private(address.origin):
             which = without_hash(address.path) if role in ASSETS else f" {role}"
@@ -289,5 +289,5 @@ def _wrong_host(kind: Kind, role: str, address: Address, addresses: int) -> str:
         return f"the {role} {address} is loaded over http:, on an https: site"
     where = "another host than the site"
     if kind == "private_host":
-        where = "localhost" if is_loopback(address.origin) else "the preview's host"
+        where = "localhost" if is_loopback(address.origin) else "the preview's host or a private network"
     return f"the {role} {address} is on {where}{more}"

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
-from runner.checks.site.addresses import Address, address_of, folder_of, is_loopback, resolve
+from runner.checks.site.addresses import Address, address_of, folder_of, is_loopback, is_on_a_lan, resolve
 from runner.checks.site.facts import ASSETS, Facts, Role
 from runner.checks.site.parsing.files import ROBOTS_PATH
 from runner.checks.site.shards import UNREAD, ShardLayout, Summary, shard_number
@@ -20,7 +20,7 @@ from runner.release.settings import Config
 from runner.release.urls import LinkPattern, site_name
 from runner.system.cache import Cache
 
-_FOLLOWED = (Role.STYLESHEET, Role.MODULE, Role.MANIFEST, Role.SCRIPT, Role.FILE, Role.MENTIONED)
+_FOLLOWED = (Role.STYLESHEET, Role.MODULE, Role.MANIFEST, Role.SCRIPT, Role.FILE, Role.MENTIONED, Role.FEED)
 _MOST_REDIRECTS = 10
 
 
@@ -53,7 +53,9 @@ class Hosts:
 
     def is_private(self, origin: str) -> bool:
         is_preview = any(pattern.search(origin + "/") for pattern in self._previews)
-        return not self.is_own(origin) and (is_preview or is_loopback(origin))
+        is_site_public = self.url and not (is_loopback(self.url) or is_on_a_lan(self.url))
+        is_hidden = is_preview or is_loopback(origin) or bool(is_site_public and is_on_a_lan(origin))
+        return not self.is_own(origin) and is_hidden
 
 
 class Site:

@@ -47,6 +47,9 @@ def digest(text, algorithm="sha256"):
         ("a.png", PNG, "../../shared/a.png", PNG + b"."),
         ("a.png", PNG, PNG[:20], PNG + b"."),
         ("a.png", PNG, PNG.decode(errors="replace"), PNG + b"."),
+        ("a.png", PNG, PNG[:20] * 20_000, PNG + b"." * 400_000),
+        ("a.webp", b"RIFF\4\0\0\0WEBP", b"RIFF\4\1\0\0WEBP", b"RIFF\5\0\0\0WEBP."),
+        ("a.zip", b"PK\3\4", ERROR_PAGE, b"PK\3\4."),
         ("a.woff2", b"wOF2\x90", (b"wOF2" + b"\x90." * 20).decode(errors="replace"), b"wOF2\x91"),
         ("a.mp4", b"\0\0\0 ftyp", POINTER, b"\0\0\0 ftyp."),
         ("a.pdf", "%PDF-1.4 %%EOF", POINTER, "%PDF-1.7 %%EOF"),
@@ -55,12 +58,19 @@ def digest(text, algorithm="sha256"):
         ("a.js", "go()", " \n", "// retired"),
         ("a.js", "go()", ERROR_PAGE, "'<html>'"),
         ("a.js", "go()", "<<<<<<< HEAD\ngo()", "a <<= 1"),
+        ("a.js", "go()", "404: Not Found", '"use strict"'),
+        ("a.js", "go()", gzip.compress(b"go()", mtime=0), "go()".encode("utf-16")),
+        ("a.js", "go()", '<?xml version="1.0"?><Error/>', "<!--\ngo()\n//-->"),
+        ("a.css", "a{b:c}", "../../theme/a.css", '@import "data:,"'),
+        ("a.css", "a{b:c}" * 500, '@charset "UTF-8";', '@charset "UTF-8";a{b:c}'),
         ("a.css", "a{b:c}" * 500, "/*! banner */", "a{b:d}"),
         ("a.css", "a{b:c}", "@tailwind base;", "/* @tailwind base; */a{b:c}"),
         ("a.json", "[1]", "[1,]", "\ufeff[2]"),
         ("a.json", "[1]", "[NaN]", '["NaN"]'),
         ("a.xml", "<rss/>", "<rss>a & b</rss>", "<rss><![CDATA[a & b]]></rss>"),
         ("a.xml", "<rss/>", '\n<?xml version="1.0"?><rss/>', '<?xml version="1.0"?><rss/>'),
+        ("a.xml", "<rss/>", "<rss><a:link/></rss>", '<?xml version="1.0" encoding="Shift_JIS"?><rss/>'),
+        (".well-known/matrix/server", '{"a": 1}', '{"a": 1,}', '{"a": 2}'),
         ("a.xml", "<urlset/>", "<urlset>", '\n<?xml version="1.0"?><urlset/>'),
     ],
     ids=lambda value: ascii(value[:12]),
@@ -79,6 +89,13 @@ def test_damage_in_a_new_a_renamed_or_an_unused_file():
     assert found(bundle("77aa0b1d", ""), bundle("3f2a9c1e", "")) == []
     assert found(site(a_jpg=POINTER), site()) == ["block damaged_file /a.jpg"]
     assert found(site(a_css="", b_json="// settings\n{}"), site(a_css="a{b:c}")) == []
+    assert found(site("<img src=/a.png>", a_png=""), site()) == ["block damaged_file /a.png"]
+    assert found(site("<link rel=stylesheet href=/a.css>", a_css=""), site()) == []
+
+
+def test_json_in_a_page():
+    texts = '{"name": "a"}', '{"name": "the "a""}', '{"name": "a\nb"}'
+    check("block damaged_file", *(site(f"<script type=application/ld+json>{one}</script>") for one in texts))
 
 
 @pytest.mark.parametrize("ending", ["gz", "br"])
@@ -124,6 +141,10 @@ REFUSED = {
     "a policy's hash of a style": tuple(
         inline(code, f"default-src '{digest(hashed, 'sha512')}'", "style")
         for code, hashed in (("a{}", "a{}"), ("b{}", "a{}"), ("b{}", "b{}"))
+    ),
+    "a policy's hash of a handler": tuple(
+        inline("", f"script-src {flag} '{digest('a()')}'", "i onclick=a()")
+        for flag in ("'unsafe-hashes'", "", "'self' 'unsafe-hashes'")
     ),
     "a new policy": (
         site("<script>a()</script>"),
@@ -195,6 +216,7 @@ def test_what_a_policy_refused_before_may_be_edited_and_be_on_a_new_page():
         'p([{url:"a.js",revision:null},{url:"x.js",revision:"1"}])',
         'p([{"revision": "1", "url": "/x.js"}])',
         'cache.addAll(["/", "x.js"])',
+        'const FILES = ["/x.js" /* last */]; precacheAndRoute([...FILES, "/"])',
         'const FILES = [\n"/",\n"/x.js" // last\n]; caches.open(v).then(c => c.addAll(FILES))',
     ],
 )
@@ -207,11 +229,32 @@ def test_a_script_names_what_is_not_served(code, is_inline):
 
 
 @pytest.mark.parametrize(
-    "code", ['fetch("x.json")', 'const index = "/x.json"', 'navigator.serviceWorker.register("x.json")']
+    "code",
+    [
+        'fetch("x.json")',
+        'const index = "/x.json"',
+        'navigator.serviceWorker.register("x.json")',
+        'request.open("GET", "x.json")',
+        f'get("{URL}/x.json")',
+    ],
 )
 def test_a_string_that_may_be_an_address_counts_if_the_base_had_the_file(code):
     check("block missing_asset", loading(code) | {"x.json": "1"}, loading(code), loading('cdn + "/x.json"'))
     assert found(loading(code), loading("a()")) == []
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<img data-src="/x.js">',
+        '<astro-island component-url="/x.js"></astro-island>',
+        '<script type=application/json>{"search": "/x.js"}</script>',
+        "<link rel=alternate type=application/rss+xml href=/feed.xml>",
+    ],
+)
+def test_so_does_one_in_an_attribute_in_data_or_in_a_feed(markup):
+    files = site(markup, feed_xml='<rss><enclosure url="/x.js"/></rss>')
+    check("block missing_asset", files | {"x.js": "a()"}, files, files | {"x.js": "b()"})
 
 
 def test_a_sprites_symbol():
@@ -285,24 +328,37 @@ def test_a_feed(kind):
         with_feed(ids="{}/"),
         with_feed(link="//localhost/{}"),
         with_feed(link=URL),
+        with_feed(link="https://example.com/{}/"),
     ):
-        check("person lost_to_outsiders", with_feed(), broken, with_feed(["fog", "new", "newer"]))
+        check("person lost_to_outsiders", with_feed(), broken, with_feed(["fog", "knots", "new"]))
     moved = build(site(g=with_feed()["f"]), mappings=(Mapping("/f", "/g", 301),))
     assert found(moved, with_feed()) == []
+
+
+def test_a_feeds_items_may_share_a_title():
+    def weekly(*numbers):
+        feed = feed_of("rss", [("This week", number, f"{URL}/?{number}") for number in numbers])
+        return site(head="<link rel=alternate type=application/rss+xml href=/f>", f=feed)
+
+    assert found(weekly(3, 4, 5), weekly(1, 2, 3)) == []
 
 
 @pytest.mark.parametrize("name", [".well-known/security.txt", ".well-known/matrix/server", "ads.txt"])
 def test_a_file_at_an_agreed_address(name):
     base = site() | {name: "a", ".well-known/acme-challenge/x": "a"}
-    for broken in (site(), site() | {name: ""}):
-        check("person lost_to_outsiders", base, broken, site() | {name: "b"})
+    check("person lost_to_outsiders", base, site(), site() | {name: "b"})
+    check("block damaged_file", base, site() | {name: ""}, site() | {name: "b"})
 
 
 def test_a_sitemap_that_is_emptied():
     def listing(*names):
         return "<urlset>" + "".join(f"<url><loc>{URL}/{name}/</loc></url>" for name in names) + "</urlset>"
 
-    for broken in (site(), site(a_xml=listing()), site(a_xml=listing("fog", "fog", "fog"))):
+    index = f"<sitemapindex><sitemap><loc>{URL}/a.xml</loc></sitemap></sitemapindex>"
+    indexed, unindexed = (site(a_xml=listing(*NAMES), b_xml=one) for one in (index, "<sitemapindex/>"))
+    assert found(unindexed, indexed) == ["person lost_to_outsiders /a.xml"]
+    relative = listing(*NAMES).replace(URL, "")
+    for broken in (site(), *(site(a_xml=one) for one in (listing(), listing("fog", "fog", "fog"), relative))):
         check(
             "person lost_to_outsiders",
             site(a_xml=listing(*NAMES)),
@@ -330,6 +386,14 @@ MOVED = {
         "block private_host",
         *(menu("/{}/"), menu(LOCAL + "/{}/"), menu("/{}/") | {"new.html": page(f'<a href="{LOCAL}/">a</a>')}),
     ),
+    "links to the author's network": (
+        "block private_host",
+        *(menu(one + "/{}/") for one in ("", "http://192.168.1.5:1313", URL)),
+    ),
+    "links to the author's disk": (
+        "block private_host",
+        *(menu(one + "/{}/") for one in ("", "file:///me", URL)),
+    ),
     "links to staging": (
         "person other_host",
         menu("/{}/"),
@@ -346,6 +410,22 @@ MOVED = {
     ),
     "a first canonical": ("person misdirected", site(), canonical("/"), canonical("PATH")),
     "copies of the home page": ("person misdirected", site(), dict.fromkeys(site(), page()), site("Edited")),
+    "copies of an error page": (
+        "person misdirected",
+        *(site(), dict.fromkeys(site(), page("Oops")) | {"index.html": page()}, site("Edited")),
+    ),
+    "a relative API": (
+        "block private_host",
+        *(loading(f"a={one}") for one in ('"/api"', f'"{LOCAL}/api"', f'"/api"||"{LOCAL}"')),
+    ),
+    "an API with another path": (
+        "block private_host",
+        *(loading(f'a="{one}"') for one in (API + "/prod", "http://backend:8000", API + "/v2")),
+    ),
+    "an API in an app's settings": (
+        "block private_host",
+        *(loading('fetch("/config.json")') | {"config.json": f'["{one}"]'} for one in (API, LOCAL, URL)),
+    ),
     "an API": (
         "block private_host",
         *(loading(f"a={one}") for one in (f'"{API}"', f'"{LOCAL}"', f'"{API}"||"{LOCAL}"')),
@@ -361,7 +441,7 @@ MOVED = {
         "block private_host",
         loading('a="https://lib.example/help";b="https://api.site.example/v1"'),
         loading(f'a="https://lib.example/help";b="{LOCAL}/api"'),
-        loading(f'a="{LOCAL}/debug";b="https://api.site.example/v1"'),
+        loading(f'a="https://lib.example/faq";c="{LOCAL}/debug";b="https://api.site.example/v1"'),
     ),
     "a socket": (
         "block private_host",
@@ -386,7 +466,18 @@ MOVED = {
     "a forward by script": (
         "block empty_page",
         site(),
-        *(site() | {FOG: f'<script>window.location.replace("{to}")</script>'} for to in ("./", "/tides/")),
+        *(
+            site() | {FOG: f'Wait<script>window.location.replace("{to}")</script>'}
+            for to in ("./", "/tides/")
+        ),
+    ),
+    "a forward to localhost": (
+        "block private_host",
+        *(
+            site(),
+            site() | {FOG: forward(LOCAL)},
+            site() | {FOG: page(head="<meta http-equiv=refresh content=5>")},
+        ),
     ),
     "a circle": (
         "block empty_page",

@@ -51,7 +51,7 @@ def test_robots_txt(rules, blocks):
     ],
 )
 def test_noindex(names, expected):
-    hidden = SITE | dict.fromkeys(names, HIDDEN)
+    hidden = SITE | {name: HIDDEN + name for name in names}
     assert found(hidden, SITE) == expected
     assert found({name: text + "An edit." for name, text in hidden.items()}, hidden) == []
 

@@ -56,7 +56,7 @@ def sitemap(entry):
 )
 def test_each_way_that_a_page_loads_a_file(markup):
     assert found(home(markup)) == MISSING
-    assert found({**home(markup), "x.png": ""}) == []
+    assert found({**home(markup), "x.png": "a"}) == []
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_what_is_no_finding(files):
 
 def test_a_block_names_the_page_the_line_the_cause_and_the_remedy():
     markup = '\n<!-- x.png -->\n<img src="max.png">\n<img src="x.png">'
-    files = {**home(markup), "max.png": "", "X.PNG": "", "b/c.html": page("<img src=/x.png>")}
+    files = {**home(markup), "max.png": "a", "X.PNG": "", "b/c.html": page("<img src=/x.png>")}
     (block,) = verdict(files).concerns().blocks
     assert block.exit_code == 6
     assert block.cause == (
@@ -265,7 +265,7 @@ def test_what_a_page_loads():
 
 def test_a_load_is_traced_through_a_redirect_inside_a_stylesheet():
     files = {**home('<link rel="stylesheet" href="a.css">'), "a.css": '@import "old.css";'}
-    files |= {"new.css": "a { b: url(x.png) }", "x.png": "", "z.png": ""}
+    files |= {"new.css": "a { b: url(x.png) }", "x.png": "a", "z.png": ""}
     site = build(files, mappings=(Mapping("/old.css", "/new.css", 308),))
     base = build(files | {"index.html": "before"})
     assert inspect(site, base, HOSTS, Cache(None), trace_loads=True).loaded == {"a.css", "new.css", "x.png"}
@@ -280,7 +280,7 @@ def test_a_load_is_traced_through_a_redirect_and_from_a_changed_stylesheet():
 
 
 def test_a_changed_page_that_cannot_be_parsed_may_load_anything():
-    files = {"index.html": "<div>" * 100_000 + "<img src=x.png>", "x.png": ""}
+    files = {"index.html": "<div>" * 100_000 + "<img src=x.png>", "x.png": "a"}
     found = inspect(build(files), build(files | {"index.html": "old"}), HOSTS, Cache(None), trace_loads=True)
     assert "index.html" in found.unparsed and "x.png" in found.loaded
 

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from runner.checks.site.facts import CODE, NO_CORS, Role
 from runner.checks.site.parsing.robots import SEARCH_ENGINES, says_noindex
+from runner.release.routing.router import is_asset
 
 POLICY = "content-security-policy"
 _ROLE_OF_SRC = {
@@ -61,6 +62,9 @@ class Element:
 
     def _references(self, script_type: str) -> Iterator[tuple[Role, str | None]]:
         tag, get = self.tag, self._attributes.get
+        for name, value in self._attributes.items():  # a script may load these
+            if name.startswith("data-") or name.endswith("-url"):
+                yield Role.MENTIONED, value if is_asset(value) else None
         if tag == "link":
             yield from self._of_link()
         elif self.is_script:

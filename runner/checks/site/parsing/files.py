@@ -16,6 +16,8 @@ from runner.release.files.markup import LARGEST_PAGE, past_limits
 ROBOTS_PATH = "/robots.txt"
 _ROBOTS_BYTES_THAT_CRAWLERS_READ = 500 << 10
 _MANIFEST = re.compile(r"(?:\.webmanifest|manifest[^/]*\.json)$")
+_SETTINGS = re.compile(r"(?:config|settings|\benv)[^/]*\.json$")  # which an app reads as it starts
+_NAMED_IN_A_FEED = re.compile(rb"""<(?:enclosure|\?xml-stylesheet)\s[^>]*?(?:url|href)=["']([^"']++)""")
 
 Parser = Callable[[bytes, str], Facts]
 
@@ -24,7 +26,7 @@ def parser_for(name: str, path: str) -> Parser | None:
     name = name.lower()
     if is_page(name):
         return _page
-    if name.endswith((".js", ".mjs")):
+    if name.endswith((".js", ".mjs")) or _SETTINGS.search(name):
         return _script
     if name.endswith(".css"):
         return _stylesheet
@@ -86,16 +88,18 @@ def is_sitemap(data: bytes) -> bool:
 
 
 def _sitemap(data: bytes, path: str) -> Facts:
+    found = Collector(path)
     try:
         data = sitemaps.unpack(data)
         if not is_sitemap(data):
-            return Facts({})
+            for address in _NAMED_IN_A_FEED.findall(data):
+                found.add(Role.MENTIONED, _text(address))
+            return Facts(found.references)
         sitemap = sitemaps.parse(data)
     except sitemaps.OtherDocument:
         return Facts({})
     except sitemaps.Unreadable as error:
         return Facts({}, str(error))
-    found = Collector(path)
     for _, url in sitemap.urls:
         found.add(Role.SITEMAP if sitemap.is_index else Role.LISTED, url)
     for url in sitemap.images:

@@ -19,14 +19,15 @@ from runner.checks.site.parsing.styles import collect_styles
 from runner.release.files.markup import parse_page
 
 _OTHER_THAN_LINKS = (
-    ":is(link,meta,script,noscript,[src],[srcset],[style],style,base,area,video,object,use,image,form)"
+    ":is(link,meta,script,noscript,[src],[srcset],[style],style,base,area,video,object,use,image,form,"
+    "[data-src],astro-island)"
 )
 _MEDIA = frozenset({"img", "svg", "video", "audio", "iframe", "canvas", "object", "embed", "input"})
 _UNSEEN = frozenset({"script", "style", "noscript", "template"})
 _MOUNT_POINTS = "#app,#root,#__next,#__nuxt,#___gatsby,#svelte,app-root,[data-sveltekit-preload-data]"
 _SENDS_AWAY = re.compile(r"\blocation(?:\.href)?\s*=[^=]|\blocation\.(?:replace|assign)\(")
 _SENDS_TO = re.compile(
-    r"""\blocation(?:(?:\.href)?\s*=|\.(?:replace|assign)\()\s*["']([^"']+)["']\s*(?:[;)]|$)"""
+    r"""\s*+(?:\w+\.)?location(?:(?:\.href)?\s*=|\.(?:replace|assign)\()\s*["']([^"']+)["']\s*(?:[;)]|$)"""
 )
 _ERROR_PAGE = re.compile(r"/404(?:\.html|/)?$")
 _LARGEST_FORWARDING_PAGE = 2_000
@@ -52,7 +53,7 @@ class _Page:
         self._anchors = 0
         self._symbols: set[str] = set()
         self._mapped: list[str] = []
-        self._noindex = self._forwards = self._has_script = self._has_base = False
+        self._noindex = self._forwards = self._has_script = self._has_base = self._has_broken_json = False
         self._ids: set[str | None] = set()
         self._hrefs: dict[str | None, None] = {}
         self._content: Content | None = None
@@ -80,13 +81,17 @@ class _Page:
             if refresh := element.refresh:
                 self._forwards |= bool(refresh["to"])
                 # A page may well reload itself now and then, or for a visitor without scripts.
-                if refresh["soon"] and node.parser is tree:
+                if refresh["soon"] and (refresh["to"] or refresh["soon"] == "0") and node.parser is tree:
                     self._forward_to(refresh["to"] or "")
             self._has_script |= element.is_script
             if element.style or element.tag == "style":
                 collect_styles(element.style or node.text(), found)
             if element.is_script and element.inline_script:
-                collect_script(node.text(), found, is_inline=True)
+                collect_script(code := node.text(), found, is_inline=True)
+                if sent := _SENDS_TO.match(code):
+                    self._forward_to(sent[1])
+            elif element.inline_script in ("application/json", "application/ld+json"):
+                self._data(node.text())
             elif element.inline_script == "importmap":
                 self._import_map(node.text())
         for each in trees:
@@ -135,6 +140,7 @@ class _Page:
             forward=self._forward,
             distinct_links=len(self._hrefs),
             repeated_links=self._anchors - len(self._hrefs),
+            has_broken_json=self._has_broken_json,
             absent_symbols=sorted(self._symbols - ids),
         )
 
@@ -153,6 +159,13 @@ class _Page:
     def _script_name(self, node: LexborNode) -> str:
         source = (node.attrs.get("src") or "").partition("#")[0]
         return resolve(self._found.folder, source) or hashlib.sha256(node.text().encode()).hexdigest()
+
+    def _data(self, text: str) -> None:
+        collect_script(text, self._found, is_inline=True)
+        try:
+            json.loads(text.strip() or "{}", strict=False)  # Google forgives a line break in a string
+        except (ValueError, RecursionError):
+            self._has_broken_json = True
 
     def _import_map(self, text: str) -> None:
         with suppress(ValueError, RecursionError, AttributeError):
@@ -177,10 +190,6 @@ class _Page:
             return Content.SHELL
         is_small = len(tree.raw_html) < _LARGEST_FORWARDING_PAGE
         if is_small and any(_SENDS_AWAY.search(node.text()) for node in tree.tags("script")):
-            if sent := _SENDS_TO.match(
-                "".join(node.text() for node in tree.tags("script")).strip().removeprefix("window.")
-            ):
-                self._forward_to(sent[1])
             return Content.FORWARD
         return Content.FRAME if main and _shows_something(body) else Content.EMPTY
 

@@ -11,11 +11,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from runner.checks.site.facts import Collector, Role
-from runner.release.routing.router import is_asset
+from runner.release.routing.router import ASSET_EXTENSIONS, is_asset
 
 _GAP = r"(?>(?:\s|/\*[^*]*+\*/){0,200})"
 _QUOTE, _REST = "[\"'`]", r"""[^"'`\\\s$]{1,2000}+"""
 _STRING = rf"(?P<quote>{_QUOTE})(?P<address>{_REST})(?P=quote)"
+_RELATIVE_FILE = rf"(?=[\w/-]*+\.)[\w.][\w./-]{{0,200}}(?<![./])\.(?:{'|'.join(ASSET_EXTENSIONS)})"
 _ARGUMENT = rf"{_GAP}\({_GAP}{_STRING}(?={_GAP}[,)])"
 
 
@@ -36,10 +37,11 @@ _FORMS = [
         ("precached", rf"""url["']?\s?:\s?{_STRING},\s*+["']?revision\b"""),
         ("precached", rf"""revision["']?\s?:\s?[\w"'-]{{1,80}}+,\s*+["']?url["']?\s?:\s?{_STRING}"""),
         ("worker", rf"Work(?:er|box|er\??\.register|let\.addModule){_ARGUMENT}"),
-        ("fetched", _word("fetch") + _ARGUMENT),
+        ("mentioned", _word("fetch") + _ARGUMENT),
         # Not a piece of a longer address, nor the dummy base in `new URL(path, "http://localhost")`.
         ("mentioned", rf"(?P<address>/(?<={_QUOTE}/)(?<![+\\]./)(?<!\+ ./){_REST}){_QUOTE}(?!\s?\+)"),
-        ("origin", rf"(?P<address>http(?<={_QUOTE}http)(?<!\\.http)s?://(?!localhost/?{_QUOTE}){_REST})"),
+        ("mentioned", rf"{_QUOTE}(?<![+\\].)(?<!\+ .)(?P<address>{_RELATIVE_FILE}){_QUOTE}(?!\s?\+)"),
+        ("origin", rf"(?P<address>http(?<={_QUOTE}http)(?<!\\.http)s?://(?!\w+/?{_QUOTE}){_REST})"),
         ("origin", rf"(?P<address>ws(?<={_QUOTE}ws)s?://{_REST})"),
     )
 ]
@@ -47,9 +49,9 @@ _LISTS = {
     "importScripts": r"importScripts\(([^)]*+)",
     "precached": r"(?:addAll|precache\w{0,9})\(\s*+\[([^\]]*+)",
 }
-_LIST_BY_NAME = re.compile(r"\.addAll\(\s*+([\w$]{1,80})\s*+\)")
+_LIST_BY_NAME = re.compile(r"(?:addAll|precache\w{0,9})\([\s\[.]*+([\w$]{1,80}+)")
 _MOST_NAMED_LISTS = 5
-_ITEM = re.compile(rf"(?<![:+])(?<![:+] ){_STRING}(?=\s*+(?:,|//|\Z))")
+_ITEM = re.compile(rf"(?<![:+])(?<![:+] ){_STRING}(?=\s*+(?:,|/[/*]|\Z))")
 _IS_URL = re.compile(r"\.{0,2}/|https?://")
 
 _QUOTED = r""""(?>(?:[^"\\\n]++|\\\r?.)*)"|'(?>(?:[^'\\\n]++|\\\r?.)*)'"""
@@ -69,6 +71,7 @@ _VITE_DEPENDENCIES = re.compile(
 def collect_script(code: str, found: Collector, *, is_inline: bool = False) -> None:
     for form, address in (_in_page if is_inline else _literals)(code):
         found.is_module |= form == "static"
+        is_file = is_asset(re.split("[?#]", address)[0])
         if form == "static" and not _IS_URL.match(address) and not address.startswith(("data:", "blob:")):
             found.bare_imports.append(address)
         elif form in ("static", "dynamic"):
@@ -77,8 +80,11 @@ def collect_script(code: str, found: Collector, *, is_inline: bool = False) -> N
             found.add(Role.SCRIPT, address)
         elif form != "precached" and address.startswith(("http", "ws")) and "://" in address:
             found.add(Role.ENDPOINT, re.sub("^ws", "http", address), address)
-        elif not is_asset(re.split("[?#]", address)[0]):
-            found.add(Role.LINK, address if form == "precached" else None)
+            found.add(Role.MENTIONED, address if is_file else None)
+        elif not is_file and (form == "precached" or address[0] == "/"):
+            found.add(Role.LINK if form == "precached" else Role.ENDPOINT, address)
+        elif not is_file:
+            continue
         elif form in ("beside", "precached") or (form == "worker" and (is_inline or address[0] == "/")):
             found.add(Role.FILE, address)
         else:
@@ -106,7 +112,7 @@ _in_page = lru_cache(maxsize=32)(_literals)  # a theme puts the same scripts int
 
 
 def _candidates(code: str) -> Iterator[tuple[str, re.Match[str]]]:
-    names = _LIST_BY_NAME.findall(code)[:_MOST_NAMED_LISTS] if "caches" in code else []
+    names = _LIST_BY_NAME.findall(code)[:_MOST_NAMED_LISTS] if "cache" in code else []
     named = [("precached", _word(re.escape(name)) + r"\s*+=\s*+\[([^\]]*+)") for name in names]
     for form, pattern in (*_LISTS.items(), *named):
         for items in re.finditer(pattern, code):
