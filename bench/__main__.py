@@ -23,6 +23,7 @@ ROWS = {
     "inspect": inspecting.inspect,
     "diff": comparing.diff,
     "daily": daily.daily,
+    "daily-small": daily.daily_small,
     "verify-large": sweeping.verify_large,
 }
 

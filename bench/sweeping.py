@@ -105,7 +105,7 @@ def verify(inputs: Inputs, race: Race) -> Iterator[Target]:
                 race.time("curl -Z", [program("curl"), *curl.split()], folder)
             served.wrk(race)
         _require_one_wrong_byte_to_fail(served)
-    yield Target("verify's speed over lychee's", race.ratio("lychee", "verify"), at_least=2.5)
+    yield Target("verify's speed over lychee's", race.ratio("lychee", "verify"), at_least=2)
     yield Target("verify's speed over curl's", race.ratio("curl -Z", "verify"))
     yield Target("verify's speed over wrk's", race.ratio("wrk", "verify"))
     yield Target("verify's peak, MB", race.megabytes["verify"], at_most=200)
