@@ -6,10 +6,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import get_args
 
 from bench.measuring import Race
 from bench.rows import Inputs, Target
 from runner.release.routing.router import encode_path
+from runner.release.settings.inspect import Kind
 from tests.support.nginx_site import nginx_site
 from tests.support.project import COMMAND, Project
 from tests.support.servers import REPOSITORY, program, readable_folder
@@ -71,7 +73,10 @@ def _released(pages: Path, command: list[str]) -> Iterator[Project]:
         with Project(folder / "project", settings) as project:
             project.served, project.command = served, command
             _edit(site, "first")
-            project.release()  # a person approves the site's own faults, once
+            # A person approves the site's own faults, once. From then on the base has them too.
+            project.configure(inspect={"levels": dict.fromkeys(get_args(Kind), "person")})
+            project.release()
+            project.configure(inspect=None)
             yield project
 
 
