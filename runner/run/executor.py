@@ -17,6 +17,7 @@ from runner.approval.gates.files import GateFiles, stop_request
 from runner.machine import actions
 from runner.machine.decide import decide
 from runner.machine.facts import Facts, Goal, Results, Settings, Ship, learn
+from runner.release.deployment import Deployment
 from runner.run import sealing
 from runner.run.phases import kept_assets, moves, starting, undone_changes
 from runner.run.phases.holds import Holds, read_terms
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
 # Less than the unit's TimeoutStopSec. What is cut off stays in the ledger, for the next start.
 _GRACE_SECONDS = 60
-# For this long after the candidate was hashed, the files that the base shares with it count as hashed too.
+# For this long after the candidate was hashed, its files are not hashed again, as live's or as the base's.
 _FRESH_HASH_SECONDS = 30
 
 
@@ -164,7 +165,7 @@ class Executor:
                 return self._live.watch(action, facts.ledger, self._start.next_waits)
             case actions.FindDamage():
                 with suppress(*([RunnerError, OSError] if action.may_fail else [])):
-                    return bool(workspace.target.disks.damaged_places(action.live))
+                    return bool(workspace.target.disks.damaged_places(action.live, self._just_hashed(facts)))
             case actions.Prune():
                 if (live := facts.ledger.live) and live.release:
                     undone_changes.settle(workspace, live.release, facts.ledger.undone)
@@ -232,15 +233,17 @@ class Executor:
                 undone_changes.keep(workspace, seal)
                 workspace.ledger.keep_approved_sweep(seal.release.id, action.swept.terms)
             case actions.CheckBase():
-                is_fresh = time.monotonic() - self._hashed_at < _FRESH_HASH_SECONDS
-                return rollback_check.check_base(
-                    workspace, action.base, action.candidate if is_fresh else None
-                )
+                return rollback_check.check_base(workspace, action.base, self._just_hashed(facts))
             case actions.CompareBase():
                 return rollback_check.compare_base(workspace, seal.release, action.base, action.candidate)
             case _:
                 raise AssertionError(f"nothing performs {action}")
         return None
+
+    def _just_hashed(self, facts: Facts) -> Deployment | None:
+        """The candidate, unless a wait or much time has passed since it was found or deployed."""
+        is_fresh = time.monotonic() - self._hashed_at < _FRESH_HASH_SECONDS
+        return facts.result(actions.Find()) if is_fresh else None
 
     def _check(self, *, seals_anew: bool) -> actions.Checked:
         from runner.run.phases import checks, reviews

@@ -68,8 +68,11 @@ class Disks:
         """
         return True
 
-    def damaged_places(self, live: Deployment) -> list[str]:
-        """Where files that visitors get were edited, added or deleted. `deploy` mends them in place."""
+    def damaged_places(self, live: Deployment, beside: Deployment | None = None) -> list[str]:
+        """Where files that visitors get were edited, added or deleted. `deploy` mends them in place.
+
+        `beside` is as for `is_whole`.
+        """
         return []
 
     def files(self, deployment: Deployment) -> Tree | None:

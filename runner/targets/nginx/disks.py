@@ -142,8 +142,10 @@ class NginxDisks(Disks):
         )
         return bool(holders) and all(verdicts.values())
 
-    def damaged_places(self, live: Deployment) -> list[str]:
-        verdicts = self._fleet.on_reachable(lambda server: server.serves_damaged(live.id))
+    def damaged_places(self, live: Deployment, beside: Deployment | None = None) -> list[str]:
+        verdicts = self._fleet.on_reachable(
+            lambda server: server.serves_damaged(live.id, beside.id if beside else None)
+        )
         damaged = (server for server, is_damaged in verdicts.items() if is_damaged)
         return [server.connector.show(server.machine.root / "releases" / live.id) for server in damaged]
 

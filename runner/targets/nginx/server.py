@@ -52,9 +52,9 @@ class NginxServer:
         top = survey.tree(name)
         return top is not None and self.connector.trees.is_whole(top, survey.tree(beside) if beside else None)
 
-    def serves_damaged(self, name: str) -> bool:
+    def serves_damaged(self, name: str, beside: str | None) -> bool:
         survey = self.survey()
-        return survey.selected("live") == name and not self.is_whole(survey, name)
+        return survey.selected("live") == name and not self.is_whole(survey, name, beside)
 
     def check(self) -> list[RunnerError]:
         errors = self.connector.check([*filter(None, (self.machine.test, self.machine.reload))])
@@ -107,7 +107,9 @@ class NginxServer:
             not self._reconfigure(survey, [deployment.id]) and survey.selected("preview") == deployment.id
         )
         if not (is_shown and probe.previews(endpoint, deployment)):
-            self._control.select(survey, "preview", deployment.id, partial(self._await_preview, deployment))
+            with probe.idle_connection(endpoint) as has_hung_up:
+                confirm = partial(self._await_preview, deployment, has_hung_up)
+                self._control.select(survey, "preview", deployment.id, confirm)
         return endpoint
 
     def end_preview(self, deployment: Deployment) -> None:
@@ -179,7 +181,8 @@ class NginxServer:
             if not rollback:
                 raise
             console.warn(f"{to} goes back with nginx's settings of its own day: {error.strerror}")
-        self._control.select(survey, "live", to.id, partial(self._await_live, survey, to))
+        with probe.idle_connection(self.machine.preview) as has_hung_up:
+            self._control.select(survey, "live", to.id, partial(self._await_live, survey, to, has_hung_up))
 
     def _serve_beside(self, name: str, other: str, kind: str, assets: Iterable[str]) -> None:
         """nginx follows these links for each request, with no reload. No move fails for their sake."""
@@ -275,15 +278,15 @@ class NginxServer:
         inventory = self.releases.inventory(survey, name) or found
         return cleanup.enter_context(SiteUpload(name, release, inventory, Source(folder)))
 
-    def _await_preview(self, deployment: Deployment) -> None:
+    def _await_preview(self, deployment: Deployment, has_hung_up: Callable[[], bool]) -> None:
         endpoint = self.machine.preview
-        if probe.wait_out_old_workers(lambda: probe.previews(endpoint, deployment)):
+        if probe.wait_out_old_workers(lambda: probe.previews(endpoint, deployment), has_hung_up):
             return
         if (loaded := probe.loaded(endpoint)) and loaded[0] != deployment.id:
             raise self._failed_reload(f"{endpoint.url} still shows {loaded[0]}")
         self._warn_of_reload(endpoint, deployment)
 
-    def _await_live(self, before: Survey, to: Deployment) -> None:
+    def _await_live(self, before: Survey, to: Deployment, has_hung_up: Callable[[], bool]) -> None:
         previewed = before.selected("preview")
         expected = to.id if before.has_file(to.id, probe.NAMES_ITSELF) else None
 
@@ -298,7 +301,7 @@ class NginxServer:
             verdict = has_loaded()
             return probe.serves(self.live, to) if verdict is None else verdict
 
-        if probe.wait_out_old_workers(is_right):
+        if probe.wait_out_old_workers(is_right, has_hung_up):
             return
         if has_loaded() is False and not probe.serves(self.live, to):
             raise self._failed_reload("its old worker processes still serve the previous release")
