@@ -24,7 +24,7 @@ NEWEST := .tools/newest/.installed
 TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(WRANGLER) $(GENERATORS) $(ACTIONLINT) $(CADDY)
 QUICK := pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not root and not browser" --quick
 
-.PHONY: demo demo-fleet demo-cloudflare test test-quick test-versions lint replay soak safeguards bench setup setup-versions lock
+.PHONY: demo demo-fleet demo-cloudflare test test-quick test-versions lint reference replay soak safeguards bench setup setup-versions lock
 
 demo: $(VENV) $(NGINX)
 	python examples/demo/demo.py
@@ -52,6 +52,9 @@ lint: $(VENV)
 	ruff format --check .
 	mypy
 	lint-imports
+
+reference: $(VENV)
+	python scripts/write-reference.py
 
 replay: $(TESTING)
 	pytest -v tests/run/replay

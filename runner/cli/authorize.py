@@ -18,13 +18,17 @@ def authorize(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The tool to run.")],
     expect: Annotated[Path, typer.Option(metavar="PLAN.json", help="The one plan that gets a y.")],
     capture: Annotated[bool, typer.Option("--capture", help="Answer n, and write PLAN.json.")] = False,
-    transcript: Annotated[Path | None, typer.Option(help="Keep the masked output in this file.")] = None,
-    timeout: Annotated[float, typer.Option(min=0.1, help="Seconds for the whole run.")] = TIMEOUT_SECONDS,
+    transcript: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Keep the masked output there.")
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(min=0.1, metavar="SECONDS", help="For the whole run.")
+    ] = TIMEOUT_SECONDS,
     silence: Annotated[
-        float, typer.Option(min=0.1, help="Seconds without output, before the prompt.")
+        float, typer.Option(min=0.1, metavar="SECONDS", help="Without output, before the prompt.")
     ] = SILENCE_SECONDS,
 ) -> None:
-    """Run a tool, and answer y only if the plan that it prints is exactly the expected one.
+    """Run a tool, and answer y only to the expected plan.
 
     Exits 3 if it ever answered n or had to end the tool, else as the tool did.
     """

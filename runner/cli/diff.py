@@ -28,7 +28,10 @@ def diff(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show how a site differs from live: words, links, scripts and rules. Builds nothing."""
+    """Show how the built site differs from live.
+
+    A folder needs `--base`, and only it takes the other options.
+    """
     if base:
         _diff_folder(path, base, url, rules, html, markdown=markdown, as_json=as_json)
     elif path.is_dir() or url or rules or markdown or html:

@@ -22,7 +22,11 @@ def hold(
     number: Annotated[int, typer.Argument(metavar="N", min=0, help="The gate's number.")],
     evidence: Annotated[str, typer.Argument(metavar="EVIDENCE", help="The file to approve; - is stdin.")],
 ) -> None:
-    """Show the evidence as DIR/HOLD-N.txt, and wait for its GO. Exits 5 on STOP or a rejection."""
+    """Show a file as a HOLD, and wait for its GO.
+
+    EVIDENCE (`-` is stdin) becomes `DIR/HOLD-N.txt`, and `DIR/evidence/` has the log.
+    Exits 5 on `DIR/STOP` or a rejection.
+    """
     try:
         content = sys.stdin.buffer.read() if evidence == "-" else Path(evidence).read_bytes()
     except OSError as error:

@@ -18,7 +18,11 @@ def inspect(
     rules: Rules = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check a built site for what it makes worse, such as a missing script. Exits 6 if it finds that."""
+    """Check a built site for what it makes worse.
+
+    Exits 6 if a finding blocks or needs a person. Without `--base`, only a missing script or
+    stylesheet does.
+    """
     from runner.checks.site.verdict import remedy_for
     from runner.run.loose_site import opened_with_base
 

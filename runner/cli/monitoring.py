@@ -7,6 +7,6 @@ from runner.system import stopping
 
 
 def monitor(file: ReleaseFile) -> None:
-    """Sweep live as `verify --live` does, tell the chat if it drifts or recovers, and write metrics."""
+    """Sweep live, report any drift, and write metrics."""
     with opened(file) as workspace, stopping.stop_on_signals():
         monitor_once(workspace)

@@ -29,7 +29,7 @@ def pack(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Build, and write what ships as one archive for `run --from`. Needs no credential and no server."""
+    """Build, and write an archive for `run --from`. Needs no credential."""
     config = load_config(file)
     output, ci_url = output or Path(f"{config.name}.zip"), ci_url or ci_run_url(os.environ)
     if ci_url and not re.fullmatch(CI_URL, ci_url):

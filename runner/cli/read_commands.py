@@ -22,7 +22,11 @@ from runner.system.text import count, one_line
 
 
 def doctor(file: ReleaseFile, as_json: AsJson = False) -> None:
-    """Run every startup check, and give a remedy for each finding. Changes nothing, and builds nothing."""
+    """Run every startup check, with a remedy for each finding.
+
+    It tries the inputs, credentials, stores, certificates and the host's set-up, and builds nothing.
+    Exits as a start would, or with 6 while live is broken.
+    """
     errors: list[RunnerError] = []
     with collect(errors), opened_for_looking(file) as workspace, stopping.stop_on_signals():
         from runner.run.phases.checks import check_for_the_doctor
@@ -53,7 +57,7 @@ def plan(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show what a release of the inputs would change. Writes nothing."""
+    """Show what a release would write and change. Builds nothing."""
     from runner.run.phases import site_checks
 
     with opened_for_looking(file) as workspace, stopping.stop_on_signals():

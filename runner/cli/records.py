@@ -31,7 +31,10 @@ def audit(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check the audit chain, the kept files and the signatures, offline. Exits 4 on a problem."""
+    """Check the audit log, its files and its signatures.
+
+    Exits 4 on a problem. As for `history` and `report`, FILE may be a copy of `evidence/NAME`.
+    """
     heads = [noted.strip().lower() for noted in head or []]
     if wrong := [noted for noted in heads if not re.fullmatch(r"[0-9a-f]{12,64}", noted)]:
         raise BadInput(f"--head {one_line(wrong[0])} is not a hash", "give at least its first 12 hex digits")
@@ -56,7 +59,7 @@ def audit(
 
 
 def history(file: FileOrFolder, as_json: AsJson = False) -> None:
-    """List the releases, their outcomes and their approvers, oldest first."""
+    """List the releases, their outcomes and their approvers."""
     from runner.stores.records.audit import AuditLog
     from runner.stores.records.checking import check_audit
     from runner.stores.records.history import read_history
@@ -80,11 +83,17 @@ def report(
     file: FileOrFolder,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="Where to write it.", show_default="evidence/NAME/report.html"),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="Where to write it.",
+            show_default="evidence/NAME/report.html",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write one self-contained HTML page of what is live, the releases and the starts."""
+    """Write one HTML page of the releases and their approvals."""
     from runner.stores.records.report import render_report
     from runner.system.files import write_atomic
 

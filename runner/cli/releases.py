@@ -14,7 +14,7 @@ from runner.system.text import one_line
 
 
 def releases(file: ReleaseFile, as_json: AsJson = False) -> None:
-    """Ask the target what is live, and list its deployments, newest first. Changes nothing."""
+    """Ask the target what is live, and list its deployments."""
     with opened(file, load_config_for_rollback) as workspace, stopping.stop_on_signals():
         ledger = workspace.ledger.read()
         live, ahead = live_and_ahead(workspace.target, ledger)

@@ -29,7 +29,7 @@ def adopt(
     file: ReleaseFile,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that nginx serves today.")],
 ) -> None:
-    """On nginx, make the folder that is served today the base, with no change for visitors."""
+    """Keep the folder that nginx serves today as the way back."""
     from runner.run import commands
 
     with opened(file) as workspace:
@@ -43,7 +43,7 @@ def adopt(
 
 
 def seal(file: ReleaseFile, archive: FromArchive = None, as_json: AsJson = False) -> None:
-    """Build, hash every input, observe the remotes, and write the seal."""
+    """Build, and record what is to ship. Unchanged inputs keep their approvals."""
     from runner.run.input_source import InputSource
     from runner.run.plan_text import changes
 
@@ -75,7 +75,11 @@ def run(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Release, waiting at each gate. After any interruption, start it again."""
+    """Build and release, waiting at each gate.
+
+    After any interruption, start it again. `RESUME_AT`, in `state/NAME/resume.env` or the environment,
+    stands in for `--resume-at`, which skips no check and no gate.
+    """
     from runner.run.phases.starting import presumed_to_fail
 
     with presumed_to_fail(file):
@@ -158,7 +162,10 @@ def rollback(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Stop the local runner, return live to the base, and check the result."""
+    """Return live to the base, and check it.
+
+    It stops the local runner first.
+    """
     from runner.run import commands
 
     wanted = PREVIOUS if to and to.strip().lower() == PREVIOUS else to
@@ -169,7 +176,7 @@ def rollback(
 
 
 def rebuild_ledger(file: ReleaseFile) -> None:
-    """Replace a lost or damaged ledger by what the target and the audit log show. Opens no gate."""
+    """Replace a lost or damaged ledger. It goes by the target and the audit log."""
     from runner.run.phases import rebuilding
 
     with opened(file, load_config_for_rollback) as workspace, workspace.locked(workspace.lock.held()):

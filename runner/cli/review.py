@@ -26,7 +26,10 @@ def review(
     key: Key = None,
     note: Note = "",
 ) -> None:
-    """Show the open HOLD, offer the full diff, and ask whether to approve it."""
+    """Read the open HOLD, and approve or reject it.
+
+    FILE may be `state/NAME`. Exits 5 if you leave it open, and 3 if none is open.
+    """
     require_access(file)
     paths = None if file.is_dir() else locate(file)
     folder = paths.state if paths else file

@@ -38,7 +38,10 @@ def status(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say where the release stands, and what to run next."""
+    """Say where the release stands, and what to run next.
+
+    It asks no server, so only `releases` and `doctor` see a change made by hand.
+    """
     show_status(file, as_json=as_json, wait=wait, after=after)
 
 
@@ -52,7 +55,10 @@ def approve(
     write: Annotated[bool, typer.Option("--write", help="For a HOLD file: write the GO beside it.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Approve the open HOLD. Given a HOLD file, print the GO for it, which needs no runner."""
+    """Approve the open HOLD, by its hash.
+
+    Given a HOLD file or its copy, print the GO for it, which needs no runner.
+    """
     subject = _subject_of_hold_file(file)
     if subject is None:
         paths = locate(file)
@@ -80,7 +86,7 @@ def reject(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="What the author should correct.")] = "",
     as_json: AsJson = False,
 ) -> None:
-    """End the release that waits at the open HOLD, and say what stays of it."""
+    """End the release that waits, and say what stays of it."""
     paths = locate(file)
     subject, _ = _open_hold(paths, sha)
     cause = send_rejection(GateFiles(paths.state, subject.gate), subject, reason)
@@ -103,7 +109,7 @@ def send_rejection(files: GateFiles, subject: Subject, reason: str) -> str | Non
 
 
 def stop(file: ReleaseFile) -> None:
-    """End the run at its next safe point, and every start until the STOP file is removed."""
+    """End the run, and every start until STOP is removed."""
     path = locate(file).stop_file
     require_access(path.parent, to_write=True)
     write_atomic(path, f"{starting_accounts()[0]}\n".encode(), mode=0o644)

@@ -41,10 +41,15 @@ def init(
         ),
     ] = None,
     target: Annotated[
-        TargetName | None, typer.Option(help="The default is nginx, or cloudflare beside wrangler's file.")
+        TargetName | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"One of {', '.join(TargetName)}.",
+            show_default="nginx, or cloudflare beside wrangler's file",
+        ),
     ] = None,
 ) -> None:
-    """Write a commented release.toml, and print what the host needs."""
+    """Write a commented release.toml, and say what comes next."""
     if serves and target not in (None, TargetName.NGINX):
         raise BadInput(f"--serve sets up nginx, and not {target}", "leave out --serve or --target")
     if port and not serves:
@@ -137,7 +142,7 @@ def install_units(
         list[str] | None, typer.Option(metavar="NAME=FILE", help="Give the units a secret. Repeatable.")
     ] = None,
 ) -> None:
-    """Install release-runner@NAME, units that seal, check and roll back, and any for an inbox or monitor."""
+    """Install the release's systemd units."""
     if user and account:
         raise BadInput("--user units run as whoever installs them", "leave out --account or --user")
     config, credentials = load_config(file), options.credential_files(credential or [])

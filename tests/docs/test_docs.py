@@ -2,6 +2,9 @@
 
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 import tomllib
 import typing
 
@@ -83,11 +86,14 @@ def test_that_check_can_fail(text):
     assert list(mistakes_in(text))
 
 
-def test_the_reference_has_every_command_and_flag():
-    reference = spans((REPOSITORY / "docs/reference/commands.md").read_text())
-    for name, command in CLI.commands.items():
-        usage = " ".join(span for span in reference if span.startswith(f"release-runner {name} "))
-        assert usage and flags_of(command) == set(re.findall(r"--[\w-]+", usage)), name
+def test_the_reference_is_what_the_code_says(tmp_path):
+    for folder in ("scripts", "docs/reference"):
+        shutil.copytree(REPOSITORY / folder, tmp_path / folder)
+    check = [sys.executable, tmp_path / "scripts/write-reference.py", "--check"]
+    subprocess.run(check, check=True)
+    page = tmp_path / "docs/reference/commands.md"
+    page.write_text(page.read_text().replace("`--replace`", "`--substitute`"))
+    assert "commands.md is stale" in subprocess.run(check, capture_output=True, text=True).stderr
 
 
 def keys_of(annotation):
@@ -100,8 +106,7 @@ def keys_of(annotation):
 
 
 def test_every_key_is_documented():
-    texts = [page.read_text() for page in PAGES]
-    code = " ".join(part for text in texts for part in [*spans(text), *blocks(text, "toml")])
+    code = " ".join(spans((REPOSITORY / "docs/reference/release-toml.md").read_text()))
     assert {*keys_of(ReleaseToml), *keys_of(Policy)} - set(re.findall(r"\w+", code)) == set()
 
 

@@ -39,37 +39,59 @@ def _moment(value: object) -> datetime:
 
 
 class AuditConfig(Section):
-    keep_releases: int = Field(30, ge=0)  # whose bulky files are kept; 0 is all
+    keep_releases: int = Field(30, ge=0)
+    """How many releases keep their seals, diffs and sweep results. 0 keeps all."""
 
 
 class PathsConfig(Section):
     state: LocalPath | None = None
+    """Holds `NAME/`, with the gate files. By default `state`."""
     evidence: LocalPath | None = None
+    """Holds `NAME/`, with the seal and the audit log. By default `evidence`."""
     inbox: LocalPath | None = None
+    """The folder where archives from CI arrive."""
 
 
 class Config(Section):
     name: Name
+    """Names the units and the folders: letters, digits, `-` and `_`."""
     title: str | None = None
+    """Names the release to people. By default, the new or edited page does."""
     window_starts: Annotated[datetime, BeforeValidator(_moment)] | None = None
+    """The switch waits for this time, such as `2027-03-01T02:00:00Z`."""
     window_ends: Annotated[datetime, BeforeValidator(_moment)] | None = None
+    """The switch and a rollback must fit before this time."""
     site: SiteConfig
     media: MediaConfig | None = None
+    """Files that an object store serves. See reference/stores.md."""
     mappings: MappingsConfig = Field(default_factory=MappingsConfig)
+    """See reference/redirects.md."""
     ledger: LedgerConfig = Field(default_factory=LedgerConfig)
+    """The record of what has been live. See reference/stores.md."""
     deploy: DeploySettings  # targets/registry.py narrows it to the settings of each target
     cloudflare: CloudflareConfig | None = None
+    """Purges Cloudflare's cache after each switch and rollback."""
     verify: VerifyConfig = Field(default_factory=VerifyConfig)
+    """See reference/verification.md."""
     browser: BrowserConfig | None = None
+    """Loads pages in Chromium, even if the table is empty. See how-to/browser-and-checks.md."""
     checks: Checks = Field(default_factory=list)
+    """Commands of your own that must pass. See how-to/browser-and-checks.md."""
     promotion: PromotionConfig | None = None
+    """See how-to/from-ci.md."""
     monitor: MonitorConfig | None = None
+    """See how-to/monitor.md."""
     cutover: CutoverConfig = Field(default_factory=CutoverConfig)
     steps: list[StepConfig] = Field(default_factory=list)
+    """See how-to/steps.md."""
     gates: GatesConfig = Field(default_factory=GatesConfig)
+    """See how-to/approvals.md."""
     guard: GuardConfig = Field(default_factory=GuardConfig)
+    """See reference/content-guard.md."""
     inspect: InspectConfig = Field(default_factory=InspectConfig)
+    """See reference/site-checks.md."""
     telegram: TelegramConfig | None = None
+    """See how-to/telegram.md."""
     webhook: WebhookConfig | None = None
     audit: AuditConfig = Field(default_factory=AuditConfig)
     paths: PathsConfig = Field(default_factory=PathsConfig)

@@ -16,23 +16,30 @@ def _textfile(path: Path) -> Path:
 
 class PromotionConfig(Section):
     staging_url: Origin
+    """A site that must already serve the same files."""
 
 
 class CutoverConfig(Section):
     countdown: int | None = Field(None, ge=0)
-    watch: int = Field(0, ge=0)  # seconds for which live is still checked after its sweep has passed
-    # How long live may go on serving the other release after a switch, as caches do.
+    """Seconds from GO-4 to the switch, in which to cancel: 0, or 300 with `[telegram]`."""
+    watch: int = Field(0, ge=0)
+    """Seconds for which live is still checked after its sweep."""
     patience: float = Field(60, gt=0)
+    """Seconds that a server or a cache may take to serve the new release."""
 
 
 class CloudflareConfig(Section):
     zone: Identifier
+    """The zone's ID."""
     api: Url = "https://api.cloudflare.com/client/v4"
+    """The API's address."""
 
 
 class MonitorConfig(Section):
-    every: int = Field(900, ge=10, le=31 * 86_400)  # seconds between two sweeps
+    every: int = Field(900, ge=10, le=31 * 86_400)
+    """Seconds between two sweeps."""
     metrics: Annotated[LocalPath, AfterValidator(_textfile)] | None = None
+    """A `.prom` file for node_exporter's textfile collector."""
 
     @property
     def metrics_folder(self) -> Path | None:

@@ -30,12 +30,16 @@ def _webhook_url(url: str) -> str:
 
 class TelegramConfig(Section):
     chat: Annotated[int | str, AfterValidator(_chat)]
+    """The chat's ID, or a public name such as `"@example"`."""
     users: list[Annotated[int, Field(gt=0)]] = Field(min_length=1)
+    """The IDs of those whose taps count."""
     api: Url = TELEGRAM_API
+    """The Bot API's address."""
 
 
 class WebhookConfig(Section):
-    url: Annotated[str, AfterValidator(_webhook_url)] | None = None  # None: the credential WEBHOOK_URL
+    url: Annotated[str, AfterValidator(_webhook_url)] | None = None
+    """Where holds, stops and cutovers are posted. By default, the credential `WEBHOOK_URL`."""
 
 
 # Who may approve: `[gates]` in release.toml, and the host's policy.
@@ -64,18 +68,27 @@ Signers = Annotated[
 
 class GatesConfig(Section):
     auto: list[Positive] = Field(default_factory=list)
+    """The gates that pass by themselves, unless a finding needs a person."""
     signers: Signers | None = None
+    """Each approver's SSH public key, by name. Then a plain GO opens no gate."""
     quorum: dict[Positive | Literal["default"], Positive] = Field(default_factory=dict)
+    """How many people a gate needs, by its number or as `default`. Otherwise one."""
 
 
 class TelegramPolicy(Section):
     users: dict[Person, int] = Field(default_factory=dict)
+    """By name, the ID of each person whose tap counts."""
     api: Url = TELEGRAM_API
+    """Taps count only from this API."""
 
 
 class Policy(GatesConfig):
+    """The host's policy also has the keys of `[gates]`. Its `auto` is the most that release.toml may list."""
+
     format: Literal[1] = 1
+    """The version of this file's format."""
     starter_may_approve: bool = False
-    # systemd does not tell a unit who started it, so the policy names who can.
+    """Count the approval of a starter, or of the account that ran, logged in or used `sudo`."""
     starters: list[Person] = Field(default_factory=list)
+    """The people who start releases, since systemd does not tell a unit who did."""
     telegram: TelegramPolicy = Field(default_factory=TelegramPolicy)

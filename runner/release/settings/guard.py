@@ -11,10 +11,15 @@ POSSESSIVE_GROUP = re.compile(r"(?<!\\)(?:\\\\)*\)(?:[*+?]|\{[\d,]+\})\+")
 
 class GuardPattern(Section):
     name: Name
-    text: str | None = Field(None, pattern=r"\S", max_length=1000)  # in any letter case
+    """The kind of its findings."""
+    text: str | None = Field(None, pattern=r"\S", max_length=1000)
+    """Matches in any letter case."""
     regex: str | None = Field(None, max_length=1000)
-    block: bool = True  # False: it only warns
-    secret: bool | None = None  # whether to mask what it finds; None: only for a regex with wildcards
+    """Or Python's regular expression, on UTF-8 bytes, with `^` and `$` at each line."""
+    block: bool = True
+    """If false, it only warns."""
+    secret: bool | None = None
+    """Mask what it finds. By default, only for a `regex` with wildcards."""
 
     @field_validator("regex")
     @classmethod
@@ -38,19 +43,30 @@ class GuardPattern(Section):
 
 class GuardException(Section):
     path: str = Field(min_length=1)
+    """A pattern of files, or a redirect's source. An archive's covers its members."""
     kind: str = Field(min_length=1)
+    """As the finding names it."""
     reason: Reason
+    """Why."""
 
 
 class Advisory(Section):
     name: Name
+    """Names it in warnings."""
     command: Command
+    """What to run."""
     credentials: list[CredentialName] = Field(default_factory=list)
+    """Those that it gets."""
     timeout: float = Field(300, gt=0)
+    """Seconds."""
 
 
 class GuardConfig(Section):
     env_files: list[LocalPath] = Field(default_factory=list)
+    """More `.env` files, whose secrets must not ship."""
     patterns: list[GuardPattern] = Field(default_factory=list)
+    """More to search for."""
     allow: list[GuardException] = Field(default_factory=list)
+    """Exceptions, which HOLD-1 lists."""
     advisory: list[Advisory] = Field(default_factory=list)
+    """Commands whose failure warns in every HOLD."""

@@ -32,13 +32,18 @@ _BLOCKING: tuple[Kind, ...] = get_args(Kind)[: get_args(Kind).index("most_droppe
 
 class Excuse(Section):
     kind: Kind
-    path: PathPattern  # of the page with the fault, or of what it names
+    """The kind of finding."""
+    path: PathPattern
+    """A pattern of the page, or of what it names."""
     reason: Reason
+    """Why."""
 
 
 class InspectConfig(Section):
     levels: dict[Kind, Level] = Field(default_factory=dict)
+    """By kind: `"block"`, `"person"`, `"warning"`, `"note"` or `"off"`."""
     allow: list[Excuse] = Field(default_factory=list)
+    """Findings to excuse."""
 
     def level_of(self, kind: Kind) -> Level:
         if kind in self.levels:

@@ -28,16 +28,27 @@ def _with_plain_path(url: str) -> str:
 class SiteConfig(Section):
     # Once it is loaded, the origin alone, since every path in a release is a path of the host.
     live_url: Annotated[Url, AfterValidator(_with_plain_path)]
+    """The live site: scheme, host, and perhaps a path."""
     dir: LocalPath
+    """The built site."""
     aliases: list[Host] = Field(default_factory=list)
+    """Other hosts that the site answers for, and that rules may name."""
     build: Command | None = None
+    """The command that `run`, `seal` and `pack` build with. Only what it writes ships."""
     build_credentials: list[CredentialName] = Field(default_factory=list)
+    """The credentials that the build gets."""
     build_timeout: float = Field(3600, gt=0)
+    """Seconds."""
     clean_urls: bool = False
+    """Serve `a.html` at `/a`."""
     not_found: SiteFile | None = None
+    """The file that answers unknown paths with 404."""
     fallback: SiteFile | None = None
+    """Or the file that answers them with 200, for a single-page app."""
     keep_assets_days: float = Field(7, ge=0, le=3650)
+    """How long dropped assets with hashed names stay served."""
     withdraw: list[Annotated[str, Field(min_length=1)]] = Field(default_factory=list)
+    """Patterns of old assets that must not stay served."""
     _base: str = PrivateAttr("")
 
     @field_validator("fallback")

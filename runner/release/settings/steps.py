@@ -15,8 +15,11 @@ class SafeFailure(Section):
     """A failure that the operator understands, and declares safe to retry."""
 
     exit_code: int = Field(ge=1, le=255)
+    """The code that it ends with."""
     must_print: list[Phrase] = Field(default_factory=list)
+    """Texts that its output must have."""
     must_not_print: list[Phrase] = Field(default_factory=list)
+    """Texts that it must lack."""
 
     def covers(self, exit_code: int, output: str) -> bool:
         return (
@@ -28,11 +31,20 @@ class SafeFailure(Section):
 
 class StepConfig(Section):
     name: Name
+    """Names it in HOLDs."""
     command: Command
+    """Prints a plan, and asks. It runs in a terminal."""
     check: Command
-    after_upload: bool = False  # its plan exists only then, so it gets a gate of its own
-    timeout: Seconds = TIMEOUT_SECONDS  # for one attempt
-    silence: Seconds = SILENCE_SECONDS  # without output, before the prompt
+    """Exits 0 for done, and 1 for to do."""
+    after_upload: bool = False
+    """Its plan exists only after the upload, so it gets a gate of its own."""
+    timeout: Seconds = TIMEOUT_SECONDS
+    """Seconds for one attempt."""
+    silence: Seconds = SILENCE_SECONDS
+    """Seconds without output before the prompt."""
     check_timeout: Seconds = 120
+    """Seconds for `check`."""
     retry: list[SafeFailure] = Field(default_factory=list)
+    """Failures that are safe to retry."""
     attempts: int = Field(3, ge=1, le=20)
+    """The most, when `retry` applies."""

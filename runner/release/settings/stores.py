@@ -51,14 +51,23 @@ def _site_path(path: str) -> str:
 
 class MediaConfig(Section):
     dir: LocalPath
+    """The media files."""
     store: Annotated[str, AfterValidator(_object_store)]
+    """`s3://BUCKET/PREFIX`, or a folder that a web server serves."""
     endpoint: Url | None = None
+    """The S3 service, if it is not AWS."""
     region: str | None = Field(None, pattern=r"^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?$")
+    """By default `auto` on R2, else as boto3 finds it."""
     public_url: Url
+    """`public_url/a.png` serves the object `a.png`."""
     site_path: Annotated[str, AfterValidator(_site_path)] | None = None
+    """Redirect `site_path/a.png` on the site to its object."""
     keys: Literal["path", "content"] = "path"
+    """`"content"` stores `a/b.png` as `a/HASH/b.png`, so that a later release can change it."""
     concurrency: int = Field(16, ge=1, le=256)
+    """Objects at a time."""
     timeout: float = Field(30, gt=0, le=3600)
+    """Seconds to connect, and of silence in a request."""
 
     @property
     def is_s3(self) -> bool:
@@ -72,9 +81,12 @@ class MediaConfig(Section):
 
 
 class SetAside(Section):
-    source: str = Field(min_length=1)  # as the file has it
+    source: str = Field(min_length=1)
+    """As the file has it."""
     target: str | None = None
+    """Only the rule with this target."""
     reason: Reason
+    """Why."""
 
 
 def _one_or_more(files: object) -> object:
@@ -83,16 +95,22 @@ def _one_or_more(files: object) -> object:
 
 class MappingsConfig(Section):
     file: Annotated[list[LocalPath], BeforeValidator(_one_or_more)] = Field(default_factory=list)
+    """A file of redirects or headers, or a list of them."""
     old_host: Literal["netlify", "cloudflare"] = "netlify"
+    """Or `"cloudflare"`: whose `_redirects` and `_headers` these are."""
     set_aside: list[SetAside] = Field(default_factory=list)
+    """Rules to leave out."""
     store: Annotated[str, AfterValidator(_database)] = "sqlite:///mappings.db"
+    """Or `postgresql://USER@HOST/DATABASE`."""
     allow_changes: bool = False
+    """Change the targets of stored redirects without asking a person."""
 
 
 class LedgerConfig(Section):
-    # None: where the target keeps it, or else in the mapping store.
     store: Annotated[str, AfterValidator(_ledger_store)] | None = None
+    """A database, or `s3://BUCKET/PREFIX`. By default a local nginx's root, else the mapping store."""
     endpoint: Url | None = None
+    """The S3 service, if it is not AWS."""
 
     @property
     def is_s3(self) -> bool:

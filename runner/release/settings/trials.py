@@ -18,25 +18,39 @@ class BrowserAllowance(Section):
     """Excuses the findings on the pages that match `path`, or only those whose text contains `finding`."""
 
     path: PathPattern = "*"
+    """A pattern of pages."""
     finding: str = ""
+    """A part of the message. Without it, all are excused."""
     reason: Reason
+    """Why."""
 
 
 class BrowserConfig(Section):
     pages: list[Annotated[str, AfterValidator(_page)]] = Field(default_factory=list, max_length=100)
-    sample: int = Field(10, ge=0, le=100)  # changed pages that are loaded besides those
-    chromium: str | None = Field(None, min_length=1)  # None: the first that is found on PATH
-    timeout: float = Field(30, gt=0, le=600)  # seconds for one page
+    """Paths to load besides the home page."""
+    sample: int = Field(10, ge=0, le=100)
+    """How many more pages to load."""
+    chromium: str | None = Field(None, min_length=1)
+    """The program. By default `chromium`, `chromium-browser` or `google-chrome`."""
+    timeout: float = Field(30, gt=0, le=600)
+    """Seconds for one page."""
     allow: list[BrowserAllowance] = Field(default_factory=list)
+    """Findings to excuse."""
 
 
 class CheckConfig(Section):
     name: Name
+    """Names it in HOLDs."""
     command: Command
+    """It may run more than once."""
     credentials: list[CredentialName] = Field(default_factory=list)
+    """Those that it gets."""
     timeout: float = Field(300, gt=0)
-    candidate: bool = True  # run it against the candidate, before HOLD-3
-    watch: bool = False  # run it against live, while the runner watches after the switch
+    """Seconds."""
+    candidate: bool = True
+    """Run it on the candidate. Turn this off if it asks about live, or it blocks a repair."""
+    watch: bool = False
+    """Run it on live, during `[cutover] watch`."""
 
     @model_validator(mode="after")
     def _runs_somewhere(self) -> Self:

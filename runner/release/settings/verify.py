@@ -32,30 +32,46 @@ HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 class Allowance(Section):
     path: PathPattern
+    """A pattern, in which `*` matches anything, `/` too."""
     reason: Reason
+    """Why."""
 
 
 class Access(Section):
     """What one origin needs before it answers. No other origin is sent any of it."""
 
-    origin: Annotated[str, AfterValidator(_origin)]  # * stands for part of one label of the host name
-    basic_auth: CredentialName | None = None  # holds user:password
+    origin: Annotated[str, AfterValidator(_origin)]
+    """Scheme and host. `*` matches within one label."""
+    basic_auth: CredentialName | None = None
+    """The credential that holds `user:password`."""
     headers: dict[HeaderName, CredentialName] = Field(default_factory=dict)
+    """A credential for each header's name."""
 
 
 class VerifyConfig(Section):
     scope: Literal["all", "changed"] = "all"
-    # What it means that a URL works on live and not on the candidate.
+    """`"changed"` sweeps what changed, and a sample of the rest."""
     lost_urls: Literal["warning", "person", "block"] = "person"
+    """If a URL works on live and not on the candidate: `"warning"`, `"person"` or `"block"`."""
     keep: list[LocalPath] = Field(default_factory=list)
+    """Files of URLs that must still answer."""
     concurrency: int = Field(64, ge=1, le=512)
-    streams: int = Field(4, ge=1, le=16)  # over HTTP/2, so many times `concurrency` requests are in flight
-    max_rate: float | None = Field(None, ge=0)  # None: what the target tolerates
+    """Connections to a host."""
+    streams: int = Field(4, ge=1, le=16)
+    """Over HTTP/2, this many times `concurrency` requests are in flight."""
+    max_rate: float | None = Field(None, ge=0)
+    """Requests a second to a host; 0 is no limit. By default 100 on Vercel, 200 on Workers, else 0."""
     allow: list[Allowance] = Field(default_factory=list)
-    # Only their status and content type are checked.
+    """URLs whose failures do not block."""
     rewritten: list[Annotated[str, AfterValidator(_pattern_or_html)]] = Field(default_factory=list)
-    protected: list[PathPattern] = Field(default_factory=list)  # expected to answer 401 or 403
-    timeout: int = Field(30, ge=1, le=86_400)  # seconds to connect, and seconds that a reply may stall
-    patience: float = Field(30, ge=0)  # seconds for which an unknown URL is asked again
+    """Patterns of files that a CDN rewrites, or `text/html`. Only status and type are checked."""
+    protected: list[PathPattern] = Field(default_factory=list)
+    """Patterns of URLs that may answer 401 or 403. On live they must, without `access`."""
+    timeout: int = Field(30, ge=1, le=86_400)
+    """Seconds to connect, and that a reply may stall."""
+    patience: float = Field(30, ge=0)
+    """Seconds for which a URL with no clear answer is asked again."""
     ca_file: LocalPath | None = None
+    """A PEM file to trust beside the system's."""
     access: list[Access] = Field(default_factory=list)
+    """Secrets for one origin each."""

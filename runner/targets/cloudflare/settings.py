@@ -10,9 +10,13 @@ LISTING_SECONDS = 15  # wrangler allows a new version 12 s to become readable
 
 class WorkerConfig(DeploySettings):
     target: Literal["cloudflare"]
+    """See how-to/cloudflare.md."""
     account: Identifier
+    """The account's ID."""
     worker: Identifier
+    """The Worker's name."""
     api: Url = "https://api.cloudflare.com/client/v4"
+    """The API's address."""
 
     switch_seconds: ClassVar[float] = 30
 

@@ -68,26 +68,43 @@ RemotePath = Annotated[Path, AfterValidator(_on_a_server)]
 
 class ServerConfig(Section):
     host: Annotated[str, AfterValidator(_host)]
+    """As ssh takes it. A port or a jump host goes in `ssh_config`."""
     live_url: Origin
+    """Where this server alone answers, to the site's Host and TLS name."""
     preview_url: Origin
+    """The same, for its preview."""
     root: RemotePath | None = None
+    """If it differs on this server."""
     test: Command | None = None
+    """Likewise."""
     reload: Command | None = None
+    """Likewise."""
     nginx_conf: RemotePath | None = None
+    """Likewise."""
 
 
 class NginxConfig(DeploySettings):
     target: Literal["nginx"]
+    """See how-to/nginx.md."""
     # First, since the rules for the other keys depend on these.
     serve: int | None = Field(None, ge=1024, le=65534)
+    """The loopback port of the runner's own nginx. Then no other key is required."""
     servers: list[ServerConfig] = Field(default_factory=list)
+    """Several servers, over SSH. See how-to/fleet.md."""
     root: LocalPath
+    """The runner's folder, one for each site. nginx's workers must be able to reach it."""
     preview_url: Origin | None = Field(None, validate_default=True)
+    """Where the preview answers. Required, except with `servers` or `serve`."""
     test: Command | None = None
+    """Checks nginx's configuration. Without it, `reload` must fail on a bad one."""
     reload: Command
+    """Makes nginx read its configuration."""
     nginx_conf: LocalPath | None = None
+    """nginx's main file, if it is in an unusual place and no command names it with `-c`."""
     keep_releases: int = Field(5, ge=2)
+    """How many good deployments stay to roll back to."""
     ssh: Command = Field(default_factory=lambda: ["ssh"])
+    """The command and its options."""
 
     switch_seconds: ClassVar[float] = 4
     unused_in_rollback: ClassVar[dict[str, object]] = {"keep_releases": sys.maxsize}

@@ -22,16 +22,27 @@ def _host_name(text: str) -> str:
 
 class VercelConfig(DeploySettings):
     target: Literal["vercel"]
+    """See how-to/vercel-r2.md."""
     project: Identifier
+    """Name or ID."""
     team: Identifier | None = None
+    """Slug or ID. By default, the token's."""
     domains: list[Annotated[str, AfterValidator(_host_name)]] = Field(min_length=1)
+    """All the production domains, since a promote moves them all."""
     cli: str = Field(min_length=1)
+    """The pinned `vercel` program."""
     api: Url = "https://api.vercel.com"
-    bulk_redirects: int = Field(MOST_BULK_REDIRECTS, ge=0, le=MOST_BULK_REDIRECTS)  # the project's capacity
-    protected_live: bool = False  # the live site needs the bypass secret too
-    listing_delay: float = Field(30, ge=0)  # how long a new deployment may be missing from Vercel's list
+    """The API's address."""
+    bulk_redirects: int = Field(MOST_BULK_REDIRECTS, ge=0, le=MOST_BULK_REDIRECTS)
+    """The project's capacity for bulk redirects."""
+    protected_live: bool = False
+    """Send the bypass secret to the live domains too."""
+    listing_delay: float = Field(30, ge=0)
+    """Seconds for which a new deployment may be missing from Vercel's list."""
     deploy_timeout: float = Field(1800, gt=0)
+    """Seconds for the upload, and again for Vercel to finish."""
     switch_timeout: float = Field(180, gt=0)
+    """Seconds for the domains to move."""
 
     switch_seconds: ClassVar[float] = 20
     unused_in_rollback: ClassVar[dict[str, object]] = {
