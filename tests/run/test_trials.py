@@ -16,6 +16,8 @@ def test_a_script_that_breaks_in_the_browser_never_goes_live(blog):
     blog.write({"index.html": "<p>Home</p><script>menu.open()</script>"}, "dist")
     assert "on /: uncaught ReferenceError: menu is not defined" in blog.release(expect=6).output
     assert blog.live().body.decode() == OLD_SITE["index.html"]
+    page = (blog.state / "review.html").read_text()
+    assert "menu is not defined" in page and "data:image/webp" in page and "To approve" not in page
 
     blog.configure(browser={"allow": [{"path": "/", "reason": "the menu comes next week"}]})
     runner = blog.start()

@@ -100,7 +100,7 @@ class _Comparer:
             title=self._title(posts, arrived or _most_edited(changes)),
             changed_pages=len(changed),
             changes=changes,
-            new_pages=tuple(_new_pages(posts)),
+            new_pages=tuple(_new_pages(posts, self._new.path(self._root + "index.html"))),
             unread_new_pages=unread,
             moves=tuple(PageMove(old, new, answers[old][0]) for old, new in moves.items()),
             gone_pages=tuple(PageMove(path, "", answers[path][0]) for path in old_names if path not in moves),
@@ -248,9 +248,9 @@ def _bytes(batch: Iterable[tuple[Text, ...]]) -> list[bytes]:
     return [text.data for (text,) in batch]
 
 
-def _new_pages(posts: Outlines) -> Iterable[NewPage]:
-    """The post comes before the pages that list it."""
-    first = most_like_a_post(posts) if posts else ""
+def _new_pages(posts: Outlines, home: str) -> Iterable[NewPage]:
+    """The post comes before the pages that list it. A new site starts with its home page."""
+    first = home if home in posts or not posts else most_like_a_post(posts)
     for path in sorted(posts, key=lambda path: (path != first, path)):
         yield NewPage(path, name_of(posts[path], None), posts[path].words, posts[path].text)
 

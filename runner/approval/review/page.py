@@ -80,7 +80,8 @@ def render(review: Review) -> bytes:
         diff_file=DIFF_FILE,
         headline=headline(found),
         no_pictures=NO_PICTURES if changes_code(found) and not review.pictures else "",
-        different=[page for page in pictured if page.pairs],
+        # The home page is loaded first, whatever was edited.
+        different=[page for page in pictured[1:] + pictured[:1] if page.pairs],
         same=[page.path for page in pictured if not page.pairs],
         critical=critical if is_few else [],
         # In short they all fit, with every host and rule named.

@@ -7,7 +7,7 @@ from itertools import chain, islice, zip_longest
 from urllib.parse import unquote
 
 from runner.checks.browser.page_loads import BrowserJob
-from runner.release.changes.comparison import Comparison
+from runner.release.changes.comparison import LINK, MENU_ENTRY, Comparison
 from runner.release.changes.edit_text import FEW_PAGES
 from runner.release.changes.pictures import changes_code
 from runner.release.files.content_types import is_page
@@ -54,12 +54,13 @@ def relatives(path: str, release: Release, base: Release | None) -> list[str]:
 
 
 def _edited(found: Comparison) -> set[str]:
-    """The pages with a change of their own."""
+    """The pages with a change of their own. A new post changes its neighbours' links, which is none."""
+    seen = (change for change in found.changes if change.edit.kind not in (LINK, MENU_ENTRY))
     return {
         *(page.path for page in found.new_pages),
         *(move.new for move in found.moves),
         *(found.markup_only if len(found.markup_only) <= FEW_PAGES else ()),
-        *(path for change in found.changes if change.pages <= FEW_PAGES for path in change.places),
+        *(path for change in seen if change.pages <= FEW_PAGES for path in change.places),
     }
 
 

@@ -3,12 +3,14 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from runner.approval.review.page import Review, render
 from runner.checks import own_checks
 from runner.checks.sweep.access import Keys
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.triage import CONFIRM_AFTER_SECONDS
 from runner.machine.concerns import Concerns
 from runner.release.changes.comparison import Comparison
+from runner.release.changes.comparison_text import PAGE_FILE
 from runner.release.changes.pictures import PICTURES_FILE, STORED_PICTURES
 from runner.release.deployment import Endpoint
 from runner.release.locations import Locations
@@ -33,6 +35,7 @@ def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> C
         origin = Keys(config.verify, [endpoint]).origin(origin_of(endpoint.url))
         return replace(endpoint, headers=origin.headers())
 
+    comparison = seal.comparison or Comparison()
     in_browser, pictures = check_in_browser(
         BrowserJob(
             settings=config.browser,
@@ -42,7 +45,7 @@ def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> C
             read=input_reader(config, seal.release),
             base=job.base,
             has_base=seal.base is not None,
-            comparison=seal.comparison or Comparison(),
+            comparison=comparison,
             candidate=with_secrets(job.endpoint),
             live=with_secrets(job.live),
             aliases=job.aliases,
@@ -51,6 +54,13 @@ def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> C
     )
     with suppress(OSError):  # the review then says that it has no pictures
         write_atomic(paths.state / PICTURES_FILE, STORED_PICTURES.to_bytes(pictures))
+        if in_browser.blocks:  # no gate will follow, to show what the browser saw
+            causes, page = [error.cause for error in in_browser.blocks], paths.state / PAGE_FILE
+            review = Review(
+                seal.name, seal.title, comparison, job.live.url, warnings=causes, pictures=pictures
+            )
+            write_atomic(page, render(review._replace(base_path=seal.release.serving.base)))
+            console.warn(f"What the browser saw: {page}")
     return found + in_browser
 
 

@@ -32,6 +32,9 @@ def chosen(folder, new, **settings):
 
 def test_only_edited_pages_join_the_named_ones(tmp_path):
     edits = {"posts/7/index.html": site()["posts/7/index.html"] + "More", "café.html": "new", "a.png": "new"}
+    edits["posts/8/index.html"] = site()["posts/8/index.html"].replace(
+        "Post 8", "<a href=/café.html>Post 8</a>"
+    )
     home, named, *edited = chosen(tmp_path, site() | edits, pages=["/app/"])
     assert (home, named, sorted(edited)) == ("/", "/app/", ["/caf%C3%A9.html", "/posts/7/"])
 
