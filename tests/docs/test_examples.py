@@ -33,7 +33,7 @@ def test_the_tutorial_runs_and_prints_what_it_shows(folder):
         with suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGKILL)
         with suppress(FileNotFoundError, ProcessLookupError):
-            os.kill(int((folder / "harbour/nginx.pid").read_text()), signal.SIGTERM)
+            os.kill(int((folder / "harbour/.served/release/nginx/nginx.pid").read_text()), signal.SIGTERM)
 
     printed = (folder / "output").read_text()
     assert code == 0, printed

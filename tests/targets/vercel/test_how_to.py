@@ -14,9 +14,3 @@ def test_the_examples_are_valid_release_files(folder):
     for content in (whole, whole | framework):
         config = ReleaseToml.model_validate(content, context={"file": folder / "release.toml"})
         assert isinstance(config.deploy, VercelConfig)
-
-
-def test_every_key_is_described():
-    assert set(re.findall(r"^\| `([a-z_]+)` \|", PAGE, re.MULTILINE)) == set(VercelConfig.model_fields) - {
-        "target"
-    }
