@@ -28,44 +28,53 @@ def build_site(config: Config) -> None:
     output, shown = OutputFolder(config), config.shown(config.site.dir)
     if output.path.is_dir():
         check_folder(config, "site", output.path)  # it may be the project itself
-    output.put_back()
+    if displaced := output.undo_killed_build():
+        console.warn(
+            f"{shown} is as it was before a build was killed. What was written since is in {displaced}"
+        )
     old, tracked, record = output.stamps(), output.tracked(), output.record
     outdated = {name for name, stamp in old.items() if record.written.get(name) == stamp}
-    staying = (tracked or set()) - outdated
-    aside = old.keys() - staying
-    foreign = aside - outdated  # by an earlier build by hand, or the user's own
-    try:
-        output.move_aside(sorted(aside))
-        failure = _run_command(config)
-        written = {name: stamp for name, stamp in output.stamps().items() if name not in staying}
-        # Without git, only the build can show that the site is made by hand, and it just adds to it.
-        if failure:
-            needs_folder = bool(foreign) and tracked is None and not record.has_worked_alone
-        else:
-            needs_folder = _HOME_PAGE in foreign and _HOME_PAGE not in written
-        if not (failure or needs_folder):
-            output.put_back(deleting=outdated - (tracked or set()))
-    finally:
-        output.put_back(undoing=True)
+    in_git = tracked or set()
+    # A tracked home page is made by hand, or is committed output. Only a build without it shows which.
+    is_committed = _HOME_PAGE in in_git
+    by_hand = (in_git if is_committed else old.keys()) - outdated
+    staying = set() if is_committed and not record.is_hand_made else in_git - outdated
 
+    with output.holding_only(staying):
+        failure, written = _run_command(config), output.stamps().keys() - staying
+        if failure and not is_committed:
+            needs_folder = bool(by_hand) and tracked is None and not record.has_worked_alone
+        else:
+            needs_folder = _HOME_PAGE in by_hand - staying and (bool(failure) or _HOME_PAGE not in written)
+        if not (failure or needs_folder):
+            output.put_back(deleting=outdated - in_git)
     if needs_folder:
         console.warn(f"the build does not make a site alone, so it runs again among the files of {shown}")
-        failure, aside = _run_command(config), set()
-        if not failure and output.stamps() == old:
-            raise Refused(
-                f"the build wrote nothing in {shown}, so what is there may be out of date",
-                f"correct `build` or `dir` at {config.place('site', 'build')}; or `git add` a hand-made site",
-            )
+        with output.holding_only(staying := by_hand):
+            failure, written = _run_command(config), output.stamps().keys() - staying
+            if not failure:
+                output.put_back(deleting=outdated - in_git)
+
     now = output.stamps()
     if failure:
         created = {name: stamp for name, stamp in now.items() if name not in old}
         output.remember(record.model_copy(update={"written": record.written | created}))
-        hint = f". It finds only those files in {shown} that git tracks" * bool(foreign and not needs_folder)
+        hint = f". It finds only those files in {shown} that git tracks" * bool(by_hand - staying - in_git)
         raise Refused(f"the build failed: {failure}", f"correct it, and start again{hint}")
-    left_out = {name: stamp for name, stamp in now.items() if name in aside and name not in written}
-    own = outdated | (now.keys() - old.keys() if needs_folder else written.keys())
-    created = {name: stamp for name, stamp in now.items() if name in own}
-    output.remember(Record(written=created, left_out=left_out, has_worked_alone=not needs_folder))
+    if needs_folder and not is_committed and now == old:
+        raise Refused(
+            f"the build wrote nothing in {shown}, so what is there may be out of date",
+            f"correct `build` or `dir` at {config.place('site', 'build')}; or `git add` a hand-made site",
+        )
+    left_out = {name: stamp for name, stamp in now.items() if name not in staying and name not in written}
+    output.remember(
+        Record(
+            written={name: stamp for name, stamp in now.items() if name in written or name in outdated},
+            left_out=left_out,
+            has_worked_alone=not needs_folder,
+            is_hand_made=_HOME_PAGE in staying and now.get(_HOME_PAGE) == old.get(_HOME_PAGE),
+        )
+    )
     if left_out:
         console.warn(
             f"not written by the build, so left in {shown} and not shipped: {some(sorted(left_out))}"

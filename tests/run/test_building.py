@@ -71,19 +71,33 @@ def test_a_generator_ships_all_that_it_makes_today_and_nothing_else(tmp_path, pr
     assert (config.site.dir / "notes.txt").read_text() == "mine"
 
 
-def test_tracked_files_in_the_output_ship_until_they_prove_to_be_old_output(tmp_path):
-    config = project(
-        write_files(tmp_path, {"src/index.html": "home", "src/gone.html": "-", "dist/CNAME": "a"})
-    )
-    commit(tmp_path)
-    write_files(tmp_path, {"dist/mine.txt": "not tracked"})
+def test_tracked_files_in_the_output_ship_unless_the_output_itself_is_committed(tmp_path):
+    folder = tmp_path / "first"
+    config = project(write_files(folder, {"src/index.html": "home", "src/gone.html": "-", "dist/CNAME": "a"}))
+    commit(folder)
+    write_files(folder, {"dist/mine.txt": "not tracked"})
     assert shipped(config) == {"index.html", "gone.html", "CNAME"}
     before = digest(config)
-    commit(tmp_path, "Commit the output too")
-    assert digest(config) != before, "mine.txt is to ship now"
-    (tmp_path / "src/gone.html").unlink()
-    assert shipped(config) == {"index.html", "CNAME", "mine.txt"}
-    assert (tmp_path / "dist/gone.html").exists()
+    git(folder, "add", "dist/mine.txt")
+    assert digest(config) != before
+    assert shipped(config) == {"index.html", "gone.html", "CNAME", "mine.txt"}
+
+    (folder / "src/gone.html").unlink()
+    commit(folder, "Delete a page, and commit the old output too")
+    git(tmp_path, "clone", "first", "clone")
+    for place in (folder, tmp_path / "clone"):
+        assert shipped(project(place)) == shipped(project(place)) == {"index.html"}
+        assert (place / "dist/gone.html").exists() and (place / "dist/CNAME").exists()
+
+
+@pytest.mark.parametrize("script", ["cat dist/index.html > dist/a.css", "echo a > dist/a.css", "true"])
+def test_a_hand_made_site_in_git_ships_its_tracked_files_and_is_tried_alone_only_once(tmp_path, script):
+    command = ["sh", "-c", f"echo >> builds.log; {script}"]
+    config = project(write_files(tmp_path, {"dist/index.html": "home", "dist/a.css": "old"}), command)
+    commit(tmp_path)
+    write_files(tmp_path, {"dist/draft.html": "not tracked"})
+    assert shipped(config) == shipped(config) == {"index.html", "a.css"}
+    assert (tmp_path / "builds.log").read_text() == "\n" * 3
 
 
 @pytest.mark.parametrize("script", ["echo b >> dist/a.css", "sed -i s/a/a\\\\nb/ dist/a.css"])
@@ -115,8 +129,10 @@ def test_a_build_that_fails_empties_its_folder_or_is_killed_loses_no_file(tmp_pa
         build(project(tmp_path, ["sh", "-c", "rm -r dist; mkdir dist; echo half > dist/index.html; false"]))
     assert (tmp_path / "dist/index.html").read_text() == "home"
     OutputFolder(config).move_aside(["a/mine.txt", "index.html"])  # as a kill leaves them
+    write_files(tmp_path, {"dist/a/mine.txt": "written since"})
     assert shipped(config) == {"index.html"}
     assert (tmp_path / "dist/a/mine.txt").read_text() == "mine"
+    assert (tmp_path / ".dist.release-runner/displaced/a/mine.txt").read_text() == "written since"
 
 
 @pytest.mark.parametrize("place", ["no git", "git", "a subfolder", "an ignored subfolder"])

@@ -9,7 +9,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Container, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -29,6 +29,7 @@ class Record(BaseModel):
     written: Stamps = {}  # only files that a build has created, never one that it edited
     left_out: Stamps = {}
     has_worked_alone: bool = False  # a build has made the whole site in an empty folder
+    is_hand_made: bool = False  # the last build left the home page as it was
 
 
 class OutputFolder:
@@ -54,6 +55,24 @@ class OutputFolder:
     def stamps(self) -> Stamps:
         return {name: stamp for name in _files_in(self.path) if (stamp := _stamp(self.path / name))}
 
+    @contextmanager
+    def holding_only(self, staying: set[str]) -> Iterator[None]:
+        """For one build. Unless `put_back` has accepted that, the other files return in place of its own."""
+        try:
+            self.move_aside(sorted(self.stamps().keys() - staying))
+            yield
+        finally:
+            self.put_back(undoing=True)
+
+    def undo_killed_build(self) -> Path | None:
+        """What has taken a file's place may be half written, or the user's. Returns where that is kept."""
+        asides = self._own.glob("aside-*")
+        taken = {name for aside in asides for name in _files_in(aside) if _stamp(self.path / name)}
+        for name in taken:
+            _move(self.path / name, self._own / "displaced" / name)
+        self.put_back(undoing=True)
+        return self._own / "displaced" if taken else None
+
     def move_aside(self, names: list[str]) -> None:
         write_atomic(self._own / ".gitignore", b"*\n")
         aside = Path(tempfile.mkdtemp(prefix="aside-", dir=self._own))
@@ -61,7 +80,7 @@ class OutputFolder:
             _move(self.path / name, aside / name)
 
     def put_back(self, *, deleting: Container[str] = (), undoing: bool = False) -> None:
-        """Also what a killed build left aside. Unless `undoing` the build, its files replace the old ones."""
+        """Unless `undoing` the build, its files replace the old ones."""
         for aside in self._own.glob("aside-*"):
             for name in list(_files_in(aside)):
                 place = self.path / name
