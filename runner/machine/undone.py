@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from runner.machine.ledger import Undone
 from runner.release.changes import edit_text
-from runner.release.changes.comparison import Change, Comparison
+from runner.release.changes.comparison import CODE, GENERATED, STYLE, Change, Comparison
 from runner.release.difference import Difference, Differences
-from runner.release.files.hashed_names import is_hashed_asset
+from runner.release.files.hashed_names import is_hashed_asset, without_hash
 from runner.release.release import Release
 from runner.release.routing.router import page_paths
 from runner.system.text import some
@@ -30,6 +30,8 @@ class FollowedChange(NamedTuple):
     content: str  # the words that it adds or removes, or the SHA-256 of the file
     pages: int  # how many pages have it; 0 if it is no change of a page
     label: str
+    replaces: str = ""  # the words in whose place it adds its own
+    is_told: bool = False  # of a file: edits of its code, or of pages, say all that has changed in it
 
 
 def changes_of(release: Release, differences: Differences, comparison: Comparison) -> list[FollowedChange]:
@@ -41,11 +43,20 @@ def changes_of(release: Release, differences: Differences, comparison: Compariso
     site = differences.site._replace(
         changed=[name for name in differences.site.changed if name in undescribed or not _PAGE.search(name)]
     )
+    # A bundle with another hash in its name is still the same file.
+    rebuilt = {without_hash(name) for name in site.dropped if is_hashed_asset(name)}
+    site = site._replace(
+        new=[name for name in site.new if without_hash(name) not in rebuilt],
+        changed=[*site.changed, *(name for name in site.new if without_hash(name) in rebuilt)],
+    )
+    code = (one for one in comparison.changes if one.edit.kind in (CODE, STYLE) and any(one.edit[1:3]))
+    told = {names.get(path, path) for one in code for path in one.places} - undescribed
+    sha256 = {name: release.site[name].sha256 for name in (*site.new, *site.changed)}
+    if any(_PAGE.search(name) for part in differences.site for name in part):
+        told |= set(filter(GENERATED.fullmatch, site.changed))
     found = [
         *map(_edit, _merged(comparison.changes)),
-        *_files(
-            site, {name: release.site[name].sha256 for name in (*site.new, *site.changed)}, len(undescribed)
-        ),
+        *(one._replace(is_told=one.label in told) for one in _files(site, sha256, len(undescribed))),
         *_files(differences.media, {item.path: item.sha256 for item in release.media}, 0),
     ]
     return sorted(found, key=lambda change: change.pages)
@@ -66,9 +77,9 @@ def _edit(change: Change) -> FollowedChange:
     kind = edit.kind if edit.added else f"removed {edit.kind}"
     where = f" on {edit_text.places(change)}" if change.pages else ""
     label = f"{edit.kind} {edit_text.marked(edit, _LONGEST_WORDS)}{where}"
-    return FollowedChange(
-        kind, change.places or (edit.before,), edit.added or edit.removed, change.pages, label
-    )
+    places, removed = [*map(without_hash, change.places)] or [edit.before], edit.removed.strip()
+    replaces = removed if edit.added else ""
+    return FollowedChange(kind, places, edit.added or removed, change.pages, label, replaces)
 
 
 def _files(difference: Difference, sha256: dict[str, str], changed_pages: int) -> Iterator[FollowedChange]:
@@ -79,47 +90,54 @@ def _files(difference: Difference, sha256: dict[str, str], changed_pages: int) -
                 continue
             pages = (changed_pages if kind == _CHANGED else 1) if _PAGE.search(name) else 0
             label = f"the drop of {name}" if kind == _DROPPED else name
-            yield FollowedChange(kind, (name,), sha256.get(name, ""), pages, label)
+            yield FollowedChange(kind, (without_hash(name),), sha256.get(name, ""), pages, label)
 
 
 def returns(
     earlier: Sequence[FollowedChange], now: Sequence[FollowedChange]
 ) -> Iterator[tuple[FollowedChange, FollowedChange | None]]:
-    """Each earlier change, with the one that brings it back, if any. A new file counts whatever it holds."""
+    """Each earlier change, with the one that brings it back, if any. A file counts whatever it holds."""
     by_place: defaultdict[tuple[str, str], dict[str, FollowedChange]] = defaultdict(dict)
     for change in now:
         for place in change.places:
             by_place[change.kind, place][change.content] = change
+            if change.replaces:  # a removal and an addition beside it make one edit
+                by_place[f"removed {change.kind}", place][change.replaces] = change
     for old in earlier:
         there = [by_place.get((old.kind, place), {}) for place in old.places]
         same = (changes[old.content] for changes in there if old.content in changes)
         wider = (new for changes in there for new in changes.values() if _includes(new, old))
-        yield old, next(same, None) or next(wider, None)
+        new = next(same, None) or next(wider, None)
+        yield old, None if new and old.is_told and new.is_told else new  # their edits stand for such files
 
 
 def _includes(new: FollowedChange, old: FollowedChange) -> bool:
     """An edit of the next few words makes one edit of the two."""
-    if old.kind in (_NEW, _CHANGED):
-        return old.kind == _NEW
+    if old.kind in (_NEW, _CHANGED):  # other bytes may still hold the change
+        return old.kind == _NEW or not old.pages
     is_prose = old.pages > 0 and old.content in new.content
     return is_prose and re.search(rf"(?<!\w){re.escape(old.content)}(?!\w)", new.content) is not None
 
 
 def warnings(undone: Undone, earlier: Sequence[FollowedChange], now: Sequence[FollowedChange]) -> list[str]:
     pairs = list(returns(earlier, now))
-    reworked = [old for old, new in pairs if new is None or (old.kind == _NEW and new.content != old.content)]
+    files = [(old, new) for old, new in pairs if new and old.kind in (_NEW, _CHANGED)]
+    edited = [(old, new) for old, new in files if new.content != old.content]
+    reworked = [*(old for old, new in pairs if new is None), *(old for old, _ in edited)]
     # An author who has corrected what a reviewer turned down still has the sidebar that came with it. Of a
     # rollback, nobody has said which change was at fault, and the next release may be unattended.
     corrected = (old.pages for old in reworked if old.pages and undone.ending != "rolled_back")
     most_pages = min(corrected, default=math.inf)
     back = [new for old, new in pairs if new and old.pages <= most_pages]
-    has_edited_file = any(old.kind == _NEW and new and new.content != old.content for old, new in pairs)
-    edited = [change for change in back if change.kind == _NEW and has_edited_file]
-    same = [change for change in back if not (change.kind == _NEW and has_edited_file)]
+    has_edited_file = any(old.kind == _NEW for old, _ in edited)
+    new_files = [change for change in back if change.kind == _NEW and has_edited_file]
+    unclear = [new for old, new in edited if old.kind == _CHANGED]
+    doubtful = {change.label for change in (*new_files, *unclear)}
     ending, origin = undone.ending.replace("_", " "), f"release {undone.release}{undone.why}"
     lines = {
-        f"{ending} before, and still in the build": same,
-        f"new in a release that was {ending}, and changed since": edited,
+        f"{ending} before, and still in the build": [one for one in back if one.label not in doubtful],
+        f"new in a release that was {ending}, and changed since": new_files,
+        f"changed again, and may still hold what was {ending}": unclear,
     }
     return [
         f"{words}: {some(list(dict.fromkeys(one.label for one in found)), _NAMED)} ({origin})"

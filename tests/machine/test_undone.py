@@ -15,11 +15,18 @@ from tests.machine.test_rollback import moved
 from tests.machine.world import A, B, C
 from tests.support.sites import write_files
 
+BUNDLE = "assets/app-0a1b2c3d.js"
+
+
+def bundle(price, word, name):
+    return {BUNDLE: "", f"assets/app-{name}.js": f"show({{price: {price}}}); more(); greet('{word}')"}
+
 
 def site(price="10", sidebar="Home", story="Once upon a time", unit="euros a month", **more):
     texts = {"prices": f"It costs {price} {unit}.</p><p>{story}", "about": "About us", "index": "Hello"}
     pages = {f"{name}.html": f"<nav>{sidebar}</nav><p>{text}</p>" for name, text in texts.items()}
-    return {**pages, "data.json": "{}", **{name.replace("_", "."): text for name, text in more.items()}}
+    others = {"data.json": "{}", "feed.xml": price + story, **bundle(10, "hello", "0a1b2c3d")}
+    return {**pages, **others, **{name.replace("_", "."): text for name, text in more.items()}}
 
 
 @pytest.fixture
@@ -64,6 +71,22 @@ def test_a_change_is_known_again_beside_others(warnings, ending, change, named):
 def test_an_edit_is_known_again_when_the_next_word_changes_too(warnings):
     assert warnings("rolled_back", site("99"), site("99", unit="dollars a month"))
     assert not warnings("rolled_back", site("99"), site("199"))
+
+
+def test_a_removal_is_known_again_when_other_words_take_its_place(warnings):
+    assert warnings("rolled_back", site(unit="euros"), site(unit="euros only"))
+
+
+def test_a_change_is_known_again_in_a_bundle_with_another_name(warnings):
+    wrong = site(**bundle(99, "hello", "1111aaaa"))
+    (line,) = warnings("rolled_back", wrong, site(**bundle(99, "welcome", "2222bbbb")))
+    assert line.startswith("rolled back before") and "{+99+}" in line
+    assert warnings("rolled_back", wrong, site(**bundle(10, "welcome", "2222bbbb"))) == []
+
+
+def test_a_file_whose_edits_cannot_be_read_may_still_hold_the_change(warnings):
+    (line,) = warnings("rolled_back", site(data_json="[99]"), site(data_json="[99, 5]"))
+    assert line == "changed again, and may still hold what was rolled back: data.json (release B)"
 
 
 def test_a_corrected_release_is_not_blamed_for_its_sidebar(warnings):

@@ -1,5 +1,6 @@
 """What a release changes for visitors, compared with its base. The seal holds it, and each HOLD tells it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -23,6 +24,11 @@ WITHHELD = "[withheld by the content guard]"
 UNREADABLE = "could not be read"
 SAME_DECLARATIONS = " { … }"  # follows a selector that is all that changed of its rule
 MAY_BE_OLD = "(possibly new: the base could not be read) "
+# Files that a generator derives from the pages.
+GENERATED = re.compile(
+    r"(?:.*/)?(?:(?:index|feed|rss|atom|sitemap[\w-]*|search[\w-]*)\.(?:xml|json)(?:\.gz)?|searchindex\.js)"
+    r"|(?P<folder>(?:.*/)?pagefind/)(?:.*\.pf_\w+|pagefind-entry\.json)"
+)
 
 
 class Edit(NamedTuple):

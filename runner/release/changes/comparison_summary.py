@@ -19,10 +19,6 @@ _HOST = re.compile(
     re.IGNORECASE,
 )
 # Feeds, sitemaps and search indexes. Pagefind's has many files, and goes by its folder.
-_GENERATED = re.compile(
-    r"(?:.*/)?(?:(?:index|feed|rss|atom|sitemap[\w-]*|search[\w-]*)\.(?:xml|json)(?:\.gz)?|searchindex\.js)"
-    r"|(?P<folder>(?:.*/)?pagefind/)(?:.*\.pf_\w+|pagefind-entry\.json)"
-)
 _RULES = (kinds.PAGE_HEADER, kinds.ROBOTS_FILE, kinds.HEADER_RULE)
 _SITE_WIDE, _CODE = (kinds.REDIRECT, kinds.SETTING), (kinds.CODE, kinds.DATA)
 _READ_FIRST = (kinds.ROBOTS_TAG, kinds.TEXT, kinds.TITLE, kinds.CANONICAL)
@@ -234,7 +230,7 @@ def _old_path(move: PageMove) -> str:
 
 def _is_made(name: str) -> bool:
     """By a tool, so it is named after the files that a person has put there."""
-    return is_hashed_asset(name) or bool(_GENERATED.fullmatch(name))
+    return is_hashed_asset(name) or bool(kinds.GENERATED.fullmatch(name))
 
 
 def _the_rest(found: Comparison) -> list[str]:
@@ -245,7 +241,7 @@ def _the_rest(found: Comparison) -> list[str]:
     for how, names in found.files.items():
         is_media, others = how.endswith("media"), []
         for name in names:
-            if has_pages and not is_media and (match := _GENERATED.fullmatch(name)):
+            if has_pages and not is_media and (match := kinds.GENERATED.fullmatch(name)):
                 generated.add(match["folder"] or name)
             else:
                 others.append(name)
