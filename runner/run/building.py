@@ -47,13 +47,13 @@ def build_site(config: Config) -> None:
         else:
             needs_folder = _HOME_PAGE in by_hand - staying and (bool(failure) or _HOME_PAGE not in written)
         if not (failure or needs_folder):
-            output.put_back(deleting=outdated - in_git)
+            output.put_back(deleting=outdated)
     if needs_folder:
         console.warn(f"the build does not make a site alone, so it runs again among the files of {shown}")
         with output.holding_only(staying := by_hand):
             failure, written = _run_command(config), output.stamps().keys() - staying
             if not failure:
-                output.put_back(deleting=outdated - in_git)
+                output.put_back(deleting=outdated)
 
     now = output.stamps()
     if failure:
@@ -69,7 +69,7 @@ def build_site(config: Config) -> None:
     left_out = {name: stamp for name, stamp in now.items() if name not in staying and name not in written}
     output.remember(
         Record(
-            written={name: stamp for name, stamp in now.items() if name in written or name in outdated},
+            written={name: stamp for name, stamp in now.items() if name in written},
             left_out=left_out,
             has_worked_alone=not needs_folder,
             is_hand_made=_HOME_PAGE in staying and now.get(_HOME_PAGE) == old.get(_HOME_PAGE),

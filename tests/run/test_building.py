@@ -87,7 +87,8 @@ def test_tracked_files_in_the_output_ship_unless_the_output_itself_is_committed(
     git(tmp_path, "clone", "first", "clone")
     for place in (folder, tmp_path / "clone"):
         assert shipped(project(place)) == shipped(project(place)) == {"index.html"}
-        assert (place / "dist/gone.html").exists() and (place / "dist/CNAME").exists()
+        assert (place / "dist/CNAME").exists()
+    assert (tmp_path / "clone/dist/gone.html").exists(), "no record there says that a build wrote it"
 
 
 @pytest.mark.parametrize("script", ["cat dist/index.html > dist/a.css", "echo a > dist/a.css", "true"])
