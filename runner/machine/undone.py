@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from runner.machine.ledger import Undone
 from runner.release.changes import edit_text
-from runner.release.changes.comparison import CODE, GENERATED, STYLE, Change, Comparison
+from runner.release.changes.comparison import CODE, GENERATED, LARGEST_CODE, Change, Comparison
 from runner.release.difference import Difference, Differences
 from runner.release.files.hashed_names import is_hashed_asset, without_hash
 from runner.release.release import Release
@@ -21,6 +21,7 @@ from runner.system.text import some
 
 _NEW, _CHANGED, _DROPPED = "new file", "changed file", "dropped file"
 _PAGE = re.compile(r"\.[sx]?html?$", re.IGNORECASE)
+_CODE = re.compile(r"\.(?:[cm]?js|css)$", re.IGNORECASE)
 _NAMED, _LONGEST_WORDS = 5, 40
 
 
@@ -35,7 +36,7 @@ class FollowedChange(NamedTuple):
 
 
 def changes_of(release: Release, differences: Differences, comparison: Comparison) -> list[FollowedChange]:
-    """The rarest first, since those are what the release is about."""
+    """The rarest first, since those are what the release is about, and code last."""
     names = page_paths(release)
     # No edit describes these pages, so their bytes stand for the change.
     paths = (*comparison.markup_only, *(path for some in comparison.not_compared.values() for path in some))
@@ -49,17 +50,23 @@ def changes_of(release: Release, differences: Differences, comparison: Compariso
         new=[name for name in site.new if without_hash(name) not in rebuilt],
         changed=[*site.changed, *(name for name in site.new if without_hash(name) in rebuilt)],
     )
-    code = (one for one in comparison.changes if one.edit.kind in (CODE, STYLE) and any(one.edit[1:3]))
-    told = {names.get(path, path) for one in code for path in one.places} - undescribed
+    has_pages = any(_PAGE.search(name) for part in differences.site for name in part)
+    follows_pages = set(filter(GENERATED.fullmatch, site.changed)) if has_pages else set()
+    too_many = (one for one in comparison.changes if not (one.edit.added or one.edit.removed))
+    unread = undescribed | {names.get(path, path) for one in too_many for path in one.places}
+    told = follows_pages | {
+        name
+        for name in (*differences.site.changed, *comparison.files.get("Rebuilt bundles", ()))
+        if _CODE.search(name) and release.site[name].size <= LARGEST_CODE and name not in unread
+    }
+    edits = [one for one in comparison.changes if follows_pages.isdisjoint(map(names.get, one.places))]
     sha256 = {name: release.site[name].sha256 for name in (*site.new, *site.changed)}
-    if any(_PAGE.search(name) for part in differences.site for name in part):
-        told |= set(filter(GENERATED.fullmatch, site.changed))
     found = [
-        *map(_edit, _merged(comparison.changes)),
+        *map(_edit, _merged(edits)),
         *(one._replace(is_told=one.label in told) for one in _files(site, sha256, len(undescribed))),
         *_files(differences.media, {item.path: item.sha256 for item in release.media}, 0),
     ]
-    return sorted(found, key=lambda change: change.pages)
+    return sorted(found, key=lambda change: (change.kind.endswith(CODE), change.pages))
 
 
 def _merged(changes: Sequence[Change]) -> list[Change]:

@@ -17,6 +17,7 @@ from runner.release.changes.comparison import (
     FORWARDING,
     HEADER_RULE,
     IMAGE,
+    LARGEST_CODE,
     MAY_BE_OLD,
     REDIRECT,
     TEXT,
@@ -35,7 +36,7 @@ from runner.release.routing.router import Router, Why
 _ROOM_FOR_NEW_TEXT = 2_000_000  # characters, shared by the new pages
 _SHORTEST_NEW_TEXT = 60
 _LARGEST_FORWARDING_PAGE = 2000
-_LARGEST_CODE, _MOST_CODE_EDITS = 1_000_000, 200
+_MOST_CODE_EDITS = 200
 _MOST_READ_WITHOUT_A_BASE = 500
 _NEIGHBOURS, _MOST_NEIGHBOURS = 3, 60
 _MOST_PAGES_OF_A_POST, _MOST_COPIES_OF_A_POST = 20, 10  # lists and tag pages repeat its start
@@ -188,7 +189,7 @@ class _Comparer:
             (FileCopy(self._old, old), FileCopy(self._new, new))
             for old, new in sorted(names.items())
             if files.is_code(new) or new == hosts_rules
-            if max(self._old.size(old), self._new.size(new)) <= _LARGEST_CODE
+            if max(self._old.size(old), self._new.size(new)) <= LARGEST_CODE
         ]
         for (_, new), edits in work_on(jobs, self._workers.code_edits, self._skip):
             if new.name == hosts_rules:

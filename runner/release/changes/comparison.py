@@ -24,9 +24,11 @@ WITHHELD = "[withheld by the content guard]"
 UNREADABLE = "could not be read"
 SAME_DECLARATIONS = " { … }"  # follows a selector that is all that changed of its rule
 MAY_BE_OLD = "(possibly new: the base could not be read) "
+LARGEST_CODE = 1_000_000  # bytes. A larger script or stylesheet is not compared
 # Files that a generator derives from the pages.
 GENERATED = re.compile(
     r"(?:.*/)?(?:(?:index|feed|rss|atom|sitemap[\w-]*|search[\w-]*)\.(?:xml|json)(?:\.gz)?|searchindex\.js)"
+    r"|(?:.*/)?(?:hashmap\.json|@localSearchIndex[\w.-]*)"
     r"|(?P<folder>(?:.*/)?pagefind/)(?:.*\.pf_\w+|pagefind-entry\.json)"
 )
 
