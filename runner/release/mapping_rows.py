@@ -73,7 +73,6 @@ def retargeted(wanted: Iterable[Mapping], served: Iterable[Mapping]) -> dict[str
 
 @dataclass
 class Reconciliation:
-    applied: int = 0
     writes: list[RowWrite] = field(default_factory=list)
     # Rows that are right already, but were written for a release that did not go live and stay. This release
     # takes them over, since otherwise any later release could change them.
@@ -91,7 +90,6 @@ def reconcile(
         if row is None:
             result.writes.append(RowWrite(mapping, None))
         elif row.destination == destination_of(mapping):
-            result.applied += 1
             is_draft = row.written_for is not None and row.written_for not in owners
             if is_draft or (row.from_site_path and not mapping.from_site_path):
                 result.claims.append(RowWrite(mapping, row.destination))

@@ -1,4 +1,4 @@
-"""`run`, `rollback` and `adopt`: each takes this host's lock, and hands the machine a goal."""
+"""`run`, `rollback` and `adopt`, which each hand the machine a goal, and `seal`. All hold the lock."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -105,11 +105,8 @@ def _notifiers(workspace: Workspace) -> list[Notifier]:
     )
 
 
-# The seal that a person asks for.
-
-
 def seal(workspace: Workspace) -> Seal:
-    """The caller holds the lock."""
+    """The seal that a person asks for. The caller holds the lock."""
     from runner.run.phases.reviews import ready_for_review
 
     config, paths = workspace.config, workspace.paths

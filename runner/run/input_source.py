@@ -62,11 +62,11 @@ class InputSource:
             return commands.seal(workspace)
 
     def run(self, archive: Path | None, start: StartOptions) -> None:
-        """Releases `archive` or the folders, or else the inbox. Then whatever has arrived meanwhile."""
+        """Release `archive`, the folders or the inbox's newest, and then what reached the inbox meanwhile."""
         if not (inbox := self._inbox):
             return self._release_given(archive, start)
         try:
-            if not archive and self._is_all_for_the_inbox(inbox, start):
+            if not archive and self._starts_with_inbox(inbox, start):
                 return self._empty_inbox(inbox, start)
             try:
                 self._release_given(archive, start)
@@ -108,7 +108,7 @@ class InputSource:
 
         return take
 
-    def _is_all_for_the_inbox(self, inbox: Inbox, start: StartOptions) -> bool:
+    def _starts_with_inbox(self, inbox: Inbox, start: StartOptions) -> bool:
         inbox.take_arrivals()
         if not (inbox.waiting() or start.replaces):
             inbox.retry_failure()
@@ -126,7 +126,7 @@ class InputSource:
         return True
 
     def _empty_inbox(self, inbox: Inbox, start: StartOptions) -> None:
-        """Ends as the last archive's release did."""
+        """Release each waiting archive. Raises the error of the last one, if that failed."""
         last: RunnerError | None = None
         while True:
             self._announce(inbox.refuse_strays())

@@ -66,10 +66,6 @@ class MonitorState:
 MONITOR_STATE = Record(MonitorState)
 
 
-def headline(health: Health) -> str:
-    return _HEADLINES[health]
-
-
 class WaitingGate(NamedTuple):
     number: int
     waited_seconds: float
@@ -117,7 +113,7 @@ def monitor_once(workspace: Workspace) -> None:
         alert = Alert(
             "monitor",
             observation.health,
-            headline(observation.health),
+            _HEADLINES[observation.health],
             observation.cause,
             observation.release or "",
         )

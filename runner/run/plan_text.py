@@ -9,7 +9,6 @@ from runner.release.changes.comparison_text import hold_lines
 from runner.release.changes.pictures import NO_PICTURES, changes_code
 from runner.release.difference import Difference
 from runner.release.files import kept_assets
-from runner.release.files.content_types import is_page
 from runner.release.mapping_rows import destination_of
 from runner.release.release import Release, digest
 from runner.run.steps.authorisation import show_plan
@@ -27,7 +26,7 @@ class Destinations:
     mappings: str | None
 
 
-def told_changes(seal: Seal, keep_assets_days: float, *, has_browser: bool) -> tuple[str, ...]:
+def change_lines(seal: Seal, keep_assets_days: float, *, has_browser: bool) -> tuple[str, ...]:
     if seal.comparison is None:
         return ()
     kept = kept_assets.expiry_lines(seal.release, keep_assets_days)
@@ -41,10 +40,6 @@ def retargeting(seal: Seal) -> Concerns:
     rows = [f"{source} (was {target})" for source, target in sorted(seal.retargeted.items())]
     redirects = count(len(rows), "live redirect")
     return Concerns(needs_person=(f"{redirects} will lead elsewhere: {some(rows)}",))
-
-
-def count_pages(names: Sequence[str]) -> int:
-    return sum(is_page(name) for name in names)
 
 
 def changes(seal: Seal) -> list[str]:

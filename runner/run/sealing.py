@@ -9,12 +9,12 @@ from runner.release import difference
 from runner.release.archives.unpacking import UnpackedArchives
 from runner.release.changes.commits import Receipt
 from runner.release.changes.comparison_text import DIFF_FILE, full_diff
+from runner.release.files.content_types import is_page
 from runner.release.git import checkout
 from runner.release.locations import Locations
 from runner.release.mapping_rows import Destination, permitted_changes, retargeted
 from runner.release.release import Release, digest
 from runner.release.settings import Config
-from runner.run.plan_text import count_pages
 from runner.run.workspace import Workspace
 from runner.stores.protocols import MappingStore
 from runner.stores.records.audit import AuditLog
@@ -90,7 +90,7 @@ def offline_seal(config: Config, release: Release, served: Release | None, recei
         receipt=(receipt or Receipt(""))._replace(output_digest=digest(release.site)),
         base=None,
         base_files=len(served.site) if served else None,
-        base_pages=count_pages(list(served.site)) if served else 0,
+        base_pages=sum(map(is_page, served.site)) if served else 0,
         differences=differences,
         footprint={},
         row_changes={},

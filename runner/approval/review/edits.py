@@ -1,4 +1,4 @@
-"""The edits between two versions of a file."""
+"""From two versions of a page or a file to its edits, in a time that no content can blow up."""
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
@@ -66,7 +66,7 @@ def _text(tokens: list[Node]) -> str:
     return " ".join(tinycss2.serialize(tokens).split())
 
 
-# From two versions of a page or a file to its edits, in a time that no content can blow up.
+# Pages and other text are compared passage by passage, and then word by word.
 
 # Aligning two lists takes a bit of memory, and as much time, for each pair of their items.
 _MOST_PAIRS = 200_000_000

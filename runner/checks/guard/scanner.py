@@ -120,8 +120,6 @@ def _compiles(hint: bytes) -> bool:
     return True
 
 
-# Findings in files, in their names and in redirects.
-
 _SHORTEST_IN_BINARY = 8  # anything shorter turns up by chance
 _MOST_LOCATED = 50  # each costs a pass over the mappings file
 

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urljoin
@@ -12,7 +13,8 @@ from selectolax.lexbor import LexborHTMLParser
 
 from runner.checks.site.addresses import address_of, folder_of, resolve
 from runner.checks.site.facts import ASSETS, Role
-from runner.checks.site.parsing.files import parse, parser_for
+from runner.checks.site.parsing.files import ROBOTS_PATH, parse, parser_for
+from runner.checks.site.parsing.robots import Robots
 from runner.checks.site.questions import is_catch_all
 from runner.checks.site.site import BuiltSite, Hosts
 from runner.checks.sweep.exchange import (
@@ -26,7 +28,7 @@ from runner.checks.sweep.exchange import (
     within,
 )
 from runner.checks.sweep.site_client import SiteClient
-from runner.release import urls
+from runner.release import sitemaps, urls
 from runner.release.files.content_types import is_page
 from runner.release.files.hashed_names import is_hashed_asset
 from runner.release.files.markup import LARGEST_PAGE
@@ -42,7 +44,7 @@ _AT_ONCE = 6  # as a browser asks
 _MOST_UNANSWERED = 12
 _TRIED_WITHOUT_HTML = 5
 _NO_SUCH_PAGE = "/release-runner-no-such-page"
-_FOR_CRAWLERS = ("/robots.txt", "/sitemap.xml", "/sitemap-index.xml", "/sitemap_index.xml")
+_USUAL_SITEMAPS = ("/sitemap.xml", "/sitemap-index.xml", "/sitemap_index.xml")
 _LEADS = {*ASSETS, Role.SITEMAP, Role.LISTED, Role.IMAGE_ENTRY, Role.FEED}
 _LINKS = {Role.LINK, Role.CANONICAL, Role.HREFLANG}
 _HOSTS_OWN = ("/cdn-cgi/", "/.netlify/", "/_vercel/")
@@ -68,7 +70,8 @@ class LiveCopy:
         self._root = self.release.serving.public_folder
         self.tree: Tree = {}  # live's files
         self._names: dict[str, str] = {}  # of files that the build lacks, by `clean_stem`
-        self._leads = {("", self._base + path) for path in _FOR_CRAWLERS}  # origins and paths to read
+        # Origins and paths to read.
+        self._leads = {("", self._base + path) for path in (ROBOTS_PATH, *_USUAL_SITEMAPS)}
         self._links: set[tuple[str, str]] = set()  # to read if there is no sitemap
         self._unanswered = 0
 
@@ -295,3 +298,27 @@ def _meaning(tag: bytes, path: str) -> bytes:
         if address and ":" not in address and "//" not in address:
             attributes[name] = f"{clean_stem(urljoin(path, address).lower())}?{query}#{fragment}"
     return repr(sorted(pair for pair in attributes.items() if "netlify" not in pair[0])).encode()
+
+
+def listed_on(live: SiteClient, base: str) -> set[str]:
+    """The URLs in live's sitemaps, as far as they can be read. Each is asked of `live`, by its path."""
+    listed: set[str] = set()
+    asked: set[str] = set()
+    paths = {ROBOTS_PATH, *(encode_path(base) + name for name in _USUAL_SITEMAPS)}
+    for _ in range(sitemaps.MAX_NESTING + 1):
+        level = sorted(paths - asked)[: sitemaps.MAX_FILES - len(asked)]
+        asked.update(level)
+        requests = {
+            path: HttpRequest(live.site.absolute(path), sitemaps.MAX_BYTES, TEXT, patient=False)
+            for path in level
+        }
+        named: list[str] = []
+        for path, reply in live.fetch(requests, at_once=4):
+            if reply.status == 200 and path == ROBOTS_PATH:
+                named += Robots(reply.body.decode("utf-8-sig", errors="replace")).sitemaps
+            elif reply.status == 200 and len(listed) < sitemaps.MAX_URLS:
+                with suppress(sitemaps.Unreadable):
+                    sitemap = sitemaps.parse(sitemaps.unpack(reply.body))
+                    (named.extend if sitemap.is_index else listed.update)(url for _, url in sitemap.urls)
+        paths = {address_of(target).sendable for url in named if (target := resolve("/", url))}
+    return listed

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from runner.checks.site.parsing.robots import Robots
 from runner.checks.sweep.chains import ELSEWHERE
 from runner.checks.sweep.comparing import location_of, usable
 from runner.checks.sweep.exchange import REDIRECTS, TEXT, Conversation, HttpRequest, follow, within
@@ -17,7 +18,6 @@ from runner.release.routing.router import encode_path
 
 _ROBOTS = "/robots.txt"
 _SITEMAP_NAME = re.compile(r"/[^/]*sitemap[^/]*\.xml(\.gz)?")
-_SITEMAP_LINE = re.compile(r"^\s*sitemap:\s*(\S+)", re.IGNORECASE | re.MULTILINE)
 
 
 class _Source(NamedTuple):
@@ -59,9 +59,9 @@ class Discovery:
         try:
             body = yield from self._fetch(source)
             if source.target == self._expectations.base + _ROBOTS:
-                named = _SITEMAP_LINE.findall(body.decode("utf-8-sig", errors="replace"))
+                named = filter(None, Robots(body.decode("utf-8-sig", errors="replace")).sitemaps)
                 return [_Source(target, False) for target in self._on_site(named)]
-            return self._take(source, body)
+            return self._take(body)
         except sitemaps.Unreadable as error:
             # robots.txt may name a feed, and a style sheet may have "sitemap" in its name.
             if source.required or not isinstance(error, sitemaps.OtherDocument):
@@ -84,7 +84,7 @@ class Discovery:
             raise Fault(f"answers {reply.status} where a sitemap should be")
         return b""
 
-    def _take(self, source: _Source, body: bytes) -> list[_Source]:
+    def _take(self, body: bytes) -> list[_Source]:
         body = sitemaps.unpack(body)
         if sitemaps.is_xml(body):
             sitemap = sitemaps.parse(body)

@@ -44,7 +44,7 @@ class ProfiledReply(NamedTuple):
     size: int
 
 
-def seen_in(reply: Reply) -> ProfiledReply:
+def profile_of(reply: Reply) -> ProfiledReply:
     sent = dict(reply.headers)
     headers = tuple((name, sent[name.lower()]) for name in _COMPARED if name.lower() in sent)
     return ProfiledReply(_profile(reply.type, bool(reply.encoding), headers), reply.size)

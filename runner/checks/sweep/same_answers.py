@@ -28,7 +28,7 @@ from runner.checks.sweep.findings import Fault, Kind, UrlFinding, UrlOutcome
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.judge import OPEN
 from runner.checks.sweep.probes import first_reply
-from runner.checks.sweep.profiles import differences, seen_in
+from runner.checks.sweep.profiles import differences, profile_of
 from runner.checks.sweep.remedies import for_server
 from runner.checks.sweep.report import Report
 from runner.machine.concerns import Concerns
@@ -41,7 +41,7 @@ from runner.system.files import write_atomic
 from runner.system.secrets import mask
 from runner.system.text import count, one_line, some
 
-# So that no cache keeps a 404 for a URL that the release is about to fill.
+# This query keeps a cache from storing a 404 under a URL that the release is about to fill.
 _UNCACHED = "?release-runner=compare"
 _LONGEST_EXAMPLE = 100
 _WOULD_ROLL_BACK = "so its sweep after the switch would fail, and the release would be rolled back"
@@ -135,7 +135,7 @@ class _LiveComparison:
             if there.status in (401, 403) or self._protected.matching(one.target):
                 return one.target, list(self._refusals(one, there))
             if there.status == 200 and (seen := self._report.seen.get(one.target)):
-                others = differences(seen_in(there), seen, both_use_tls=self._both_use_tls)
+                others = differences(profile_of(there), seen, both_use_tls=self._both_use_tls)
                 altered = yield from self._alterations(one, request, there)
                 return one.target, [*altered, *(_Difference(_Weight.OTHER, what) for what in others)]
             if not (yield from self._works_on_live(one, there)):
@@ -216,7 +216,7 @@ class _LiveComparison:
             return [_Difference(_Weight.OTHER, f"{was} on live, {now} on the candidate")]
         if here.status != 200:
             return []
-        others = differences(seen_in(there), seen_in(here), both_use_tls=self._both_use_tls)
+        others = differences(profile_of(there), profile_of(here), both_use_tls=self._both_use_tls)
         return [_Difference(_Weight.OTHER, what) for what in others]
 
     def _loss(self, one: Compared, reply: Reply) -> Conversation[str]:

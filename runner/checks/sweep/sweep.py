@@ -148,7 +148,7 @@ class _Run:
 
     def _listed_checks(self) -> list[UrlCheck]:
         discovery = Discovery(self._expectations, self._job.site, self._job.site_urls)
-        if not self._must_hurry and self._job.has_marker:
+        if not self._must_end_early and self._job.has_marker:
             discovery.explore(lambda conversations: self._asker.run(conversations, _SITEMAPS_AT_ONCE))
         self._report.findings += map(self._triage.excuse, set(discovery.findings))
         wanted = set(map(urls.sendable, self._job.keep))
@@ -206,13 +206,13 @@ class _Run:
         return sorted(checks, key=is_as_before)
 
     @property
-    def _must_hurry(self) -> bool:
+    def _must_end_early(self) -> bool:
         """Visitors see a broken site until the rollback, so one confirmed failure is enough."""
         return self._has_failed and self._job.after_switch and isinstance(self._asker, Client)
 
-    def _until_hurry(self, checks: Iterable[UrlCheck]) -> Iterator[UrlCheck]:
+    def _until_early_end(self, checks: Iterable[UrlCheck]) -> Iterator[UrlCheck]:
         for check in checks:
-            if self._must_hurry:
+            if self._must_end_early:
                 self._report.ended_early = True
                 return
             yield check
@@ -220,7 +220,7 @@ class _Run:
     def _ask(self, checks: Iterable[UrlCheck], total: int) -> None:
         counts, rewritten = self._report.counts, self._rewritten or None
         if self._job.after_switch:
-            checks = self._until_hurry(checks)
+            checks = self._until_early_end(checks)
         with console.progress("verify", total) as advance:
             for done, (check, finding) in enumerate(
                 self._asker.run(map(self._triage.decide, checks)), start=1

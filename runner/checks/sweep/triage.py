@@ -15,12 +15,12 @@ from runner.checks.sweep.expectations import Expectations
 from runner.checks.sweep.findings import EXTRAS, Fault, Kind, UrlCheck, UrlFinding, UrlOutcome
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.judge import STILL_SERVED, Judge, release_named_by
-from runner.checks.sweep.profiles import ProfiledReply, seen_in
+from runner.checks.sweep.profiles import ProfiledReply, profile_of
 from runner.release import urls
 from runner.release.routing.router import Why
 
 CONFIRM_AFTER_SECONDS = 1
-_MOST_SILENCES = 20
+_MOST_UNANSWERED = 20
 _MOST_CONFIRMED = 100  # each takes a second, and by then live is plainly broken
 
 
@@ -38,14 +38,14 @@ class Triage:
         has_password = Keys(job.settings, []).credential_names(urls.origin_of(job.endpoint.url))
         self._must_refuse = bool(job.is_of_live and self._protected and not has_password)
         self._confirmed = 0
-        self._silences = 0  # of live, in a row
+        self._unanswered = 0  # requests to live, in a row
 
     def decide(self, check: UrlCheck) -> Conversation[tuple[UrlCheck, UrlFinding | None]]:
         first = None
         if check.kind is Kind.PAGE and not self._is_closed(check):
             first = yield self._judge.file_request(check)
             if first.headers and first.status == 200 and check.target in self._job.remember:
-                self.seen[check.target] = seen_in(first)
+                self.seen[check.target] = profile_of(first)
             if self._judge.is_plainly_right(check, first):
                 return check, None
         return check, (yield from begun(self._in_full(check), first))
@@ -74,7 +74,7 @@ class Triage:
         elif self._live and finding.outcome is UrlOutcome.FAILED and check.kind is not Kind.MEDIA:
             # An allowed URL too, so that the sweep can be replayed without its allowance.
             patient = _is_excusable(finding) and self.excuse(finding).outcome is UrlOutcome.FAILED
-            if patient or self._silences < _MOST_SILENCES:
+            if patient or self._unanswered < _MOST_UNANSWERED:
                 finding = yield from relayed(
                     self._beside_live(self._live, check, finding), [], patient=patient
                 )
@@ -104,7 +104,7 @@ class Triage:
         there = yield from live.examine(
             UrlCheck(Kind.KEEP, check.target, host=check.host) if _is_excusable(finding) else check
         )
-        self._silences = self._silences + 1 if there and there.outcome is UrlOutcome.UNKNOWN else 0
+        self._unanswered = self._unanswered + 1 if there and there.outcome is UrlOutcome.UNKNOWN else 0
         if not _is_excusable(finding):
             same = there is not None and there.key == finding.key
             return finding._replace(same_on_live=same and (not finding.absent or self._base_had(check)))

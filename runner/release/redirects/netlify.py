@@ -9,9 +9,9 @@ from runner.release.redirects.addresses import BadRule, CannotHonour, Unused, de
 from runner.release.redirects.patterns import PatternBuilder
 from runner.release.redirects.rules import RuleCollector, status_of
 from runner.release.release import Mapping
-from runner.release.routing.router import SPLAT, STATUSES, target_for, twin_of
+from runner.release.routing.router import SPLAT, target_for, twin_of
 from runner.release.routing.rule_index import path_groups
-from runner.release.routing.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, Rule
+from runner.release.routing.rules import OPTIONAL_REST, OPTIONAL_SLASH, REDIRECT_STATUSES, REST, SEGMENT, Rule
 
 NEVER_MATCHED = "the old host never matched such a source"
 _NO_NAME = re.compile("(?!)")
@@ -24,13 +24,13 @@ def add_rule(
     force, code = typed_status.endswith("!"), typed_status.removesuffix("!")
     status = status_of(code, pages=True) if code else 301
     host, path = rules.addresses.host_and_path(source, target)
-    is_plain = status in STATUSES and not host and not query
+    is_plain = status in REDIRECT_STATUSES and not host and not query
     if "?" in path or "#" in path or re.search(r"//|\*[^/]", path):
         raise Unused(NEVER_MATCHED)
     if not target and status == 200 and path.endswith("/*"):
         target = path[:-1] + SPLAT
     built = _netlify_pattern(path)
-    spared = _spared(rules, built, target, force) if "*" in path and status in STATUSES else ""
+    spared = _spared(rules, built, target, force) if "*" in path and status in REDIRECT_STATUSES else ""
     if spared:
         built.except_below(spared)
     elif is_plain and (row := _row_for_either_slash(rules, path, target, status)):

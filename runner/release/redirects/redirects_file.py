@@ -9,8 +9,8 @@ from runner.release.redirects.addresses import MalformedLine, Unused, trimmed
 from runner.release.redirects.netlify import NEVER_MATCHED, plain_row, rule_of
 from runner.release.redirects.patterns import WILDCARD, wildcard_pattern
 from runner.release.redirects.rules import RuleCollector, is_status
-from runner.release.routing.router import SPLAT, STATUSES
-from runner.release.routing.rules import OPTIONAL_SLASH, REST
+from runner.release.routing.router import SPLAT
+from runner.release.routing.rules import OPTIONAL_SLASH, REDIRECT_STATUSES, REST
 
 _PAIR = re.compile(r"[^/?=]+=")
 
@@ -51,7 +51,7 @@ def _add(number: int, words: list[str], rules: RuleCollector) -> None:
 # What a line of `_redirects` means on Cloudflare, where every rule wins over a file.
 
 _IGNORED = "Cloudflare ignores"
-_STATUSES = {str(status) for status in (200, *STATUSES)}
+_STATUSES = {str(status) for status in (200, *REDIRECT_STATUSES)}
 
 
 def _add_cloudflare_rule(rules: RuleCollector, words: list[str]) -> None:

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 from runner.release.notes import SET_ASIDE, Notes, brief
 from runner.release.redirects.addresses import Addresses, BadRule, CannotHonour, MalformedLine, Unused
 from runner.release.release import Mapping, Serving
-from runner.release.routing.router import STATUSES, as_rule
-from runner.release.routing.rules import PAGE_STATUSES, HeaderRule, Rule
+from runner.release.routing.router import as_rule
+from runner.release.routing.rules import PAGE_STATUSES, REDIRECT_STATUSES, HeaderRule, Rule
 from runner.release.settings import Config
 from runner.release.settings.stores import SetAside
 from runner.system import stopping
@@ -33,7 +33,7 @@ def status_of(typed: str, *, pages: bool = False) -> int:
     """Read 301, also as `301!`, `301.0` or `301 Moved Permanently`. With `pages`, also 200, 404 and 410."""
     found = _STATUS.fullmatch(typed)
     status = int(found[1]) if found else 0
-    if status in STATUSES or (pages and status in PAGE_STATUSES):
+    if status in REDIRECT_STATUSES or (pages and status in PAGE_STATUSES):
         return status
     if pages:
         raise CannotHonour(

@@ -26,9 +26,8 @@ from runner.release.release import MARKER_PATH, Mapping, Release
 from runner.release.routing.rule_index import Request as Request
 from runner.release.routing.rule_index import RuleIndex
 from runner.release.routing.rule_index import encode_path as encode_path
-from runner.release.routing.rules import REDIRECT_STATUSES, REST, Rule, filled
+from runner.release.routing.rules import REST, Rule, filled
 
-STATUSES = REDIRECT_STATUSES
 SPLAT = ":splat"
 CONTENT_ENCODING = "content-encoding"
 # An error gets none of these, or a script that was missing for a moment would stay so for a year.

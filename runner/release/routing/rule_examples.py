@@ -14,22 +14,22 @@ _VALUE = "rule-test"
 _MOST_TRIED = 200
 
 
-def examples(router: Router, rule: Rule, most: int = 2) -> list[Request]:
-    """Invented requests that this very rule answers. None, if files or other rules answer all that it tried.
+def examples(router: Router, rule: Rule) -> list[Request]:
+    """Up to two invented requests that this very rule answers. None, if files or rules answer them all.
 
     A redirect may lead them to a page that does not exist, so judge them by `router.answer` alone.
     """
     paths = invented_paths(rule.pattern, router.release.serving.base)
     requests = (Request(path, example_query(rule), rule.host) for path in paths)
-    return list(islice((request for request in requests if router.answer(*request).rule == rule), most))
+    return list(islice((request for request in requests if router.answer(*request).rule == rule), 2))
 
 
-def header_examples(router: Router, rule: HeaderRule, most: int = 1) -> list[Request]:
-    """Invented requests whose answers this rule applies to. Most are 404s: the site's own pages add more."""
+def header_examples(router: Router, rule: HeaderRule) -> list[Request]:
+    """One invented request whose answer this rule applies to, if any. The site's own pages add more."""
     requests = (
         Request(path, "", rule.host) for path in invented_paths(rule.pattern, router.release.serving.base)
     )
-    return list(islice((request for request in requests if router.answer(*request).headers), most))
+    return list(islice((request for request in requests if router.answer(*request).headers), 1))
 
 
 def example_query(rule: Rule) -> str:

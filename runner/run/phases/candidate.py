@@ -50,8 +50,6 @@ class Prepared:
     site_checks: SiteChecks | None = None  # with the questions that are left for the candidate
 
 
-# The candidate: a deployment that takes no traffic, and everything that is checked on it before HOLD-3.
-
 SAMPLE_URLS = 200
 _LISTING_POLL_SECONDS = 3
 
@@ -138,7 +136,7 @@ def sweep_candidate(
             for endpoint in previews[1:]:
                 _sweep(workspace, reporter, "candidate", replace(job, endpoint=endpoint, media=False))
             report = _sweep(workspace, reporter, "candidate", job)
-            inspected = compare_with_live(report) + _inspect(workspace, prepared, job, report)
+            inspected = compare_with_live(report) + _inspect(workspace, prepared, job)
             found = Concerns(evidence=tuple(report.evidence())) + inspected
             raise_all(found.blocks)
             terms = {
@@ -158,7 +156,7 @@ def sweep_candidate(
     return Swept(concerns, terms)
 
 
-def _inspect(workspace: Workspace, prepared: Prepared, job: Sweep, report: Report) -> Concerns:
+def _inspect(workspace: Workspace, prepared: Prepared, job: Sweep) -> Concerns:
     """Whether the site works, now that the sweep has shown the candidate to serve the sealed bytes."""
     assert prepared.site_checks
     found = site_checks.ask_candidate(workspace, prepared.site_checks, prepared.seal.release, job.endpoint)

@@ -126,7 +126,7 @@ def summarise(prepared: Prepared, live_url: str, destinations: Callable[[Release
         live_url,
         concerns,
         body,
-        plan_text.told_changes(seal, prepared.keep_assets_days, has_browser=prepared.has_browser),
+        plan_text.change_lines(seal, prepared.keep_assets_days, has_browser=prepared.has_browser),
         plan_text.lasting_writes(seal.release),
         steps=tuple(step.name for step in seal.release.steps),
         public_writes=prepared.public_writes,

@@ -55,7 +55,7 @@ class Holds:
         assert isinstance(terms, Terms)
         gate, reporter = self._gate(hold, terms.rules), self._reporter
         if (given := gate.poll()) is not None:
-            return Answer(self._as_meant(given, gate), waited=False)
+            return Answer(self._with_ending(given, gate), waited=False)
         self._unlock()
         command = self._paths.command("approve", "--sha", hold.sha256)
         key = " --key KEY" * (terms.rules.signers is not None)
@@ -80,7 +80,7 @@ class Holds:
         reporter.running()
         if isinstance(given, Approval):
             reporter.notify("working")
-        return Answer(self._as_meant(given, gate), waited=True)
+        return Answer(self._with_ending(given, gate), waited=True)
 
     def count_down(self, action: CountDown, terms: Terms | RunnerError) -> Answer:
         assert isinstance(terms, Terms)
@@ -141,8 +141,8 @@ class Holds:
         return read_terms(self._config.file) != terms
 
     @staticmethod
-    def _as_meant(given: Approval | Rejection | None, gate: Gate) -> Approval | Rejection | None:
-        """A rejection that follows GO-4 was meant to cancel a countdown, whose runner has died since."""
+    def _with_ending(given: Approval | Rejection | None, gate: Gate) -> Approval | Rejection | None:
+        """A rejection after GO-4 counts as a cancel: it was aimed at the countdown of a runner that died."""
         was_counting = gate.subject.gate == 4 and gate.files.go.exists()
         return given._replace(ending="cancelled") if isinstance(given, Rejection) and was_counting else given
 

@@ -88,7 +88,7 @@ class LiveChecks:
         return verdict
 
     def _was_cut_short(self, until: float) -> bool:
-        """By another runner. If the ledger cannot say, live is watched all the same."""
+        """Whether another runner has ended this watch. If the ledger cannot be read, the watch goes on."""
         documents = self._workspace.ledger
         try:
             return not documents.fault and documents.read().watch_ends != until

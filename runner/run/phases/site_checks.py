@@ -6,7 +6,7 @@ from functools import partial
 
 from runner.checks.site.findings import ServerQuestion
 from runner.checks.site.inspection import Inspection, inspect
-from runner.checks.site.live_sitemap import listed_on
+from runner.checks.site.live_copy import listed_on
 from runner.checks.site.questions import SpotChecker, ask
 from runner.checks.site.site import BuiltSite, Hosts
 from runner.checks.site.verdict import SiteVerdict

@@ -113,8 +113,6 @@ def _end(child: "pexpect.spawn[bytes]") -> None:
         child.close()
 
 
-# One run of a tool that prints a plan and asks. What to answer is decided in model.authorisation.
-
 MAX_BYTES_BEFORE_YES = 32 << 20
 _QUIET_SECONDS = 0.1  # only output that has come to rest can be a question
 _SECONDS_TO_LEAVE = 10  # for a tool that was told no, and may have a lock to give back

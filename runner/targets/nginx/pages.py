@@ -11,13 +11,13 @@ from runner.release.release import MARKER_PATH, folders_of
 from runner.release.routing.router import (
     ASSET_EXTENSIONS,
     CONTENT_ENCODING,
-    STATUSES,
     Router,
     Why,
     composed_names,
     encode_path,
 )
 from runner.release.routing.rule_index import path_groups
+from runner.release.routing.rules import REDIRECT_STATUSES
 from runner.targets.nginx import table
 from runner.targets.nginx.file_types import Charset, OwnTypes
 from runner.targets.nginx.headers import Headers
@@ -37,7 +37,9 @@ _REDIRECTING = r"""
     set $rr_query $is_args$args;
     if ($rr_ask ~ "\?.* \?$") { set $rr_query &$args; }
     if ($rr_to ~ "^\S*\?") { set $rr_query ""; }
-""" + "".join(f"    if ($rr_status = {n}) {{ return {n} $rr_url$rr_query$rr_hash; }}\n" for n in STATUSES)
+""" + "".join(
+    f"    if ($rr_status = {n}) {{ return {n} $rr_url$rr_query$rr_hash; }}\n" for n in REDIRECT_STATUSES
+)
 
 
 class Pages:

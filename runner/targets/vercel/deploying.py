@@ -81,7 +81,7 @@ class Cli:
         return os.path.abspath(found)
 
 
-# Makes the one deployment of a release. The CLI runs at most once a call, and is never believed.
+# Makes the one deployment of a release. The CLI runs at most once, and only the API says what it did.
 
 _DEPLOYMENT_ID = re.compile(r'"id":\s*"(dpl_\w+)"')
 _PASSING_FAULT = re.compile(

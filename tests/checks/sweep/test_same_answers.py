@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 from runner.checks.sweep.exchange import Reply
-from runner.checks.sweep.profiles import differences, seen_in
+from runner.checks.sweep.profiles import differences, profile_of
 from runner.checks.sweep.same_answers import compare_with_live
 from runner.checks.sweep.sweep import sweep
 from runner.release.release import MARKER_PATH, Release, marker_bytes
@@ -192,5 +192,5 @@ def test_live_that_is_down_stops_nothing_but_a_missing_verdict_is_told(release, 
     ],
 )
 def test_header_values(name, live, candidate, differ):
-    one, other = (seen_in(Reply(200, headers=((name, value),))) for value in (live, candidate))
+    one, other = (profile_of(Reply(200, headers=((name, value),))) for value in (live, candidate))
     assert bool(list(differences(one, other, both_use_tls=True))) == differ
