@@ -76,7 +76,7 @@ _FEW_PIECES = 4
 _LIKENESS_READ, _LEAST_LIKENESS = 500, 0.7  # characters, and the share of them that is the same
 _BRIDGED_TOKENS = 3  # two edits with only a space, a word and a space between them read better as one
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese
-_TOKEN = re.compile(rf"(?:\\x[0-9a-f]{{2}}|[^\W{_UNSPACED}])++|.", re.DOTALL)
+_TOKEN = re.compile(rf"(?>(?:\\x[0-9a-f]{{2}}|[^\W{_UNSPACED}])+)|.", re.DOTALL)
 _BY_WORDS = (
     *(kinds.TEXT, kinds.TITLE, kinds.DESCRIPTION, kinds.LINK_PREVIEW),
     *(kinds.INLINE_SCRIPT, kinds.DATA, kinds.CODE),

@@ -1,4 +1,4 @@
-// Runs in a page, for looking.py. It finds the page's longest passages and says where they are drawn.
+// Runs in a page, for loading.py. It finds the page's longest passages and says where they are drawn.
 () => {
   const NOT_TEXT = "head, script, style, noscript, select, textarea, iframe, canvas, video, audio, object, title, desc";
   // A page may well hide these until they are asked for.
