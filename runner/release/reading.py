@@ -8,9 +8,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from runner.release import build_output
-from runner.release.files.build_output import OutputFolder
-from runner.release.files.folders import check_folder
 from runner.release.files.media import media_objects, site_path_mappings
+from runner.release.files.output_folder import OutputFolder, check_folder
 from runner.release.files.trees import Hashed, read_tree
 from runner.release.notes import Notes, brief
 from runner.release.redirects import with_routing
@@ -21,13 +20,13 @@ from runner.system.errors import BadInput, RunnerError, collect, raise_all
 
 
 @dataclass(frozen=True)
-class Inputs:
+class ReleaseAndNotes:
     release: Release
     notes: list[str]  # canonical lines for HOLD-1
     whole_notes: dict[str, list[str]] = field(default_factory=dict)  # every case of each line
 
 
-def read_release(config: Config) -> Inputs:
+def read_release(config: Config) -> ReleaseAndNotes:
     """Read site, media and mappings, or raise the errors of all three."""
     errors: list[RunnerError] = []
     notes = Notes()
@@ -50,7 +49,7 @@ def read_release(config: Config) -> Inputs:
     _note_hidden_files(release, notes)
     _note_outdated_media_urls(config, release, notes)
     release = replace(release, withdrawn=tuple(sorted(set(config.site.withdraw))))
-    return Inputs(release, notes.lines(), notes.whole())
+    return ReleaseAndNotes(release, notes.lines(), notes.whole())
 
 
 def _read_folder(config: Config, section: str, folder: Path, notes: Notes) -> Hashed:

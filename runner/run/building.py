@@ -2,8 +2,7 @@
 
 from runner.checks.guard.env_files import mask_their_secrets
 from runner.release.changes.commits import Receipt
-from runner.release.files.build_output import OutputFolder, Record
-from runner.release.files.folders import check_folder
+from runner.release.files.output_folder import BuildRecord, OutputFolder, check_folder
 from runner.release.files.sources import hash_sources, sources_digest
 from runner.release.git import checkout
 from runner.release.settings import Config
@@ -68,7 +67,7 @@ def build_site(config: Config) -> None:
         )
     left_out = {name: stamp for name, stamp in now.items() if name not in staying and name not in written}
     output.remember(
-        Record(
+        BuildRecord(
             written={name: stamp for name, stamp in now.items() if name in written},
             left_out=left_out,
             has_worked_alone=not needs_folder,

@@ -22,7 +22,7 @@ _LONGEST_PAUSE_SECONDS = 3
 _SPEAK_SECONDS = 10
 
 
-class Rejected(Refused):
+class ApiRefusal(Refused):
     """The service read the request, and did not carry it out."""
 
     def __init__(self, cause: str, remedy: str, status: int) -> None:
@@ -75,7 +75,7 @@ class Rest:
         if reply.status_code in _PASSING or reply.is_server_error:
             raise Transient(cause, retry_after=_retry_after(reply.headers))
         if not reply.is_success:
-            raise Rejected(cause, self._remedy(reply.status_code), reply.status_code)
+            raise ApiRefusal(cause, self._remedy(reply.status_code), reply.status_code)
         if content is None and method == "GET":
             raise Refused(f"{cause}, but not with a JSON object", "check `api`, and any proxy in between")
         return content or {}

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from runner.cli.install.generators import recognise
-from runner.release.files.build_output import OutputFolder
+from runner.release.files.output_folder import OutputFolder
 from runner.release.files.sources import hash_sources, sources_digest
 from runner.release.reading import read_release
 from runner.run.building import build

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from runner.approval.review import files
 from runner.approval.review.moves import Outlines, find_moves, most_like_a_post, name_of
-from runner.approval.review.pages import Outline, Site
+from runner.approval.review.pages import Outline, SiteAddress
 from runner.approval.review.reading import FileCopy, Job, Text, Version, work_on
 from runner.approval.review.rules import RULE_FILES, rule_edits, rule_file_edits
 from runner.approval.review.workers import LONGEST_EDIT, Blocks, Tally, Workers
@@ -53,11 +53,11 @@ def compare(
 ) -> Comparison:
     """With no `old`, everything is new. A file that cannot be read is listed, and raises nothing."""
     base = Version(old or Release(site={}), read_old, "the base's copy")
-    return _Comparer(base, Version(new, read_new, "the new copy"), Site(live_url), blocks).comparison()
+    return _Comparer(base, Version(new, read_new, "the new copy"), SiteAddress(live_url), blocks).comparison()
 
 
 class _Comparer:
-    def __init__(self, old: Version, new: Version, site: Site, blocks: Blocks) -> None:
+    def __init__(self, old: Version, new: Version, site: SiteAddress, blocks: Blocks) -> None:
         self._old, self._new = old, new
         self._differences = difference.compare(old.release, new.release)
         self._bundles = files.renamed_bundles(self._differences.site)

@@ -12,7 +12,7 @@ import tinycss2
 from rapidfuzz.distance import LCSseq, Postfix, Prefix
 from tinycss2.ast import CurlyBracketsBlock, LiteralToken, Node
 
-from runner.approval.review.pages import Parts, Site, joined, runs_code, spelled
+from runner.approval.review.pages import Parts, SiteAddress, joined, runs_code, spelled
 from runner.release.changes import comparison as kinds
 from runner.release.changes.comparison import Edit
 
@@ -111,7 +111,7 @@ def differing(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Span]:
     return spans
 
 
-def passages(old: Parts, new: Parts, site: Site, old_path: str, new_path: str) -> Iterator[Edit]:
+def passages(old: Parts, new: Parts, site: SiteAddress, old_path: str, new_path: str) -> Iterator[Edit]:
     """Each whole value or stretch of text that differs. `by_words` narrows one down."""
     for kind in sorted({*old, *new}):
         olds, news = old.get(kind, []), new.get(kind, [])

@@ -55,7 +55,7 @@ class Outline(NamedTuple):
     additions: list[kinds.Edit]  # its scripts, forms, frames, robots tags, images and links to other hosts
 
 
-class Site:
+class SiteAddress:
     def __init__(self, live_url: str) -> None:
         host = live_url.split("/")[2]
         self._origin = re.compile(rf"(?:https?:)?//{re.escape(host)}(?=[/?#]|$)", re.IGNORECASE)
@@ -78,11 +78,11 @@ class Site:
             return address
 
 
-def read_parts(data: bytes, site: Site) -> Parts:
+def read_parts(data: bytes, site: SiteAddress) -> Parts:
     return _parts(_parsed(data), site)
 
 
-def read_outline(data: bytes, site: Site, path: str) -> Outline:
+def read_outline(data: bytes, site: SiteAddress, path: str) -> Outline:
     tree = _parsed(data)
     parts = _parts(tree, site)
     parts[kinds.INLINE_SCRIPT] += filter(runs_code, parts[kinds.LINK])
@@ -118,7 +118,7 @@ def joined(pieces: Sequence[str]) -> str:
     return " ".join(word for piece in pieces for word in piece.rstrip(_ANCHOR_SIGNS).split())
 
 
-def spelled(kind: str, value: str, site: Site, page: str) -> str:
+def spelled(kind: str, value: str, site: SiteAddress, page: str) -> str:
     """A value as it is compared and shown. That costs time, so it is done only for those that differ."""
     if kind in (kinds.LINK, kinds.SCRIPT, kinds.STYLESHEET, kinds.FORM, kinds.PLAYED) and value != _OWN_PAGE:
         return site.resolve(value, page)
@@ -138,7 +138,7 @@ def _parsed(data: bytes) -> LexborHTMLParser:
     return tree if escaped == tree.raw_html else parse_page(escaped)
 
 
-def _parts(tree: LexborHTMLParser, site: Site) -> Parts:
+def _parts(tree: LexborHTMLParser, site: SiteAddress) -> Parts:
     """Takes scripts and styles out of `tree`, which leaves its visible text."""
     parts: Parts = defaultdict(list)
     for node in dict.fromkeys(tree.css(_ELEMENTS)):
@@ -172,7 +172,7 @@ def _pieces(node: LexborNode | None) -> list[str]:
     return list(filter(None, map(str.strip, node.text().split("\0")))) if node else []
 
 
-def _element(node: LexborNode, site: Site) -> Iterator[tuple[str, str]]:
+def _element(node: LexborNode, site: SiteAddress) -> Iterator[tuple[str, str]]:
     tag, attributes = node.tag, defaultdict(str, {k: v or "" for k, v in node.attributes.items()})
     if tag == "link":
         yield from _link(attributes, site)
@@ -212,7 +212,7 @@ def _element(node: LexborNode, site: Site) -> Iterator[tuple[str, str]]:
     yield from ((kinds.OUTSIDE_ADDRESS, address) for address in addresses if _is_outside(address, site))
 
 
-def _is_outside(address: str, site: Site) -> bool:
+def _is_outside(address: str, site: SiteAddress) -> bool:
     address = _tidy(address)
     return not (site.owns(address) or address.startswith("data:"))
 
@@ -238,7 +238,7 @@ def _hidden_elements(tree: LexborHTMLParser) -> Iterator[str]:
             yield "#".join(filter(None, (node.tag, node.id)))
 
 
-def _link(attributes: dict[str, str], site: Site) -> Iterator[tuple[str, str]]:
+def _link(attributes: dict[str, str], site: SiteAddress) -> Iterator[tuple[str, str]]:
     relations, address = attributes["rel"].lower().split(), _tidy(attributes["href"])
     if "canonical" in relations:
         yield kinds.CANONICAL, address
@@ -262,7 +262,7 @@ def _meta(attributes: dict[str, str]) -> Iterator[tuple[str, str]]:
         yield kinds.PAGE_HEADER, f"{header}: {content}"
 
 
-def _script(node: LexborNode, attributes: dict[str, str], site: Site) -> Iterator[tuple[str, str]]:
+def _script(node: LexborNode, attributes: dict[str, str], site: SiteAddress) -> Iterator[tuple[str, str]]:
     # Another type, or a hash that is taken away, can let a script run that did not.
     kind = attributes["type"].strip().lower()
     terms = f" (type {kind})" * (kind not in _CODE_TYPES) + " (with integrity)" * bool(

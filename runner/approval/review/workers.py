@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from runner.approval.review.edits import by_words, passages
-from runner.approval.review.pages import Outline, Site, read_outline, read_parts, spelled
+from runner.approval.review.pages import Outline, SiteAddress, read_outline, read_parts, spelled
 from runner.approval.review.reading import Text
 from runner.release.changes import comparison as kinds
 from runner.release.changes.comparison import (
@@ -117,7 +117,7 @@ _UNDECODED = "some of its bytes are no text in its charset, and may differ"
 
 
 class Workers(NamedTuple):
-    site: Site
+    site: SiteAddress
     blocks: Blocks  # the content guard. The base is judged too: this release may be what removes a secret
     renamed: Callable[[str], str]  # gives a text of the base with the new names of its bundles
 

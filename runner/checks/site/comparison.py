@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from runner.checks.site.facts import ASSETS, Facts, Role
+from runner.checks.site.facts import ASSETS, FileFacts, Role
 from runner.checks.site.site import Hosts, Site
 from runner.release.files.hashed_names import without_hash
 from runner.release.routing.router import Why
@@ -13,11 +13,11 @@ from runner.release.routing.router import Why
 
 class Versions(NamedTuple):
     name: str
-    now: Facts
-    before: Facts | None  # None: the page is new, or either version could not be parsed
+    now: FileFacts
+    before: FileFacts | None  # None: the page is new, or either version could not be parsed
 
 
-class Comparison:
+class SitePair:
     def __init__(self, new: Site, old: Site | None, hosts: Hosts) -> None:
         self.new, self.old, self.hosts = new, old, hosts
 
@@ -28,7 +28,7 @@ class Comparison:
         return [name for name in self.new.paths if not old or old.release.site.get(name) != now[name]]
 
     @cached_property
-    def in_use(self) -> dict[str, Facts]:
+    def in_use(self) -> dict[str, FileFacts]:
         return self.new.others_in_use(self.hosts, self.old)
 
     @cached_property
@@ -118,7 +118,7 @@ class Comparison:
         return self.old is not None and not self.old.unread <= self.new.paths.keys()
 
     def changed_pages(self) -> Iterator[Versions]:
-        earlier: dict[str, Facts] = {}
+        earlier: dict[str, FileFacts] = {}
         if self.old:
             both = zip(self.new.facts(self.edited), self.old.facts(self.edited), strict=True)
             yield from (_versions(name, now, before) for (name, now), (_, before) in both)
@@ -126,7 +126,7 @@ class Comparison:
         yield from (_versions(name, now, earlier.get(name)) for name, now in self.new.facts(self.added))
 
 
-def _versions(name: str, now: Facts, before: Facts | None) -> Versions:
+def _versions(name: str, now: FileFacts, before: FileFacts | None) -> Versions:
     return Versions(name, now, None if now.unparsed or not before or before.unparsed else before)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from runner.checks.site.comparison import Comparison, Versions
+from runner.checks.site.comparison import SitePair, Versions
 from runner.checks.site.facts import Content
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.parsing.files import ROBOTS_PATH
@@ -13,7 +13,7 @@ _CRAWLERS = {"crawlers": "*", **{name.title(): name for name in SEARCH_ENGINES}}
 _SAMPLE = 200
 
 
-def shut_out(sites: Comparison) -> Iterator[SiteFinding]:
+def shut_out(sites: SitePair) -> Iterator[SiteFinding]:
     new, old = sites.new, sites.old
     if not new.robots or (old and old.robots == new.robots):
         return
@@ -37,7 +37,7 @@ def _bars_most(robots: Robots, agent: str, paths: list[str]) -> bool:
 class NoindexCheck:
     """Is shown each changed page, and then says what has been hidden."""
 
-    def __init__(self, sites: Comparison) -> None:
+    def __init__(self, sites: SitePair) -> None:
         self._sites = sites
         self._hidden: dict[
             str, str

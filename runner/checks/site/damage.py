@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from xml.parsers import expat
 
-from runner.checks.site.comparison import Comparison, Versions
+from runner.checks.site.comparison import SitePair, Versions
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.parsing.files import is_sitemap
 from runner.checks.site.site import Site
@@ -36,7 +36,7 @@ _ENCODING = re.compile(rb"""<\?xml[^>]+encoding=["'](?!utf)([\w-]+)""", re.IGNOR
 _ENDS = {b"\x89PNG": b"IEND", b"\xff\xd8\xff": b"\xff\xd9", b"%PDF": b"%%EOF"}
 
 
-def damaged_files(sites: Comparison) -> Iterator[SiteFinding]:
+def damaged_files(sites: SitePair) -> Iterator[SiteFinding]:
     new, old = sites.new, sites.old
     suspects = (name for name in sites.changed if _is_worth_reading(name, new))
     damaged = {name: cause for name, data in new.files(suspects) if (cause := _damage(name, data))}
@@ -134,13 +134,13 @@ def _syntax_error(data: bytes, *, is_json: bool) -> str:
     return ""
 
 
-def damaged_data(sites: Comparison, page: Versions) -> Iterator[SiteFinding]:
+def damaged_data(sites: SitePair, page: Versions) -> Iterator[SiteFinding]:
     if page.before and page.now.has_broken_json and not page.before.has_broken_json:
         cause = "the JSON in one of its <script> elements no longer parses"
         yield SiteFinding("damaged_file", sites.new.pages[page.name], cause, {page.name: ""})
 
 
-def stale_copies(sites: Comparison) -> Iterator[SiteFinding]:
+def stale_copies(sites: SitePair) -> Iterator[SiteFinding]:
     """A server may send a.js.gz in place of a.js."""
     new, old, changed = sites.new, sites.old, set(sites.changed)
     for copy in [name for name in new.paths if name.endswith((".gz", ".br", ".zst"))]:

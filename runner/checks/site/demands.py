@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from runner.checks.site.addresses import address_of
-from runner.checks.site.comparison import Comparison, Versions
+from runner.checks.site.comparison import SitePair, Versions
 from runner.checks.site.facts import CODE, NO_CORS, Role, is_mapped
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.site import Hosts, Site
@@ -32,7 +32,7 @@ class Unmet(NamedTuple):
         return without_hash(self.subject), self.cause
 
 
-def unmet_demands(sites: Comparison) -> Iterator[SiteFinding]:
+def unmet_demands(sites: SitePair) -> Iterator[SiteFinding]:
     new, old = sites.new, sites.old
     if not (now := _Demands(new, sites.hosts).unmet()):
         return
@@ -46,7 +46,7 @@ def unmet_demands(sites: Comparison) -> Iterator[SiteFinding]:
             yield SiteFinding(unmet.kind, unmet.subject, cause, places, may_be_old=unknown)
 
 
-def lost_symbols(sites: Comparison, page: Versions) -> Iterator[SiteFinding]:
+def lost_symbols(sites: SitePair, page: Versions) -> Iterator[SiteFinding]:
     """Of a sprite in the page itself. One that the page never had may come from a script."""
     if page.before and page.now.absent_symbols:
         for symbol in sorted(set(page.now.absent_symbols).intersection(page.before.ids.split("\n"))):

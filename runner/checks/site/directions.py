@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from runner.checks.site.addresses import address_of
-from runner.checks.site.comparison import Comparison, Versions
+from runner.checks.site.comparison import SitePair, Versions
 from runner.checks.site.facts import Role
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.site import Hosts, Site
@@ -15,7 +15,7 @@ _PATTERN = 3  # fewer pages may agree by chance
 _LONGEST_CHAIN = 10
 
 
-def moved_links(sites: Comparison) -> Iterator[SiteFinding]:
+def moved_links(sites: SitePair) -> Iterator[SiteFinding]:
     """One link to localhost is an instruction. Several that led to the site's own pages are a wrong build."""
     new, hosts = sites.new, sites.hosts
     now, before = new.uses[Role.LINK], sites.old.uses[Role.LINK] if sites.old else Counter[str]()
@@ -41,7 +41,7 @@ def moved_links(sites: Comparison) -> Iterator[SiteFinding]:
                 yield SiteFinding("other_host", origin + "/", cause, new.places(links))
 
 
-def moved_endpoints(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
+def moved_endpoints(sites: SitePair, old: Site) -> Iterator[SiteFinding]:
     """Libraries name localhost too, so it counts only in a file that has lost a public address."""
     new, hosts = sites.new, sites.hosts
     named = {*new.uses[Role.ENDPOINT], *(one for name in sites.in_use for one in _endpoints(new, name))}
@@ -91,7 +91,7 @@ def _endpoints(site: Site, name: str) -> dict[str, str]:
 class DirectionCheck:
     """Is shown each changed page, and then says which now lead to one place, or in a circle."""
 
-    def __init__(self, sites: Comparison) -> None:
+    def __init__(self, sites: SitePair) -> None:
         self._sites = sites
         self._forwards: dict[str, str] = {}
         files = sites.new.release.site

@@ -57,7 +57,7 @@ class Content(StrEnum):
     EMPTY = "empty"
 
 
-class Facts(NamedTuple):
+class FileFacts(NamedTuple):
     references: References
     unparsed: str = ""  # why nothing is known of the file
     content: str = ""  # a `Content`, and only for a page

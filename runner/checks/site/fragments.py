@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 
-from runner.checks.site.comparison import Comparison, Versions
-from runner.checks.site.facts import Content, Facts
+from runner.checks.site.comparison import SitePair, Versions
+from runner.checks.site.facts import Content, FileFacts
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.parsing.pages import names_a_place
 from runner.checks.site.site import Hosts, Site
@@ -14,7 +14,7 @@ from runner.checks.site.site import Hosts, Site
 class FragmentCheck:
     """Is shown each changed page. Only links that are new, and ids that are lost, can have broken."""
 
-    def __init__(self, sites: Comparison) -> None:
+    def __init__(self, sites: SitePair) -> None:
         self._sites = sites
         self._page_at = cache(lambda target: _page_at(sites.new, target, sites.hosts))
         # By the page that is linked to: each fragment, and the first page by name that has the link.
@@ -66,7 +66,7 @@ class FragmentCheck:
             broken[page] -= fragments & dead_before[page]
 
 
-def _dead(page: Facts, fragments: set[str] | dict[str, str]) -> set[str]:
+def _dead(page: FileFacts, fragments: set[str] | dict[str, str]) -> set[str]:
     if page.content not in (Content.FULL, Content.FRAME):  # its ids are made later, or lie elsewhere
         return set()
     ids = _lines(page.ids)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from runner.checks.site.addresses import address_of, is_loopback
-from runner.checks.site.comparison import Comparison
+from runner.checks.site.comparison import SitePair
 from runner.checks.site.crawlers import NoindexCheck, shut_out
 from runner.checks.site.damage import damaged_data, damaged_files, stale_copies
 from runner.checks.site.demands import lost_symbols, unmet_demands
@@ -59,7 +59,7 @@ def inspect(
     new, old = read_sites(build, base, cache)
     if new.unread:
         raise changed_since_seal(min(new.unread))
-    sites = Comparison(new, old, _with_public_url(hosts, old or new))
+    sites = SitePair(new, old, _with_public_url(hosts, old or new))
     references, noindex, fragments = ReferenceCheck(sites), NoindexCheck(sites), FragmentCheck(sites)
     directions = DirectionCheck(sites)
     findings = [*references.findings(), *gone_from_live(sites, live_urls)]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from runner.checks.site.addresses import Address, address_of, resolve
-from runner.checks.site.comparison import Comparison, Versions
-from runner.checks.site.facts import Content, Facts, Role
+from runner.checks.site.comparison import SitePair, Versions
+from runner.checks.site.facts import Content, FileFacts, Role
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.questions import gathers_from, is_catch_all, is_lost, question_about
 from runner.checks.site.site import Hosts, Site
@@ -21,7 +21,7 @@ _EMPTIED = {
 }
 
 
-def emptied(sites: Comparison, page: Versions) -> Iterator[SiteFinding]:
+def emptied(sites: SitePair, page: Versions) -> Iterator[SiteFinding]:
     if not page.before:
         return
     cause = _EMPTIED.get((Content(page.before.content), Content(page.now.content)))
@@ -32,7 +32,7 @@ def emptied(sites: Comparison, page: Versions) -> Iterator[SiteFinding]:
         yield SiteFinding("empty_page", sites.new.pages[page.name], cause, {page.name: words})
 
 
-def _has_lost_its_app(before: Facts, now: Facts, hosts: Hosts) -> bool:
+def _has_lost_its_app(before: FileFacts, now: FileFacts, hosts: Hosts) -> bool:
     """Whether a page with no content of its own has lost all of the site's scripts, and gained no other.
 
     A third-party script that stays, such as one for analytics, does not draw the app. A new script might.
@@ -44,7 +44,7 @@ def _has_lost_its_app(before: Facts, now: Facts, hosts: Hosts) -> bool:
     return bool(own) and has <= had - own
 
 
-def gone_pages(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
+def gone_pages(sites: SitePair, old: Site) -> Iterator[SiteFinding]:
     new, served = sites.new, set(sites.new.paths.values())
     # Nobody visits the page for errors at its own address.
     errors = {old.router.answer(f"{old.release.serving.base}/{name}").file for name in _error_pages(old)}
@@ -68,7 +68,7 @@ def gone_pages(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
             yield _gone(sites, address, hint)
 
 
-def gone_from_live(sites: Comparison, listed: Iterable[str]) -> Iterator[SiteFinding]:
+def gone_from_live(sites: SitePair, listed: Iterable[str]) -> Iterator[SiteFinding]:
     """Where the base's files are unknown, the URLs of live's sitemap stand for them."""
     targets = {target for url in listed if (target := resolve("/", url.partition("#")[0]))}
     for origin, path, query in map(address_of, sorted(targets)):
@@ -77,7 +77,7 @@ def gone_from_live(sites: Comparison, listed: Iterable[str]) -> Iterator[SiteFin
             yield _gone(sites, address)
 
 
-def _gone(sites: Comparison, address: Address, hint: str = "") -> SiteFinding:
+def _gone(sites: SitePair, address: Address, hint: str = "") -> SiteFinding:
     cause = f"{address} is live now, and would be gone, with no redirect or 410"
     question = question_about(address, "anything", sites)
     return SiteFinding("gone_page", address.path, cause, hint=hint, question=question, needs_no_base=True)
@@ -87,14 +87,14 @@ def _error_pages(site: Site) -> set[str]:
     return {"404.html", site.release.serving.not_found or "404.html"} - {site.home}
 
 
-def _listed(sites: Comparison, old: Site, served: set[str]) -> Iterator[Address]:
+def _listed(sites: SitePair, old: Site, served: set[str]) -> Iterator[Address]:
     for facts in old.others.values():
         for origin, path, query in map(address_of, facts.references.get(Role.LISTED, ())):
             if path not in served and sites.hosts.is_own(origin):
                 yield Address("", path, query)
 
 
-def most_dropped(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
+def most_dropped(sites: SitePair, old: Site) -> Iterator[SiteFinding]:
     """A file with a redirect of its own has moved. Many that lead to one place have not."""
     new, served = sites.new, set(sites.new.paths.values())
     dropped, destinations = [], set()

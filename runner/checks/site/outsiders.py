@@ -9,7 +9,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from runner.checks.site.addresses import Address, address_of, folder_of, resolve
-from runner.checks.site.comparison import Comparison
+from runner.checks.site.comparison import SitePair
 from runner.checks.site.facts import Role
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.questions import is_lost, question_about
@@ -29,7 +29,7 @@ class _Item(NamedTuple):
     link: str
 
 
-def lost_to_outsiders(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
+def lost_to_outsiders(sites: SitePair, old: Site) -> Iterator[SiteFinding]:
     new = sites.new
     for path in old.paths.values():
         if _AGREED.fullmatch(path, len(old.release.serving.base)):
@@ -47,7 +47,7 @@ def lost_to_outsiders(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
     yield from _emptied_sitemap(sites, old)
 
 
-def _gone(sites: Comparison, path: str) -> Iterator[SiteFinding]:
+def _gone(sites: SitePair, path: str) -> Iterator[SiteFinding]:
     address = Address("", path, "")
     if is_lost(sites.new.answer(address)):
         cause = f"{path}, which other sites or programs read, would be gone, with no redirect or 410"
@@ -57,7 +57,7 @@ def _gone(sites: Comparison, path: str) -> Iterator[SiteFinding]:
 
 
 def _changed_feed(
-    sites: Comparison, old: Site, name: str, before: list[_Item] | None, now: list[_Item] | None
+    sites: SitePair, old: Site, name: str, before: list[_Item] | None, now: list[_Item] | None
 ) -> Iterator[SiteFinding]:
     if not before or now is None:
         return
@@ -109,7 +109,7 @@ def _item(element: ElementTree.Element) -> _Item:
     return _Item(fields.get("guid") or fields.get("id") or link, title, link)
 
 
-def _emptied_sitemap(sites: Comparison, old: Site) -> Iterator[SiteFinding]:
+def _emptied_sitemap(sites: SitePair, old: Site) -> Iterator[SiteFinding]:
     new = sites.new
     # Crawlers no longer find a sitemap that has left its index.
     orphans = _indexed(old, sites.hosts) - _indexed(new, sites.hosts) - {"sitemap.xml"}

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from selectolax.lexbor import LexborNode
 
 from runner.checks.site.addresses import Address, address_of, folder_of, resolve
-from runner.checks.site.comparison import Comparison
+from runner.checks.site.comparison import SitePair
 from runner.checks.site.demands import ALGORITHMS, hash_of, hashes_in
 from runner.checks.site.facts import Role
 from runner.checks.site.findings import SiteFinding
@@ -39,7 +39,7 @@ _STAND_FOR_A_TEMPLATE = 20
 Policy = dict[str, list[str]]
 
 
-def refused_by_policy(sites: Comparison) -> Iterator[SiteFinding]:
+def refused_by_policy(sites: SitePair) -> Iterator[SiteFinding]:
     new, old = sites.new, sites.old
     names = set(new.places([(Role.POLICY, "/")]))
     if any(name.lower() == POLICY for rule in new.release.headers for name, _ in rule.headers):

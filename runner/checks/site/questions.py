@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from runner.checks.site.addresses import Address
-from runner.checks.site.comparison import Comparison
+from runner.checks.site.comparison import SitePair
 from runner.checks.site.findings import ServerQuestion
 from runner.checks.sweep.exchange import Reply
 from runner.release.files.content_types import is_page
@@ -39,7 +39,7 @@ def is_lost(answer: Answer) -> bool:
     return answer.status in (0, 404) or is_catch_all(answer)
 
 
-def question_about(address: Address, wants: str, sites: Comparison) -> ServerQuestion | None:
+def question_about(address: Address, wants: str, sites: SitePair) -> ServerQuestion | None:
     """None where a rule of the release itself says that there is nothing at this address."""
     answer = sites.new.answer(address)
     if answer.why is Why.RULE and (answer.location or not is_catch_all(answer)):

@@ -7,8 +7,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from runner.checks.site.addresses import Address, address_of, folder_of, is_loopback, resolve
-from runner.checks.site.comparison import Comparison
-from runner.checks.site.facts import ASSETS, CODE, NOT_FETCHED, Facts, Role, is_mapped
+from runner.checks.site.comparison import SitePair
+from runner.checks.site.facts import ASSETS, CODE, NOT_FETCHED, FileFacts, Role, is_mapped
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.questions import is_catch_all, question_about
 from runner.checks.site.shards import SHARDS, Shard
@@ -53,7 +53,7 @@ Written = list[tuple[str, str, str]]  # references of one file: the role, the ta
 class Faults:
     """Every faulty reference of one site."""
 
-    def __init__(self, site: Site, hosts: Hosts, others: dict[str, Facts], older: Site | None) -> None:
+    def __init__(self, site: Site, hosts: Hosts, others: dict[str, FileFacts], older: Site | None) -> None:
         self._site, self._hosts, self._others, self._older = site, hosts, others, older
         self._served = {*site.paths.values(), *(resolve("/", item.url) for item in site.release.media)}
         self._remapped = site.uses[Role.REMAPPED]
@@ -134,7 +134,7 @@ class Faults:
         return chain.from_iterable(map_batches(search, shards, label="locating findings", few=few))
 
 
-def _among(facts: Facts, wanted: dict[str, set[str]]) -> Written:
+def _among(facts: FileFacts, wanted: dict[str, set[str]]) -> Written:
     return [
         (role, target, targets[target])
         for role, targets in facts.references.items()
@@ -143,7 +143,7 @@ def _among(facts: Facts, wanted: dict[str, set[str]]) -> Written:
 
 
 class ReferenceCheck:
-    def __init__(self, sites: Comparison) -> None:
+    def __init__(self, sites: SitePair) -> None:
         self._sites = sites
         self._new = Faults(sites.new, sites.hosts, sites.in_use, sites.old)
         self.inherited: Counter[Kind] = Counter()  # the faults that the base has too; filled by `findings`
@@ -279,7 +279,7 @@ class ReferenceCheck:
         }
 
 
-def _spellings(facts: Facts) -> set[str]:
+def _spellings(facts: FileFacts) -> set[str]:
     return {written for targets in facts.references.values() for written in targets.values()}
 
 

@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from runner.checks.site.facts import Facts
+from runner.checks.site.facts import FileFacts
 from runner.checks.site.parsing.files import parse, parser_for, too_large
 from runner.release import sitemaps, urls
 from runner.release.files import content_types, markup
@@ -26,7 +26,7 @@ from runner.system.parallel import map_batches
 
 SHARDS = 64
 _BYTES_WORTH_A_FORK = 1 << 20
-UNREAD = Facts({}, "its bytes could not be read")
+UNREAD = FileFacts({}, "its bytes could not be read")
 
 
 class Member(NamedTuple):
@@ -39,7 +39,7 @@ class Summary(NamedTuple):
     """Enough to check a whole site that has no new fault, without unpacking the facts of each page."""
 
     uses: Mapping[str, Mapping[str, int]]  # by role, how many pages name each target
-    others: dict[str, Facts]  # of files that are no pages and refer to something
+    others: dict[str, FileFacts]  # of files that are no pages and refer to something
     unparsed: dict[str, str]  # why, by name
     forwards: dict[str, str]  # the target of each page that forwards
 
@@ -54,7 +54,7 @@ class Shard:
         self.members, self.packed = members, packed
 
     @classmethod
-    def of(cls, members: Sequence[Member], all_facts: Sequence[Facts]) -> Self:
+    def of(cls, members: Sequence[Member], all_facts: Sequence[FileFacts]) -> Self:
         uses: dict[str, Counter[str]] = defaultdict(Counter)
         others, unparsed = {}, {}
         forwards = {
@@ -78,17 +78,17 @@ class Shard:
 
     def summary(self) -> Summary:
         uses, others, unparsed, forwards = self._part(0)
-        return Summary(uses, {name: Facts(*facts) for name, facts in others.items()}, unparsed, forwards)
+        return Summary(uses, {name: FileFacts(*facts) for name, facts in others.items()}, unparsed, forwards)
 
     def names_any(self, targets: Collection[str]) -> bool:
         """Whether one of its pages refers to one of `targets`."""
         return any(not used.keys().isdisjoint(targets) for used in self.summary().uses.values())
 
-    def facts(self, *, with_references: bool = True) -> dict[Member, Facts]:
+    def facts(self, *, with_references: bool = True) -> dict[Member, FileFacts]:
         """The references are most of the bytes, and few checks need them."""
         references = self._part(1) if with_references else [{}] * len(self.members)
         rows = zip(self.members, references, self._part(2), strict=True)
-        return {member: Facts(own, *rest) for member, own, rest in rows}
+        return {member: FileFacts(own, *rest) for member, own, rest in rows}
 
     def _part(self, number: int) -> Any:
         heading = self.packed[: self.packed.index(b"\n") + 1]
@@ -153,7 +153,7 @@ class ShardLayout:
         fetched = {name: json.dumps(_parsed(unread[name], data)) for name, data in self._files(unread)}
         for number in sorted(set(map(shard_number, unread))):
             all_facts = [
-                Facts(*json.loads(fetched[member.name])) if member.name in fetched else facts
+                FileFacts(*json.loads(fetched[member.name])) if member.name in fetched else facts
                 for member, facts in self.shards[number].facts().items()
             ]
             self._keep(number, Shard.of(self._members[number], all_facts), is_whole=UNREAD not in all_facts)
@@ -164,7 +164,7 @@ class ShardLayout:
             self._cache.put(self.keys[number], shard.packed)
 
 
-def _parsed(member: Member, data: bytes | None) -> Facts:
+def _parsed(member: Member, data: bytes | None) -> FileFacts:
     parser = parser_for(member.name, member.path)
     assert parser
     if refused := too_large(parser, member.file.size):

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
 from runner.checks.site.addresses import Address, address_of, folder_of, is_loopback, is_on_a_lan, resolve
-from runner.checks.site.facts import ASSETS, Facts, Role
+from runner.checks.site.facts import ASSETS, FileFacts, Role
 from runner.checks.site.parsing.files import ROBOTS_PATH
 from runner.checks.site.shards import UNREAD, ShardLayout, Summary, shard_number
 from runner.release.files.content_types import is_page
@@ -67,7 +67,7 @@ class Site:
         self.layout = ShardLayout(build.release.site, self.paths, build.files, cache)
         self.home = self.router.answer(build.release.serving.base + "/").file
         self.uses: dict[str, Counter[str]] = defaultdict(Counter)  # by role, how many pages name each target
-        self.others: dict[str, Facts] = {}
+        self.others: dict[str, FileFacts] = {}
         self.unparsed: dict[str, str] = {}
         self.forwards: dict[str, str] = {}
 
@@ -90,7 +90,7 @@ class Site:
 
     @property
     def robots(self) -> str:
-        return self.others.get(self.router.answer(ROBOTS_PATH).file or "", Facts({})).robots
+        return self.others.get(self.router.answer(ROBOTS_PATH).file or "", FileFacts({})).robots
 
     def answer(self, address: Address) -> Answer:
         return self.router.answer(address.path, address.query, address.origin.partition("//")[2])
@@ -112,7 +112,9 @@ class Site:
             answer = self.router.answer(address.path + "/")
         return answer.file if answer.status == 200 and answer.why is not Why.FALLBACK else None
 
-    def facts(self, names: Iterable[str], *, with_references: bool = False) -> Iterator[tuple[str, Facts]]:
+    def facts(
+        self, names: Iterable[str], *, with_references: bool = False
+    ) -> Iterator[tuple[str, FileFacts]]:
         """By shard and then by name. Only one shard is unpacked at a time."""
         by_shard: dict[int, set[str]] = defaultdict(set)
         for name in names:
@@ -139,7 +141,7 @@ class Site:
             if target in targets and (role, target) in uses
         }
 
-    def others_in_use(self, hosts: Hosts, older: "Site | None") -> dict[str, Facts]:
+    def others_in_use(self, hosts: Hosts, older: "Site | None") -> dict[str, FileFacts]:
         """The files besides pages whose references count: a stylesheet that nothing loads breaks nothing."""
         roots = {self.file_behind(target, hosts) for role in _FOLLOWED for target in self.uses[role]}
         for name, facts in self.others.items():
@@ -153,7 +155,7 @@ class Site:
     def loaded_by(self, names: Collection[str], hosts: Hosts) -> set[str]:
         """What these files load, also through others: keys of `release.site`, and URLs of media."""
 
-        def assets(all_facts: Iterable[Facts]) -> set[str]:
+        def assets(all_facts: Iterable[FileFacts]) -> set[str]:
             return {one for facts in all_facts for role in ASSETS for one in facts.references.get(role, ())}
 
         targets = assets(facts for _, facts in self.facts(self.pages.keys() & names, with_references=True))

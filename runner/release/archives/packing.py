@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from runner.release.archives import layout
 from runner.release.archives.layout import Description
-from runner.release.files.build_output import OutputFolder
 from runner.release.files.listing import list_tree
+from runner.release.files.output_folder import OutputFolder
 from runner.release.reading import read_release
 from runner.release.release import canonical
 from runner.release.settings import Config

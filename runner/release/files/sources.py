@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from runner.release.files.build_output import SUFFIX, OutputFolder
+from runner.release.files.output_folder import SUFFIX, OutputFolder
 from runner.release.git import listed_files
 from runner.release.locations import locations_of
 from runner.release.settings import Config

@@ -13,7 +13,7 @@ from runner.machine import actions
 from runner.release.changes.commits import Receipt
 from runner.release.difference import name_edits
 from runner.release.files.sources import hash_sources, sources_digest
-from runner.release.reading import Inputs, read_release
+from runner.release.reading import ReleaseAndNotes, read_release
 from runner.run import building, sealing
 from runner.run.workspace import Workspace
 from runner.stores.seal import Seal
@@ -43,7 +43,7 @@ class SourceReader:
     def __init__(self, workspace: Workspace, archive: Offered | None = None) -> None:
         self._workspace, self._archive = workspace, archive
         # Kept for the startup checks, so that a large site is hashed once.
-        self.inputs: Inputs | None = None
+        self.inputs: ReleaseAndNotes | None = None
         self.receipt: Receipt | None = None
 
     @cached_property

@@ -12,7 +12,7 @@ from runner.system.errors import Refused
 from runner.system.retry import retrying
 from runner.system.secrets import conceal
 from runner.targets.cloudflare.settings import WorkerConfig
-from runner.targets.rest import Json, Parts, Rejected, Rest
+from runner.targets.rest import ApiRefusal, Json, Parts, Rest
 
 _TAG, _OURS = "workers/tag", "release-runner:"
 _COMPATIBILITY_DATE = "2026-01-01"  # since April 2025, a browser that opens a page runs no script
@@ -103,15 +103,15 @@ class Api:
     def _call(self, method: str, path: str, **request: Any) -> Json:
         try:
             reply = self._rest.send(method, path, **request)
-        except Rejected as error:
-            raise Rejected(error.cause, self._remedy(error, path), error.status) from None
+        except ApiRefusal as error:
+            raise ApiRefusal(error.cause, self._remedy(error, path), error.status) from None
         if not isinstance(result := reply.get("result") or {}, dict) or not reply.get("success"):
             raise Refused(
                 f"Cloudflare: {method} {path} gave no result", "check `api`, and any proxy in between"
             )
         return result
 
-    def _remedy(self, error: Rejected, path: str) -> str:
+    def _remedy(self, error: ApiRefusal, path: str) -> str:
         if error.status in (401, 403):
             if path.startswith("/assets/"):
                 return "start again: an upload may take one hour, and what has been sent is kept"

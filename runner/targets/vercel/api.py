@@ -13,7 +13,7 @@ from runner.release.deployment import Deployment
 from runner.release.release import ID_LENGTH
 from runner.system.errors import Refused
 from runner.system.text import one_line
-from runner.targets.rest import Json, Rejected, Rest
+from runner.targets.rest import ApiRefusal, Json, Rest
 from runner.targets.vercel.settings import VercelConfig
 
 RELEASE_KEY = "releaseId"
@@ -105,7 +105,7 @@ class Api:
         """None where the token may not read it."""
         try:
             team = self._get(f"/v2/teams/{self.owner(project)}", {})
-        except Rejected:
+        except ApiRefusal:
             return None
         return (team.get("billing") or {}).get("plan")
 
@@ -132,7 +132,7 @@ class Api:
         """Also those that have had no deployment yet."""
         try:
             domains = list(self._pages(f"/v9/projects/{self.project_id}/domains", "domains", {}))
-        except Rejected:
+        except ApiRefusal:
             return set()
         return {domain.get("name", "").lower() for domain in domains if not domain.get("gitBranch")}
 
@@ -201,7 +201,7 @@ class Api:
     def _get_if_there(self, path: str, query: Json) -> Json | None:
         try:
             return self._get(path, query)
-        except Rejected as error:
+        except ApiRefusal as error:
             if error.status in _GONE:
                 return None
             raise

@@ -8,7 +8,7 @@ from runner.release.deployment import Deployment
 from runner.system import console, stopping
 from runner.system.errors import Refused, Transient
 from runner.system.retry import LONGEST_WAIT_SECONDS
-from runner.targets.rest import Json, Rejected, polls
+from runner.targets.rest import ApiRefusal, Json, polls
 from runner.targets.vercel.api import Api, Crons, Job
 
 _RUNNING = ("pending", "in-progress", "queued")
@@ -91,7 +91,7 @@ class DomainSwitch:
             verbs = ["rollback"] if self._rollback else []
         else:
             verbs = ["rollback", "promote"] if self._rollback else ["promote", "rollback"]
-        refusals: list[Rejected] = []
+        refusals: list[ApiRefusal] = []
         for verb in verbs:
             try:
                 if self._send(partial(self._api.request_switch, verb, self._to.id)):
@@ -100,7 +100,7 @@ class DomainSwitch:
                         "its job is queued or has not finished",
                     )
                 return
-            except Rejected as error:
+            except ApiRefusal as error:
                 refusals.append(error)
                 if error.status not in _OF_THIS_VERB and not self._rollback:
                     break

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable
 
-from runner.checks.site.facts import Collector, Facts, Role
+from runner.checks.site.facts import Collector, FileFacts, Role
 from runner.checks.site.parsing.pages import page_facts
 from runner.checks.site.parsing.robots import Robots
 from runner.checks.site.parsing.scripts import collect_script
@@ -19,7 +19,7 @@ _MANIFEST = re.compile(r"(?:\.webmanifest|manifest[^/]*\.json)$")
 _SETTINGS = re.compile(r"(?:config|settings|\benv)[^/]*\.json$")  # which an app reads as it starts
 _NAMED_IN_A_FEED = re.compile(rb"""<(?:enclosure|\?xml-stylesheet)\s[^>]*?(?:url|href)=["']([^"']++)""")
 
-Parser = Callable[[bytes, str], Facts]
+Parser = Callable[[bytes, str], FileFacts]
 
 
 def parser_for(name: str, path: str) -> Parser | None:
@@ -37,40 +37,40 @@ def parser_for(name: str, path: str) -> Parser | None:
     return _manifest if _MANIFEST.search(name) else None
 
 
-def too_large(parser: Parser, size: int) -> Facts | None:
+def too_large(parser: Parser, size: int) -> FileFacts | None:
     limits: dict[Parser, int] = {_stylesheet: LARGEST_STYLESHEET, _sitemap: sitemaps.MAX_BYTES}
     limit = limits.get(parser, LARGEST_PAGE)
-    return Facts({}, f"it is larger than {limit // 1_000_000} MB") if size > limit else None
+    return FileFacts({}, f"it is larger than {limit // 1_000_000} MB") if size > limit else None
 
 
-def parse(parser: Parser, data: bytes, path: str) -> Facts:
+def parse(parser: Parser, data: bytes, path: str) -> FileFacts:
     try:
         return parser(data, path)
     except RecursionError:
-        return Facts({}, "its brackets nest too deeply")
+        return FileFacts({}, "its brackets nest too deeply")
 
 
 def _text(data: bytes) -> str:
     return data.decode("utf-8-sig", errors="replace")
 
 
-def _page(data: bytes, path: str) -> Facts:
-    return Facts({}, cause) if (cause := past_limits(data)) else page_facts(data, path)
+def _page(data: bytes, path: str) -> FileFacts:
+    return FileFacts({}, cause) if (cause := past_limits(data)) else page_facts(data, path)
 
 
-def _script(data: bytes, path: str) -> Facts:
+def _script(data: bytes, path: str) -> FileFacts:
     found = Collector(path)
     collect_script(_text(data), found)
-    return Facts(found.references, is_module=found.is_module, bare_imports=found.bare_imports)
+    return FileFacts(found.references, is_module=found.is_module, bare_imports=found.bare_imports)
 
 
-def _stylesheet(data: bytes, path: str) -> Facts:
+def _stylesheet(data: bytes, path: str) -> FileFacts:
     found = Collector(path)
     collect_styles(_text(data), found)
-    return Facts(found.references)
+    return FileFacts(found.references)
 
 
-def _manifest(data: bytes, path: str) -> Facts:
+def _manifest(data: bytes, path: str) -> FileFacts:
     found = Collector(path)
     try:
         manifest = json.loads(data)
@@ -79,38 +79,38 @@ def _manifest(data: bytes, path: str) -> Facts:
             found.add(Role.IMAGE, image.get("src"))
         found.add(Role.LINK, manifest.get("start_url"))
     except (ValueError, AttributeError, TypeError):
-        return Facts({}, "it is not a well-formed web manifest")
-    return Facts(found.references)
+        return FileFacts({}, "it is not a well-formed web manifest")
+    return FileFacts(found.references)
 
 
 def is_sitemap(data: bytes) -> bool:
     return re.search(rb"<(?:\w+:)?(?:urlset|sitemapindex)\b", data[:4096]) is not None
 
 
-def _sitemap(data: bytes, path: str) -> Facts:
+def _sitemap(data: bytes, path: str) -> FileFacts:
     found = Collector(path)
     try:
         data = sitemaps.unpack(data)
         if not is_sitemap(data):
             for address in _NAMED_IN_A_FEED.findall(data):
                 found.add(Role.MENTIONED, _text(address))
-            return Facts(found.references)
+            return FileFacts(found.references)
         sitemap = sitemaps.parse(data)
     except sitemaps.OtherDocument:
-        return Facts({})
+        return FileFacts({})
     except sitemaps.Unreadable as error:
-        return Facts({}, str(error))
+        return FileFacts({}, str(error))
     for _, url in sitemap.urls:
         found.add(Role.SITEMAP if sitemap.is_index else Role.LISTED, url)
     for url in sitemap.images:
         found.add(Role.IMAGE_ENTRY, url)
     for url in sitemap.translations:
         found.add(Role.HREFLANG, url)
-    return Facts(found.references)
+    return FileFacts(found.references)
 
 
-def _robots(data: bytes, path: str) -> Facts:
+def _robots(data: bytes, path: str) -> FileFacts:
     found, text = Collector(path), _text(data[:_ROBOTS_BYTES_THAT_CRAWLERS_READ])
     for url in Robots(text).sitemaps:
         found.add(Role.SITEMAP, url)
-    return Facts(found.references, robots=text)
+    return FileFacts(found.references, robots=text)

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from runner.checks.site.addresses import folder_of, resolve
-from runner.checks.site.facts import Collector, Content, Facts, Role, is_mapped
+from runner.checks.site.facts import Collector, Content, FileFacts, Role, is_mapped
 from runner.checks.site.parsing.elements import element_of
 from runner.checks.site.parsing.pieces import pieces_of
 from runner.checks.site.parsing.scripts import collect_script
@@ -33,7 +33,7 @@ _ERROR_PAGE = re.compile(r"/404(?:\.html|/)?$")
 _LARGEST_FORWARDING_PAGE = 2_000
 
 
-def page_facts(data: bytes, path: str) -> Facts:
+def page_facts(data: bytes, path: str) -> FileFacts:
     page = _Page(path)
     for piece in pieces_of(data):
         page.read(parse_page(piece))
@@ -110,7 +110,7 @@ class _Page:
         elif self._content != Content.FORWARD:
             self._content = Content.FULL  # it has come in several pieces
 
-    def facts(self) -> Facts:
+    def facts(self) -> FileFacts:
         ids = set(filter(None, self._ids))
         links, folder = self._found.references.setdefault(Role.LINK, {}), self._found.folder
         fragments: dict[str, list[str]] = defaultdict(list)
@@ -128,7 +128,7 @@ class _Page:
         if _ERROR_PAGE.search(self._path):  # it is shown at any address, and its own is of no use
             references.pop(Role.CANONICAL, None)
             references.pop(Role.HREFLANG, None)
-        return Facts(
+        return FileFacts(
             references,
             content=self._content or "",
             noindex=self._noindex,

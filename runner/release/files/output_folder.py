@@ -15,7 +15,9 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from runner.release.git import listed_files
+from runner.release.locations import locations_of
 from runner.release.settings import Config
+from runner.system.errors import BadInput
 from runner.system.files import write_atomic
 from runner.system.text import has_undecoded_bytes
 
@@ -23,7 +25,7 @@ SUFFIX = ".release-runner"
 Stamps = dict[str, tuple[int, int]]  # each file's size and time, by name
 
 
-class Record(BaseModel):
+class BuildRecord(BaseModel):
     """What the last build did. Losing it deletes nothing: old output is then kept as the user's."""
 
     written: Stamps = {}  # only files that a build has created, never one that it edited
@@ -38,10 +40,10 @@ class OutputFolder:
         # Beside the output, since a move is cheap there, and since `pack` may not write to `[paths] state`.
         is_closed = self.path.parent.is_dir() and not os.access(self.path.parent, os.W_OK)
         self._own = (config.folder if is_closed else self.path.parent) / f".{self.path.name}{SUFFIX}"
-        self.record = Record()
+        self.record = BuildRecord()
         if config.site.build:
             with suppress(OSError, ValidationError):
-                self.record = Record.model_validate_json((self._own / "record.json").read_bytes())
+                self.record = BuildRecord.model_validate_json((self._own / "record.json").read_bytes())
 
     def left_out(self) -> set[str]:
         """The files that were put back after the build, and have not been written since."""
@@ -93,7 +95,7 @@ class OutputFolder:
             if not any(_files_in(aside)):
                 shutil.rmtree(aside)
 
-    def remember(self, record: Record) -> None:
+    def remember(self, record: BuildRecord) -> None:
         self.record = record
         write_atomic(self._own / "record.json", record.model_dump_json().encode())
 
@@ -121,3 +123,39 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 def _move(source: Path, to: Path) -> None:
     to.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(source, to)
+
+
+# Whether a folder can be published at all.
+
+
+def check_folder(config: Config, section: str, folder: Path) -> None:
+    """Refuse the `dir` of a section if it is missing, or if it holds what the runner itself writes."""
+    start = f"{config.place(section, 'dir')}: the {section} folder {config.shown(folder)}"
+    if not os.path.isdir(folder):
+        remedy = (
+            "build the site, or correct site.dir" if section == "site" else "create it, or correct media.dir"
+        )
+        raise BadInput(f"{start} {'is not a folder' if os.path.exists(folder) else 'does not exist'}", remedy)
+    real = Path(os.path.realpath(folder))
+    held = [
+        what for what, path in _private_paths(config) if Path(os.path.realpath(path)).is_relative_to(real)
+    ]
+    if held:
+        raise BadInput(
+            f"{start} holds what must not be published: {', '.join(held)}",
+            f"give the {section} a folder of its own",
+        )
+
+
+def _private_paths(config: Config) -> Iterator[tuple[str, Path]]:
+    yield config.file.name, config.file
+    own = locations_of(config.file, config.name, config.paths.state, config.paths.evidence)
+    yield "the state folder", own.state
+    yield "the evidence folder", own.evidence
+    if config.database_file:
+        yield "the mapping database", config.database_file
+    if config.ledger_file:
+        yield "the ledger", config.ledger_file
+    if config.store_folder:
+        yield "the media store", config.store_folder
+    yield from config.deploy.own_folders().items()
