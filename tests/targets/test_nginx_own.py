@@ -191,6 +191,12 @@ def test_an_oddly_placed_site_under_a_path_links_its_review_and_rolls_back_with_
         assert "a draft" in httpx.get(link, auth=("preview", password_of(project))).text
         runner.reach(3)
         assert "WARNING" not in project.hold(3)
+        links = project.json("status")["hold"]["links"]
+        told = wait_until(lambda: [body for body in hook.bodies if body["gate"] == 3], "the webhook")
+        for text in (project.hold(3), told[0]["text"]):
+            assert f"Preview: {links['preview']}\nReview page: {links['review']}\n" in text
+        home = httpx.get(links["preview"], auth=("preview", password_of(project)), follow_redirects=True)
+        assert "a draft" in home.text
         assert {ask(project.port + 1, path).status_code for path in ("/docs/", "/docs/old", "/")} == {401}
         project.cli("verify")
         runner.finish()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from typing import Literal
+from urllib.parse import urlsplit
 
 Stage = Literal[
     "working",  # between gates
@@ -40,6 +41,11 @@ class Notice:
     cause: str = ""  # cancelled, stopped, failed, rolled_back
     exit_code: int | None = None  # when the run has ended
     audit_head: str = ""  # the hash of the audit log's newest event; it reveals a log that was cut short
+
+    @property
+    def preview_link(self) -> str:
+        """The site's home page on the preview. It lies under the same path as on live."""
+        return self.preview_url and self.preview_url + urlsplit(self.live_url).path
 
 
 @dataclass(frozen=True)

@@ -121,8 +121,8 @@ def headline(notice: Notice) -> str:
 def message(notice: Notice, blocks: Blocks) -> str:
     """The whole state of a screened notice. The title is the first line."""
     links = {
-        "waiting": notice.preview_url and f"Preview: {notice.preview_url}",
-        "countdown": notice.preview_url and f"Preview: {notice.preview_url}",
+        "waiting": notice.preview_url and f"Preview: {notice.preview_link}",
+        "countdown": notice.preview_url and f"Preview: {notice.preview_link}",
         "published": notice.live_url,
     }
     is_void = notice.stage in ("cancelled", "failed", "rolled_back")

@@ -62,6 +62,7 @@ class Config(Section):
     window_ends: Annotated[datetime, BeforeValidator(_moment)] | None = None
     """The switch and a rollback must fit before this time."""
     site: SiteConfig
+    """See reference/what-ships.md."""
     media: MediaConfig | None = None
     """Files that an object store serves. See reference/stores.md."""
     mappings: MappingsConfig = Field(default_factory=MappingsConfig)

@@ -19,6 +19,7 @@ from runner.machine.facts import CommandLine
 from runner.release.deployment import Deployment, Endpoint
 from runner.release.locations import Locations
 from runner.release.release import Release
+from runner.release.routing.rule_index import encode_path
 from runner.run.phases import site_checks, sweeps, trials
 from runner.run.phases.progress import Progress
 from runner.run.phases.reporting import Reporter
@@ -148,7 +149,8 @@ def sweep_candidate(
                 **sweeps.terms_of(job, report),
             }
     review = [f"Review page: {settings.review_url()}"] if settings.review_url() else []
-    lines = (f"Preview: {', '.join(shown)}", *review, *terms["evidence"])
+    home_pages = [origin + encode_path(seal.release.serving.base) for origin in shown]
+    lines = (f"Preview: {', '.join(home_pages)}", *review, *terms["evidence"])
     said = {key: tuple(terms.get(key, ())) for key in ("needs_person", "warnings", "taken_back")}
     concerns = Concerns(evidence=lines, **said)
     for warning in (*concerns.needs_person, *concerns.warnings):

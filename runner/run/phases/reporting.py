@@ -125,7 +125,7 @@ class Reporter:
         review_url = self._config.deploy.review_url() if page else ""
         links = {
             "live": self._notice.live_url,
-            "preview": self._notice.preview_url or None,
+            "preview": self._notice.preview_link or None,
             "review": review_url or None,
             "review_file": str(files.folder / PAGE_FILE) if page else None,
             "diff_file": str(files.folder / DIFF_FILE) if page else None,
