@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from runner.checks.guard import env_files, private_files, secret_values
@@ -50,7 +50,7 @@ class Guard:
         sources = [ScannedFile(site, name, label, file.sha256) for name, file in release.site.items()]
         kept = release.kept if kept_dir else {}
         sources += [ScannedFile(f"{kept_dir}/", name, label, asset.sha256) for name, asset in kept.items()]
-        size = sum(file.size for file in release.site.values())
+        sizes = dict(release.site.values()) | {asset.sha256: asset.size for asset in kept.values()}
         if config.media:
             media, label = f"{config.media.dir}/", _label(config.media.dir, config.folder, "media")
             for item in release.media:
@@ -59,16 +59,25 @@ class Guard:
                         media, item.path, label, item.sha256, not is_large_recording(item.path, item.size)
                     )
                 )
-                size += item.size
+                sizes[item.sha256] = item.size
 
-        rules, is_large = self._rules(), size > _WORTH_A_FORK_BYTES
-        rows = rows_of(release)
-        is_little = size < _WORTH_HYPERSCAN_BYTES and len(sources) + len(rows) <= FEW_ITEMS
-        scanner = Scanner(rules, is_little=is_little)
-        clean = (
-            CleanFiles(cache, rules, sources) if cache and (is_large or len(sources) > FEW_ITEMS) else None
-        )
-        findings = scanner.files(clean.unknown() if clean else sources, few=0 if is_large else FEW_ITEMS)
+        rules, rows = self._rules(), rows_of(release)
+
+        def size_of(files: Sequence[ScannedFile]) -> int:
+            return sum(sizes[file.sha256 or ""] for file in files)
+
+        def is_little(files: Sequence[ScannedFile]) -> bool:
+            return len(files) + len(rows) <= FEW_ITEMS and size_of(files) < _WORTH_HYPERSCAN_BYTES
+
+        def new_among(doubtful: list[Leak]) -> list[Leak]:
+            if not (base and doubtful):
+                return doubtful
+            return new_against(base, release, Scanner(rules, is_little=is_little(sources)), doubtful)
+
+        clean = CleanFiles(cache, rules, sources) if cache and not is_little(sources) else None
+        unknown = clean.unknown() if clean else sources
+        scanner = Scanner(rules, is_little=is_little(unknown))
+        findings = scanner.files(unknown, few=0 if size_of(unknown) > _WORTH_A_FORK_BYTES else FEW_ITEMS)
         if clean:
             clean.remember(findings)
         findings += scanner.closed_archives(sources)
@@ -78,7 +87,7 @@ class Guard:
         if release.serving.has_own_routes:  # the functions run on the host, and nobody can download them
             unserved = {name for name in release.site if not name.startswith(release.serving.public_folder)}
             findings = [one for one in findings if one.blocks or one.path not in unserved or one.line]
-        verdict = self._judge(findings, partial(new_against, base, release, scanner) if base else list)
+        verdict = self._judge(findings, new_among)
         if old := sorted({one.file for one in verdict.findings if one.blocks and one.path in release.kept}):
             verdict.errors.append(
                 LeakFound(

@@ -95,17 +95,25 @@ def _locked_out(url: str, reply: Reply, settings: VerifyConfig) -> Refused:
     )
 
 
-def await_marker(endpoint: Endpoint, release_id: str | None, settings: VerifyConfig, timeout: float) -> bool:
+def await_marker(
+    endpoint: Endpoint,
+    release_id: str | None,
+    settings: VerifyConfig,
+    timeout: float,
+    *,
+    has_moved: bool = True,
+) -> bool:
     """Wait until the marker names that release, or with None until there is no marker.
 
     Old workers and old edges go on answering for a while, so it takes several answers in a row, each
-    on a connection of its own. A certificate or a password that keeps the runner out ends the wait at once.
+    on a connection of its own, and spaced out if the server `has_moved` to that release just now.
+    A certificate or a password that keeps the runner out ends the wait at once.
     """
     started, pause, announced = time.monotonic(), _BETWEEN_ANSWERS_SECONDS, False
     brief = settings.model_copy(update={"timeout": max(1, min(settings.timeout, int(timeout)))})
-    server = SiteClient(endpoint, brief)
+    server, spacing = SiteClient(endpoint, brief), _BETWEEN_ANSWERS_SECONDS if has_moved else 0
     while True:
-        [wrong] = server.run([_first_wrong_marker(endpoint, release_id)], at_once=1)
+        [wrong] = server.run([_first_wrong_marker(endpoint, release_id, spacing)], at_once=1)
         if wrong is None:
             return True
         waited = time.monotonic() - started
@@ -120,7 +128,9 @@ def await_marker(endpoint: Endpoint, release_id: str | None, settings: VerifyCon
         pause = min(pause * 2, _LONGEST_POLL_SECONDS)
 
 
-def _first_wrong_marker(endpoint: Endpoint, release_id: str | None) -> Conversation[Reply | None]:
+def _first_wrong_marker(
+    endpoint: Endpoint, release_id: str | None, spacing: float
+) -> Conversation[Reply | None]:
     """The first reply that does not name the release, if there is one."""
     url = urls.ServedSite(endpoint.url).url + endpoint.marker_path
     request = HttpRequest(url, MARKER_BYTES, TEXT, patient=False, fresh=True)
@@ -128,7 +138,7 @@ def _first_wrong_marker(endpoint: Endpoint, release_id: str | None) -> Conversat
         reply = yield request
         if reply.fault or reply.status >= 500 or release_named_by(reply) != release_id:
             return reply
-        request = request._replace(wait=_BETWEEN_ANSWERS_SECONDS)
+        request = request._replace(wait=spacing)
     return None
 
 

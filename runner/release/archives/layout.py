@@ -21,7 +21,7 @@ LONGEST_SUBJECT = 1000
 CI_URL = r"^https?://[!-~]{1,500}$"
 
 
-class Description(BaseModel):
+class Description(BaseModel, defer_build=True):
     format: Literal[1] = 1
     has_media: bool = False  # an empty media folder leaves no other trace
     # The fields below are the packer's unchecked claims. They order archives, and open no gate.
