@@ -21,22 +21,26 @@ def main() -> None:
     tell("Start a Worker that already serves a site, and a bucket for the ledger.")
     with worker_site({"index.html": "the old site"}) as worker, seaweedfs() as s3:
         ledger = {"store": f"s3://{s3.bucket}/ledger", "endpoint": s3.url}
+        # SeaweedFS takes some seconds over its first conditional write.
+        s3.client.put_object(Bucket=s3.bucket, Key="warm", Body=b"", IfNoneMatch="*")
         tell("A first release. Its gates pass by themselves here; `make demo` shows them.")
-        job(worker, ledger, "one", "run")
+        job(worker, ledger, "one", "run", leaves="edition one")
+
+        tell("A job on another machine rolls it back, to the site that was there before the runner.")
+        job(worker, ledger, "one", "rollback", leaves="the old site")
 
         tell("The next passes as a candidate, but will fail on live. Its job is killed just as it switches.")
         worker.broken_on_live = {"/two.txt"}
-        job(worker, ledger, "two", "run", expect=-signal.SIGKILL)
+        job(worker, ledger, "two", "run", expect=-signal.SIGKILL, leaves="edition two")
 
         tell("A new job waits out the dead job's lock, finds its move, checks live and goes back.")
-        job(worker, ledger, "two", "run", expect=8)
-
-        tell("A rollback by hand reaches the site that was there before the runner.")
-        job(worker, ledger, "one", "rollback", "--to", "previous")
+        job(worker, ledger, "two", "run", expect=8, leaves="the old site")
 
 
-def job(worker: Worker, ledger: dict[str, str], edition: str, verb: str, *more: str, expect: int = 0) -> None:
-    """One command, in a folder of its own."""
+def job(
+    worker: Worker, ledger: dict[str, str], edition: str, verb: str, *, leaves: str, expect: int = 0
+) -> None:
+    """One command, in a folder of its own. `leaves` is what visitors must get afterwards."""
     settings = {
         "name": "demo",
         "site": {"dir": "dist", "live_url": worker.live_url},
@@ -44,7 +48,7 @@ def job(worker: Worker, ledger: dict[str, str], edition: str, verb: str, *more: 
         "ledger": ledger,
         "gates": {"auto": [1, 2, 3, 4]},
     }
-    words = ["release-runner", verb, "release.toml", *more]
+    words = ["release-runner", verb, "release.toml"]
     print(f"$ {' '.join(words)}", flush=True)
 
     def kill_at_the_switch(moment: str, call: str) -> None:
@@ -52,12 +56,14 @@ def job(worker: Worker, ledger: dict[str, str], edition: str, verb: str, *more: 
             runner.kill()
 
     with tempfile.TemporaryDirectory() as folder, Project(Path(folder), settings) as project:
-        project.write({"index.html": f"edition {edition}", "one.txt": "", f"{edition}.txt": edition}, "dist")
+        project.write({"index.html": f"edition {edition}", f"{edition}.txt": edition}, "dist")
         worker.hook = kill_at_the_switch
         runner = subprocess.Popen(words, cwd=folder, stdin=subprocess.DEVNULL)
-        if runner.wait() != expect:
-            sys.exit("That did not go as the demo expects; the cause is above.")
-    print(f"Visitors get: {get(worker.live_url, '/').body.decode()}", flush=True)
+        code = runner.wait()
+    home = get(worker.live_url, "/").body.decode()
+    print(f"Visitors get: {home}", flush=True)
+    if (code, home) != (expect, leaves):
+        sys.exit("That did not go as the demo expects; the cause is above.")
 
 
 def tell(text: str) -> None:

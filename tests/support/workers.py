@@ -26,6 +26,7 @@ SERVICE_TOKEN = {
     "cf-access-client-secret": "loopback-access-8e61f0",
 }
 SCRIPT = f"/scripts/{NAME}"
+_COMPATIBILITY = ("compatibility_date", "compatibility_flags")
 
 
 def result(content, status=200):
@@ -56,9 +57,8 @@ class Worker(ExitStack):
         self.has_previews, self.has_access = True, False
         self.most_files, self.most_deployable = 20_000, 100
         self.unlisted = 0  # so many listings lack the newest version
-        self.hook = lambda moment, call: (
-            None
-        )  # "before" and "after" each call. It may raise Drop, or give a Reply
+        # It runs "before" and "after" each call, and may raise Drop, or give a Reply.
+        self.hook = lambda moment, call: None
         self.broken_on_live = set()  # paths
         self._sessions, self._completions = {}, {}  # manifests, by token
         self._previews = {}
@@ -75,10 +75,10 @@ class Worker(ExitStack):
         for name, text in site.items():
             self.files[paths[f"/{name}"]] = text.encode(), mimetypes.guess_type(name)[0]
         version = self._add_version(paths, {"main_module": "own.js"} if script else {}, script)
-        self.deploy({version.id: 100})
+        self.roll_out({version.id: 100})
         return version
 
-    def deploy(self, shares):
+    def roll_out(self, shares):
         versions = [{"version_id": version, "percentage": share} for version, share in shares.items()]
         self.deployments.insert(0, {"id": str(uuid.uuid4()), "created_on": _now(), "versions": versions})
 
@@ -178,7 +178,7 @@ class Worker(ExitStack):
         deployable = {one.id for one in self.versions[: self.most_deployable]}
         if body["strategy"] != "percentage" or sum(shares.values()) != 100 or set(shares) - deployable:
             return failure(400, 10209, "Invalid deployment")
-        self.deploy(shares)
+        self.roll_out(shares)
         return result(self.deployments[0])
 
     # What visitors get.
@@ -195,8 +195,8 @@ class Worker(ExitStack):
     def _serve(self, version, request):
         with self._lock:
             if not version.edge:
-                config = version.metadata.get("assets", {}).get("config", {})
-                config = {**config, "compatibility_date": version.metadata.get("compatibility_date")}
+                config = {key: version.metadata.get(key) for key in _COMPATIBILITY}
+                config |= version.metadata.get("assets", {}).get("config", {})
                 version.edge = self.enter_context(edge(version.paths, self.files, config, version.script))
         sent = {name: value for name, value in request.headers.items() if name != "accept-encoding"}
         target = request.path + f"?{request.raw_query}" * bool(request.raw_query)

@@ -283,3 +283,10 @@ def test_header_rules_go_by_the_path_asked_for_and_the_last_one_wins(shipped, pa
 def test_a_header_rule_replaces_the_hosts_own_value_on_its_paths_alone(shipped):
     assert get(shipped.live_url, "/font.woff2").headers.get_all("Cache-Control") == ["max-age=600"]
     assert get(shipped.live_url, "/app.mjs").headers["Cache-Control"] != "max-age=600"
+
+
+@pytest.mark.parametrize("mode", ["navigate", "cors"])
+def test_a_404_does_not_get_the_lifetime_that_a_rule_gives_its_path(shipped, mode):
+    reply = get(shipped.live_url, "/missing.woff2", {"Sec-Fetch-Mode": mode})
+    assert (reply.status, reply.body) == (404, b"nothing here")
+    assert "max-age=600" not in reply.headers.get("Cache-Control", "")

@@ -252,8 +252,8 @@ def _check_release(
             )
     if not workspace.ledger.store.excludes_other_hosts:
         notes.append(
-            "release this site from one host only: without a PostgreSQL store, the lock cannot keep "
-            "out other hosts"
+            "release this site from one host only: the lock keeps out other hosts only if [ledger] store "
+            "names a bucket or PostgreSQL"
         )
     return replace(
         draft.prepared,

@@ -15,8 +15,8 @@ from runner.targets.cloudflare.settings import WorkerConfig
 from runner.targets.rest import ApiRefusal, Json, Parts, Rest
 
 _TAG, _OURS = "workers/tag", "release-runner:"
-_COMPATIBILITY_DATE = "2026-01-01"  # since April 2025, a browser that opens a page runs no script
-_SCRIPT = "fallback.js"
+_COMPATIBILITY_DATE = "2026-01-01"
+_SCRIPT = "missing-paths.js"
 
 
 class Rollout(NamedTuple):
@@ -89,6 +89,9 @@ class Api:
         if script:
             metadata |= {"main_module": _SCRIPT, "bindings": [{"name": "ASSETS", "type": "assets"}]}
             parts[_SCRIPT] = (_SCRIPT, script.encode(), "application/javascript+module")
+            # By default a browser that opens a page runs no script. That is right only for an app's pages.
+            if config["not_found_handling"] == "404-page":
+                metadata["compatibility_flags"] = ["assets_navigation_has_no_effect"]
         parts = {"metadata": (None, json.dumps(metadata).encode(), None), **parts}
         self._call("POST", f"{self._script}/versions", parts=parts)
 

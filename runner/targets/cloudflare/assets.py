@@ -6,12 +6,13 @@ wants another, the file is listed a second time, which uploads nothing.
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
 from runner.release.files.content_types import content_type
 from runner.release.release import File, Release, folders_of, marker_bytes
-from runner.release.routing.router import ASSET_EXTENSIONS, composed_names
+from runner.release.routing.router import ASSET_EXTENSIONS, composed_names, is_about_caching
 from runner.system.errors import BadInput
 from runner.system.text import listed
 from runner.targets.protocol import MARKER_FILE
@@ -20,19 +21,20 @@ from runner.targets.rest import Json
 MOST_FREE_FILES = 20_000
 _MOST_FILES = 100_000
 _LARGEST_FILE = 25 << 20
-# Left to itself, Cloudflare would answer a missing script with the fallback page. This runs only for a
-# request that matches no file and no rule, and that is not a browser opening a page.
-FALLBACK_SCRIPT = f"""\
+# Left to itself, Cloudflare answers a missing script with the fallback page, and gives a 404 the lifetime
+# that a header rule gives its path. This runs only for a request that matches no file and no rule.
+_SCRIPT_FOR_MISSING_PATHS = f"""\
 const ASSET_EXTENSIONS = new Set({json.dumps(ASSET_EXTENSIONS)});
+const CACHING = /(cache-control|expires|surrogate-control|^etag)$/;
 export default {{
   async fetch(request, env) {{
     const page = await env.ASSETS.fetch(request);
     const extension = new URL(request.url).pathname.split(".").pop().toLowerCase();
-    if (!ASSET_EXTENSIONS.has(extension)) return page;
-    const missing = new Response(null, {{ status: 404, headers: page.headers }});
-    missing.headers.delete("ETag");
-    missing.headers.set("Cache-Control", "no-store");
-    return missing;
+    const isFallback = page.status !== 404;
+    if (isFallback && !ASSET_EXTENSIONS.has(extension)) return page;
+    const headers = [...page.headers].filter(([name]) => !CACHING.test(name));
+    headers.push(["Cache-Control", "no-store"]);
+    return new Response(isFallback ? null : page.body, {{ status: 404, headers }});
   }},
 }};
 """
@@ -61,6 +63,15 @@ class Assets:
     def not_found_handling(self) -> str:
         serving = self._release.serving
         return "single-page-application" if serving.fallback else "404-page" if serving.not_found else "none"
+
+    @property
+    def script(self) -> str:
+        """Empty unless a missing path needs one, since the free plan counts each request that runs it."""
+        headers = (header for rule in self._release.headers for header in rule.headers)
+        has_lifetimes = any(
+            is_about_caching(name) and re.search("[1-9]|immutable", value) for name, value in headers
+        )
+        return _SCRIPT_FOR_MISSING_PATHS if self._release.serving.fallback or has_lifetimes else ""
 
     def manifest(self) -> Json:
         return {

@@ -38,6 +38,10 @@ class _Obstacle(NamedTuple):
 
 
 _CONDITION = _Obstacle("redirect by host or query", _ELSEWHERE)
+_HOST = _Obstacle(
+    "show at a preview URL what these header rules for another host do",
+    "remove them, or make them Transform Rules of the zone",
+)
 _STATUS = _Obstacle("answer a rule with 404 or 410", "remove them: a missing path gets the not_found page")
 _PATTERN = _Obstacle("match these sources", "use :name and one *, and no other : or * in a path")
 _SCHEME = _Obstacle("redirect to anything but a path or an https:// URL", "change their targets")
@@ -49,7 +53,7 @@ _QUERY = _Obstacle(
 _LENGTH = _Obstacle(f"read a line of over {_LONGEST_LINE:,} characters", "shorten them")
 _ORDER = _Obstacle(
     "let the later of these header rules win, since it sorts them by path",
-    "put the more general rule first, or give the header in only one",
+    "give the header in only one of the two",
 )
 
 
@@ -148,13 +152,14 @@ class RuleFiles:
         ):
             self._refused[_PATTERN].append(rule.name)
             return []
-        host = f"https://{rule.host}" if rule.host else ""
-        return [(host + source, groups) for source, groups in sources if source]
+        return [(source, groups) for source, groups in sources if source]
 
     def _header_blocks(self) -> list[list[str]]:
         """Cloudflare joins the values of all rules that match, so one that replaces first takes back."""
         blocks: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for rule in self._release.headers:
+            if rule.host:
+                self._refused[_HOST].append(rule.name)
             for (source, _), (name, value) in product(self._sources(rule), rule.headers):
                 lines = blocks[source][name.lower()]
                 if not (rule.adds and value):
@@ -171,7 +176,7 @@ class RuleFiles:
     def _check_header_order(self) -> None:
         rules = self._release.headers
         index, places = RuleIndex(rules), {rule: self._sources(rule)[:1] for rule in rules}
-        requests = [Request(path, "", rule.host) for rule in rules for path in invented_paths(rule.pattern)]
+        requests = [Request(path) for rule in rules for path in invented_paths(rule.pattern)]
         requests += map(Request, page_paths(self._release) if rules else ())
         for together in {tuple(rule for rule, _ in index.matches(request)) for request in requests}:
             for first, second in combinations(together, 2):

@@ -4,7 +4,7 @@ Old versions stay on Cloudflare, where the latest 100 can be put live.
 """
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import httpx
@@ -19,7 +19,7 @@ from runner.system.files import read_sealed
 from runner.system.retry import retrying
 from runner.system.text import is_utf_8
 from runner.targets.cloudflare.api import Api
-from runner.targets.cloudflare.assets import FALLBACK_SCRIPT, MOST_FREE_FILES, Assets
+from runner.targets.cloudflare.assets import MOST_FREE_FILES, Assets
 from runner.targets.cloudflare.rule_files import RuleFiles
 from runner.targets.cloudflare.settings import LISTING_SECONDS, WorkerConfig
 from runner.targets.protocol import MARKER_FILE, Target, check_static_site, explained
@@ -37,6 +37,7 @@ class CloudflareTarget(Target):
         super().__init__(config)
         self._settings, self._api = config.deploy, Api(config.deploy)
         self._name = f"Worker {config.deploy.worker}"
+        self._version = cache(self._api.version)  # a version never changes, and calls are limited
 
     def describe(self) -> str:
         return f"Cloudflare {self._name} of account {self._settings.account}"
@@ -72,14 +73,14 @@ class CloudflareTarget(Target):
                 + ", ".join(f"{share:g}% to {version}" for version, share in shares.items()),
                 "deploy one version at 100% in the Cloudflare dashboard",
             )
-        return next(map(self._api.version, shares), None)
+        return next(map(self._version, shares), None)
 
     def deployments(self) -> list[Deployment]:
         return self._api.versions()
 
     def find(self, release_id: str) -> Deployment | None:
         found = super().find(release_id)
-        return found and self._api.version(found.id)
+        return found and self._version(found.id)
 
     @explained
     def deploy(self, release: Release, site_dir: Path) -> Deployment:
@@ -99,9 +100,7 @@ class CloudflareTarget(Target):
         }
         fault = Transient(f"Cloudflare does not list the new version of release {release.id}")
         try:
-            self._api.create_version(
-                release.id, token, config, FALLBACK_SCRIPT if release.serving.fallback else ""
-            )
+            self._api.create_version(release.id, token, config, assets.script)
         except Transient as error:
             fault = error  # it may have been made all the same
         for _ in polls(LISTING_SECONDS, f"Cloudflare to list a version of release {release.id}"):

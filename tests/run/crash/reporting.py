@@ -8,6 +8,7 @@ import threading
 from multiprocessing.connection import Connection
 
 from runner.cli.main import main
+from runner.stores import s3_ledger
 from tests.run.crash.effects import Effects
 
 
@@ -29,6 +30,7 @@ def run():
     folder = connection.recv()
     tempfile.tempdir = f"{folder}/tmp"
     sys.stdout, sys.stderr = Output(), Output()
+    s3_ledger.LEASE_SECONDS = s3_ledger.RENEWAL_SECONDS = 3600  # or the clock would add effects
     Effects(ask, folder).install()
     try:
         main()

@@ -12,6 +12,7 @@ from tests.support.servers import readable_folder, wait_until
 from tests.support.sites import write_files
 from tests.support.vercel import Drop, Vercel
 from tests.support.vercel_wire import Reply
+from tests.support.workers import TOKEN, Worker
 from tests.targets.hosts import adopt, command_server
 
 
@@ -157,6 +158,43 @@ class OnVercel(Vercel):
         return Reply(500) if is_trapped else reply
 
 
+class OnCloudflare(Worker):
+    def __init__(self, folder):
+        super().__init__()
+        self.traps, self.env = folder / "traps", {"CLOUDFLARE_API_TOKEN": TOKEN}
+
+    def __enter__(self):
+        super().__enter__()
+        self.deploy = self.deploy_table
+        return self
+
+    def publish_by_hand(self, world, edition):
+        # Without the second name, /about.html would redirect to it.
+        super().publish_by_hand({**pages(edition), "about": f"about {edition}"})
+
+    set_up = publish_by_hand
+
+    def deployments_of(self, release):
+        return [version for version in self.versions if release in str(version.metadata.get("annotations"))]
+
+    def before(self, start, effect):
+        """The runner's own requests are all that reach it."""
+
+    def after(self, start, effect, result):
+        pass
+
+    def steady(self):
+        """A switch takes no time."""
+
+    def check_at_rest(self, release):
+        [share] = self.deployments[0]["versions"]
+        assert not release or [share["version_id"]] == [one.id for one in self.deployments_of(release)]
+
+    def _live(self, request):
+        self.broken_on_live = {f"/{trap.name}" for trap in self.traps.iterdir()}
+        return super()._live(request)
+
+
 @contextmanager
 def on_nginx(folder):
     with nginx_site(folder, live=_with_traps(folder), serving=folder / "today") as served:
@@ -183,4 +221,4 @@ def on_vercel(folder):
         yield vercel
 
 
-TARGETS = {"nginx": on_nginx, "vercel": on_vercel, "command": on_command}
+TARGETS = {"nginx": on_nginx, "vercel": on_vercel, "command": on_command, "cloudflare": OnCloudflare}

@@ -14,13 +14,14 @@ import pytest
 
 from tests.run.crash.starts import MOMENTS, Crash, Killed, Plot
 from tests.run.crash.targets import TARGETS
-from tests.run.crash.world import BASE, World
+from tests.run.crash.world import BASE, RECORD_WRITTEN, World
 
 PARTS = ("start", "GO-1", "GO-2", "GO-3", "automatic rollback", "GO-4", "rollback")
 SHARES = 2  # tests for each target and moment
 QUICK_TELLINGS = 4  # for each target and moment
 # A runner reads an object's headers again only if it uploaded that object, so this read may never come.
 ONLY_AFTER_OWN_UPLOAD = "HEAD s3/media/PREFIX/1.txt"
+WRITES_TO_CLOUDFLARE = re.compile("POST .*/(versions|deployments)$")
 AT_ONCE = 4  # a runner mostly waits for its target
 
 
@@ -127,6 +128,11 @@ def test_every_kind_of_effect_is_numbered(services, target):
                 "CLI POST /v13/deployments",
                 "POST /v10/projects/prj_loopback/promote/dpl_000002",
             ],
+            "cloudflare": [
+                "PUT s3/ledger/site",
+                "PUT s3/ledger/site.lock",
+                "POST /client/v4/accounts/#/workers/scripts/site/deployments",
+            ],
         }[target],
     }
 
@@ -138,7 +144,7 @@ def test_a_kill_at_any_effect_breaks_nothing(services, soak, target, moment, sha
     parts = {part: worth_a_kill(effects, moment) for part, effects in numbered(services, target).items()}
     parts["GO-4"] = [effect for effect in parts["GO-4"] if effect not in needed_for_the_sweep(parts["GO-4"])]
     if not soak:
-        parts = {part: quick_choice(effects, moment) for part, effects in parts.items()}
+        parts = {part: quick_choice(effects, target, moment) for part, effects in parts.items()}
     rows = list(zip_longest(*parts.values()))[share::SHARES]
     tellings = [[(part, effect) for part, effect in zip(parts, row, strict=True) if effect] for row in rows]
     with ThreadPoolExecutor(AT_ONCE) as threads:
@@ -161,8 +167,11 @@ def needed_for_the_sweep(effects):
     ]
 
 
-def quick_choice(effects, moment):
+def quick_choice(effects, target, moment):
     """What changes a store or the target comes first; the rest is a spread that differs by moment."""
+    if target == "cloudflare":  # the other targets cover all but its own writes and its ledger's
+        writes = (WRITES_TO_CLOUDFLARE, RECORD_WRITTEN)
+        return [effect for write in writes for effect in effects if write.match(effect.label)][:SHARES]
     remote = [effect for effect in effects if effect.is_remote_write or effect.label.endswith("www/live")]
     rest = [effect for effect in effects if effect not in remote]
     return (remote + rest[MOMENTS.index(moment) :: 7])[:QUICK_TELLINGS]

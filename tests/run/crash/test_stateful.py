@@ -18,9 +18,9 @@ QUICK_HISTORIES, SOAK_HISTORIES, STEPS = 6, 100, 9
 
 # A place in a start is some effects after a landmark, so that the short and risky stretches get their share.
 LANDMARKS = (
-    "www/live$|/promote/|/rollback/|host.sh switch",
-    "records/site|COMMIT \\w+ site",
-    "www/releases|(vercel|host.sh) deploy",
+    "www/live$|/promote/|/rollback/|host.sh switch|POST .*/deployments$",
+    "records/site|COMMIT \\w+ site|PUT s3/ledger/site$",
+    "www/releases|(vercel|host.sh) deploy|assets/upload",
     "PUT ",
     "/HOLD-",
     "",
@@ -233,7 +233,7 @@ class Site(RuleBasedStateMachine):
 def test_no_history_breaks_an_invariant(request, services, soak, target):
     number = int(request.config.getoption("--hypothesis-seed") or (secrets.randbits(32) if soak else SEED))
     print(f"To replay: pytest '{request.node.nodeid}' --hypothesis-seed {number}{' --soak' * soak}")
-    histories = SOAK_HISTORIES if soak else QUICK_HISTORIES
+    histories = SOAK_HISTORIES if soak else 2 if target == "cloudflare" else QUICK_HISTORIES
     # No shrinking: a history takes seconds, and is short already.
     options = settings(
         database=None,

@@ -25,7 +25,7 @@ from tests.support.nginx_site import get
 from tests.support.project import Project
 
 BASE = "base"  # the edition that is live at first; those of the runner are numbered from 1
-RECORD_WRITTEN = re.compile(r"replace www/records/site|COMMIT (postgresql|sqlite) site")
+RECORD_WRITTEN = re.compile(r"replace www/records/site|COMMIT (postgresql|sqlite) site|PUT s3/ledger/site$")
 STEP = """[ "$1" = check ] && exec test -e "$2"
 printf '{"index": "search"}\\nProceed? [y/N] '; read -r answer; [ "$answer" = y ] && : > "$2"
 """
@@ -75,6 +75,7 @@ class World(ExitStack):
 
     def add_host(self, folder, edition="1", **settings):
         store = {"store": f"s3://{self.s3.bucket}/{self.prefix}", "endpoint": self.s3.url, "concurrency": 1}
+        ledger = {"store": f"s3://{self.s3.bucket}/ledger-{self.prefix}", "endpoint": self.s3.url}
         step = ["sh", "step.sh"]
         settings = {
             "name": "site",
@@ -90,6 +91,7 @@ class World(ExitStack):
             "mappings": {"file": "mappings.csv", "store": self._store},
             "deploy": self.target.deploy,
             "verify": {"concurrency": 1, "max_rate": 0},
+            **({"ledger": ledger} if self._kind == "cloudflare" else {}),
             **settings,
         }
         host = Project(self.folder / folder, settings, env=self.target.env)
@@ -102,7 +104,7 @@ class World(ExitStack):
             shutil.rmtree(host.folder / folder, ignore_errors=True)
         host.write(pages(edition), "dist")
         host.write({f"{edition}.txt": f"media {edition}"}, "media")
-        host.write({"mappings.csv": f"/old-{edition},{self.media_url(edition)}\n"})
+        host.write({"mappings.csv": f"/old-{edition},{self.redirect_target(edition)}\n"})
         host.edition = edition
         self.releases[edition] = read_release(load_config(host.file)).release.id
 
@@ -118,6 +120,10 @@ class World(ExitStack):
     def media_url(self, edition):
         return f"{self.s3.public_url(self.prefix)}/{edition}.txt"
 
+    def redirect_target(self, edition):
+        """Cloudflare redirects to no http:// URL."""
+        return f"/{edition}.css" if self._kind == "cloudflare" else self.media_url(edition)
+
     def command(self, verb, *arguments, host=None, plot=None, expect=None, checked=True):
         host = host or self.host
         start = Start(self, host, [verb, str(host.file), *map(str, arguments)], plot or Plot())
@@ -125,6 +131,8 @@ class World(ExitStack):
         if verb == "rollback":
             self.moves |= {(to, source) for source, to in self._switches}
         start.follow()
+        if start.code is None and self._kind == "cloudflare":
+            self._end_leases()
         assert start.code != 1, "a bug in the runner"
         assert expect in (None, start.code), f"{verb} should have exited {expect}"
         if checked:
@@ -132,6 +140,13 @@ class World(ExitStack):
         if start.code == 3 and checked and not self.is_moving():
             self.check_at_rest(self.live)
         return start
+
+    def _end_leases(self):
+        """In place of the wait for a dead runner's locks."""
+        listing = self.s3.client.list_objects_v2(Bucket=self.s3.bucket, Prefix=f"ledger-{self.prefix}/")
+        for key in (one["Key"] for one in listing.get("Contents", ())):
+            if key.endswith(".lock"):
+                self.s3.client.delete_object(Bucket=self.s3.bucket, Key=key)
 
     def approve(self, host, number, sha256):
         edition = self._edition_at(host, number)
@@ -183,7 +198,8 @@ class World(ExitStack):
     def plain(self, label):
         label = label.replace(self.target.live_url, "live").replace(self.s3.url, "s3")
         label = re.sub(r"http://127.0.0.1:\d+|\?(?!list).*|&.*", "", label.replace(self.prefix, "PREFIX"))
-        return re.sub(r"[0-9a-f]{8,}", "#", label)
+        label = re.sub(r"\w+/ledger-PREFIX/[^/]+", "ledger", label)
+        return re.sub(r"[0-9a-f]{8,}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})?", "#", label)
 
     def before(self, start, effect):
         if (
@@ -235,7 +251,7 @@ class World(ExitStack):
             assert self.stored(edition) == f"media {edition}".encode(), (
                 "a release went live without its media"
             )
-            assert self.rows()[f"/old-{edition}"] == self.media_url(edition), "it went live without its row"
+            assert self.rows()[f"/old-{edition}"] == self.redirect_target(edition), "live lacks its row"
         if (edition, self.live) in self._switches:  # a rollback, which spends every GO-4 of that release
             self.moves = {(source, to) for source, to in self.moves if to != self.live}
         self.live = edition
@@ -247,7 +263,7 @@ class World(ExitStack):
         for edition, release in self.releases.items():
             assert self.stored(edition) == self.objects.get(edition), f"object {edition} is not as first put"
             gates, deployments = self.approved[edition], self.target.deployments_of(release)
-            has_row = rows.get(f"/old-{edition}") == self.media_url(edition)
+            has_row = rows.get(f"/old-{edition}") == self.redirect_target(edition)
             has_object = self.objects.get(edition) == f"media {edition}".encode()
             assert 1 in gates or not (has_row or has_object), "a store was written before GO-1"
             assert 2 in gates or not deployments, "a deployment was made before GO-2"

@@ -81,11 +81,11 @@ def test_a_refusal_after_a_lost_switch_does_not_claim_that_live_stayed(host):
 def test_split_traffic_is_refused_but_a_version_at_0_percent_is_not(host):
     worker = host.server
     first, second = worker.versions[0].id, worker.publish_by_hand(SITE).id
-    worker.deploy({first: 90, second: 10})
+    worker.roll_out({first: 90, second: 10})
     with pytest.raises(SplitLive, match=f"10% to {second}"):
         host.target.current()
     assert "splits its traffic" in refusals(host)
-    worker.deploy({first: 100, second: 0})
+    worker.roll_out({first: 100, second: 0})
     assert (host.target.current().id, refusals(host)) == (first, "")
 
 
@@ -117,6 +117,6 @@ def test_a_switch_that_a_person_undid_is_seen(host):
     base, began = host.target.current(), time.time()
     _, made = host.ship(SITE)
     assert not host.target.was_reverted(made, began)
-    host.server.deploy({base.id: 100})
+    host.server.roll_out({base.id: 100})
     assert host.target.was_reverted(made, began)
     assert not host.target.was_reverted(made, time.time())

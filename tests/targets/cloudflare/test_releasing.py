@@ -3,10 +3,7 @@
 import pytest
 
 from tests.support.project import NEW_SITE, OLD_SITE, Project
-from tests.support.vercel_wire import Drop
-from tests.support.workers import SCRIPT, SERVICE_TOKEN, TOKEN, worker_site
-
-CREATE, SWITCH = f"POST {SCRIPT}/versions", f"POST {SCRIPT}/deployments"
+from tests.support.workers import SERVICE_TOKEN, TOKEN, worker_site
 
 
 @pytest.fixture
@@ -22,32 +19,6 @@ def job(folder, worker, auto=(1, 2, 3, 4), **tables):
     )
     project.write(NEW_SITE, "dist")
     return project
-
-
-def kill_at(project, worker, *at):
-    def hook(*now):
-        if now == at:
-            runner.kill()
-            raise Drop
-
-    worker.hook, runner = hook, project.start()
-    runner.ended(-9)
-    worker.hook = lambda *_: None
-    return project.live().body.decode()
-
-
-def test_a_kill_at_each_write_leaves_live_whole_and_a_broken_release_still_goes_back(folder, worker):
-    old, new = OLD_SITE["index.html"], NEW_SITE["index.html"]
-    worker.broken_on_live = {"/a.css"}
-    with job(folder, worker) as project:
-        assert kill_at(project, worker, "after", CREATE) == old
-        assert kill_at(project, worker, "before", SWITCH) == old
-        assert kill_at(project, worker, "after", SWITCH) == new
-        assert kill_at(project, worker, "before", SWITCH) == new  # in its own rollback, as is the next
-        assert kill_at(project, worker, "after", SWITCH) == old
-        project.release(expect=8)
-        assert project.live().body.decode() == old
-    assert (len(worker.versions), len(worker.deployments)) == (2, 3)
 
 
 def test_one_job_releases_and_a_new_machine_rolls_back_by_the_ledger_in_a_bucket(folder, worker, s3):

@@ -54,6 +54,16 @@ def test_an_app_runs_a_script_only_for_a_missing_file(host):
     assert host.target.check(release) == []  # that script is not the user's own
 
 
+@pytest.mark.parametrize(("lifetime", "runs_script"), [("max-age=600", "yes"), ("max-age=0", None)])
+def test_only_a_rule_that_would_keep_a_404_makes_a_missing_path_run_a_script(host, lifetime, runs_script):
+    rule = HeaderRule("/*", EVERYTHING, (("Cache-Control", lifetime), ("CDN-Cache-Control", lifetime)))
+    host.ship({"index.html": "home"}, headers=(rule,))
+    page, missing = get(host.live_url, "/"), get(host.live_url, "/missing")
+    assert (page.headers["Cache-Control"], page.headers["X-Ran-Script"]) == (lifetime, None)
+    assert (missing.status, missing.headers["X-Ran-Script"]) == (404, runs_script)
+    assert "max-age=600" not in str(missing.headers)
+
+
 def test_a_catch_all_hides_neither_the_marker_nor_the_files_that_it_yields_to(host):
     rules = (
         Rule("/blog/*", ("/blog", OPTIONAL_REST), "/news/{1}", 301),
@@ -89,6 +99,11 @@ def test_cloudflare_reads_every_line_of_a_release_at_the_limits(host):
         ({"rules": (Rule("/:n(\\d+)", ("/", r"(\d+)"), "/", 301),)}, "match these", "/:n"),
         ({"rules": (Rule("/:a-x", ("/", SEGMENT, "x"), "/", 301),)}, "match these", "/:a-x"),
         ({"rules": (Rule("/*", EVERYTHING, "/", 301, host="old.example"),)}, "by host", "old.example/*"),
+        (
+            {"headers": (HeaderRule("/*", EVERYTHING, (("A", "1"),), "old.example"),)},
+            "another host",
+            "old.example/*",
+        ),
         (
             {
                 "headers": (
