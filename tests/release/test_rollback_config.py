@@ -90,13 +90,15 @@ def test_a_good_file_gives_no_warning(tmp_path, capsys):
 DEPLOY = {
     "nginx": {"root": "www", "preview_url": "http://127.0.0.1:8081", "reload": ["true"]},
     "vercel": {"project": "p", "domains": ["www.example.org"], "cli": "vercel"},
+    "cloudflare": {"account": "a", "worker": "w"},
     "command": {name: ["true"] for name in ("find", "deploy", "current", "switch")},
 }
 # All else falls away. Whoever adds a key to [deploy] decides here whether a rollback reads it.
-NEEDED = {"name", "site.live_url", "paths.state", "paths.evidence", "ledger.store", "deploy.target"}
+NEEDED = {"name", "site.live_url", "paths.state", "paths.evidence", "ledger", "deploy.target"}
 NEEDED_BY_TARGET = {
-    "nginx": "servers root preview_url test reload nginx_conf ssh",
+    "nginx": "serve servers root preview_url test reload nginx_conf ssh",
     "vercel": "project team domains api protected_live switch_timeout",
+    "cloudflare": "account worker api",
     "command": "current switch preview deployments credentials timeout clean_url_redirects reorders_query",
 }
 

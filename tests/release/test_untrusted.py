@@ -20,11 +20,15 @@ import json, os, subprocess, sys
 job = subprocess.Popen(["/bin/sleep", "100"], env={}, start_new_session=True)
 json.dump({"job": job.pid, "environment": dict(os.environ)}, open(sys.argv[1], "w"))
 """
+BUILDS_A_PAGE = """
+os.makedirs("dist", exist_ok=True)
+open("dist/index.html", "w").write("<h1>Built</h1>")
+"""
 
 
 def test_each_gets_only_the_credentials_named_for_it_and_its_jobs_end_with_it(folder):
-    def spy(name):
-        return [sys.executable, "-c", SPY, str(folder / f"{name}.json")]
+    def spy(name, then=""):
+        return [sys.executable, "-c", SPY + then, str(folder / f"{name}.json")]
 
     (folder / "credentials").mkdir()
     (folder / "credentials/OF_THE_UNIT").write_text("made-up-for-the-unit\n")
@@ -39,7 +43,7 @@ def test_each_gets_only_the_credentials_named_for_it_and_its_jobs_end_with_it(fo
     with command_project(folder) as project:
         project.configure(
             gates={"auto": [1, 2, 3, 4]},
-            site={"build": spy("build"), "build_credentials": ["SSH_AUTH_SOCK", "NOT_SET"]},
+            site={"build": spy("build", BUILDS_A_PAGE), "build_credentials": ["SSH_AUTH_SOCK", "NOT_SET"]},
             deploy={"credentials": ["HOST_LOGIN"]},
             verify={"access": [access]},
             checks=[

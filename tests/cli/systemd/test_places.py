@@ -11,7 +11,7 @@ ODD = """my "b'log" 100%i $HOME ${PATH} \\n; a=b 博客"""
 TOKEN = "token-5be07c1d"
 BUILD = """
 const fs = require("fs");
-const token = fs.readFileSync(process.env.CREDENTIALS_DIRECTORY + "/SEARCH_TOKEN");
+const token = process.env.SEARCH_TOKEN;
 fs.writeFileSync("dist/built.txt", `${token.length} ${require("os").userInfo().username}`);
 """
 
@@ -20,7 +20,8 @@ def release_with_build_and_step(project, token_folder):
     project.write({"build.js": BUILD, "tool": (REPOSITORY / "tests/support/step_tool.py").read_text()})
     project.machine.path(token_folder).joinpath(ODD).write_text(TOKEN)
     step = {"name": "index", "command": ["python3", "tool", "apply"], "check": ["python3", "tool", "check"]}
-    project.configure(site={"build": ["node", "build.js"]}, steps=[step])
+    site = {"build": ["node", "build.js"], "build_credentials": ["SEARCH_TOKEN"]}
+    project.configure(site=site, steps=[step])
     project.machine.run("chown", "-R", project.account, project.place)
     project.install("--credential", f"SEARCH_TOKEN={token_folder}/{ODD}")
     project.release()
