@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from runner.release.changes.commits import SHORT_HASH, Lineage, Receipt
-from runner.release.locations import locations_of
 from runner.release.settings import Config
 from runner.system import processes
 from runner.system.files import read_if_present
@@ -25,7 +24,7 @@ def checkout(config: Config, *also_written: Path) -> Receipt:
     folder = config.folder
     if not (head := _git(folder, *_LOG, "--format=%H %ct %s", "-1", "HEAD", "--")):
         return Receipt("")
-    own = locations_of(config.file, config.name, config.paths.state, config.paths.evidence)
+    own = config.locations
     outputs = (config.site.dir, own.state, own.evidence, config.store_folder, *also_written)
     databases = (config.database_file, config.ledger_file)
 

@@ -14,7 +14,7 @@ from runner.machine.ledger import Ledger
 from runner.release import git
 from runner.release.deployment import Deployment, Endpoint
 from runner.release.files.file_reader import Files
-from runner.release.locations import Locations, locations_of
+from runner.release.locations import Locations
 from runner.release.release import Release, Serving
 from runner.release.settings import Config
 from runner.run.plan_text import Destinations
@@ -42,7 +42,7 @@ class Workspace:
     def __init__(self, config: Config) -> None:
         self.config = config
         mask_their_secrets(config)
-        self.paths = locations_of(config.file, config.name, config.paths.state, config.paths.evidence)
+        self.paths = config.locations
         self.lock = ReleaseLock(self.paths.evidence, config.name)
         self.audit = AuditLog(self.paths.evidence)
         self.ledger = SiteLedger(open_ledger(config), self.paths.command("rebuild-ledger"))

@@ -15,7 +15,6 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from runner.release.git import listed_files
-from runner.release.locations import locations_of
 from runner.release.settings import Config
 from runner.system.errors import BadInput
 from runner.system.files import write_atomic
@@ -149,7 +148,7 @@ def check_folder(config: Config, section: str, folder: Path) -> None:
 
 def _private_paths(config: Config) -> Iterator[tuple[str, Path]]:
     yield config.file.name, config.file
-    own = locations_of(config.file, config.name, config.paths.state, config.paths.evidence)
+    own = config.locations
     yield "the state folder", own.state
     yield "the evidence folder", own.evidence
     if config.database_file:

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from runner.release.files.output_folder import SUFFIX, OutputFolder
 from runner.release.git import listed_files
-from runner.release.locations import locations_of
 from runner.release.settings import Config
 from runner.system import stopping
 
@@ -65,7 +64,7 @@ def _files_at(path: str, own: tuple[str, ...], seen: set[str]) -> Iterator[str]:
 
 def _own_paths(config: Config) -> tuple[str, ...]:
     """The starts of the paths that are settings, ship as they are, or are written by the runner."""
-    paths = locations_of(config.file, config.name, config.paths.state, config.paths.evidence)
+    paths = config.locations
     whole: list[Path | None] = [config.file, config.site.dir, config.media.dir if config.media else None]
     whole += [paths.state, paths.evidence, config.paths.inbox, config.store_folder]
     whole += [config.folder / f"{config.name}.zip", *config.deploy.own_folders().values()]

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
+from runner.release.locations import Locations, locations_of
 from runner.release.settings.delivery import CloudflareConfig, CutoverConfig, MonitorConfig, PromotionConfig
 from runner.release.settings.deploy import DeploySettings
 from runner.release.settings.fields import LocalPath, Name, Section
@@ -133,6 +134,10 @@ class Config(Section):
     @property
     def folder(self) -> Path:
         return self._file.parent
+
+    @property
+    def locations(self) -> Locations:
+        return locations_of(self.file, self.name, self.paths.state, self.paths.evidence)
 
     @property
     def store_folder(self) -> Path | None:

@@ -9,7 +9,7 @@ from dotenv import dotenv_values
 
 from runner.approval.gates.files import stop_request
 from runner.machine.facts import CommandLine
-from runner.release.locations import Locations, locations_of
+from runner.release.locations import Locations
 from runner.run.release_file import load_config_for_rollback
 from runner.stores.records.audit import AuditLog
 from runner.system import systemd
@@ -56,7 +56,7 @@ def presumed_to_fail(file: Path) -> Iterator[None]:
     paths = None
     with suppress(RunnerError, OSError):  # then no rollback can read the file either
         config = load_config_for_rollback(file, warn=lambda _: None)
-        paths = locations_of(config.file, config.name, config.paths.state, config.paths.evidence)
+        paths = config.locations
         presume_failure(paths)
     yield
     if paths:
