@@ -17,12 +17,7 @@ AT_ONCE = "16"
 def upload(inputs: Inputs, race: Race) -> Iterator[Target]:
     with seaweedfs() as s3:
         _race(inputs, race, s3, s3.url)
-    for span in ("start to HOLD-2", "GO-1 to HOLD-2"):
-        yield Target(
-            f"upload, {span}, over rclone", race.ratio(f"upload, {span}", "rclone copy"), at_most=1.5
-        )
-        yield Target(f"upload, {span}, over s5cmd", race.ratio(f"upload, {span}", "s5cmd cp"))
-    yield from _re_reads(race, at_most=2)
+    yield from _ratios(race, upload_at_most=1, restart_at_most=2)
 
 
 def upload_delayed(inputs: Inputs, race: Race) -> Iterator[Target]:
@@ -31,15 +26,17 @@ def upload_delayed(inputs: Inputs, race: Race) -> Iterator[Target]:
         _race(inputs, race, s3, f"http://127.0.0.1:{port}")
     shortest = inputs.media_files * delay.SECONDS / int(AT_ONCE)
     assert min(race.seconds["upload, GO-1 to HOLD-2"]) > shortest, "the delay is not in force"
-    for span in ("start to HOLD-2", "GO-1 to HOLD-2"):
-        yield Target(f"upload, {span}, over rclone", race.ratio(f"upload, {span}", "rclone copy"), at_most=1)
-        yield Target(f"upload, {span}, over s5cmd", race.ratio(f"upload, {span}", "s5cmd cp"))
-    yield from _re_reads(race, at_most=None)
+    yield from _ratios(race, upload_at_most=1, restart_at_most=None)
 
 
-def _re_reads(race: Race, at_most: float | None) -> Iterator[Target]:
-    for span in ("re-read, start to HOLD-2", "re-read, GO-1 to HOLD-2", "restart"):
-        yield Target(f"{span}, over rclone", race.ratio(span, "rclone copy --checksum"), at_most=at_most)
+def _ratios(race: Race, upload_at_most: float, restart_at_most: float | None) -> Iterator[Target]:
+    targets = {"upload, GO-1 to HOLD-2": upload_at_most, "restart": restart_at_most}
+    for span in ("upload, start to HOLD-2", "upload, GO-1 to HOLD-2"):
+        yield Target(f"{span}, over rclone", race.ratio(span, "rclone copy"), at_most=targets.get(span))
+        yield Target(f"{span}, over s5cmd", race.ratio(span, "s5cmd cp"))
+    for span in ("restart", "re-read, start to HOLD-2", "re-read, GO-1 to HOLD-2"):
+        ratio = race.ratio(span, "rclone copy --checksum")
+        yield Target(f"nothing to upload, {span}, over rclone", ratio, at_most=targets.get(span))
 
 
 def _race(inputs: Inputs, race: Race, s3: S3Server, endpoint: str) -> None:

@@ -1,18 +1,21 @@
 """Requests to one bucket. Each is sent once, and raises Transient if it may be sent again."""
 
-import base64
 import hashlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import suppress
+from functools import partial
+from html import escape
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+from urllib.parse import unquote_plus
 
 from runner.release.files.content_types import content_type, needs_charset
 from runner.release.release import MediaObject
 from runner.release.settings.stores import MediaConfig
-from runner.stores.objects import are_bytes_of, sealed_chunks
-from runner.stores.s3_client import LOCKED, Answered, classified, connect
-from runner.system import console, files, text
+from runner.stores.objects import sealed_chunks
+from runner.stores.s3_client import LOCKED, Answered, Client, body_of, xml_of
+from runner.stores.s3_transport import Body, Reply, Sink
+from runner.system import console, files, stopping
 from runner.system.errors import Refused, RunnerError, Transient
 from runner.system.retry import retrying
 from runner.system.text import is_utf_8
@@ -22,6 +25,9 @@ LARGEST_SINGLE_PART = 64 << 20
 SMALLEST_PART = 8 << 20
 MOST_PARTS = 10_000
 FORMAT = "1"
+_ALL_PARTS = (
+    '<CompleteMultipartUpload xmlns="http://s3.amazonaws.com/doc/2006-03-01/">{}</CompleteMultipartUpload>'
+)
 _SERVED_HEADERS = (
     "cache-control",
     "content-disposition",
@@ -44,52 +50,46 @@ class Stored(NamedTuple):
 class Bucket:
     def __init__(self, media: MediaConfig, name: str, region: str | None) -> None:
         self._name = name
-        self._condition = {"IfNoneMatch": "*"}
-        with classified(f"opening {text.one_line(media.store)}"):
-            self._client = connect(media.endpoint, region, media.timeout, media.concurrency)
+        self._condition = {"If-None-Match": "*"}
+        self._send = Client(name, media.endpoint, region, media.timeout).send
 
     def page(self, prefix: str, token: str | None) -> tuple[dict[str, Stored], str | None]:
         """One page of a listing, and the token of the next."""
-        after: dict[str, Any] = {"ContinuationToken": token} if token else {}
-        with self._doing("listing", prefix):
-            page = self._client.list_objects_v2(Bucket=self._name, Prefix=prefix, **after)
-        if "IsTruncated" not in page and "KeyCount" not in page:
+        # XML cannot hold every character that a key can.
+        query = {"list-type": "2", "prefix": prefix, "encoding-type": "url"}
+        page = xml_of(self._send("GET", "", query | ({"continuation-token": token} if token else {})))
+        if page.find("IsTruncated") is None and page.find("KeyCount") is None:
             raise Refused(
                 f"the answer for s3://{self._name} is not a listing", "check endpoint under [media]"
             )
-        listed = {
-            entry["Key"]: Stored(_etag(entry), entry["Size"], str(entry.get("LastModified")))
-            for entry in page.get("Contents", ())
-        }
-        return listed, page.get("NextContinuationToken")
+        listed, is_encoded = {}, page.findtext("EncodingType") == "url"
+        for entry in page.findall("Contents"):
+            key, etag, size, modified = (
+                entry.findtext(name, "") for name in ("Key", "ETag", "Size", "LastModified")
+            )
+            listed[unquote_plus(key) if is_encoded else key] = Stored(_bare(etag), _size(size), modified)
+        return listed, page.findtext("NextContinuationToken") or None
 
     def head(self, key: str) -> Stored | None:
-        try:
-            with self._doing("reading", key):
-                reply = self._client.head_object(Bucket=self._name, Key=key)
-        except Answered as answer:
-            if answer.status == 404:
-                return None
-            raise
-        sent = reply["ResponseMetadata"]["HTTPHeaders"]
+        if (reply := self._read("HEAD", key)) is None:
+            return None
         return Stored(
             _etag(reply),
-            reply.get("ContentLength"),
-            headers={name: sent[name] for name in _SERVED_HEADERS if name in sent},
-            reservation=sent.get("x-amz-meta-reservation", ""),
+            _size(reply.headers.get("content-length", "")),
+            headers={name: reply.headers[name] for name in _SERVED_HEADERS if name in reply.headers},
+            reservation=reply.headers.get("x-amz-meta-reservation", ""),
         )
 
     def compare(self, key: str, item: MediaObject) -> tuple[bool, str] | None:
         """Download the object: whether it has the item's bytes, and its ETag."""
-        try:
-            with self._doing("reading", key):
-                reply = self._client.get_object(Bucket=self._name, Key=key)
-                with closing(reply["Body"]) as body:
-                    return are_bytes_of(item, body.read), _etag(reply)
-        except Answered as answer:
-            if answer.status == 404:
-                return None
-            raise
+        digest = hashlib.sha256()
+
+        def take(piece: bytes) -> None:
+            digest.update(piece)
+            stopping.safe_point()
+
+        reply = self._read("GET", key, take)
+        return (digest.hexdigest() == item.sha256, _etag(reply)) if reply else None
 
     @staticmethod
     def needs_parts(item: MediaObject) -> bool:
@@ -98,26 +98,27 @@ class Bucket:
     def create(self, key: str, item: MediaObject, source: Path) -> str | None:
         """Store the sealed bytes and return the ETag, or None if the key is taken."""
         labels = {
-            "ContentType": _content_type(item, source),
-            "Metadata": {"reservation": item.reservation, "sha256": item.sha256, "format": FORMAT},
+            "Content-Type": _content_type(item, source),
+            "x-amz-meta-reservation": item.reservation,
+            "x-amz-meta-sha256": item.sha256,
+            "x-amz-meta-format": FORMAT,
         }
         if self.needs_parts(item):
             return self._create_in_parts(key, item, source, labels)
-        with files.refusing_os_errors(source):
-            body = b"".join(sealed_chunks(item, source)) if item.size <= files.CHUNK else _Body(item, source)
-        md5 = _base64(bytes.fromhex(item.md5))
-        request = {"Body": body, "ContentLength": item.size, "ContentMD5": md5, **labels}
-        return self._write_if_free("put_object", key, request)
+        body = Body(item.size, bytes.fromhex(item.md5), partial(_chunks, item, source))
+        if item.size <= files.CHUNK:  # a file that has changed then starts no request
+            chunks = list(body.chunks())
+            body = body._replace(chunks=lambda: iter(chunks))
+        return self._write_if_free("PUT", key, {}, labels, body)
 
     def delete(self, key: str) -> None:
-        self._write("delete_object", key, {})
+        self._send("DELETE", key)
 
     def create_probe(self, key: str) -> bool:
         """False if the service refused because the key is taken."""
-        body = f"release-runner create-only probe, format {FORMAT}\n".encode()
-        request = {"Body": body, "ContentMD5": _md5(body), "ContentType": "text/plain"}
+        body = body_of(f"release-runner create-only probe, format {FORMAT}\n".encode())
         try:
-            return self._write_if_free("put_object", key, request) is not None
+            return self._write_if_free("PUT", key, {}, {"Content-Type": "text/plain"}, body) is not None
         except Answered as answer:
             if answer.status != 501:
                 raise
@@ -128,29 +129,33 @@ class Bucket:
         """Clear the unfinished multipart uploads to this key, which cost money and no listing shows."""
 
         def clear() -> None:
-            with self._doing("clearing unfinished uploads to", key):
-                reply = self._client.list_multipart_uploads(Bucket=self._name, Prefix=key)
-            for upload in reply.get("Uploads", ()):
-                if upload["Key"] == key:
-                    self._abort(key, upload["UploadId"])
+            for upload in xml_of(self._send("GET", "", {"uploads": "", "prefix": key})).findall("Upload"):
+                if upload.findtext("Key") == key and (upload_id := upload.findtext("UploadId")):
+                    self._abort(key, upload_id)
 
         try:
             retrying(clear)
         except (Refused, Transient) as error:
-            console.warn(f"{error.cause}; a lifecycle rule on the bucket can clear them instead")
+            console.warn(
+                f"clearing unfinished uploads: {error.cause}; "
+                "a lifecycle rule on the bucket can clear them instead"
+            )
 
     def _create_in_parts(
-        self, key: str, item: MediaObject, source: Path, labels: dict[str, Any]
+        self, key: str, item: MediaObject, source: Path, labels: dict[str, str]
     ) -> str | None:
-        upload = self._write("create_multipart_upload", key, labels)["UploadId"]
+        begun = self._send("POST", key, {"uploads": ""}, labels, body_of(b""))
+        # Without an ID, a service could take the requests below for a write and a delete of the object.
+        if not (upload := xml_of(begun).findtext("UploadId")):
+            raise Refused(f"s3://{self._name} began no upload in parts", "check endpoint under [media]")
         etag = None
         try:
-            parts = [
-                {"PartNumber": number, "ETag": self._send_part(key, upload, number, part)}
+            parts = "".join(
+                self._send_part(key, upload, number, part)
                 for number, part in enumerate(_parts(item, source), 1)
-            ]
-            request = {"UploadId": upload, "MultipartUpload": {"Parts": parts}}
-            etag = self._write_if_free("complete_multipart_upload", key, request)
+            )
+            body = body_of(_ALL_PARTS.format(parts).encode())
+            etag = self._write_if_free("POST", key, {"uploadId": upload}, {}, body)
             return etag
         except Answered as answer:
             if answer.code == "NoSuchUpload":
@@ -162,79 +167,72 @@ class Bucket:
                     self._abort(key, upload)
 
     def _send_part(self, key: str, upload: str, number: int, part: bytes) -> str:
-        request = {"UploadId": upload, "PartNumber": number, "Body": part, "ContentMD5": _md5(part)}
-        return str(retrying(lambda: self._write("upload_part", key, request))["ETag"])
+        """Returns its entry for the list of all parts."""
+        query = {"uploadId": upload, "partNumber": str(number)}
+        reply = retrying(partial(self._send, "PUT", key, query, body=body_of(part)))
+        etag = escape(reply.headers.get("etag", ""), quote=False)
+        return f"<Part><PartNumber>{number}</PartNumber><ETag>{etag}</ETag></Part>"
 
     def _abort(self, key: str, upload: str) -> None:
         try:
-            self._write("abort_multipart_upload", key, {"UploadId": upload})
+            self._send("DELETE", key, {"uploadId": upload})
         except Answered as answer:
             if answer.status != 404:
                 raise
 
-    def _write_if_free(self, operation: str, key: str, request: dict[str, Any]) -> str | None:
+    def _read(self, method: str, key: str, sink: Sink | None = None) -> Reply | None:
         try:
-            return _etag(self._write(operation, key, request | self._condition))
+            return self._send(method, key, sink=sink)
+        except Answered as answer:
+            if answer.status == 404:
+                return None
+            raise
+
+    def _write_if_free(
+        self, method: str, key: str, query: dict[str, str], headers: dict[str, str], body: Body
+    ) -> str | None:
+        try:
+            reply = self._send(method, key, query, headers | self._condition, body)
         except Answered as answer:
             if answer.status == 412 or answer.code == LOCKED:
                 return None
             raise
-
-    def _write(self, operation: str, key: str, request: dict[str, Any]) -> Any:
-        with self._doing("writing", key):
-            return getattr(self._client, operation)(Bucket=self._name, Key=key, **request)
-
-    def _doing(self, verb: str, key: str) -> AbstractContextManager[None]:
-        return classified(f"{verb} s3://{self._name}/{text.one_line(key)}")
-
-
-class _Body:
-    """A request body that breaks off before its end unless the file is the sealed one."""
-
-    def __init__(self, item: MediaObject, source: Path) -> None:
-        self._item, self._source = item, source
-        self.seek(0)
-
-    def seek(self, _start: int) -> None:
-        """botocore rewinds a body when the bucket proves to be in another region."""
-        self._chunks = sealed_chunks(self._item, self._source)
-
-    def read(self, _hint: int) -> bytes:
-        # An OSError that escaped from here would be taken for a broken connection.
-        with files.refusing_os_errors(self._source):
-            return next(self._chunks, b"")
+        return _etag(reply) or _bare(xml_of(reply).findtext("ETag", ""))
 
 
 def part_size(size: int) -> int:
     return max(SMALLEST_PART, -(-size // MOST_PARTS))
 
 
+def _chunks(item: MediaObject, source: Path) -> Iterator[bytes]:
+    with files.refusing_os_errors(source):
+        yield from sealed_chunks(item, source)
+
+
 def _parts(item: MediaObject, source: Path) -> Iterator[bytes]:
     """All of one size but the last, as R2 demands."""
     size, pending = part_size(item.size), bytearray()
-    with files.refusing_os_errors(source):
-        for chunk in sealed_chunks(item, source):
-            pending += chunk
-            if len(pending) >= size:
-                part, pending = bytes(memoryview(pending)[:size]), pending[size:]
-                yield part
+    for chunk in _chunks(item, source):
+        pending += chunk
+        if len(pending) >= size:
+            part, pending = bytes(memoryview(pending)[:size]), pending[size:]
+            yield part
     if pending:
         yield bytes(pending)
 
 
-def _etag(reply: Any) -> str:
-    return str(reply.get("ETag", "")).strip('"').lower()
+def _etag(reply: Reply) -> str:
+    return _bare(reply.headers.get("etag", ""))
 
 
-def _md5(data: bytes) -> str:
-    return _base64(hashlib.md5(data, usedforsecurity=False).digest())
+def _bare(etag: str) -> str:
+    return etag.strip('"').lower()
 
 
-def _base64(digest: bytes) -> str:
-    return base64.b64encode(digest).decode()
+def _size(written: str) -> int | None:
+    return int(written) if written.isdecimal() else None
 
 
 def _content_type(item: MediaObject, source: Path) -> str:
-    with files.refusing_os_errors(source):
-        is_labelled = needs_charset(item.path) and is_utf_8(sealed_chunks(item, source))
+    is_labelled = needs_charset(item.path) and is_utf_8(_chunks(item, source))
     return content_type(item.path) + ("; charset=utf-8" if is_labelled else "")

@@ -1,21 +1,30 @@
-"""boto3, set up for any S3 service, and the one place where its failures are classified."""
+"""Signed requests to a bucket of any S3 service, and what its refusals mean.
 
-import ssl
-from collections.abc import Iterator
+boto3 finds the credentials, the bucket's URL, the proxy and the CAs, as the AWS settings say, and signs.
+"""
+
+import base64
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from http.client import responses
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode, urlsplit
+from xml.etree import ElementTree
 
 import boto3
 import botocore.session
-import urllib3.exceptions
 from botocore import exceptions
-from botocore.config import Config
+from botocore.auth import UNSIGNED_PAYLOAD, S3SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.httpsession import get_cert_path
+from botocore.utils import get_environ_proxies
 
-from runner.system import files, secrets, text
+from runner.stores.s3_transport import CHECK_NETWORK, Body, Connections, Reply, Sink
+from runner.system import secrets, text
 from runner.system.errors import Refused, RunnerError, Transient, from_os_error
-
-if TYPE_CHECKING:
-    from mypy_boto3_s3 import S3Client
 
 _KEY_ID, _SECRET, _TOKEN = "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"
 _GIVE_KEYS = f"export {_KEY_ID} and {_SECRET}, or give them to the unit with `install-units --credential`"
@@ -31,18 +40,9 @@ _PASSING_CODES = {
 }
 # R2 refuses to overwrite under a bucket lock with this, as 409 or 403, before it looks at If-None-Match.
 LOCKED = "ObjectLockedByBucketPolicy"
-_BROKEN_CONNECTION = (
-    exceptions.EndpointConnectionError,
-    exceptions.ConnectTimeoutError,
-    exceptions.ReadTimeoutError,  # also a TLS handshake that timed out
-    exceptions.ConnectionClosedError,
-    exceptions.ProxyConnectionError,
-    exceptions.ResponseStreamingError,
-    exceptions.IncompleteReadError,
-    ssl.SSLEOFError,
-    ssl.SSLZeroReturnError,
-    ssl.SSLSyscallError,
-)
+# How AWS says that the bucket may be in another region. The reply to a HEAD has only the status.
+_MOVED_STATUSES = {301, 302, 307}
+_MOVED_CODES = {"AuthorizationHeaderMalformed", "IllegalLocationConstraintException", ""}
 
 
 class Answered(Refused):
@@ -54,29 +54,116 @@ class Answered(Refused):
         self.code = code
 
 
-def connect(endpoint: str | None, region: str | None, timeout: float, connections: int) -> "S3Client":
-    core = botocore.session.get_session()
-    # No date of a reply is used, and parsing them is most of the cost of a listing.
-    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=lambda date: date)
-    session = boto3.Session(botocore_session=core, **_given_keys())
-    _remember_keys(session)
-    settings = Config(
-        # botocore's own retry of a lost reply would meet the first attempt's object.
-        retries={"total_max_attempts": 1},
-        connect_timeout=timeout,
-        read_timeout=timeout,
-        max_pool_connections=connections,
-        parameter_validation=False,
-        # Content-MD5 is signed and guards the body. Many services reject or mangle other checksums.
-        request_checksum_calculation="when_required",
-        response_checksum_validation="when_required",
-        s3={"payload_signing_enabled": False},
-    )
-    client = session.client("s3", endpoint_url=endpoint, region_name=region, config=settings)
-    client.meta.events.register("before-sign.s3.PutObject", _send_small_bodies_at_once)
-    # Keys of a role are renewed as the run goes on.
-    client.meta.events.register("before-send.s3", lambda **_: _remember_keys(session))
-    return client
+class _Place(NamedTuple):
+    url: str
+    region: str
+    connections: Connections
+
+
+class _Signer(S3SigV4Auth):
+    def payload(self, request: AWSRequest) -> str:
+        """Content-MD5 is signed and guards the body. Many services reject or mangle other checksums."""
+        return UNSIGNED_PAYLOAD
+
+
+class Client:
+    def __init__(self, bucket: str, endpoint: str | None, region: str | None, timeout: float) -> None:
+        self._bucket, self._endpoint, self._timeout = bucket, endpoint, timeout
+        self._settings = botocore.session.get_session()
+        with _classified(f"opening s3://{text.one_line(bucket)}"):
+            self._session = boto3.Session(botocore_session=self._settings, **_given_keys())
+            self._keys()
+            self._place = self._place_in(region)
+
+    def send(
+        self,
+        method: str,
+        key: str,
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        body: Body | None = None,
+        sink: Sink | None = None,
+    ) -> Reply:
+        """Send once. Raises Transient for a failure that is understood to pass, and else Refused."""
+        verb = "listing" if not key else "reading" if method in ("GET", "HEAD") else "writing"
+        doing = f"{verb} s3://{self._bucket}/{text.one_line(key or (query or {}).get('prefix', ''))}"
+        target = (key and f"/{quote(key)}") + (f"?{urlencode(query, quote_via=quote)}" if query else "")
+        if body and method == "PUT":
+            headers = {**(headers or {}), "Content-MD5": base64.b64encode(body.md5).decode()}
+
+        def send_to(place: _Place) -> Reply:
+            signed = self._signed(method, place, target, headers)
+            return place.connections.send(doing, method, place.url + target, signed, body, sink)
+
+        with _classified(doing):
+            reply = send_to(place := self._place)
+            if (region := self._region_named_by(reply, place, doing)) and region != place.region:
+                self._place = self._place_in(region)
+                reply = send_to(self._place)
+        # Joining parts can fail after the 200 has been sent.
+        if method == "POST" and reply.status == 200 and xml_of(reply).tag == "Error":
+            reply = reply._replace(status=500)
+        if reply.status >= 300:
+            raise _from_answer(doing, reply)
+        return reply
+
+    def _place_in(self, region: str | None) -> _Place:
+        client = self._session.client("s3", endpoint_url=self._endpoint, region_name=region)
+        client.meta.events.register("before-call.s3", _return_unsent)
+        request: Any = client.head_bucket(Bucket=self._bucket)
+        url = request["url"].rstrip("/")
+        region = request["context"].get("signing", {}).get("region") or client.meta.region_name
+        private_ca = self._settings.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
+        proxy = get_environ_proxies(url).get(urlsplit(url).scheme, "")
+        return _Place(url, region, Connections(private_ca or str(get_cert_path(True)), proxy, self._timeout))
+
+    def _region_named_by(self, reply: Reply, place: _Place, doing: str) -> str | None:
+        is_moved = reply.status == 400 and xml_of(reply).findtext("Code", "") in _MOVED_CODES
+        if not (is_moved or reply.status in _MOVED_STATUSES):
+            return None
+        if region := reply.headers.get("x-amz-bucket-region") or xml_of(reply).findtext("Region"):
+            return region
+        reply = place.connections.send(doing, "HEAD", place.url, self._signed("HEAD", place), None, None)
+        return reply.headers.get("x-amz-bucket-region")
+
+    def _signed(
+        self, method: str, place: _Place, target: str = "", headers: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        request = AWSRequest(method, place.url + target, headers)
+        _Signer(self._keys(), "s3", place.region).add_auth(request)
+        # Cloudflare rewrites this header, so it is not signed.
+        return {**dict(request.headers.items()), "Accept-Encoding": "identity"}
+
+    def _keys(self) -> Any:
+        """Those of a role are renewed as the run goes on."""
+        found = self._session.get_credentials()
+        if found is None:
+            raise Refused("found no credentials for the S3 store", _GIVE_KEYS)
+        keys = found.get_frozen_credentials()
+        for name, value in ((_KEY_ID, keys.access_key), (_SECRET, keys.secret_key), (_TOKEN, keys.token)):
+            if value:
+                secrets.remember(name, value)
+        return keys
+
+
+def _return_unsent(params: dict[str, Any], **_: object) -> Any:
+    """Makes a call of boto3 send nothing, and return the request that it would have sent."""
+    return SimpleNamespace(status_code=200), params
+
+
+def body_of(content: bytes) -> Body:
+    return Body(len(content), hashlib.md5(content, usedforsecurity=False).digest(), lambda: iter([content]))
+
+
+def xml_of(reply: Reply) -> ElementTree.Element:
+    """With no namespaces, since services differ in them. What is no XML counts as an empty <Error>."""
+    try:
+        root = ElementTree.fromstring(reply.content.lstrip())
+    except (ElementTree.ParseError, ValueError, LookupError):
+        return ElementTree.Element("Error")
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    return root
 
 
 def _given_keys() -> dict[str, Any]:
@@ -89,42 +176,27 @@ def _given_keys() -> dict[str, Any]:
     }
 
 
-def _remember_keys(session: boto3.Session) -> None:
-    found = session.get_credentials()
-    if found is None:
-        raise Refused("found no credentials for the S3 store", _GIVE_KEYS)
-    keys = found.get_frozen_credentials()
-    for name, value in ((_KEY_ID, keys.access_key), (_SECRET, keys.secret_key), (_TOKEN, keys.token)):
-        if value:
-            secrets.remember(name, value)
-
-
-def _send_small_bodies_at_once(request: Any, **_: object) -> None:
-    """Waiting for "100 Continue" costs a round trip."""
-    if int(request.headers.get("Content-Length", 0)) <= files.CHUNK:
-        del request.headers["Expect"]
-
-
 @contextmanager
-def classified(doing: str) -> Iterator[None]:
-    """Raise Transient for a failure that is understood to pass, and Refused for every other."""
+def _classified(doing: str) -> Iterator[None]:
+    """boto3's own failures, such as a bad setting, or a role whose keys cannot be fetched."""
     try:
         yield
-    except exceptions.ClientError as error:
-        raise _from_answer(doing, error) from error
-    except (exceptions.BotoCoreError, urllib3.exceptions.HTTPError) as error:
-        raise _from_failure(doing, error) from error
+    except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
+        raise Transient(f"{doing}: {text.one_line(str(error))}", CHECK_NETWORK) from error
+    except (exceptions.BotoCoreError, exceptions.ClientError) as error:
+        remedy = "check the store in release.toml, and the AWS settings of this account"
+        raise Refused(f"{doing}: {text.one_line(str(error))}", remedy) from error
     except OSError as error:
         raise from_os_error(error) from error
 
 
-def _from_answer(doing: str, error: exceptions.ClientError) -> RunnerError:
-    reply, details = error.response.get("ResponseMetadata"), error.response.get("Error", {})
-    status, code = reply["HTTPStatusCode"] if reply else 0, details.get("Code") or ""
-    said = f"{status} {'' if code.isdigit() else code} {details.get('Message') or ''}"
+def _from_answer(doing: str, reply: Reply) -> RunnerError:
+    status, error = reply.status, xml_of(reply)
+    code = error.findtext("Code", "")
+    said = f"{status} {code} {error.findtext('Message') or responses.get(status, '')}"
     cause = f"{doing}: the store answered {text.one_line(' '.join(said.split()))[:300]}"
     if code != LOCKED and (status in _PASSING_STATUSES or code in _PASSING_CODES):
-        asked = reply["HTTPHeaders"].get("retry-after", "") if reply else ""
+        asked = reply.headers.get("retry-after", "")
         # R2 takes one write a second to a key.
         return Transient(cause, retry_after=int(asked) if asked.isdecimal() else int(status == 429))
     if code == "RequestTimeTooSkewed":
@@ -134,22 +206,3 @@ def _from_answer(doing: str, error: exceptions.ClientError) -> RunnerError:
     else:
         remedy = "check store, endpoint and region in release.toml, and that the bucket exists"
     return Answered(cause, remedy, status, code)
-
-
-def _from_failure(doing: str, error: Exception) -> RunnerError:
-    causes = list(_causes(error))
-    for cause in causes:
-        if isinstance(cause, RunnerError):  # raised by the body as it was sent
-            return cause
-    said = f"{doing}: {text.one_line(str(error))}"
-    if any(isinstance(cause, _BROKEN_CONNECTION) for cause in causes):
-        return Transient(said, "check the network and the endpoint, then start again")
-    if isinstance(error, exceptions.SSLError):
-        return Refused(said, "check the endpoint; for a private CA, set AWS_CA_BUNDLE to its certificate")
-    return Refused(said, "check the store in release.toml, and the AWS settings of this account")
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__ or error.__context__

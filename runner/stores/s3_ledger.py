@@ -12,26 +12,22 @@ import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from runner.release.settings.stores import S3
 from runner.stores.ledgers import Change, LocksAndReserve, checked_key
 from runner.stores.s3 import is_r2
-from runner.stores.s3_client import Answered, classified, connect
+from runner.stores.s3_client import Answered, Client, body_of
 from runner.system import console, stopping, text
 from runner.system.errors import Refused, RunnerError
 from runner.system.locks import held_by_another
 from runner.system.retry import retrying
 
-if TYPE_CHECKING:
-    from mypy_boto3_s3 import S3Client
-
 LEASE_SECONDS = 30
 RENEWAL_SECONDS = 5.0
 _POLL_SECONDS = 0.5
 _TIMEOUT_SECONDS = 10
-_CONNECTIONS = 3  # the runner's, and one for each lease
 
 
 class _Object(NamedTuple):
@@ -49,30 +45,24 @@ class _Folder:
         self._endpoint, self._honours_conditions = endpoint, False
 
     @cached_property
-    def _client(self) -> "S3Client":
+    def _client(self) -> Client:
         region = "auto" if is_r2(self._endpoint) else None
-        return connect(self._endpoint, region, _TIMEOUT_SECONDS, _CONNECTIONS)
+        return Client(self._bucket, self._endpoint, region, _TIMEOUT_SECONDS)
 
     def get(self, key: str) -> _Object | None:
         try:
-            with classified(f"reading {self.url}/{key}"):
-                reply = self._client.get_object(Bucket=self._bucket, Key=f"{self._prefix}/{key}")
-                content = reply["Body"].read()
+            _, headers, content = self._client.send("GET", f"{self._prefix}/{key}")
         except Answered as answer:
             if answer.code == "NoSuchKey":  # a missing bucket is no empty ledger
                 return None
             raise
-        headers = reply["ResponseMetadata"]["HTTPHeaders"]
         age = parsedate_to_datetime(headers["date"]) - parsedate_to_datetime(headers["last-modified"])
-        return _Object(content, reply["ETag"], age.total_seconds())
+        return _Object(content, headers["etag"], age.total_seconds())
 
-    def put(self, key: str, content: bytes, **condition: Any) -> bool:
+    def put(self, key: str, content: bytes, condition: dict[str, str] | None = None) -> bool:
         """False if the condition does not hold."""
         try:
-            with classified(f"writing {self.url}/{key}"):
-                self._client.put_object(
-                    Bucket=self._bucket, Key=f"{self._prefix}/{key}", Body=content, **condition
-                )
+            self._client.send("PUT", f"{self._prefix}/{key}", headers=condition, body=body_of(content))
         except Answered as answer:
             if condition and (answer.status == 412 or answer.code == "NoSuchKey"):
                 return False
@@ -81,17 +71,16 @@ class _Folder:
 
     def replace(self, key: str, content: bytes, seen: _Object | None) -> bool:
         """False if the key no longer holds what was seen."""
-        if not self._honours_conditions and self.put(".probe", b"", IfMatch=f'"{"0" * 32}"'):
+        if not self._honours_conditions and self.put(".probe", b"", {"If-Match": f'"{"0" * 32}"'}):
             raise Refused(
                 f"{self.url} ignores conditional writes, so it cannot keep two runners apart",
                 "keep the ledger in R2, S3 or PostgreSQL",
             )
         self._honours_conditions = True
-        return self.put(key, content, **({"IfMatch": seen.etag} if seen else {"IfNoneMatch": "*"}))
+        return self.put(key, content, {"If-Match": seen.etag} if seen else {"If-None-Match": "*"})
 
     def delete(self, key: str) -> None:
-        with classified(f"deleting {self.url}/{key}"):
-            self._client.delete_object(Bucket=self._bucket, Key=f"{self._prefix}/{key}")
+        self._client.send("DELETE", f"{self._prefix}/{key}")
 
 
 class _Lease:

@@ -1,6 +1,8 @@
 """What only S3 can suffer, on SeaweedFS behind a proxy that spoils chosen requests."""
 
 import os
+import socket
+import threading
 import time
 import unicodedata
 
@@ -10,6 +12,7 @@ from runner.stores import s3_bucket
 from runner.stores.objects import Uploaded, upload
 from runner.stores.protocols import Survey
 from runner.stores.s3 import beyond_limits, is_r2
+from runner.stores.s3_client import Client
 from runner.system import retry, stopping
 from runner.system.errors import Mismatch, Refused, Transient
 from tests.stores.places import item_of
@@ -167,6 +170,72 @@ def test_wrong_credentials_are_refused_at_once_and_not_quoted(bucket, proxy, mon
     assert len(proxy.requests) == 1
 
 
+@pytest.mark.parametrize(
+    ("bucket_name", "endpoint", "region", "url", "signed_for"),
+    [
+        ("media", None, None, "https://media.s3.amazonaws.com", "us-east-1"),
+        ("media", None, "eu-west-1", "https://media.s3.eu-west-1.amazonaws.com", "eu-west-1"),
+        ("a.b", None, "cn-north-1", "https://s3.cn-north-1.amazonaws.com.cn/a.b", "cn-north-1"),
+        ("media", "https://store.example/s3/", "auto", "https://store.example/s3/media", "auto"),
+    ],
+)
+def test_a_bucket_is_where_boto3_looks_for_it(monkeypatch, bucket_name, endpoint, region, url, signed_for):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("finding a bucket sends nothing"))
+    monkeypatch.delenv("AWS_DEFAULT_REGION", raising=False)
+    assert Client(bucket_name, endpoint, region, 1)._place[:2] == (url, signed_for)
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "names_it"),
+    [
+        (301, "PermanentRedirect", True),
+        (400, "AuthorizationHeaderMalformed", True),
+        (400, "IllegalLocationConstraintException", False),
+    ],
+)
+def test_a_bucket_in_another_region_is_found_there_once(bucket, proxy, status, code, names_it):
+    def elsewhere(request):
+        if "/eu-west-1/s3/" not in request.headers["Authorization"]:
+            is_named = names_it or request.method == "HEAD"
+            answer(status, code, {"x-amz-bucket-region": "eu-west-1"} if is_named else {})()
+
+    proxy.before = elsewhere
+    assert send(bucket, {"a.png": b"x"}, region="us-east-2") == Uploaded(uploaded=1)
+    assert sum(request.reply is None for request in proxy.requests) == (1 if names_it else 2)
+
+
+@pytest.mark.parametrize(("no_proxy", "uploads"), [("", 1), ("127.0.0.1", 0)])
+def test_the_environments_proxy_is_used_unless_it_exempts_the_store(
+    bucket, s3, monkeypatch, no_proxy, uploads
+):
+    with FaultyProxy(s3.port) as proxy, monkeypatch.context() as patch:
+        patch.setenv("HTTP_PROXY", proxy.url)
+        patch.setenv("no_proxy", no_proxy)
+        patch.setenv("NO_PROXY", no_proxy)
+        patch.delenv("http_proxy", raising=False)
+        assert send(bucket, {"a.png": b"x"}) == Uploaded(uploaded=1)
+    assert len(proxy.uploads) == uploads
+
+
+def test_an_endpoint_in_capitals_is_signed_as_it_is_sent(bucket, s3):
+    assert send(bucket, {"a.png": b"x"}, endpoint=f"http://LocalHost:{s3.port}") == Uploaded(uploaded=1)
+
+
+def test_a_reply_that_trickles_for_longer_than_the_timeout_is_awaited():
+    def trickle(listener):
+        with listener.accept()[0] as connection:
+            connection.recv(4096)
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n")
+            for _ in range(3):
+                time.sleep(1.2)
+                connection.sendall(b" ")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=trickle, args=[listener], daemon=True).start()
+        client = Client("media", f"http://127.0.0.1:{listener.getsockname()[1]}", None, timeout=3)
+        assert client.send("GET", "a").content == b"   "
+
+
 def test_half_of_the_credentials_is_a_finding(bucket, monkeypatch):
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     [error] = bucket.open().check([])
@@ -275,6 +344,11 @@ class TestInParts:
         assert send(bucket, {"film.mp4": self.DATA}) == Uploaded(uploaded=1)
         assert (len(proxy.uploads), bucket.unfinished_uploads()) == (3, [])
         assert bucket.contents() == {"film.mp4": self.DATA}
+
+    def test_a_completion_that_fails_within_a_200_is_no_upload(self, bucket, proxy):
+        proxy.before = on(answer(200, "InternalError"), "POST", skip=1)
+        assert send(bucket, {"film.mp4": self.DATA}) == Uploaded(uploaded=1)
+        assert (bucket.contents(), bucket.unfinished_uploads()) == ({"film.mp4": self.DATA}, [])
 
     def test_a_key_taken_during_the_upload_is_not_overwritten(self, bucket, proxy):
         proxy.before = on(lambda _: bucket.write("film.mp4", b"theirs"), "POST", skip=1)

@@ -6,7 +6,6 @@
 
 import builtins
 import errno
-import http.client
 import io
 import os
 import re
@@ -14,8 +13,6 @@ import sqlite3
 import subprocess
 from functools import partial
 
-import botocore.exceptions
-import botocore.httpsession
 import httpx
 import pexpect
 import psycopg
@@ -54,7 +51,7 @@ class Effects:
         self.ask, self.folder = ask, folder
 
     def install(self):
-        for wrap in (self.files, self.names, self.requests, self.sweeps, self.databases, self.commands):
+        for wrap in (self.files, self.names, self.requests, self.curl, self.databases, self.commands):
             wrap()
 
     def effect(self, kind, label, action, lost, result_of=lambda reply: None):
@@ -120,39 +117,36 @@ class Effects:
         for verb in ("rename", "replace", "link", "symlink", "unlink", "mkdir", "rmdir", "chmod"):
             setattr(os, verb, partial(watched, verb, getattr(os, verb)))
 
+    def request(self, method, url, action, lost, status_of):
+        kind = "read" if method in ("GET", "HEAD", "probe") else "request"
+        return self.effect(kind, f"{method} {url}", action, lost, status_of)
+
     def requests(self):
-        def wrap(owner, name, lost):
-            plain = getattr(owner, name)
+        plain_send = httpx.HTTPTransport.handle_request
 
-            def send(client, request):
-                kind = "read" if request.method in ("GET", "HEAD") else "request"
-                label, action = f"{request.method} {request.url}", partial(plain, client, request)
-                return self.effect(kind, label, action, lost, lambda reply: reply.status_code)
+        def send(client, request):
+            action, lost = partial(plain_send, client, request), httpx.ReadError("connection reset")
+            return self.request(request.method, request.url, action, lost, lambda reply: reply.status_code)
 
-            setattr(owner, name, send)
+        httpx.HTTPTransport.handle_request = send
 
-        wrap(
-            botocore.httpsession.URLLib3Session,
-            "send",
-            botocore.exceptions.ConnectionClosedError(endpoint_url="the store"),
-        )
-        wrap(httpx.HTTPTransport, "handle_request", httpx.ReadError("connection reset"))
-        plain = http.client.HTTPConnection.request
-
-        def probe(connection, method, path):
-            label = f"probe http://{connection.host}:{connection.port}{path.partition('?')[0]}"
-            self.effect("read", label, partial(plain, connection, method, path), os_error(errno.ECONNRESET))
-
-        http.client.HTTPConnection.request = probe
-
-    def sweeps(self):
-        ask = self.ask
+    def curl(self):
+        """The S3 store and the probe of nginx perform one request at a time, and a sweep many."""
+        ask, request = self.ask, self.request
 
         class Curl(pycurl.Curl):
             def setopt(self, option, value):
                 if option == pycurl.URL:
-                    self.label = f"GET {value}"
+                    self.url, self.label = value, f"GET {value}"
+                elif option == pycurl.CUSTOMREQUEST:
+                    self.method = value
                 super().setopt(option, value)
+
+            def perform(self):
+                lost = pycurl.error(pycurl.E_RECV_ERROR, "reset")
+                method = getattr(self, "method", "probe")
+                url = self.url.partition("?")[0] if method == "probe" else self.url
+                request(method, url, super().perform, lost, lambda _: self.getinfo(pycurl.RESPONSE_CODE))
 
         class CurlMulti(pycurl.CurlMulti):
             def add_handle(self, handle):

@@ -41,7 +41,7 @@ SAFEGUARDS = {
         },
         "a stale GO opened",
     ),
-    "create-only": Safeguard({'{"IfNoneMatch": "*"}': "{}"}, "an object was overwritten"),
+    "create-only": Safeguard({'{"If-None-Match": "*"}': "{}"}, "an object was overwritten"),
     "live-is-the-base": Safeguard(
         {
             "    if live != base:\n": "    if False:\n",
