@@ -115,7 +115,8 @@ class _Lease:
             self._ended.set()
             self._ended = None
             with self._writing, suppress(RunnerError):  # it runs out by itself
-                retrying(partial(self._rewrite_if_mine, ""), attempts=3)
+                # R2 takes one write a second to a key.
+                retrying(partial(self._rewrite_if_mine, ""), attempts=4)
 
     def _watch(self) -> tuple[_Object | None, str]:
         """The lease, and its holder if that is another runner and alive. That shows by its next renewal."""
