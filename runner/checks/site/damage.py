@@ -24,7 +24,8 @@ _HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*+<(?:!doctype html|html|head|body)\b",
 _COMMENT = re.compile(rb"\xef\xbb\xbf|\s++|/\*.*?\*/|(?://|<!--)[^\n]*+|@charset[^;]*+;", re.DOTALL)
 # Not so XML, gzip, an error message such as "undefined", or the path that a symbolic link held.
 _LIKE_CODE = re.compile(rb"""(?!<|\x1f\x8b)(?:export\s|[^({=;"']*+.)""", re.DOTALL)
-_NOT_BUILT = re.compile(rb"\A---\r?\n|^(?:<{7} |@tailwind \w+;)", re.MULTILINE)
+_FRONT_MATTER = (b"---\n", b"---\r\n")
+_UNBUILT_LINE = re.compile(rb"\n(?:<{7} |@tailwind \w+;)")  # with ^, the search is many times slower
 # Browsers look at the bytes, so a PNG may be called .jpg.
 _SIGNATURES = {
     "image/": rb"\x89PNG\r\n|\xff\xd8\xff|GIF8|RIFF|....ftyp|\0\0[\x01\x02]\0|BM|II\*|MM\0|\xff\x0a|....JXL",
@@ -108,7 +109,7 @@ def _is_cut_short(data: bytes) -> bool:
 
 
 def _not_code(data: bytes) -> str:
-    if _NOT_BUILT.search(data):
+    if data.startswith(_FRONT_MATTER) or _UNBUILT_LINE.search(b"\n" + data):
         return "holds front matter, a merge conflict or a directive that was not compiled"
     at = 0
     while comment := _COMMENT.match(data, at):

@@ -5,10 +5,10 @@ code from comments, strings and regular expressions. If that fails, the script c
 mistake here raises no alarm.
 """
 
+import hashlib
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import lru_cache
 
 from runner.checks.site.facts import Collector, Role
 from runner.release.routing.router import ASSET_EXTENSIONS, is_asset
@@ -45,11 +45,13 @@ _FORMS = [
         ("origin", rf"(?P<address>ws(?<={_QUOTE}ws)s?://{_REST})"),
     )
 ]
-_LISTS = {
-    "importScripts": r"importScripts\(([^)]*+)",
-    "precached": r"(?:addAll|precache\w{0,9})\(\s*+\[([^\]]*+)",
-}
-_LIST_BY_NAME = re.compile(r"(?:addAll|precache\w{0,9})\([\s\[.]*+([\w$]{1,80}+)")
+# A pattern that starts with a choice of words is many times slower than one for each word.
+_PRECACHING = (r"addAll\(", r"precache\w{0,9}\(")
+_LISTS = [
+    ("importScripts", r"importScripts\(([^)]*+)"),
+    *(("precached", call + r"\s*+\[([^\]]*+)") for call in _PRECACHING),
+]
+_LISTS_BY_NAME = [re.compile(call + r"[\s\[.]*+([\w$]{1,80}+)") for call in _PRECACHING]
 _MOST_NAMED_LISTS = 5
 _ITEM = re.compile(rf"(?<![:+])(?<![:+] ){_STRING}(?=\s*+(?:,|/[/*]|\Z))")
 _IS_URL = re.compile(r"\.{0,2}/|https?://")
@@ -66,10 +68,12 @@ _BEFORE_A_VALUE = re.compile(
 _VITE_DEPENDENCIES = re.compile(
     r"const __vite__mapDeps=\(i,m=__vite__mapDeps,d=\(m\.f\|\|\(m\.f=\[([^\]]*)\]"
 )
+_MOST_REMEMBERED = 1_000
+_literals_by_hash: dict[bytes, list[tuple[str, str]]] = {}
 
 
 def collect_script(code: str, found: Collector, *, is_inline: bool = False) -> None:
-    for form, address in (_in_page if is_inline else _literals)(code):
+    for form, address in _remembered_literals(code):
         found.is_module |= form == "static"
         is_file = is_asset(re.split("[?#]", address)[0])
         if form == "static" and not _IS_URL.match(address) and not address.startswith(("data:", "blob:")):
@@ -99,6 +103,16 @@ def collect_script(code: str, found: Collector, *, is_inline: bool = False) -> N
                 found.add(Role.STYLESHEET, name if name.startswith(".") else f"{top}/{name}")
 
 
+def _remembered_literals(code: str) -> list[tuple[str, str]]:
+    """A theme puts the same scripts into every page, and each part of a manual has its copy of a library."""
+    key = hashlib.sha256(code.encode(errors="surrogatepass")).digest()
+    if (literals := _literals_by_hash.get(key)) is None:
+        if len(_literals_by_hash) >= _MOST_REMEMBERED:
+            _literals_by_hash.clear()
+        literals = _literals_by_hash[key] = _literals(code)
+    return literals
+
+
 def _literals(code: str) -> list[tuple[str, str]]:
     """Each address with its form."""
     candidates: dict[int, tuple[str, str]] = {}
@@ -108,13 +122,11 @@ def _literals(code: str) -> list[tuple[str, str]]:
     return [candidates[start] for start in sorted(candidates.keys() & starts)]
 
 
-_in_page = lru_cache(maxsize=32)(_literals)  # a theme puts the same scripts into every page
-
-
 def _candidates(code: str) -> Iterator[tuple[str, re.Match[str]]]:
-    names = _LIST_BY_NAME.findall(code)[:_MOST_NAMED_LISTS] if "cache" in code else []
+    calls = _LISTS_BY_NAME if "cache" in code else []
+    names = [name for call in calls for name in call.findall(code)[:_MOST_NAMED_LISTS]]
     named = [("precached", _word(re.escape(name)) + r"\s*+=\s*+\[([^\]]*+)") for name in names]
-    for form, pattern in (*_LISTS.items(), *named):
+    for form, pattern in (*_LISTS, *named):
         for items in re.finditer(pattern, code):
             yield from ((form, string) for string in _ITEM.finditer(code, *items.span(1)))
     for form, expression in _FORMS:
