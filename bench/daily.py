@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import get_args
@@ -27,7 +27,7 @@ _LIMIT = "limit_req_zone $server_addr zone=all:1m rate=100r/s; limit_req zone=al
 
 
 def daily(inputs: Inputs, race: Race) -> Iterator[Target]:
-    with _released(inputs.manual, COMMAND) as project:
+    with _released(inputs.manual, COMMAND, get_args(Kind)) as project:
         served, site, folder = project.served, project.settings["site"]["dir"], project.folder.parent
         shutil.copytree(site, folder / "script-0")
         for number in race.rounds():
@@ -60,7 +60,7 @@ def daily_small(inputs: Inputs, race: Race) -> Iterator[Target]:
 
 
 @contextmanager
-def _released(pages: Path, command: list[str]) -> Iterator[Project]:
+def _released(pages: Path, command: list[str], own_faults: Iterable[str] = ()) -> Iterator[Project]:
     """A copy of the pages is live on an nginx of its own, and every gate is automatic."""
     with readable_folder() as folder, nginx_site(folder) as served:
         site = shutil.copytree(pages, folder / "site")
@@ -74,7 +74,7 @@ def _released(pages: Path, command: list[str]) -> Iterator[Project]:
             project.served, project.command = served, command
             _edit(site, "first")
             # A person approves the site's own faults, once. From then on the base has them too.
-            project.configure(inspect={"levels": dict.fromkeys(get_args(Kind), "person")})
+            project.configure(inspect={"levels": dict.fromkeys(own_faults, "person")})
             project.release()
             project.configure(inspect=None)
             yield project

@@ -22,7 +22,7 @@ def main() -> None:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     streams.make_unfailing()
     # A release is very many small objects that form no cycles. Without this, `seal` is a sixth slower.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     # Before the words are parsed, so that a mistake in them is told in JSON too.
     if "--json" in takewhile(lambda word: word != "--", sys.argv[1:]):
         console.keep_stdout_for_json()

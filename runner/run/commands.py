@@ -13,7 +13,6 @@ from runner.machine import actions
 from runner.machine.choosing import is_unfinished
 from runner.machine.facts import Adopt, RollBack, Ship
 from runner.release.deployment import Deployment
-from runner.release.locations import Locations
 from runner.release.reading import read_release
 from runner.run import building, sealing
 from runner.run.executor import Executor
@@ -37,11 +36,12 @@ def run(workspace: Workspace, start: StartOptions, *, mistake: RunnerError | Non
     with reporter.session("run", partial(_notifiers, workspace), resume_at=resume_at):
         starting.presume_failure(workspace.paths)  # an earlier archive of this start may have moved live
         starting.bound_restarts(workspace.audit, workspace.paths.command)
-        _name_unfinished_release(workspace.ledger, workspace.paths, reporter)
+        goal = Ship(only_settle=mistake is not None, replaces=start.replaces, resumes=resume_at is not None)
+        executor = Executor(workspace, reporter, goal, replace(start, resume_at=resume_at))
+        _name_unfinished_release(workspace.ledger, executor.found_seal, reporter)
         if advice := workspace.target.disks.start_server(may_mend=True):
             console.say(advice)
-        goal = Ship(only_settle=mistake is not None, replaces=start.replaces, resumes=resume_at is not None)
-        Executor(workspace, reporter, goal, replace(start, resume_at=resume_at)).run()
+        executor.run()
         if mistake:
             raise mistake
 
@@ -66,10 +66,10 @@ def adopt(workspace: Workspace, folder: Path) -> Deployment:
         return base
 
 
-def _name_unfinished_release(documents: SiteLedger, paths: Locations, reporter: Reporter) -> None:
+def _name_unfinished_release(documents: SiteLedger, seal: Seal | None, reporter: Reporter) -> None:
     """Tag audit events with the release now, because the checks may fail."""
     with suppress(RunnerError):  # the checks will report it, with all else
-        ledger, seal = documents.read(), sealing.readable_seal(paths)
+        ledger = documents.read()
         if seal and is_unfinished(seal.summary(), ledger, None):
             reporter.about(seal)
         elif seal:

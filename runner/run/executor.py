@@ -27,6 +27,7 @@ from runner.run.phases.reporting import Reporter
 from runner.run.phases.sources import SourceReader, StartOptions, ask_to_replace
 from runner.run.workspace import Workspace
 from runner.stores.records.retention import expire_bulky_files
+from runner.stores.seal import Seal
 from runner.system import console, stopping, systemd
 from runner.system.errors import RunnerError
 
@@ -55,6 +56,11 @@ class Executor:
         self._results: Results = {}
         self._prepared: Prepared | None = None
         self._hashed_at = -math.inf
+
+    @property
+    def found_seal(self) -> Seal | None:
+        """Read once for the caller and the machine, since it may be large."""
+        return self._sources.seal
 
     def run(self) -> Results:
         self._workspace.target.disks.require_own()  # before the ledger is touched, which may lie there too

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -36,11 +37,23 @@ _STAND_INS = {"site": {"dir": os.devnull}, "audit": {"keep_releases": 0}}
 
 
 def load_config(file: Path) -> Config:
-    data, lines = parse_rows(file, read_lines(file, file, LIMITS))
+    return _config_in(file, tuple(read_lines(file, file, LIMITS)))
+
+
+def reread_config(file: Path) -> Config:
+    """For the rules, which are read for every decision. An unchanged text is not checked again."""
+    return _last_config_in(file, tuple(read_lines(file, file, LIMITS)))
+
+
+def _config_in(file: Path, rows: tuple[str, ...]) -> Config:
+    data, lines = parse_rows(file, list(rows))
     config, mistakes = _checked(file, data, lines)
     raise_all(error_of(file, mistake, lines) for mistake in mistakes)
     assert config is not None
     return config
+
+
+_last_config_in = lru_cache(maxsize=1)(_config_in)
 
 
 def load_config_for_rollback(file: Path, warn: Callable[[str], None] = console.warn) -> Config:

@@ -4,9 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby, islice
-from typing import NamedTuple
-
-import jinja2
+from typing import TYPE_CHECKING, NamedTuple
 
 from runner.approval.review.files import renamed_bundles
 from runner.approval.review.workers import Blocks
@@ -22,6 +20,9 @@ from runner.release.files.file_reader import FileReader
 from runner.release.release import Tree
 from runner.release.routing.router import encode_path
 from runner.system.text import count, one_line, size
+
+if TYPE_CHECKING:
+    import jinja2
 
 _MOST_CHANGES, _MOST_CRITICAL, _MOST_LISTED, _MOST_NEW_PAGES = 120, 40, 30, 20
 _MOST_PICTURED_PAGES = 12
@@ -53,7 +54,9 @@ class Review(NamedTuple):
 
 
 @cache
-def _template() -> jinja2.Template:
+def _template() -> "jinja2.Template":
+    import jinja2  # late, since a release that waits at no gate needs no page
+
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("runner.approval.review"),
         autoescape=True,

@@ -56,6 +56,7 @@ _CHALLENGE_HEADERS = (b"x-vercel-mitigated", b"cf-mitigated", b"x-amzn-waf-actio
 _CACHE_HEADERS = (b"cf-cache-status", b"cache-status", b"x-cache", b"x-cache-status")
 _ONLY_ONCE = (b"location", b"retry-after", b"content-range", b"etag", b"last-modified")
 _SLOWEST_BYTES_A_SECOND = 256
+_READ_BYTES = 128 << 10
 _SHORTEST_SECRET = 8
 _LOWER_CASE_ESCAPE = re.compile(r"%(?:[a-f][0-9a-fA-F]|[0-9A-F][a-f])")
 _PLAIN_PROXIES = ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")
@@ -78,6 +79,7 @@ class Transfer:
             pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_2TLS,
             pycurl.PATH_AS_IS: 1,
             pycurl.NOSIGNAL: 1,
+            pycurl.BUFFERSIZE: _READ_BYTES,
             pycurl.CONNECTTIMEOUT: timeout,
             pycurl.LOW_SPEED_TIME: timeout,
             pycurl.LOW_SPEED_LIMIT: _SLOWEST_BYTES_A_SECOND,

@@ -18,7 +18,7 @@ from runner.release.locations import Locations
 from runner.release.settings import Config
 from runner.release.settings.policy import load_policy
 from runner.run.phases.reporting import Reporter
-from runner.run.release_file import load_config
+from runner.run.release_file import reread_config
 from runner.system import console, stopping
 from runner.system.errors import Findings, RunnerError, Stopped, collect
 from runner.system.locks import Displaced
@@ -35,7 +35,7 @@ def read_terms(file: Path) -> Terms | RunnerError:
     """From release.toml and the host's policy, as they are at this moment."""
     errors: list[RunnerError] = []
     with collect(errors):
-        config = load_config(file)
+        config = reread_config(file)
         return Terms(rules_for(config, load_policy()), config.window_starts, config.window_ends)
     return Findings(errors)
 

@@ -68,7 +68,7 @@ def write_link(link: Path, target: str) -> None:
     sync_folder(link.parent)
 
 
-def read_link(link: Path) -> str | None:
+def read_link(link: Path | str) -> str | None:
     try:
         return os.readlink(link)
     except OSError as error:

@@ -41,16 +41,16 @@ class Local:
         seen = Seen()
         for name, path in self._matches(names):
             seen.names.add(name)
-            if path.is_dir():
+            if os.path.isdir(path):
                 seen.folders.add(name)
             if target := layout.read_link(path):
                 seen.links[name] = target
         for name, path in self._matches(contents):
-            with suppress(FileNotFoundError, IsADirectoryError):
-                seen.contents[name] = path.read_bytes()
+            with suppress(FileNotFoundError, IsADirectoryError), open(path, "rb") as file:
+                seen.contents[name] = file.read()
         for name, path in self._matches(sha256):
-            with suppress(FileNotFoundError, IsADirectoryError), path.open("rb") as file:
-                seen.sha256[name] = hashlib.file_digest(file, "sha256").hexdigest()
+            with suppress(FileNotFoundError, IsADirectoryError), open(path, "rb") as file:
+                seen.sha256[name] = hashlib.sha256(file.read()).hexdigest()
         return seen
 
     def read_configuration(self, pattern: str) -> list[str]:
@@ -107,7 +107,8 @@ class Local:
                 return nearest
         return None
 
-    def _matches(self, patterns: Sequence[str]) -> Iterator[tuple[str, Path]]:
+    def _matches(self, patterns: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Paths are strings here, since pathlib would take longer than the system calls."""
         for pattern in patterns:
             for name in glob.glob(pattern, root_dir=self.root):
-                yield name, self.root / name
+                yield name, f"{self.root}/{name}"
