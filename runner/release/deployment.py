@@ -48,6 +48,8 @@ class Behaviour:
     max_rate: float = 0  # requests a second that it tolerates; 0 is no limit
     # Its operator sets the server up, so faults that only its configuration can mend are noted and pass.
     set_up_by_operator: bool = False
+    # `preview` and `switch` return only when nothing answers for the deployment before any more.
+    waits_until_settled: bool = False
 
 
 class Wiring(NamedTuple):

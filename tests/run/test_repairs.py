@@ -1,5 +1,7 @@
 """A served file that was edited or deleted on the server is found, and `run` writes it again."""
 
+import os
+
 from tests.run.test_fleet import edit, release_host
 from tests.support.fleet import fleet_in
 from tests.support.project import NEW_SITE, nginx_project
@@ -59,3 +61,16 @@ def test_one_damaged_server_of_a_fleet_is_named_and_repaired(folder):
         assert "deleted in web2:" in said and "web1:" not in said
         project.cli("run")
         assert (fleet.editions(), fleet.answers("/new.txt")) == (["new"] * 2, ["new"] * 2)
+
+
+def test_damage_during_a_wait_does_not_go_live_though_the_candidate_was_hashed_a_moment_before(folder):
+    with nginx_project(folder, adopted=False) as project:
+        project.configure(gates={"auto": [1, 2, 3]})
+        runner = project.start()
+        runner.reach(4)
+        page = project.served.root / "releases" / project.sealed_release() / "site/about/index.html"
+        before = page.stat()
+        page.write_text(NEW_SITE["about/index.html"].upper())
+        os.utime(page, ns=(before.st_atime_ns, before.st_mtime_ns))
+        runner.finish()
+        assert project.live("/about/").body.decode() == NEW_SITE["about/index.html"]

@@ -101,17 +101,17 @@ def await_marker(
     settings: VerifyConfig,
     timeout: float,
     *,
-    has_moved: bool = True,
+    is_settled: bool = False,
 ) -> bool:
     """Wait until the marker names that release, or with None until there is no marker.
 
     Old workers and old edges go on answering for a while, so it takes several answers in a row, each
-    on a connection of its own, and spaced out if the server `has_moved` to that release just now.
+    on a connection of its own. They are spaced out unless the server `is_settled` and agrees at once.
     A certificate or a password that keeps the runner out ends the wait at once.
     """
     started, pause, announced = time.monotonic(), _BETWEEN_ANSWERS_SECONDS, False
     brief = settings.model_copy(update={"timeout": max(1, min(settings.timeout, int(timeout)))})
-    server, spacing = SiteClient(endpoint, brief), _BETWEEN_ANSWERS_SECONDS if has_moved else 0
+    server, spacing = SiteClient(endpoint, brief), 0 if is_settled else _BETWEEN_ANSWERS_SECONDS
     while True:
         [wrong] = server.run([_first_wrong_marker(endpoint, release_id, spacing)], at_once=1)
         if wrong is None:
@@ -125,7 +125,7 @@ def await_marker(
                 f"waiting up to {timeout:.0f} s for {endpoint.url} to serve {release_id or 'the old site'}"
             )
         stopping.sleep(min(pause, timeout - waited))
-        pause = min(pause * 2, _LONGEST_POLL_SECONDS)
+        pause, spacing = min(pause * 2, _LONGEST_POLL_SECONDS), _BETWEEN_ANSWERS_SECONDS
 
 
 def _first_wrong_marker(

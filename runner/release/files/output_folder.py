@@ -24,7 +24,7 @@ SUFFIX = ".release-runner"
 Stamps = dict[str, tuple[int, int]]  # each file's size and time, by name
 
 
-class BuildRecord(BaseModel):
+class BuildRecord(BaseModel, defer_build=True):
     """What the last build did. Losing it deletes nothing: old output is then kept as the user's."""
 
     written: Stamps = {}  # only files that a build has created, never one that it edited

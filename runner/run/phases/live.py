@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from runner.checks.sweep.access import check_settings
 from runner.checks.sweep.job import Sweep
-from runner.checks.sweep.probes import await_marker, compare_responses
+from runner.checks.sweep.probes import compare_responses
 from runner.checks.sweep.report import Report
 from runner.checks.sweep.sweep import sweep
 from runner.machine.actions import Verdict, Watch
@@ -115,7 +115,7 @@ class LiveChecks:
             if server is None and one.name not in ledger.out_of_sync
         ]
         for endpoint in (*each, self._endpoint(server)):
-            serves_marker = await_marker(endpoint, move.to.release, config.verify, config.cutover.patience)
+            serves_marker = sweeps.await_release(workspace, endpoint, move.to.release)
             is_whole = not any(endpoint is one for one in each)
             if job := self._job(move, endpoint):
                 # A pass clears `broken`, and the fault may lie in a file that did not change.

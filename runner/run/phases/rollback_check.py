@@ -24,7 +24,7 @@ def check_base(workspace: Workspace, base: Deployment, just_hashed: Deployment |
         return WayBack("its deployment is missing from the target, or damaged", answers)
     if not (base.release and workspace.ledger.manifest(base.release)):
         return WayBack("", answers, needs_comparing=True)
-    serves_marker = await_marker(live, base.release, settings, _MARKER_SECONDS, has_moved=False)
+    serves_marker = await_marker(live, base.release, settings, _MARKER_SECONDS, is_settled=True)
     return WayBack("" if serves_marker else "live does not serve its marker", answers)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.checks.sweep.job import Sweep, SweepScope
+from runner.checks.sweep.probes import await_marker
 from runner.checks.sweep.report import Report
 from runner.release.deployment import Endpoint
 from runner.release.locations import Locations
@@ -33,6 +34,12 @@ def sweep_of(workspace: Workspace, release: Release, endpoint: Endpoint, keep: S
         hosts=[config.media.public_url] if config.media else [],
         keep=keep,
     )
+
+
+def await_release(workspace: Workspace, endpoint: Endpoint, release_id: str | None) -> bool:
+    """After a switch or a preview: whether the endpoint came to serve that release's marker in time."""
+    config, is_settled = workspace.config, workspace.target.behaviour.waits_until_settled
+    return await_marker(endpoint, release_id, config.verify, config.cutover.patience, is_settled=is_settled)
 
 
 def terms_of(job: Sweep, report: Report) -> dict[str, Any]:

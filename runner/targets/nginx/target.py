@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.machine.concerns import Concerns
-from runner.release.deployment import Deployment, Endpoint
+from runner.release.deployment import Behaviour, Deployment, Endpoint
 from runner.release.release import File, Release, marker_bytes
 from runner.release.settings import Config
 from runner.stores.seal import Seal
@@ -26,6 +26,8 @@ from runner.targets.protocol import MARKER_FILE, Target, check_static_site, expl
 
 
 class NginxTarget(Target):
+    behaviour = Behaviour(waits_until_settled=True)
+
     def __init__(self, config: Config) -> None:
         assert isinstance(config.deploy, NginxConfig)
         super().__init__(config)

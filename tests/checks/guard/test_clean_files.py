@@ -81,3 +81,16 @@ def test_another_version_of_the_guard_reads_everything(scan_again, monkeypatch):
 def test_a_doubtful_memory_counts_as_none(scan_again, tmp_path, damage):
     damage(tmp_path / "cache/clean")
     assert len(scan_again({})[1]) == len(PAGES)
+
+
+def test_a_few_large_pages_are_remembered_too_and_a_leak_in_a_small_edit_is_found(tmp_path, monkeypatch):
+    read, plain = [], reading.open_content
+    monkeypatch.setattr(
+        reading, "open_content", lambda path, sha256: read.append(path) or plain(path, sha256)
+    )
+    for edit, leaks in (("home", []), (GITHUB, ["index.html"])):
+        read.clear()
+        config = project(tmp_path / "project", {"dist/index.html": edit, "dist/long.html": "word " * 200_000})
+        verdict = Guard(config).scan_release(read_release(config).release, cache=Cache(tmp_path / "cache"))
+        assert [one.path for one in verdict.findings] == leaks
+    assert list(map(os.path.basename, read)) == ["index.html"]
