@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from runner.checks.site.addresses import is_loopback
 from runner.checks.site.parsing.robots import Robots
 from runner.checks.sweep.chains import ELSEWHERE
 from runner.checks.sweep.comparing import location_of, usable
@@ -26,12 +27,14 @@ class _Source(NamedTuple):
 
 
 class Discovery:
-    def __init__(self, expectations: Expectations, site: urls.ServedSite, live_urls: Iterable[str]) -> None:
+    def __init__(self, expectations: Expectations, site: urls.ServedSite, live_urls: list[str]) -> None:
         self.targets: set[str] = set()  # that no other check covers
         self.findings: list[UrlFinding] = []
         self._expectations = expectations
         self._site = site
         self._names = set(map(urls.site_name, (site.url, *live_urls)))
+        # Until it has a public address, a site on localhost already names that in its sitemap.
+        self._is_local = any(map(is_loopback, live_urls))
         self.read: set[str] = set()  # the sitemaps themselves
 
     def explore(
@@ -105,7 +108,8 @@ class Discovery:
             target = url.partition("#")[0] if url.startswith("/") else None
             with suppress(ValueError):
                 start, rest = urls.split_url(url)
-                if target is None and urls.site_name(start) in self._names:
+                is_built = self._is_local and self._expectations.covers(rest)
+                if target is None and (is_built or urls.site_name(start) in self._names):
                     target = rest
             if target is None:
                 self._note(urls.sendable(url), Fault(ELSEWHERE, outcome=UrlOutcome.UNPROVEN))

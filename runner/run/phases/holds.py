@@ -64,7 +64,7 @@ class Holds:
             # Whoever starts a release may not be one of its signers, so only a plain gate asks.
             will_ask = signers is None and is_at_a_terminal()
             gate.announce(command, will_ask=will_ask)
-            if page and (url := self._config.deploy.review_url()):
+            if page and (url := self._config.deploy.review_url()) and url.encode() not in hold.text:
                 console.say(f"Review page: {url}")
             reporter.holding(
                 gate.files, hold.sha256, signers=signers, warnings=warnings_in(hold.text), page=page

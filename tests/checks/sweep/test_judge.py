@@ -10,6 +10,7 @@ from runner.checks.sweep.chains import ELSEWHERE, IMPOSSIBLE, INVENTED, LOOP, ON
 from runner.checks.sweep.comparing import Comparer, is_acceptable
 from runner.checks.sweep.exchange import Reply
 from runner.checks.sweep.judge import QUERY, Judge
+from runner.checks.sweep.sweep import sweep_with
 from runner.release.deployment import Behaviour
 from runner.release.release import MARKER_PATH, Serving, marker_bytes
 from tests.checks.sweep.world import (
@@ -18,11 +19,14 @@ from tests.checks.sweep.world import (
     MEDIA,
     PREVIEW,
     SONG,
+    Tables,
+    job_of,
     judged,
     moved,
     ok,
     redirect,
     release_with,
+    serving,
     settings_of,
     verdicts,
 )
@@ -339,6 +343,13 @@ def test_a_silent_live_site_is_not_asked_about_every_failure():
     report, asked = judged({f"/{name}": Reply(404) for name in files}, {"/*": BUSY}, files)
     assert len(report.failures) == 200
     assert sum(url.startswith(LIVE) for url in asked) == 20
+
+
+def test_the_sitemap_of_a_site_on_localhost_may_name_its_address_to_be():
+    release = release_with(files := FILES | {"sitemap.xml": sitemap("https://x.test/a/", "https://x.test/c")})
+    job = job_of(release, live="http://127.0.0.1:8080")
+    report = sweep_with(job, Tables(serving(release, files), {}), seed=1)
+    assert verdicts(report) == [f"unproven https://x.test/c: {ELSEWHERE}"]
 
 
 def test_a_sample_checks_that_many_and_the_marker():
