@@ -5,7 +5,6 @@ each decision; `has_lock` is true only if the lock was held before they were rea
 its action for as long as `learn` allows.
 """
 
-import math
 import secrets
 import time
 from collections.abc import Iterator
@@ -37,8 +36,6 @@ if TYPE_CHECKING:
 
 # Less than the unit's TimeoutStopSec. What is cut off stays in the ledger, for the next start.
 _GRACE_SECONDS = 60
-# For this long after the candidate was hashed, its files are not hashed again, as live's or as the base's.
-_FRESH_HASH_SECONDS = 30
 
 
 class Executor:
@@ -55,7 +52,6 @@ class Executor:
         self._progress = Progress(workspace.paths.state, reporter.phase, start.resume_at)
         self._results: Results = {}
         self._prepared: Prepared | None = None
-        self._hashed_at = -math.inf
 
     @property
     def found_seal(self) -> Seal | None:
@@ -215,7 +211,6 @@ class Executor:
                 self._ledger.unlock()
                 return writes.write(workspace, reporter, progress, seal, facts.ledger, action.approved_steps)
             case actions.Find():
-                self._hashed_at = time.monotonic()
                 workspace.ledger.store.lock_preview()
                 patience = workspace.config.deploy.seconds_until_listed() * action.may_be_unlisted
                 return candidate.find(workspace.target, progress, seal.release, patience)
@@ -247,9 +242,12 @@ class Executor:
         return None
 
     def _just_hashed(self, facts: Facts) -> Deployment | None:
-        """The candidate, unless a wait or much time has passed since it was found or deployed."""
-        is_fresh = time.monotonic() - self._hashed_at < _FRESH_HASH_SECONDS
-        return facts.result(actions.Find()) if is_fresh else None
+        """The candidate, hashed as it was found or deployed, unless a wait or a trial has come since.
+
+        The operator's own checks and the browser may take any time.
+        """
+        config = self._workspace.config
+        return None if config.checks or config.browser else facts.result(actions.Find())
 
     def _check(self, *, seals_anew: bool) -> actions.Checked:
         from runner.run.phases import checks, reviews

@@ -18,7 +18,7 @@ def test_every_row_runs_and_is_in_the_docs():
     assert done.returncode == 0, done.stderr
     rows = [block.splitlines() for block in done.stdout.split("\n\n")[1:]]
     docs = (REPOSITORY / "docs/performance.md").read_text()
-    assert len(rows) == 12
+    assert len(rows) == 13
     for name, *lines in rows:
         assert f"`{name}`" in docs
         assert any(line.endswith(("met)", "MISSED)")) for line in lines)

@@ -175,14 +175,14 @@ def test_the_switch_waits_for_the_window_and_reads_everything_again(blog):
     assert json.loads(blog.live("/.well-known/release-runner.json").body)["release"] == blog.sealed_release()
 
 
-def test_after_a_long_check_the_folders_that_the_way_back_shares_are_hashed_again(blog):
+def test_after_an_own_check_the_folders_that_the_way_back_shares_are_hashed_again(blog):
     blog.configure(gates={"auto": [1, 2, 3, 4]})
     blog.write({"shared/page.html": "in both releases"}, "dist")
     blog.release()
     [page] = blog.served.root.glob(f"releases/{blog.live_release()}/site/shared/page.html")
     blog.write({"index.html": "a typo is mended"}, "dist")
     blog.cli("seal")
-    damage_slowly = ["sh", "-c", 'chmod u+w "$0" && echo damaged > "$0" && sleep 30', str(page)]
-    blog.configure(checks=[{"name": "slow", "command": damage_slowly}])
+    damage = ["sh", "-c", 'chmod u+w "$0" && echo damaged > "$0"', str(page)]
+    blog.configure(checks=[{"name": "own", "command": damage}])
     assert blog.start().next_hold()["number"] == 4 and "missing from the target" in blog.hold(4)
     assert blog.live().body == NEW_HOME
