@@ -39,7 +39,8 @@ def pass_gates(facts: Facts, checked: Checked) -> NoReturn:
         gate: int, subject: str, body: tuple[str, ...], shown: Concerns, is_unseen: bool = False
     ) -> Hold:
         text = evidence.hold_text(gate, subject, checked, ledger, shown, body)
-        return Hold(gate, text, needs_person=was_turned_down or is_unseen)
+        why = "this release was turned down or taken back before" * was_turned_down
+        return Hold(gate, text, needs_person=was_turned_down or is_unseen, why=why)
 
     plan = hold(1, "the plan", checked.plan, concerns, bool(concerns.needs_person_first))
     is_unattended = {1, 2, 3, 4, *checked.step_gates} <= terms.rules.auto and not (

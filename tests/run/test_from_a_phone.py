@@ -2,6 +2,7 @@
 
 import subprocess
 import tomllib
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -65,6 +66,18 @@ def test_after_a_crash_the_same_message_counts_down_again_and_cancel_ends_only_t
     assert not (blog.state / "GO-3").exists()
     runner.finish()
     assert len(telegram.messages) == 2
+
+
+def test_a_release_that_waits_for_its_window_says_when_and_can_be_cancelled(blog, telegram):
+    starts = datetime.now(UTC).replace(microsecond=0) + timedelta(hours=1)
+    blog.configure(window_starts=starts)
+    runner = blog.start()
+    telegram.press("Approve")
+    telegram.button("Cancel")
+    assert f"going live at {starts.isoformat()}" in telegram.messages[0].text
+    telegram.press("Cancel")
+    runner.ended(5)
+    assert blog.live_release() is None
 
 
 def test_a_countdown_that_a_tap_began_pauses_while_cancel_cannot_be_heard(blog, telegram):

@@ -1,7 +1,10 @@
 """`rollback` takes down no good release, and neither it nor the check of a switch needs the ledger."""
 
 import shutil
+import signal
 from pathlib import Path
+
+import pytest
 
 from tests.run.sites import NEW_HOME, OLD_HOME, failing_on_live
 from tests.run.test_way_back import UNATTENDED, just_after_the_switch, ship
@@ -29,6 +32,14 @@ def test_run_or_rollback_keeps_a_good_release_however_the_next_start_fails(blog)
     ship(blog, "Regretted")
     blog.cli("rollback")
     assert blog.live_release() == good
+
+
+@pytest.mark.parametrize(("settings", "code"), [({"site": {"build": ["false"]}}, 3)])
+def test_run_or_rollback_keeps_a_good_release_whose_switch_the_failed_start_finished(blog, settings, code):
+    just_after_the_switch(blog, 'kill -KILL "$1"').finish(-signal.SIGKILL)
+    blog.configure(**settings)
+    blog.cli("run", expect=code)
+    assert "--to previous" in blog.cli("rollback").stdout and blog.live().body == NEW_HOME
 
 
 def test_a_release_is_checked_and_rolled_back_with_its_database_stopped(folder):

@@ -123,7 +123,7 @@ def _refusal(group: list[Finding], lines: list[str]) -> RunnerError:
     kind, cause = group[0].kind, "\n".join(lines)
     if kind == CHANGED:
         return Refused(cause, "restore it, or run `release-runner seal` again")
-    fix = "make it readable" if kind == UNREADABLE else "take it out of what ships, and seal again"
+    fix = "make it readable" if kind == UNREADABLE else "take it out of what ships"
     allow = f'{{ path = "...", kind = "{one_line(kind)}", reason = "..." }}'
     more = ". `release-runner scan --json` lists all those in files" if len(lines) < len(group) else ""
     return LeakFound(cause, f"{fix}; if it is harmless, add {allow} to allow under [guard]{more}")

@@ -92,7 +92,7 @@ class Guard:
             verdict.errors.append(
                 LeakFound(
                     f"these are not in the build, but are kept for open tabs: {some(old, 10)}",
-                    "to stop serving them, list their URL paths in withdraw under [site], and seal again",
+                    "to stop serving them, list their URL paths in withdraw under [site]",
                 )
             )
         for advisory in self._settings.advisory:

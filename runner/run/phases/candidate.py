@@ -172,7 +172,7 @@ def _sweep(workspace: Workspace, reporter: Reporter, of: str, job: Sweep) -> Rep
     report = sweep(replace(job, observations=sweeps.observations_folder(paths) / of))
     sweeps.publish(reporter, of, report)
     what = f"the candidate at {job.endpoint.url}" if workspace.target.servers else "the candidate"
-    correct = f"live is untouched. Correct the inputs, then {paths.command('seal')} and start again"
+    correct = f"live is untouched. Correct the inputs, then {paths.command('run')}"
     sweeps.require_passed(report, what, correct)
     return report
 

@@ -83,8 +83,8 @@ def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, pr
     if answered:
         paths = count(len({question.address for question in answered}), "path")
         lines += (f"Site checks: {paths} not in the build, which the server answers itself",)
-    reseal = f". After a change of the inputs: {workspace.paths.command('seal')}"
-    blocks = tuple(VerificationFailed(error.cause, error.remedy + reseal) for error in settled.blocks)
+    again = f". Then: {workspace.paths.command('run')}"
+    blocks = tuple(VerificationFailed(error.cause, error.remedy + again) for error in settled.blocks)
     return replace(settled, blocks=blocks, evidence=lines, taken_back=checks.verdict.provisional_lines())
 
 

@@ -15,6 +15,7 @@ from runner.release.difference import name_edits
 from runner.release.files.sources import hash_sources, sources_digest
 from runner.release.reading import ReleaseAndNotes, read_release
 from runner.run import building, sealing
+from runner.run.phases.starting import presume_failure
 from runner.run.workspace import Workspace
 from runner.stores.seal import Seal
 from runner.system import console
@@ -53,6 +54,8 @@ class SourceReader:
 
     def read_sources(self, *, is_resuming: bool = False) -> actions.Sources:
         config, audit = self._workspace.config, self._workspace.audit
+        # This start may have finished an earlier switch. What fails from here on is no fault of that release.
+        presume_failure(self._workspace.paths)
         release, exit_code = self.seal and self.seal.release.id, None
         with suppress(RunnerError, OSError):  # the startup checks report that
             for event in audit.events() if config.site.build or config.paths.inbox else ():
