@@ -43,6 +43,7 @@ def run(workspace: Workspace, start: StartOptions, *, mistake: RunnerError | Non
             console.say(advice)
         executor.run()
         if mistake:
+            starting.presume_failure(workspace.paths)  # any switch that it has finished was sound
             raise mistake
 
 

@@ -34,7 +34,9 @@ def test_run_or_rollback_keeps_a_good_release_however_the_next_start_fails(blog)
     assert blog.live_release() == good
 
 
-@pytest.mark.parametrize(("settings", "code"), [({"site": {"build": ["false"]}}, 3)])
+@pytest.mark.parametrize(
+    ("settings", "code"), [({"site": {"build": ["false"]}}, 3), ({"verify": {"alow": []}}, 2)]
+)
 def test_run_or_rollback_keeps_a_good_release_whose_switch_the_failed_start_finished(blog, settings, code):
     just_after_the_switch(blog, 'kill -KILL "$1"').finish(-signal.SIGKILL)
     blog.configure(**settings)

@@ -92,10 +92,10 @@ class Holds:
             try:
                 given = self._count(gate, terms, given, action.began_with_tap)
             except Stopped as stop:
-                by_rollback = isinstance(stop, Displaced)
-                if not (by_rollback or self._paths.stop_file.exists()):
+                is_displaced = isinstance(stop, Displaced)
+                if not (is_displaced or self._paths.stop_file.exists()):
                     raise
-                given = Rejection("rollback" if by_rollback else "STOP", stop=stop)
+                given = Rejection("another command" if is_displaced else "STOP", stop=stop)
         return Answer(
             given._replace(ending="cancelled") if isinstance(given, Rejection) else given, waited=True
         )
