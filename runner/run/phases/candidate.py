@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from runner.checks.sweep.job import Sweep, SweepScope
-from runner.checks.sweep.probes import await_marker
 from runner.checks.sweep.report import Report
 from runner.checks.sweep.same_answers import compare_with_live
 from runner.checks.sweep.scope import excepted_files
@@ -168,7 +167,7 @@ def _inspect(workspace: Workspace, prepared: Prepared, job: Sweep) -> Concerns:
 def _sweep(workspace: Workspace, reporter: Reporter, of: str, job: Sweep) -> Report:
     paths = workspace.paths
     # If the marker never comes, the sweep says what answers instead.
-    await_marker(job.endpoint, job.release.id, job.settings, workspace.config.cutover.patience)
+    sweeps.await_release(workspace, job.endpoint, job.release.id)
     report = sweep(replace(job, observations=sweeps.observations_folder(paths) / of))
     sweeps.publish(reporter, of, report)
     what = f"the candidate at {job.endpoint.url}" if workspace.target.servers else "the candidate"
