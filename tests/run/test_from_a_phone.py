@@ -61,7 +61,7 @@ def test_after_a_crash_the_same_message_counts_down_again_and_cancel_ends_only_t
     blog.configure(cutover={"countdown": 0})
     runner = blog.start()
     runner.reach(3)
-    assert "still in the build: a.css, about/index.html, index.html, tides.html" in blog.hold(3)
+    assert "still in the build: a.css, title [-Old-]{+New+} on /, tides.html, text" in blog.hold(3)
     telegram.press(data=old_button).wait_for_answer()
     assert not (blog.state / "GO-3").exists()
     runner.finish()
