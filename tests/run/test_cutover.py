@@ -49,7 +49,7 @@ def test_a_failed_sweep_with_no_base_is_never_reported_as_live(folder):
 
 def test_a_sweep_that_stays_unknown_rolls_nothing_back_and_is_finished_later(folder):
     with nginx_project(
-        folder, live=f"location = /a.css {{ if (-f {folder}/busy) {{ return 503; }} }}"
+        folder, live=f"location = /a.css {{ if (-f {folder}/busy) {{ return 429; }} }}"
     ) as project:
         project.configure(verify={"patience": 0})
         (folder / "busy").touch()

@@ -159,7 +159,8 @@ def test_the_rollback_unit_stops_a_release_that_waits_at_a_gate(blog):
 
 def test_the_sandbox_holds_and_the_documented_drop_in_opens_it(blog):
     def builds(*command):
-        blog.configure(site={"build": list(command)})
+        then_a_page = '"$@" && mkdir -p dist && echo Built > dist/index.html'
+        blog.configure(site={"build": ["sh", "-c", then_a_page, "sh", *command]})
         blog.systemctl("start", unit="release-runner-seal", expect=None)
         return blog.show("Result", unit="release-runner-seal") == ("success",)
 

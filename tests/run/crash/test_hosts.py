@@ -69,7 +69,8 @@ def replace_host(world):
 
 def target_writes(start):
     writes = re.compile(r"\w+ www/|run nginx reload|run vercel deploy|POST |COMMIT postgresql \w")
-    return [effect for effect in start.effects if writes.match(effect.label)]
+    # The ledger lists new media before they are uploaded, which needs no lock.
+    return [one for one in start.effects if writes.match(one.label) and "draft-objects" not in one.label]
 
 
 @pytest.mark.parametrize("place", ["in the upload", "in the deploy", "at HOLD-4", *IN_THE_CUTOVER[:2]])
