@@ -24,7 +24,8 @@ FLAGS = """
 import json, typer.main
 from runner.cli.app import build_app
 commands = typer.main.get_command(build_app()).commands
-print(json.dumps([[name, o] for name, one in commands.items() for each in one.params for o in each.opts]))
+flags = [[name, flag] for name, one in commands.items() for each in one.params for flag in each.opts]
+print(json.dumps([[name, flag if flag.startswith("-") else "an argument"] for name, flag in flags]))
 """
 
 
