@@ -21,20 +21,21 @@ def main() -> None:
     tell("Start a Worker that already serves a site, and a bucket for the ledger.")
     with worker_site({"index.html": "the old site"}) as worker, seaweedfs() as s3:
         ledger = {"store": f"s3://{s3.bucket}/ledger", "endpoint": s3.url}
-        # SeaweedFS takes some seconds over its first conditional write.
-        s3.client.put_object(Bucket=s3.bucket, Key="warm", Body=b"", IfNoneMatch="*")
+        # A new SeaweedFS stalls once, for longer than the ledger waits.
+        s3.client.put_object(Bucket=s3.bucket, Key="warm", Body=b"x")
         tell("A first release. Its gates pass by themselves here; `make demo` shows them.")
         job(worker, ledger, "one", "run", leaves="edition one")
-
-        tell("A job on another machine rolls it back, to the site that was there before the runner.")
-        job(worker, ledger, "one", "rollback", leaves="the old site")
 
         tell("The next passes as a candidate, but will fail on live. Its job is killed just as it switches.")
         worker.broken_on_live = {"/two.txt"}
         job(worker, ledger, "two", "run", expect=-signal.SIGKILL, leaves="edition two")
 
         tell("A new job waits out the dead job's lock, finds its move, checks live and goes back.")
-        job(worker, ledger, "two", "run", expect=8, leaves="the old site")
+        job(worker, ledger, "two", "run", expect=8, leaves="edition one")
+
+        tell("A third release goes live, and a job on yet another machine rolls it back by hand.")
+        job(worker, ledger, "three", "run", leaves="edition three")
+        job(worker, ledger, "three", "rollback", leaves="edition one")
 
 
 def job(
