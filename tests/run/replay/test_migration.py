@@ -187,7 +187,8 @@ def test_11_vercel_cli_fails_after_deploying__the_deployment_is_found_and_used(r
 
 def test_12_too_little_of_the_window_left__refused_before_any_write(stack):
     # An hour is enough to write it all, but not to verify it at this rate and roll back.
-    stack.configure(window_ends=datetime.now(UTC) + timedelta(hours=1), verify={"max_rate": 0.001})
+    keep(stack, [f"/?page={n}" for n in range(4000)], max_rate=1)
+    stack.configure(window_ends=datetime.now(UTC) + timedelta(hours=1))
 
     assert re.search("the remaining work and a rollback need .* s are left", stack.refused(3))
     assert stack.writes() == {}
