@@ -4,7 +4,10 @@ from tests.support.cloudflare import ENVIRONMENT, cloudflare, proxy
 from tests.support.nginx_site import get
 from tests.support.project import nginx_project
 
-CONTACT = '<title>Contact</title><body>Write to <a href="mailto:ann@example.org">ann@example.org</a></body>'
+CONTACT = (
+    '<title>Contact</title><body>Write to <a href="mailto:ann@example.org">ann@example.org</a>'
+    "<!--email_off--> or call<!--/email_off--></body>"
+)
 SITE = {
     "contact.html": CONTACT,
     "app.js": "one()",
@@ -39,3 +42,4 @@ def test_a_first_release_needs_no_setting_a_purge_reaches_every_copy_and_other_w
         said = project.release(expect=None).output
         assert "/contact.html" in said and "has other bytes" in said
         assert project.live_release() == good and len(project.events("rollback")) == 1
+        project.cli("verify", "--live")  # the base's page is no longer among the inputs

@@ -107,6 +107,7 @@ def as_proxied(page):
     sent = re.sub(r"[\w.]+@[\w.]+\w", in_text, sent)
     added = DECODER * (sent != page) + BEACON.replace("RAY", secrets.token_hex(8))
     sent = sent.replace('="http://secure.', '="https://secure.')
+    sent = re.sub("<!--/?email_off-->", "", sent)
     return sent.replace("</body>", added + "</body>") if "</body>" in sent else sent + added
 
 

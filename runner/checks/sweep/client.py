@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import pycurl
 
 from runner.checks.sweep.access import Keys, Origin, check_settings, trust_options
+from runner.checks.sweep.cloudflare import Originals
 from runner.checks.sweep.exchange import BAD_GATEWAY, Conversation, HttpRequest, Reply
 from runner.checks.sweep.transfer import CUT_SHORT, Transfer
 from runner.release.deployment import Endpoint
@@ -136,12 +137,13 @@ class Client:
         *,
         site_rate: float = 0,
         observe: Callable[[HttpRequest, Reply], None] | None = None,
+        originals: Originals | None = None,
     ) -> None:
         raise_all(check_settings(settings))
         self._settings = settings
         self._keys = Keys(settings, endpoints)
         self._rates = {origin_of(endpoint.url): site_rate for endpoint in endpoints}
-        self._observe = observe
+        self._observe, self._originals = observe, originals
         self._hosts: dict[str, _Host] = {}
 
     def run(self, conversations: Iterable[Conversation[T]], at_once: int | None = None) -> Iterator[T]:
@@ -158,7 +160,7 @@ class Client:
             multi.setopt(pycurl.M_MAXCONNECTS, min(2 * min(lanes, connections) + 16, _MOST_CONNECTIONS))
             if lanes > connections:
                 multi.setopt(pycurl.M_MAX_HOST_CONNECTIONS, connections)
-            idle = [_Lane(Transfer(self._settings.timeout, trust)) for _ in range(lanes)]
+            idle = [_Lane(Transfer(self._settings.timeout, trust, self._originals)) for _ in range(lanes)]
             for lane in idle:
                 cleanup.callback(lane.transfer.handle.close)
             cleanup.callback(multi.close)

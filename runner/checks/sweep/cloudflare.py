@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations, islice
 
 _MOST_READINGS = 1024
@@ -15,6 +15,7 @@ _ADDED = [
     rb'<script [^<>]{0,200}src="/cdn-cgi/scripts/\w+/cloudflare-static/email-decode\.min\.js"></script>',
     rb'<script [^<>]{0,200}src="https://static\.cloudflareinsights\.com/beacon\.min\.js[^<>]*></script>\n?',
     rb"<script[^<>]{0,200}>\(function\(\)\{[^<]{0,400}window\.__CF\$cv\$params=[^<]*</script>",  # finds bots
+    rb'<a href="[^"<>]{0,300}/cdn-cgi/content\?id=[^<>]*></a>',  # misleads bots
     rb"\A(?:#.*\n|\n)*?# BEGIN Cloudflare Managed content\n(?s:.*?)# END Cloudflare Managed Content\n\n?",
 ]
 _ADDRESS = (
@@ -24,6 +25,12 @@ _ADDRESS = (
 _MAILTO = rb"""=(?P<quote>["']?)/cdn-cgi/l/email-protection#(?P<mailto>%b)(?P=quote)""" % _HEX
 _LINK = rb"""=["']?https://(?P<host>[\w.-]+)"""
 _SUSPECT = re.compile(b"|".join([*_ADDED, _ADDRESS, _MAILTO, _LINK]))
+_EXEMPTION = re.compile(rb"<!--/?email_off-->")
+_QUOTED_MAILTO = re.compile(rb"""=(["'])(mailto:.*?)\1""")
+_SCHEME = re.compile(rb"""(?<=[="'(])(https?)://""")
+
+# From a SHA-256 to the bytes that have it, if they are on this machine.
+Originals = Callable[[str], bytes | None]
 
 
 def may_be_altered(url: str, head: bytes) -> bool:
@@ -32,15 +39,29 @@ def may_be_altered(url: str, head: bytes) -> bool:
     return b"\ncf-ray:" in head and (b"content-type: text/html" in head or url.endswith("/robots.txt"))
 
 
-def unaltered(body: bytes, sha256: str = "") -> bytes:
+def unaltered(body: bytes, sha256: str = "", originals: Originals | None = None) -> bytes:
     """A page or a robots.txt as the server behind Cloudflare sent it.
 
-    Not every change can be told from the page's own text. Of the ways to read it, this gives the one that
-    has `sha256`, or else the likeliest.
+    Not every change can be told from the page's own text, so it is held against the original that has
+    `sha256`. Without that, some ways to read it are tried. If it is another page, this gives the likeliest.
     """
+    if original := originals and originals(sha256):
+        return original if _can_become(original, body) else next(_readings(body))
     most = 1 + min(_MOST_READINGS, _MOST_HASHED_BYTES // (len(body) + 1)) if sha256 else 0
     fitting = (one for one in islice(_readings(body), most) if hashlib.sha256(one).hexdigest() == sha256)
     return next(fitting, None) or next(_readings(body))
+
+
+def _can_become(original: bytes, body: bytes) -> bool:
+    before, after = (_SCHEME.split(_plain(page)) for page in (original, body))
+    schemes = set(zip(before[1::2], after[1::2], strict=False))
+    keeps_own_scripts = all(own in body for added in _ADDED for own in re.findall(added, original))
+    return before[::2] == after[::2] and (b"https", b"http") not in schemes and keeps_own_scripts
+
+
+def _plain(page: bytes) -> bytes:
+    """Without what Cloudflare adds, takes out or spells in its own way."""
+    return _QUOTED_MAILTO.sub(rb"=\2", _EXEMPTION.sub(b"", next(_readings(page))))
 
 
 def _readings(body: bytes) -> Iterator[bytes]:

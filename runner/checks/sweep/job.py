@@ -1,6 +1,6 @@
 """What a sweep is asked to do."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -46,6 +46,14 @@ class Sweep:
     will_compare: bool = False  # keep in the report what `compare_with_live` would otherwise ask again
     differences: Path | None = None  # where that comparison lists all that it finds
     observations: Path | None = None  # where to keep every reply, for a replay
+    on_disk: Callable[[str], bytes | None] = lambda _name: None  # a file of the release, if it is at hand
+
+    def original(self, sha256: str) -> bytes | None:
+        return self.on_disk(self._names[sha256]) if sha256 in self._names else None
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return {file.sha256: name for name, file in self.release.site.items()}
 
     @cached_property
     def expectations(self) -> Expectations:

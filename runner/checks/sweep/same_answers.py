@@ -77,7 +77,9 @@ def compare_with_live(report: Report) -> Concerns:
     # This release may be the first, or the repair of a site that is down.
     if symptom in (Symptom.DOWN, Symptom.UNREACHABLE):
         return Concerns(evidence=("Not compared with live, which does not answer",))
-    client = Client(job.settings, [job.live, job.endpoint], site_rate=job.behaviour.max_rate)
+    client = Client(
+        job.settings, [job.live, job.endpoint], site_rate=job.behaviour.max_rate, originals=job.original
+    )
     return _LiveComparison(job, report).concerns(client)
 
 

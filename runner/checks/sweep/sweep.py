@@ -56,7 +56,11 @@ def sweep(job: Sweep) -> Report:
     }
     with recording(job.observations, heading) if job.observations else nullcontext() as observe:
         client = Client(
-            job.settings, [job.live, job.endpoint], site_rate=job.behaviour.max_rate, observe=observe
+            job.settings,
+            [job.live, job.endpoint],
+            site_rate=job.behaviour.max_rate,
+            observe=observe,
+            originals=job.original,
         )
         report = sweep_with(job, client, seed)
     _tell_throttling_from_outage(job, report)

@@ -64,7 +64,10 @@ _EMPTY_HASH = hashlib.sha256()  # a copy costs less than a new one
 
 
 class Transfer:
-    def __init__(self, timeout: int, trust: dict[int, str | bytes]) -> None:
+    def __init__(
+        self, timeout: int, trust: dict[int, str | bytes], originals: cloudflare.Originals | None
+    ) -> None:
+        self._originals = originals
         self.retry_after = 0.0
         self._header_lines: list[bytes] = []
         self._chunks: list[bytes] | None = None
@@ -146,7 +149,7 @@ class Transfer:
         request = self._request
         body = b"".join(self._chunks) if self._chunks and complete else b""
         if self._may_be_altered and body and sha256 != request.expects:
-            body = cloudflare.unaltered(body, request.expects)
+            body = cloudflare.unaltered(body, request.expects, self._originals)
             sha256, self._size = hashlib.sha256(body).hexdigest(), len(body)
         if status == 200 and complete and sha256 == request.expects and request.purpose == WHOLE:
             return Reply(200, kind, sha256, self._size, is_as_expected=True)

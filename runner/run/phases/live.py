@@ -150,7 +150,7 @@ class LiveChecks:
         workspace, release = self._workspace, self._manifest(move.to)
         if release is None:
             return None
-        job = sweeps.sweep_of(workspace, release, endpoint)
+        job = sweeps.sweep_of(workspace, release, endpoint, deployment=move.to)
         return replace(
             sweeps.on_terms(job, workspace.ledger.approved_sweep(release.id)),
             base=workspace.contents(move.source) or self._as_recorded(move.source),
@@ -239,7 +239,7 @@ def _job_for_today(workspace: Workspace, live: Deployment) -> Sweep | None:
     """What HOLD-3 excused stays excused. Nothing ships here, so today's release.toml may excuse more."""
     if (release := workspace.contents(live)) is None:
         return None
-    today = sweeps.sweep_of(workspace, release, workspace.live)
+    today = sweeps.sweep_of(workspace, release, workspace.live, deployment=live)
     job = sweeps.on_terms(today, workspace.ledger.approved_sweep(live.release)) if live.release else today
     both = {name: getattr(job.settings, name) + getattr(today.settings, name) for name in sweeps.EXCUSING}
     settings = job.settings.model_copy(update=both)

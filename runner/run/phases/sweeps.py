@@ -8,12 +8,13 @@ from typing import Any
 from runner.checks.sweep.job import Sweep, SweepScope
 from runner.checks.sweep.probes import await_marker
 from runner.checks.sweep.report import Report
-from runner.release.deployment import Endpoint
+from runner.release.deployment import Deployment, Endpoint
 from runner.release.locations import Locations
 from runner.release.release import Release, canonical
 from runner.release.settings.verify import VerifyConfig
 from runner.run.phases.reporting import Reporter
 from runner.run.workspace import Workspace
+from runner.stores.contents.reader import Folder, Reader
 from runner.system import console
 from runner.system.errors import Transient, VerificationFailed
 from runner.system.text import count
@@ -22,8 +23,15 @@ from runner.system.text import count
 EXCUSING = {"allow", "rewritten", "protected"}
 
 
-def sweep_of(workspace: Workspace, release: Release, endpoint: Endpoint, keep: Sequence[str] = ()) -> Sweep:
+def sweep_of(
+    workspace: Workspace,
+    release: Release,
+    endpoint: Endpoint,
+    keep: Sequence[str] = (),
+    deployment: Deployment | None = None,
+) -> Sweep:
     config = workspace.config
+    folders = (config.site.dir, deployment and workspace.target.disks.site_folder(deployment))
     return Sweep(
         release=release,
         endpoint=endpoint,
@@ -33,6 +41,7 @@ def sweep_of(workspace: Workspace, release: Release, endpoint: Endpoint, keep: S
         aliases=config.deploy.aliases(),
         hosts=[config.media.public_url] if config.media else [],
         keep=keep,
+        on_disk=Reader(release.site, [Folder(path, release.site) for path in folders if path]).on_disk,
     )
 
 

@@ -1,6 +1,7 @@
 """What Cloudflare does to an answer is no fault, and hides none."""
 
 import hashlib
+from functools import partial
 
 import pytest
 
@@ -22,8 +23,18 @@ PAGE = '<body>ann@example.org <a href="mailto:bo@example.org?subject=a&amp;b">bo
 BOT_FINDER = "<script>(function(){function c(){d.innerHTML=\"window.__CF$cv$params={r:'1'};\"}})();</script>"
 
 
-def passes_for(sealed, served):
-    return unaltered(served.encode(), hashlib.sha256(sealed.encode()).hexdigest()) == sealed.encode()
+DECOY = '<a href="https://site.test/cdn-cgi/content?id=a-1.0" aria-hidden="true" rel="nofollow"></a>'
+
+
+@pytest.fixture(params=["with the original", "by its hash alone"])
+def passes_for(request):
+    return partial(is_taken_for, has_original=request.param == "with the original")
+
+
+def is_taken_for(sealed, served, has_original=True):
+    sha256 = hashlib.sha256(sealed.encode()).hexdigest()
+    originals = {sha256: sealed.encode()} if has_original else {}
+    return unaltered(served.encode(), sha256, originals.get) == sealed.encode()
 
 
 @pytest.mark.parametrize(
@@ -38,7 +49,7 @@ def passes_for(sealed, served):
         '<a href="http://secure.a.test/"><a href="http://b.test/"><a href="https://c.test/">' + PAGE,
     ],
 )
-def test_a_page_passes_and_one_with_other_words_does_not(page):
+def test_a_page_passes_and_one_with_other_words_does_not(passes_for, page):
     assert passes_for(page, as_proxied(page)) and passes_for(page, as_proxied(page) + BOT_FINDER)
     assert not passes_for(page, as_proxied(page + "."))
 
@@ -52,8 +63,37 @@ def test_a_page_passes_and_one_with_other_words_does_not(page):
         PAGE + BEACON.replace("></script>", ">alert(1)</script>"),
     ],
 )
-def test_what_is_undone_hides_no_change(other):
+def test_what_is_undone_hides_no_change(passes_for, other):
     assert not passes_for(PAGE, as_proxied(other))
+
+
+@pytest.mark.parametrize(
+    ("sealed", "old"),
+    [
+        ('<a href="https://b.test/">', '<a href="http://b.test/">'),
+        ("Go to http://b.test/", "Go to https://b.test/"),
+        (PAGE + BEACON.replace("RAY", "own"), PAGE),
+    ],
+)
+def test_a_page_that_cloudflare_could_not_have_made_of_the_sealed_one_is_caught(passes_for, sealed, old):
+    assert not passes_for(sealed, as_proxied(old))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<!--email_off-->npm install a@next<!--/email_off-->",
+        '<a href="http://secure.a.test/old"><a href="https://secure.a.test/new">',
+        "".join(f'<a href="http://secure.{n}.test/"><a href="https://{n}.test/">' for n in range(20)),
+    ],
+)
+def test_the_original_shows_what_the_page_itself_cannot(page):
+    assert is_taken_for(page, as_proxied(page))
+    assert not is_taken_for(page, as_proxied(page + "."))
+
+
+def test_the_link_that_misleads_bots_is_taken_out(passes_for):
+    assert passes_for(PAGE, DECOY + as_proxied(PAGE))
 
 
 def test_with_no_hash_to_go_by_the_likeliest_reading_is_given():
