@@ -6,19 +6,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock, Thread
+from typing import TypeVar
 
 from runner.release.release import MediaObject
 from runner.stores.protocols import ObjectStore, Put, Survey
 from runner.system import console, files, stopping, text
 from runner.system.errors import BadInput, Mismatch, RunnerError, Stopped
 
+T = TypeVar("T")
 RESERVED_FOLDER = ".release-runner"
 
 # What a key holds: the item's bytes (True), something else (False) or nothing (None).
 Holds = bool | None
 
 
-def in_threads(work: Callable[[MediaObject], None], items: Iterable[MediaObject], threads: int) -> None:
+def in_threads(work: Callable[[T], None], items: Iterable[T], threads: int) -> None:
     """Work through the items until one raises or a stop is asked for; then raise that."""
     waiting = deque(items)
     raised: list[BaseException] = []

@@ -53,17 +53,26 @@ class Rest:
         query: Json | None = None,
         body: Json | None = None,
         parts: Parts | None = None,
+        file: tuple[bytes, str] | None = None,
         token: str = "",
     ) -> Json:
         """One attempt. After Transient, a write may or may not have been carried out.
 
         `token` is one that the service gave for this call, in place of the user's.
+        `file` is a body with its type.
         """
         headers = {"Authorization": f"Bearer {token}"} if token else {}
+        headers |= {"Content-Type": file[1]} if file else {}
         what = f"{self._service}: {method} {path}"
         try:
             reply = self._client.request(
-                method, self._base_url + path, params=query, json=body, files=parts, headers=headers
+                method,
+                self._base_url + path,
+                params=query,
+                json=body,
+                files=parts,
+                content=file[0] if file else None,
+                headers=headers,
             )
         except httpx.HTTPError as error:
             cause = f"{what} failed: {mask(str(error)) or type(error).__name__}"

@@ -55,6 +55,8 @@ class Worker(ExitStack):
         self.versions, self.deployments = [], []  # newest first
         self.calls, self.uploaded = [], []
         self.has_previews, self.has_access = True, False
+        self.other_preview_urls = []  # such as those on a custom domain
+        self.wants_single_files = False
         self.most_files, self.most_deployable = 20_000, 100
         self.unlisted = 0  # so many listings lack the newest version
         # It runs "before" and "after" each call, and may raise Drop, or give a Reply.
@@ -112,7 +114,7 @@ class Worker(ExitStack):
 
     def _answer(self, call, request):
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if call == "POST /assets/upload" and token in self._sessions:
+        if call.startswith("POST /assets/upload") and token in self._sessions:
             return self._upload(self._sessions[token], request)
         if token != TOKEN and not (token == READ_ONLY_TOKEN and request.method == "GET"):
             return failure(403, 10000, "Authentication error")
@@ -140,7 +142,7 @@ class Worker(ExitStack):
 
     def _detail(self, version):
         script = {"main_module": version.metadata["main_module"]} if version.script else {}
-        urls = [version.url] * self.has_previews
+        urls = [version.url, *self.other_preview_urls] * self.has_previews
         return {"id": version.id, "annotations": version.metadata.get("annotations"), "urls": urls, **script}
 
     def _begin(self, manifest):
@@ -151,16 +153,23 @@ class Worker(ExitStack):
         ):
             return failure(400, 10304, "Invalid manifest")
         missing = sorted({one["hash"] for one in manifest.values()} - set(self.files))
-        token = _token(self._sessions if missing else self._completions, manifest)
+        claims = {"wrangler_single_asset_uploads": self.wants_single_files}
+        token = _token(self._sessions if missing else self._completions, manifest, **claims)
         return result({"jwt": token, "buckets": [missing[at : at + 10] for at in range(0, len(missing), 10)]})
 
     def _upload(self, manifest, request):
         sizes = {one["hash"]: one["size"] for one in manifest.values()}
-        for name, (content, kind) in _form(request).items():
-            if request.query.get("base64") != "true" or len(base64.b64decode(content)) != sizes.get(name):
+        if self.wants_single_files:
+            files = {request.path.rpartition("/")[2]: (request.body, request.headers["content-type"])}
+        elif request.query.get("base64") == "true":
+            files = {name: (base64.b64decode(text), kind) for name, (text, kind) in _form(request).items()}
+        else:
+            return failure(400, 10305, "The files must be in base64")
+        for name, (content, kind) in files.items():
+            if len(content) != sizes.get(name):
                 return failure(400, 10305, "This file is not in the manifest")
-            self.files[name] = base64.b64decode(content), kind
-            self.uploaded.append(self.files[name][0])
+            self.files[name] = content, kind
+            self.uploaded.append(content)
         if set(sizes) - set(self.files):
             return result({}, 202)
         return result({"jwt": _token(self._completions, manifest)}, 201)
@@ -217,8 +226,9 @@ def _summary(version):
     }
 
 
-def _token(manifests, manifest):
-    manifests[token := f"e30.e30.{secrets.token_hex(8)}"] = manifest
+def _token(manifests, manifest, **claims):
+    payload = base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip("=")
+    manifests[token := f"e30.{payload}.{secrets.token_hex(8)}"] = manifest
     return token
 
 

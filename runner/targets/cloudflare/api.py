@@ -2,13 +2,15 @@
 
 import base64
 import json
-from collections.abc import Iterable
+from collections.abc import Callable
 from datetime import datetime
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from runner.release.deployment import Deployment
-from runner.system.errors import Refused
+from runner.stores.objects import in_threads
+from runner.system.errors import Refused, Transient
 from runner.system.retry import retrying
 from runner.system.secrets import conceal
 from runner.targets.cloudflare.settings import WorkerConfig
@@ -17,6 +19,8 @@ from runner.targets.rest import ApiRefusal, Json, Parts, Rest
 _TAG, _OURS = "workers/tag", "release-runner:"
 _COMPATIBILITY_DATE = "2026-01-01"
 _SCRIPT = "missing-paths.js"
+_FILES_AT_ONCE = 16
+_VERSION_ATTEMPTS = 7  # about 15 s
 
 
 class Rollout(NamedTuple):
@@ -54,10 +58,13 @@ class Api:
 
     def version(self, version_id: str) -> Deployment:
         """With its preview URL, if it has one."""
-        return _deployment(self._get(f"{self._worker}/versions/{version_id}"))
+        return _deployment(self._read_version(version_id))
+
+    def preview_urls(self, version_id: str) -> list[str]:
+        return [url.rstrip("/") for url in self._read_version(version_id).get("urls") or ()]
 
     def has_script(self, version_id: str) -> bool:
-        version = self._get(f"{self._worker}/versions/{version_id}", include="modules")
+        version = self._read_version(version_id, include="modules")
         names = {module["name"] for module in version.get("modules") or ()}
         return bool(version.get("main_module") or names - {"_headers", "_redirects"})
 
@@ -68,15 +75,30 @@ class Api:
         conceal(session["jwt"])
         return session["jwt"], session.get("buckets") or []
 
-    def upload(self, token: str, files: Iterable[tuple[str, bytes, str]]) -> str:
-        """Takes each file's hash, bytes and type. After the last batch, returns the token for the version."""
-        parts = {name: (name, base64.b64encode(content), kind) for name, content, kind in files}
-        send = partial(
-            self._call, "POST", "/assets/upload", query={"base64": "true"}, parts=parts, token=token
-        )
-        if completion := str(retrying(send).get("jwt") or ""):
-            conceal(completion)
-        return completion
+    def upload(self, manifest: Json, read: Callable[[str], tuple[bytes, str]]) -> str:
+        """Send what Cloudflare lacks, and return the token that a version needs.
+
+        `read` gives the bytes and the type that belong to a hash.
+        """
+        token, batches = self.begin_upload(manifest)
+        completions = [] if batches else [token]
+
+        def send(path: str, **request: Any) -> None:
+            if completion := retrying(partial(self._call, "POST", path, token=token, **request)).get("jwt"):
+                conceal(completion)
+                completions.append(completion)
+
+        if _wants_single_files(token):
+            hashes = chain.from_iterable(batches)
+            in_threads(lambda one: send(f"/assets/upload/{one}", file=read(one)), hashes, _FILES_AT_ONCE)
+        else:
+            for batch in batches:
+                files = zip(batch, map(read, batch), strict=True)
+                parts = {name: (name, base64.b64encode(content), kind) for name, (content, kind) in files}
+                send("/assets/upload", query={"base64": "true"}, parts=parts)
+        if not completions:
+            raise Transient("Cloudflare took every file, but did not call the upload complete")
+        return completions[-1]
 
     def create_version(self, release_id: str, token: str, config: Json, script: str) -> None:
         """One attempt, since a second could make a second version."""
@@ -100,6 +122,16 @@ class Api:
         body = {"strategy": "percentage", "versions": [{"version_id": version_id, "percentage": 100}]}
         self._call("POST", f"{self._script}/deployments", query={"force": "true"} if force else {}, body=body)
 
+    def _read_version(self, version_id: str, **query: str) -> Json:
+        def attempt() -> Json:
+            try:
+                return self._call("GET", f"{self._worker}/versions/{version_id}", query=query)
+            except ApiRefusal as error:
+                # For some seconds a new version is found by one call, and not by the next.
+                raise Transient(error.cause) if error.status == 404 else error from None
+
+        return retrying(attempt, attempts=_VERSION_ATTEMPTS)
+
     def _get(self, path: str, **query: str) -> Json:
         return retrying(partial(self._call, "GET", path, query=query))
 
@@ -122,12 +154,21 @@ class Api:
                 f"CLOUDFLARE_API_TOKEN needs the permission Workers Scripts: Edit on account "
                 f"{self._settings.account}, and must not have expired"
             )
-        if error.status == 404 and "/versions/" not in path:
+        if error.status == 404:
             return (
                 f"check `account` and `worker` under [deploy]; if {self._settings.worker} is new, "
                 "create it in the dashboard by uploading any static page"
             )
         return error.remedy
+
+
+def _wants_single_files(token: str) -> bool:
+    """Cloudflare chooses the way to upload, and says so among the claims of the session's JWT."""
+    try:
+        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+    except (IndexError, ValueError):
+        return False
+    return claims.get("wrangler_single_asset_uploads") is True
 
 
 def _deployment(version: Json) -> Deployment:

@@ -4,7 +4,7 @@ Old versions stay on Cloudflare, where the latest 100 can be put live.
 """
 
 import re
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
 import httpx
@@ -51,8 +51,9 @@ class CloudflareTarget(Target):
                 errors.append(
                     Refused(f"{self._name} has no preview URLs to check a release at", _TURN_PREVIEWS_ON)
                 )
-            elif self._behind_access and not any(entry.headers for entry in self._config.verify.access):
-                errors.append(self._needs_service_token())
+            else:
+                with collect(errors):
+                    self._require_way_in()
             self._require_no_script()
             # An upload that is only begun stores nothing. It proves the permission, and the plan's limit.
             manifest = assets.manifest()
@@ -61,9 +62,9 @@ class CloudflareTarget(Target):
         return errors
 
     def draft_exposure(self) -> str:
-        return (
-            "" if self._behind_access else "the draft, at a preview URL that is not behind Cloudflare Access"
-        )
+        if (urls := self._live_preview_urls()) and all(map(_is_behind_access, urls)):
+            return ""
+        return "the draft, at a preview URL that is not behind Cloudflare Access"
 
     def current(self) -> Deployment | None:
         shares = self._shares()
@@ -152,10 +153,9 @@ class CloudflareTarget(Target):
             )
 
     def _upload(self, assets: Assets, site_dir: Path) -> str:
-        """Send what Cloudflare lacks, and return the token that a version needs."""
         names = {assets.hash_of(name): name for name in assets.files}
 
-        def read(asset_hash: str) -> tuple[str, bytes, str]:
+        def read(asset_hash: str) -> tuple[bytes, str]:
             stopping.safe_point()
             name = names[asset_hash]
             chunks = (
@@ -165,35 +165,32 @@ class CloudflareTarget(Target):
             )
             content = b"".join(chunks)
             is_labelled = needs_charset(name) and is_utf_8([content])
-            return asset_hash, content, content_type(name) + "; charset=utf-8" * is_labelled
+            return content, content_type(name) + "; charset=utf-8" * is_labelled
 
-        token, batches = self._api.begin_upload(assets.manifest())
-        completions = [self._api.upload(token, map(read, batch)) for batch in batches]
-        if batches and not any(completions):
-            raise Transient("Cloudflare took every file, but did not call the upload complete")
-        return next(filter(None, completions), token)
+        return self._api.upload(assets.manifest(), read)
 
-    @cached_property
-    def _behind_access(self) -> str:
-        """The live version's preview URL if a stranger is turned away there, else ""."""
-        if not ((live := self.current()) and live.url):
-            return ""
+    def _live_preview_urls(self) -> list[str]:
+        """A new version gets the like of each, behind Access or not as these are."""
+        return self._api.preview_urls(live.id) if (live := self.current()) else []
 
-        def ask() -> httpx.Response:
-            try:
-                return httpx.head(live.url, timeout=_PROBE_SECONDS)
-            except httpx.HTTPError as error:
-                raise Transient(f"{live.url} does not answer: {type(error).__name__}") from None
+    def _require_way_in(self) -> None:
+        url = next(iter(self._live_preview_urls()), "")
+        if url and _is_behind_access(url) and not any(entry.headers for entry in self._config.verify.access):
+            origin = re.sub(r"//[0-9a-f]{8}-", "//*-", url)
+            raise Refused(
+                f"the previews of {self._name} are behind Cloudflare Access, and the runner has no way in",
+                "let a service token in, export its two values, and add [[verify.access]] with "
+                f'origin = "{origin}" and '
+                'headers = { CF-Access-Client-Id = "ACCESS_ID", CF-Access-Client-Secret = "ACCESS_SECRET" }',
+            )
 
-        reply = retrying(ask)
-        is_login = "/cdn-cgi/access/login" in reply.headers.get("location", "")
-        return live.url if is_login or "cf-access-domain" in reply.headers else ""
 
-    def _needs_service_token(self) -> Refused:
-        origin = re.sub(r"//[0-9a-f]{8}-", "//*-", self._behind_access)
-        return Refused(
-            f"the previews of {self._name} are behind Cloudflare Access, and the runner has no way in",
-            "let a service token in, export its two values, and add [[verify.access]] with "
-            f'origin = "{origin}" and '
-            'headers = { CF-Access-Client-Id = "ACCESS_ID", CF-Access-Client-Secret = "ACCESS_SECRET" }',
-        )
+def _is_behind_access(url: str) -> bool:
+    def ask() -> httpx.Response:
+        try:
+            return httpx.head(url, timeout=_PROBE_SECONDS)
+        except httpx.HTTPError as error:
+            raise Transient(f"{url} does not answer: {type(error).__name__}") from None
+
+    headers = retrying(ask).headers
+    return "/cdn-cgi/access/login" in headers.get("location", "") or "cf-access-domain" in headers

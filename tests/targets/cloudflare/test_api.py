@@ -1,13 +1,15 @@
 """The target against an API that loses replies, lists late, and is used by other people too."""
 
 import time
+from itertools import cycle
 
 import pytest
 
 from runner.system.errors import Refused, SplitLive, Transient
 from runner.targets.cloudflare import target as module
 from runner.targets.registry import open_target
-from tests.support.vercel_wire import Drop
+from tests.support.nginx_site import get
+from tests.support.vercel_wire import Drop, Reply, serving
 from tests.support.workers import READ_ONLY_TOKEN, SCRIPT, failure
 
 UPLOAD, CREATE, SWITCH = "POST /assets/upload", f"POST {SCRIPT}/versions", f"POST {SCRIPT}/deployments"
@@ -63,6 +65,34 @@ def test_a_version_that_is_listed_late_is_awaited_and_one_that_never_is_may_stil
     with pytest.raises(Transient):
         host.deploy({"index.html": "other"})
     assert host.server.calls.count(CREATE) == 2
+
+
+def test_files_are_sent_one_by_one_if_the_session_asks_for_that(host):
+    host.server.wants_single_files = True
+    _, made = host.deploy({**SITE, "empty.txt": ""})
+    page = get(made.url, "/")
+    assert (page.body, page.headers.get_content_type()) == (b"new", "text/html")
+    assert len(host.server.uploaded) == len(SITE) + 2
+
+
+def test_a_new_version_may_be_found_by_one_call_and_not_by_the_next(host):
+    is_found = cycle([False, True])
+
+    def hook(moment, call):
+        is_missed = moment == "before" and "/versions/" in call and not next(is_found)
+        return is_missed and failure(404, 100146, "The requested Worker version could not be found")
+
+    host.server.hook = hook
+    _, made = host.deploy(SITE)
+    assert host.target.preview(made).url == host.server.versions[0].url
+
+
+def test_a_draft_is_private_only_if_access_stands_before_each_of_its_urls(host):
+    host.server.has_access = True
+    assert host.target.draft_exposure() == ""
+    with serving(lambda _: Reply(200)) as open_to_all:
+        host.server.other_preview_urls = [f"http://{open_to_all}"]
+        assert "not behind Cloudflare Access" in host.target.draft_exposure()
 
 
 def test_a_refusal_after_a_lost_switch_does_not_claim_that_live_stayed(host):
