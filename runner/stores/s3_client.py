@@ -112,7 +112,13 @@ class Client:
         client.meta.events.register("before-call.s3", _return_unsent)
         request: Any = client.head_bucket(Bucket=self._bucket)
         url = request["url"].rstrip("/")
-        region = request["context"].get("signing", {}).get("region") or client.meta.region_name
+        signing = request["context"].get("signing", {})
+        if signing.get("signing_name", "s3") != "s3":
+            raise Refused(
+                f"s3://{self._bucket} is of a kind with its own way to sign, such as S3 Express",
+                "use a general purpose bucket",
+            )
+        region = signing.get("region") or client.meta.region_name
         private_ca = self._settings.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
         proxy = get_environ_proxies(url).get(urlsplit(url).scheme, "")
         return _Place(url, region, Connections(private_ca or str(get_cert_path(True)), proxy, self._timeout))

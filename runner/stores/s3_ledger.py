@@ -72,12 +72,20 @@ class _Folder:
     def replace(self, key: str, content: bytes, seen: _Object | None) -> bool:
         """False if the key no longer holds what was seen."""
         if not self._honours_conditions and self.put(".probe", b"", {"If-Match": f'"{"0" * 32}"'}):
-            raise Refused(
-                f"{self.url} ignores conditional writes, so it cannot keep two runners apart",
-                "keep the ledger in R2, S3 or PostgreSQL",
-            )
+            raise self._unfit("ignores conditional writes")
         self._honours_conditions = True
-        return self.put(key, content, {"If-Match": seen.etag} if seen else {"If-None-Match": "*"})
+        if self.put(key, content, {"If-Match": seen.etag} if seen else {"If-None-Match": "*"}):
+            return True
+        # Callers try again after False, which with such a service would never end.
+        if seen and (now := self.get(key)) and now.etag == seen.etag:
+            raise self._unfit("refuses a conditional write whose condition holds")
+        return False
+
+    def _unfit(self, fault: str) -> Refused:
+        return Refused(
+            f"{self.url} {fault}, so it cannot keep two runners apart",
+            "keep the ledger in R2, S3 or PostgreSQL",
+        )
 
     def delete(self, key: str) -> None:
         self._client.send("DELETE", f"{self._prefix}/{key}")

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import pycurl
 
-from runner.system import text
+from runner.system import stopping, text
 from runner.system.errors import Refused, Transient
 
 CHECK_NETWORK = "check the network and the endpoint, then start again"
+_STALL_SECONDS = 2  # a request that moves is let finish after a stop, such as one that gives up a lock
 _IN_PLAIN_WORDS = {
     pycurl.E_OPERATION_TIMEDOUT: "there was no connection before the timeout",
-    pycurl.E_ABORTED_BY_CALLBACK: "the store was silent until the timeout",
     # libcurl would send the request again, and meet the first attempt's object. So it gets no way to rewind.
     pycurl.E_SEND_FAIL_REWIND: "the connection was closed before a reply",
 }
@@ -48,7 +48,7 @@ class Connections:
     """Kept open between requests. Any thread may send."""
 
     def __init__(self, ca_file: str, proxy: str, timeout: float) -> None:
-        self._idle: list[pycurl.Curl] = []
+        self._idle: list[tuple[pycurl.CurlMulti, pycurl.Curl]] = []
         self._timeout = timeout
         self._options = {
             pycurl.CAINFO: ca_file,
@@ -59,7 +59,6 @@ class Connections:
             pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
             pycurl.PATH_AS_IS: True,
             pycurl.NOSIGNAL: True,
-            pycurl.NOPROGRESS: False,
             pycurl.CONNECTTIMEOUT_MS: int(timeout * 1000),
         }
 
@@ -73,7 +72,7 @@ class Connections:
         sink: Sink | None,
     ) -> Reply:
         """A `sink` takes the content of a 200, piece by piece."""
-        exchange = _Exchange(body, sink, self._timeout)
+        exchange = _Exchange(body, sink)
         options = {
             pycurl.URL: url,
             pycurl.CUSTOMREQUEST: method,
@@ -81,39 +80,55 @@ class Connections:
             pycurl.HTTPHEADER: [f"{name}: {value}".encode() for name, value in headers.items()],
             pycurl.HEADERFUNCTION: exchange.take_header,
             pycurl.WRITEFUNCTION: exchange.take_content,
-            pycurl.XFERINFOFUNCTION: exchange.is_silent_too_long,
         }
         if body:
             options[pycurl.UPLOAD], options[pycurl.INFILESIZE_LARGE] = True, body.size
             options[pycurl.READFUNCTION] = exchange.give_body
+            # libcurl can always resend an empty body, but does so only on a connection that it has reused.
+            options[pycurl.FRESH_CONNECT] = not body.size
         try:
-            handle = self._idle.pop()
+            multi, handle = self._idle.pop()
         except IndexError:
-            handle = pycurl.Curl()
+            multi, handle = pycurl.CurlMulti(), pycurl.Curl()
+        multi.add_handle(handle)
         try:
             for option, value in (self._options | options).items():
                 handle.setopt(option, value)
-            handle.perform()
+            self._perform(multi, exchange, doing)
         except pycurl.error as error:
             raise exchange.failure or _from_curl(doing, *error.args) from None
         finally:
+            multi.remove_handle(handle)
             handle.reset()
-            self._idle.append(handle)
+            self._idle.append((multi, handle))
         return Reply(exchange.status, exchange.headers, bytes(exchange.content))
+
+    def _perform(self, multi: pycurl.CurlMulti, exchange: "_Exchange", doing: str) -> None:
+        """In steps, since libcurl calls nothing back while it connects, and a stop must be seen then too."""
+        while multi.perform()[1]:
+            # libcurl's own limit is on speed, but S3 sends only a blank now and then while it joins parts.
+            silence = time.monotonic() - exchange.moved_at
+            if silence > self._timeout:
+                raise Transient(f"{doing}: the store was silent until the timeout", CHECK_NETWORK)
+            if silence > _STALL_SECONDS:
+                stopping.safe_point()
+            multi.select(stopping.POLL_SECONDS if multi.timeout() else 0)
+        for _, code, message in multi.info_read()[2]:
+            raise pycurl.error(code, message)
 
 
 class _Exchange:
     """What libcurl calls during one request. It cannot pass an exception on, so that is kept in `failure`."""
 
-    def __init__(self, body: Body | None, sink: Sink | None, timeout: float) -> None:
+    def __init__(self, body: Body | None, sink: Sink | None) -> None:
         self.status, self.content = 0, bytearray()
         self.headers: dict[str, str] = {}
         self.failure: Exception | None = None
         self._chunks, self._chunk = body.chunks() if body else iter(()), io.BytesIO()
-        self._sink, self._timeout = sink, timeout
-        self._moved, self._moved_at = 0, time.monotonic()
+        self._sink, self.moved_at = sink, time.monotonic()
 
     def give_body(self, most: int) -> bytes | int:
+        self.moved_at = time.monotonic()
         try:
             if not (piece := self._chunk.read(most)):
                 self._chunk = io.BytesIO(next(self._chunks, b""))
@@ -123,6 +138,7 @@ class _Exchange:
             return pycurl.READFUNC_ABORT
 
     def take_header(self, line: bytes) -> None:
+        self.moved_at = time.monotonic()
         if line.startswith(b"HTTP/"):  # what came before was a proxy's reply, or an interim one
             self.status, self.headers = int(line.split()[1][:3]), {}
         elif b":" in line:
@@ -130,18 +146,13 @@ class _Exchange:
             self.headers[name.lower()] = value.strip()
 
     def take_content(self, piece: bytes) -> int:
+        self.moved_at = time.monotonic()
         try:
             (self._sink if self._sink and self.status == 200 else self.content.extend)(piece)
         except Exception as error:
             self.failure = error
             return 0
         return len(piece)
-
-    def is_silent_too_long(self, _to_receive: int, received: int, _to_send: int, sent: int) -> bool:
-        """libcurl's own limit is on speed, but S3 sends only a blank now and then while it joins parts."""
-        if received + sent != self._moved:
-            self._moved, self._moved_at = received + sent, time.monotonic()
-        return time.monotonic() > self._moved_at + self._timeout
 
 
 def _from_curl(doing: str, code: int, message: str) -> Exception:

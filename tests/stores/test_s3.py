@@ -14,7 +14,7 @@ from runner.stores.protocols import Survey
 from runner.stores.s3 import beyond_limits, is_r2
 from runner.stores.s3_client import Client
 from runner.system import retry, stopping
-from runner.system.errors import Mismatch, Refused, Transient
+from runner.system.errors import Mismatch, Refused, Stopped, Transient
 from tests.stores.places import item_of
 from tests.support.faulty_proxy import FaultyProxy, answer, drop, on, stall, strip_condition
 
@@ -65,6 +65,11 @@ def test_a_reply_lost_after_the_object_was_stored_is_settled_by_reading(bucket, 
     assert send(bucket, {"a.png": b"picture"}, timeout=2) == Uploaded(uploaded=1)
     assert [request.status for request in proxy.uploads] == [200]
     assert bucket.contents() == {"a.png": b"picture"}
+
+
+def test_an_empty_file_whose_reply_is_lost_counts_as_uploaded(bucket, proxy):
+    proxy.after = on(drop, "PUT", "empty.txt")
+    assert send(bucket, {"empty.txt": b""}) == Uploaded(uploaded=1)
 
 
 def test_the_reservation_says_whose_write_a_lost_reply_or_a_412_met(bucket, proxy):
@@ -134,6 +139,35 @@ def test_a_tls_handshake_that_times_out_is_retried(bucket, s3, tmp_path, monkeyp
         assert send(bucket, {"a.png": b"picture"}, endpoint=proxy.url, timeout=2) == Uploaded(uploaded=1)
     assert "timeout" in capsys.readouterr().err
     assert proxy.connections >= 3
+
+
+def test_a_stop_does_not_wait_for_a_stalled_handshake(bucket):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        stopping.watching(lambda: Stopped("stopped by SIGINT", "start again")),
+        pytest.raises(Stopped),
+    ):
+        Client("media", f"https://127.0.0.1:{silent.getsockname()[1]}", None, timeout=10).send("GET", "a")
+
+
+def test_a_certificate_for_another_name_is_refused(bucket, s3, tmp_path, monkeypatch):
+    with FaultyProxy(s3.port, tmp_path) as proxy, pytest.raises(Refused, match="localhost"):
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(proxy.ca_file))
+        Client("media", f"https://localhost:{proxy.port}", None, timeout=10).send("GET", "a")
+    assert proxy.requests == []
+
+
+@pytest.mark.parametrize("status", [301, 307])
+def test_no_redirect_is_followed(bucket, proxy, s3, status):
+    with FaultyProxy(s3.port) as elsewhere, pytest.raises(Refused, match=str(status)):
+        proxy.before = answer(status, "Moved", {"Location": elsewhere.url})
+        bucket.open().survey([item_of("a", b"")])
+    assert elsewhere.connections == 0
+
+
+def test_a_bucket_that_signs_in_its_own_way_is_refused_by_name(bucket, s3):
+    with pytest.raises(Refused, match="S3 Express"):
+        Client("media--usw2-az1--x-s3", s3.url, "us-west-2", 1)
 
 
 def test_an_untrusted_certificate_is_not_retried(bucket, s3, tmp_path):

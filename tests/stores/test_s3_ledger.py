@@ -10,6 +10,7 @@ from runner.stores import s3_ledger
 from runner.stores.opening import open_ledger
 from runner.system.errors import Refused
 from tests.stores.places import config
+from tests.support.faulty_proxy import FaultyProxy, answer, on
 from tests.support.vercel_wire import Reply, serving
 
 
@@ -82,6 +83,15 @@ def test_a_silent_holder_loses_the_lock_when_its_lease_ends_and_finds_that_out(m
         first.lock()
     first.close()
     assert first.is_locked_by_another()
+
+
+def test_a_service_that_matches_no_etag_is_refused_and_not_asked_for_ever(machine, s3):
+    with FaultyProxy(s3.port) as proxy:
+        ledger = machine(endpoint=proxy.url)
+        ledger.write("count", b"")
+        proxy.before = on(answer(412, "PreconditionFailed"), "PUT", "count", times=20)
+        with pytest.raises(Refused, match="whose condition holds"):
+            ledger.update("count", lambda old: old + b"x")
 
 
 def test_a_service_that_ignores_conditions_is_refused(machine):
