@@ -34,16 +34,19 @@ class SitePair:
     @cached_property
     def loaded(self) -> set[str | None]:
         """The files that a page loads, also through others."""
+        return self._loaded_as(*ASSETS, Role.IMAGE_ENTRY, Role.MENTIONED)
+
+    @cached_property
+    def shown(self) -> set[str | None]:
+        """Those that a browser must decode as they are. A script may be more forgiving."""
+        return self._loaded_as(Role.IMAGE, Role.FONT)
+
+    def _loaded_as(self, *roles: Role) -> set[str | None]:
         users: list[Mapping[str, Iterable[str]]] = [
             self.new.uses,
             *(facts.references for facts in self.in_use.values()),
         ]
-        targets = {
-            one
-            for uses in users
-            for role in (*ASSETS, Role.IMAGE_ENTRY, Role.MENTIONED)
-            for one in uses.get(role, ())
-        }
+        targets = {one for uses in users for role in roles for one in uses.get(role, ())}
         return {self.new.file_behind(target, self.hosts) for target in targets}
 
     def name_in_base(self, name: str) -> str:

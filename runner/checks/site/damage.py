@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
+from functools import cache
 from xml.parsers import expat
 
 from runner.checks.site.comparison import SitePair, Versions
@@ -43,6 +44,7 @@ def damaged_files(sites: SitePair) -> Iterator[SiteFinding]:
     damaged = {name: cause for name, data in new.files(suspects) if (cause := _damage(name, data))}
     earlier = {name: before for name in damaged if (before := sites.name_in_base(name))}
     were = {name: _damage(name, data) for name, data in old.files(earlier.values())} if old else {}
+    files_of_base = cache(lambda: set(old.release.site.values() if old else ()))
     for name, cause in damaged.items():
         was = were.get(earlier.get(name, ""))  # None: the file is new, or could not be read
         if content_type(name) in _CODE and cause in (_EMPTY, _ONLY_COMMENTS):
@@ -50,7 +52,8 @@ def damaged_files(sites: SitePair) -> Iterator[SiteFinding]:
             is_worse = was == "" and (cause == _EMPTY or had_size > _LARGEST_RETIRED) and name in sites.loaded
         else:
             is_never_meant = cause == _POINTER or (cause in (_PAGE, _EMPTY) and name in sites.loaded)
-            is_worse = was == "" or (was != cause and is_never_meant)
+            is_new = was is None and name in sites.shown and new.release.site[name] not in files_of_base()
+            is_worse = was == "" or is_new or (was != cause and is_never_meant)
         if is_worse and not new.header(new.paths[name], "content-encoding"):
             hint = "run `git lfs pull` before the build" if cause == _POINTER else ""
             unknown = name in earlier and was is None

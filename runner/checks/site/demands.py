@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from runner.checks.site.addresses import address_of
 from runner.checks.site.comparison import SitePair, Versions
-from runner.checks.site.facts import CODE, NO_CORS, Role, is_mapped
+from runner.checks.site.facts import CLASSIC, CODE, DEMANDS, NO_CORS, FileFacts, Role, is_mapped
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.site import Hosts, Site
 from runner.release.files.hashed_names import without_hash
@@ -20,6 +20,7 @@ ALGORITHMS = ("sha512", "sha384", "sha256")  # the strongest first
 _SOURCES = (".ts", ".tsx", ".jsx", ".vue", ".svelte", ".scss", ".sass", ".less")
 _ID = re.compile(r"""\sid\s?=\s?["']([^"']*+)""")
 _SPREAD = 3
+_NO_MODULE = 'has `import`, `export` or `import.meta`, and is not loaded with the type "module"'
 
 
 class Unmet(NamedTuple):
@@ -34,16 +35,27 @@ class Unmet(NamedTuple):
 
 def unmet_demands(sites: SitePair) -> Iterator[SiteFinding]:
     new, old = sites.new, sites.old
-    if not (now := _Demands(new, sites.hosts).unmet()):
+    if not (now := _Demands(new, sites.hosts).unmet(sites.in_use)):
         return
     before: Counter[tuple[str, str]] = Counter()
-    for unmet, uses in _Demands(old, sites.hosts).unmet().items() if old else ():
-        before[unmet.in_any_build] += uses.total()
+    if old:
+        for unmet, uses in _Demands(old, sites.hosts).unmet(old.others_in_use(sites.hosts, None)).items():
+            before[unmet.in_any_build] += uses.total()
     for unmet, uses in now.items():
         if uses.total() >= _SPREAD * before[unmet.in_any_build]:
             places, cause = new.places(uses), f"{unmet.subject} {unmet.cause}"
+            for name, facts in sites.in_use.items():
+                places.update((name, words) for use, words in _scripts_run_by(facts).items() if use in uses)
             unknown = all(map(sites.is_unknown_in_base, places))
             yield SiteFinding(unmet.kind, unmet.subject, cause, places, may_be_old=unknown)
+
+
+def _scripts_run_by(script: FileFacts) -> dict[tuple[str, str], str]:
+    return {
+        (role, target): words
+        for role in (Role.SCRIPT, Role.STARTED)
+        for target, words in script.references.get(role, {}).items()
+    }
 
 
 def lost_symbols(sites: SitePair, page: Versions) -> Iterator[SiteFinding]:
@@ -74,28 +86,38 @@ class _Demands:
         self._read = cache(site.read)
         self._has_bare_imports = any(facts.bare_imports for facts in site.others.values())
 
-    def unmet(self) -> dict[Unmet, Counter[tuple[str, str]]]:
-        """Each with its roles and targets, and how many pages have those."""
+    def unmet(self, others: dict[str, FileFacts]) -> dict[Unmet, Counter[tuple[str, str]]]:
+        """Each with its roles and targets, and how many files have those."""
         found: dict[Unmet, Counter[tuple[str, str]]] = defaultdict(Counter)
-        for role in (*sorted(CODE), Role.INTEGRITY, Role.SYMBOL, Role.IMPORTER, Role.BARE_IMPORT):
-            for target, pages in self._site.uses[role].items():
-                for unmet in self._of(role, target):
-                    found[unmet][role, target] = pages
+        uses = Counter(use for facts in others.values() for use in _scripts_run_by(facts))
+        for role in (*sorted(CODE), *DEMANDS):
+            uses.update({(role, target): pages for target, pages in self._site.uses[role].items()})
+        for use, files in uses.items():
+            for unmet in self._of(*use):
+                found[unmet][use] = files
         return found
 
-    def _of(self, role: Role, target: str) -> Iterator[Unmet]:
+    def _of(self, role: str, target: str) -> Iterator[Unmet]:
         site, (origin, path, demand) = self._site, address_of(target)
         if role == Role.BARE_IMPORT:
             yield _unresolved(demand)
+        elif role == Role.INLINE_MODULE:
+            yield Unmet("refused_asset", "/", f"has an inline script that {_NO_MODULE}")
         elif role == Role.INTEGRITY and not self._hosts.is_own(origin) and NO_CORS in demand.split():
             yield Unmet("refused_asset", origin + path, "has `integrity`, and lacks `crossorigin`")
         elif not (name := site.file_behind(target, self._hosts)):
             return
         elif role == Role.IMPORTER:
-            for module in site.reached([name], self._hosts, [Role.MODULE]) if self._has_bare_imports else ():
-                imports = site.others[module].bare_imports or ()
-                yield from (_unresolved(one) for one in imports if not is_mapped(one, demand.split()))
-        elif role in CODE:
+            yield from (_unresolved(one) for one in self._bare(name) if not is_mapped(one, demand.split()))
+        elif role == Role.SCRIPT or (role == Role.STARTED and demand == CLASSIC):
+            if name in site.others and site.others[name].is_module:
+                yield Unmet("refused_asset", path, _NO_MODULE)
+            elif not site.uses[Role.REMAPPED]:
+                yield from map(_unresolved, self._bare(name))
+        elif role == Role.STARTED:
+            cause = "is imported by a bare name in a worker, where no import map holds"
+            yield from (Unmet("refused_asset", one, cause) for one in self._bare(name))
+        elif role in CODE:  # browsers run a classic script of almost any type
             if cause := self._wrong_type(role, name):
                 yield Unmet("refused_asset", path, cause)
         elif (data := self._read(name)) is None:
@@ -108,11 +130,13 @@ class _Demands:
             if hash_of(strongest, data) not in hashes:
                 yield Unmet("refused_asset", path, "does not match its `integrity` hash")
 
-    def _wrong_type(self, role: Role, name: str) -> str:
+    def _bare(self, name: str) -> list[str]:
+        """The bare names that a script imports, also through others."""
+        reached = self._site.reached([name], self._hosts, [Role.MODULE]) if self._has_bare_imports else ()
+        return [one for module in reached for one in self._site.others[module].bare_imports or ()]
+
+    def _wrong_type(self, role: str, name: str) -> str:
         site = self._site
-        if role == Role.SCRIPT:  # browsers run a classic script of almost any type
-            is_module = name in site.others and site.others[name].is_module
-            return 'has `import` statements, and is loaded without type="module"' if is_module else ""
         given = site.header(site.paths.get(name, "/"), "content-type").lower()
         if given and ("css" if role == Role.STYLESHEET else "script") not in given:
             return f"is served as {given}, which is no {role}"

@@ -1,5 +1,6 @@
 """Addresses that each work, or cannot be tried, but that together now lead the wrong way."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from difflib import SequenceMatcher
@@ -13,6 +14,8 @@ from runner.release.urls import site_name
 
 _PATTERN = 3  # fewer pages may agree by chance
 _LONGEST_CHAIN = 10
+_MINIFIED_NAME = re.compile(rb"(?<![\w$])[\w$]{1,3}+(?![\w$])")  # which differs from build to build
+_LEAD = 20  # bytes before a string, by which its place is known again
 
 
 def moved_links(sites: SitePair) -> Iterator[SiteFinding]:
@@ -42,7 +45,7 @@ def moved_links(sites: SitePair) -> Iterator[SiteFinding]:
 
 
 def moved_endpoints(sites: SitePair, old: Site) -> Iterator[SiteFinding]:
-    """Libraries name localhost too, so it counts only in a file that has lost a public address."""
+    """Libraries name localhost too, so it counts only in place of a public address or an empty one."""
     new, hosts = sites.new, sites.hosts
     named = {*new.uses[Role.ENDPOINT], *(one for name in sites.in_use for one in _endpoints(new, name))}
     private = {target for target in named if hosts.is_private(address_of(target).origin)}
@@ -52,8 +55,10 @@ def moved_endpoints(sites: SitePair, old: Site) -> Iterator[SiteFinding]:
     earlier = {name: sites.name_in_base(name) for name in names}
     had = dict(old.facts(filter(None, earlier.values()), with_references=True))
     places: dict[str, dict[str, str]] = defaultdict(dict)
+    read: set[str] = set()  # one file stands for all that have an address
     for name, facts in new.facts(names, with_references=True):
         now = facts.references[Role.ENDPOINT]
+        gone = [earlier[name]]
         if earlier[name] in had:
             before = list(had[earlier[name]].references.get(Role.ENDPOINT, ()))
         elif name in new.pages:
@@ -63,11 +68,26 @@ def moved_endpoints(sites: SitePair, old: Site) -> Iterator[SiteFinding]:
             before = [one for name in gone for one in _endpoints(old, name)]
         lost, replaced = set(before) - now.keys(), _replaced(before, list(now))
         for target in sorted(private.intersection(now).difference(before)):
-            if any(_may_replace(target, one, hosts, in_place=one == replaced.get(target)) for one in lost):
+            has_moved = any(
+                _may_replace(target, one, hosts, in_place=one == replaced.get(target)) for one in lost
+            )
+            if not has_moved and target not in read:
+                read.add(target)
+                was = b"".join(data or b"" for _, data in old.files(gone))
+                has_moved = _fills_a_blank(now[target], new.read(name) or b"", was)
+            if has_moved:
                 places[address_of(target).origin].setdefault(name, now[target])
     for origin, files in places.items():
         cause = f"it now names {origin}, which visitors cannot reach, in place of a public address"
         yield SiteFinding("private_host", origin + "/", cause, files)
+
+
+def _fills_a_blank(address: str, code: bytes, earlier: bytes) -> bool:
+    """Whether the address stands where an empty string stood, and under no condition."""
+    written, now, before = (_MINIFIED_NAME.sub(b"_", one) for one in (address.encode(), code, earlier))
+    leads = (part[-_LEAD:] for part in now.split(written)[:-1])
+    blanks = (lead + lead[-1:] for lead in leads if not re.search(rb"\?|\|\||&&|\b_ ?\(", lead))
+    return any(before.count(blank) > now.count(blank) for blank in blanks)
 
 
 def _replaced(before: list[str], now: list[str]) -> dict[str, str]:

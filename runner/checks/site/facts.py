@@ -25,6 +25,9 @@ class Role(StrEnum):
     SITEMAP = "sitemap"
     LISTED = "sitemap entry"
     FILE = "file"  # that a script loads, such as a worker
+    WORKER = "worker"  # named relative to whichever page runs the script, so any folder may hold it
+    FRAME = "frame"  # only one with http:
+    REQUEST = "request"  # likewise, of a `fetch`
     FEED = "feed"
     MENTIONED = "named file"  # by a string of a script. It counts only if the base had that file
     REMAPPED = "key of an import map"
@@ -34,15 +37,18 @@ class Role(StrEnum):
     INTEGRITY = "integrity"  # hashes
     SYMBOL = "symbol"  # an id
     IMPORTER = "importer"  # that it imports no bare name but these
+    STARTED = "started"  # as a worker: CLASSIC, unless it may be a module
     BARE_IMPORT = "bare import"  # of an inline module, which the page's import map lacks
+    INLINE_MODULE = "inline module"  # that the page runs as a classic script
 
 
 CODE = frozenset({Role.SCRIPT, Role.MODULE, Role.STYLESHEET})
-ASSETS = CODE | {Role.MANIFEST, Role.IMAGE, Role.FONT, Role.MEDIA, Role.PRELOAD, Role.FILE}
+ASSETS = CODE | {Role.MANIFEST, Role.IMAGE, Role.FONT, Role.MEDIA, Role.PRELOAD, Role.FILE, Role.WORKER}
+DEMANDS = (Role.INTEGRITY, Role.SYMBOL, Role.IMPORTER, Role.STARTED, Role.BARE_IMPORT, Role.INLINE_MODULE)
 # Other checks judge these, and what they name need not be served.
-NOT_FETCHED = frozenset(
-    {Role.REMAPPED, Role.ENDPOINT, Role.POLICY, Role.INTEGRITY, Role.SYMBOL, Role.IMPORTER, Role.BARE_IMPORT}
-)
+NOT_FETCHED = frozenset({Role.REMAPPED, Role.ENDPOINT, Role.POLICY, *DEMANDS})
+CLASSIC = "classic"
+UPGRADE = "upgrade-insecure-requests"  # a policy with this turns http: into https:
 NO_CORS = "no-cors"  # among the hashes of an element that has no `crossorigin`
 
 # By role, each target with the words that first name it.
@@ -74,7 +80,7 @@ class FileFacts(NamedTuple):
     repeated_links: int = 0
     absent_symbols: list[str] | None = None  # that the page draws from itself, and lacks
     has_broken_json: bool = False  # in a <script> of the page
-    is_module: bool = False  # the script has `import` statements
+    is_module: bool = False  # the script has syntax that only a module may
     bare_imports: list[str] | None = None
 
 
@@ -84,7 +90,6 @@ class Collector:
     def __init__(self, path: str) -> None:
         self.folder = folder_of(path)
         self.references: References = {}
-        self.is_module = False
         self.bare_imports: list[str] = []
 
     def add(self, role: Role, written: str | None, words: str = "") -> None:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from runner.checks.site.addresses import Address, address_of, folder_of, is_loopback, resolve
 from runner.checks.site.comparison import SitePair
-from runner.checks.site.facts import ASSETS, CODE, NOT_FETCHED, FileFacts, Role, is_mapped
+from runner.checks.site.facts import ASSETS, CODE, NOT_FETCHED, UPGRADE, FileFacts, Role, is_mapped
 from runner.checks.site.findings import SiteFinding
+from runner.checks.site.parsing.elements import POLICY
 from runner.checks.site.questions import is_catch_all, question_about
 from runner.checks.site.shards import SHARDS, Shard
 from runner.checks.site.site import Hosts, Site
@@ -22,6 +23,7 @@ from runner.system.text import count
 
 _NAMING_THE_SITE = frozenset({Role.CANONICAL, Role.SITEMAP, Role.LISTED})
 _MAY_BE_PAGES = frozenset({Role.LINK, Role.CANONICAL, Role.LISTED, Role.HREFLANG})
+_LOADED = ASSETS | {Role.FRAME, Role.REQUEST}
 _KIND_IF_MISSING: dict[str, Kind] = {
     **dict.fromkeys(ASSETS, "missing_asset"),
     Role.MENTIONED: "missing_asset",
@@ -69,6 +71,11 @@ class Faults:
         """The served assets with hashed names, each without its hash."""
         return {without_hash(path) for path in self._site.paths.values() if is_hashed_asset(path)}
 
+    @cached_property
+    def _upgrades(self) -> bool:
+        policy = self._site.header(self._site.release.serving.base + "/", POLICY)
+        return UPGRADE in policy or f"/{UPGRADE}" in self._site.uses.get(Role.POLICY, ())
+
     def _count(self, role: str, files_by_target: dict[str, int]) -> None:
         for target in files_by_target.keys() - self._served if role not in NOT_FETCHED else ():
             for fault in self._faults_of(role, target):
@@ -78,7 +85,10 @@ class Faults:
         address, hosts = address_of(target), self._hosts
         if role == Role.MENTIONED and not (self._older and self._older.file_at(target, hosts)):
             return
-        if hosts.is_own(address.origin):
+        if role in (Role.FRAME, Role.REQUEST):
+            if hosts.is_private(address.origin) or self._upgrades:
+                return
+        elif hosts.is_own(address.origin):
             if self._is_missing(role, target, address):
                 yield FaultId(_KIND_IF_MISSING.get(role, "dead_entry"), without_hash(address.path))
         elif role == Role.LINK:
@@ -89,11 +99,13 @@ class Faults:
             return
         elif role in _NAMING_THE_SITE and hosts.url:
             yield FaultId("other_host", f"{site_name(address.origin)} {role}")
-        if role in ASSETS and address.origin.startswith("http:") and hosts.url.startswith("https:"):
+        if role in _LOADED and address.origin.startswith("http:") and hosts.url.startswith("https:"):
             yield FaultId("insecure_asset", address.origin + without_hash(address.path))
 
     def _is_missing(self, role: str, target: str, address: Address) -> bool:
         if address.path in self._served or (role == Role.MODULE and is_mapped(target, self._remapped)):
+            return False
+        if role == Role.WORKER and any(path and path.endswith(address.path) for path in self._served):
             return False
         answer = self._site.answer(address)
         if is_catch_all(answer) or (

@@ -66,7 +66,7 @@ class Shard:
             elif is_page(member.name):
                 for role, targets in facts.references.items():
                     uses[role].update(targets.keys())
-            elif facts.references or facts.robots or facts.is_module:
+            elif facts.references or facts.robots or facts.is_module or facts.bare_imports:
                 others[member.name] = facts
         references, rest = [facts.references for facts in all_facts], [facts[1:] for facts in all_facts]
         texts = (

@@ -93,6 +93,18 @@ def test_damage_in_a_new_a_renamed_or_an_unused_file():
     assert found(site("<link rel=stylesheet href=/a.css>", a_css=""), site()) == []
 
 
+@pytest.mark.parametrize(
+    ("name", "damaged", "sound"),
+    [("a.png", "undefined", PNG), ("a.jpg", PNG[:20], PNG), ("a.svg", "<svg><g></svg>", "<svg/>")],
+)
+def test_a_new_image_is_damaged(name, damaged, sound):
+    for markup in (f"<img src=/{name}>", f"<p style='background: url(/{name})'>"):
+        check("block damaged_file", site(), site(markup) | {name: damaged}, site(markup) | {name: sound})
+    assert found(site(f'<script>fetch("/{name}")</script>') | {name: damaged}, site()) == []
+    moved, before = (site(f"<img src=/{one}>") | {one: damaged} for one in (f"new/{name}", name))
+    assert found(moved, before) == []
+
+
 def test_json_in_a_page():
     texts = '{"name": "a"}', '{"name": "the "a""}', '{"name": "a\nb"}'
     check("block damaged_file", *(site(f"<script type=application/ld+json>{one}</script>") for one in texts))
@@ -121,6 +133,7 @@ def inline(code, policy, tag="script"):
 
 MAP = '<script type=importmap>{"imports": {"view": "/a.js", "lib/": "/lib/"}}</script>'
 MODULE, CDN = "type=module", '<script src="https://cdn.example/a.js" {}></script>'
+LAZY = 'if (chart) import("view").then(draw)'
 SIGNED = f'integrity="{digest("a()", "sha384")}"'
 REFUSED = {
     "integrity": (
@@ -185,6 +198,30 @@ REFUSED = {
         for name in ("/a.js", "vue", "view")
     ),
     "a module as a classic script": (loading("a()"), loading('import"./a.js"'), loading('import("./a.js")')),
+    "a bare import() in a module": tuple(
+        loading(code, MODULE, head) for code, head in (("a()", ""), (LAZY, ""), (LAZY, MAP))
+    ),
+    "a bare import() in a classic script": (loading("a()"), loading(LAZY), loading(LAZY, "", MAP)),
+    "a bare import() in the page": (
+        site(),
+        *(site(f"<script>{code}</script>") for code in (LAZY, LAZY + ".catch(plain)")),
+    ),
+    "a bare import in a worker, which no map helps": tuple(
+        loading('new Worker(new URL("w.js", import.meta.url), {type: "module"})', MODULE, MAP)
+        | {"w.js": code}
+        for code in ("w()", 'import "view"', 'import "/a.js"')
+    ),
+    "a bare import in a worker of the page": tuple(
+        site('<script>new Worker("/w.js", {type: "module"})</script>', w_js=code)
+        for code in ("w()", 'import "view"', "export {}")
+    ),
+    "a module as a classic worker": tuple(
+        loading(f'new Worker("w.js"{options})') | {"w.js": code}
+        for options, code in (("", "w()"), ("", "export {}"), (", options", "export {}"))
+    ),
+    "a module in importScripts": tuple(
+        loading('importScripts("b.js")') | {"b.js": code} for code in ("b()", "export {}", "exports = {}")
+    ),
     "a source file": tuple(
         site(f'<script type=module src="/{name}"></script>', a_js="", a_tsx="", b_js="")
         for name in ("a.js", "a.tsx", "b.js")
@@ -195,6 +232,54 @@ REFUSED = {
 @pytest.mark.parametrize("form", REFUSED)
 def test_the_browser_will_refuse_it(form):
     check("block refused_asset", *REFUSED[form])
+
+
+@pytest.mark.parametrize(
+    "code", ["export default 1", "a();export{a}", "a = `${import.meta.url}`", 'import "/b.js"']
+)
+@pytest.mark.parametrize("markup", ["<script src=/a.js {1}></script>", "<script {1}>{0}</script>"])
+def test_only_a_module_may_have_a_modules_syntax(code, markup):
+    def running(code, attributes=""):
+        return site(markup.format(code, attributes), a_js=code, b_js="")
+
+    check("block refused_asset", running("a()"), running(code), running(code, MODULE))
+    quoted = f"// {code}\na = {json.dumps(code)}; b = /export {{/; c = {{export() {{}}}}; c.export\n{{}}"
+    assert found(running(quoted), running("a()")) == []
+
+
+def test_a_relative_worker_may_be_beside_any_page():
+    starting = loading('new Worker("w.js")')
+    check("block missing_asset", loading("a()"), starting | {"new.js": ""}, starting | {"fog/w.js": ""})
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'caches.open(v).then(c => c.addAll(["/", "{}"]))',
+        'caches.open(v).then(c => c.add("{}"))',
+        'const cache = await caches.open(v); await cache.add("/"); await cache.add("{}")',
+        'const OFFLINE = "{}"\nconst c = await caches.open(v); c.add(new Request(OFFLINE, options))',
+    ],
+)
+def test_a_service_worker_caches_what_is_not_served(code):
+    def caching(name):
+        others = '; skipped.add("/api/"); e.add("ready")'
+        return loading('navigator.serviceWorker.register("sw.js")') | {"sw.js": code.format(name) + others}
+
+    check("block missing_asset", caching("/"), caching("x.css"), caching("a.js"))
+    check("person broken_link", caching("/"), caching("/offline.html"), caching("/fog/"))
+
+
+@pytest.mark.parametrize("markup", ['<iframe src="{}"></iframe>', '<script>fetch("{}")</script>'])
+def test_a_frame_or_a_request_over_http(markup):
+    insecure, secure, local = (
+        markup.format(f"{origin}/a")
+        for origin in ("http://b.example", "https://b.example", "http://localhost:9")
+    )
+    check("person insecure_asset", site(), site(insecure), site(secure) | {"demo.html": page(local)})
+    upgrade = "upgrade-insecure-requests"
+    assert found(with_header(site(insecure), upgrade), site()) == []
+    assert found(site(insecure, f"<meta http-equiv=Content-Security-Policy content={upgrade}>"), site()) == []
 
 
 def test_what_a_policy_refused_before_may_be_edited_and_be_on_a_new_page():
@@ -222,7 +307,9 @@ def test_what_a_policy_refused_before_may_be_edited_and_be_on_a_new_page():
 )
 def test_a_script_names_what_is_not_served(code, is_inline):
     def running(code):
-        return site(f"<script>{code}</script>", '<base href="/">', a_js="") if is_inline else loading(code)
+        kind = MODULE * ("import.meta" in code)
+        in_page = site(f"<script {kind}>{code}</script>", '<base href="/">', a_js="")
+        return in_page if is_inline else loading(code, kind)
 
     check("block missing_asset", running("a()"), running(code), running(code) | {"x.js": ""})
     assert found(running(f"/* {code} */ a = {json.dumps(code)}"), running("a()")) == []
@@ -233,7 +320,6 @@ def test_a_script_names_what_is_not_served(code, is_inline):
     [
         'fetch("x.json")',
         'const index = "/x.json"',
-        'navigator.serviceWorker.register("x.json")',
         'request.open("GET", "x.json")',
         f'get("{URL}/x.json")',
     ],
@@ -417,6 +503,19 @@ MOVED = {
     "a relative API": (
         "block private_host",
         *(loading(f"a={one}") for one in ('"/api"', f'"{LOCAL}/api"', f'"/api"||"{LOCAL}"')),
+    ),
+    "an API that was empty": (
+        "block private_host",
+        loading('const e="";get(e+"/boats")'),
+        loading(f'const t="{LOCAL}";get(t+"/boats")'),
+        loading(f'const t="";const e="{LOCAL}";get((dev?e:t)+"/boats")'),
+    ),
+    "an API that was empty, in a page": (
+        "block private_host",
+        *(
+            site(f"<script>window.API_BASE = {one}</script>")
+            for one in ("''", f"'{LOCAL}'", f"dev ? '{LOCAL}' : ''")
+        ),
     ),
     "an API with another path": (
         "block private_host",

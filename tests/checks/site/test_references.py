@@ -56,7 +56,7 @@ def sitemap(entry):
 )
 def test_each_way_that_a_page_loads_a_file(markup):
     assert found(home(markup)) == MISSING
-    assert found({**home(markup), "x.png": "a"}) == []
+    assert found({**home(markup), "x.png": "GIF89a()"}) == []
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_each_way_that_another_file_loads_one(name, text):
         loading("a.css", "@namespace url(x); @supports (a: url(x.png)) { b { behavior: url(x.htc) } }"),
         loading("a.js", "// import './x.js'\n/* import './x.js' */ a = \"import './x.js'\""),
         loading("a.js", "a = `${b}\nimport './x.js'`; c = /import '.\\/x.js'/; d.import('./x.js')"),
-        loading("a.js", "import('./' + a); import(`./${a}.js`); import('vue'); Array.from('./x')"),
+        loading("a.js", "import('./' + a); import(`./${a}.js`); import('fs'); Array.from('./x')"),
     ],
 )  # fmt: skip
 def test_what_is_no_finding(files):
@@ -108,7 +108,7 @@ def test_what_is_no_finding(files):
 
 def test_a_block_names_the_page_the_line_the_cause_and_the_remedy():
     markup = '\n<!-- x.png -->\n<img src="max.png">\n<img src="x.png">'
-    files = {**home(markup), "max.png": "a", "X.PNG": "", "b/c.html": page("<img src=/x.png>")}
+    files = {**home(markup), "max.png": "GIF89a", "X.PNG": "", "b/c.html": page("<img src=/x.png>")}
     (block,) = verdict(files).concerns().blocks
     assert block.exit_code == 6
     assert block.cause == (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from urllib.parse import unquote
 
-from runner.checks.site.facts import CODE, NO_CORS, Role
+from runner.checks.site.facts import CODE, NO_CORS, UPGRADE, Role
 from runner.checks.site.parsing.robots import SEARCH_ENGINES, says_noindex
 from runner.release.routing.router import is_asset
 
@@ -71,6 +71,8 @@ class Element:
             yield Role.MODULE if script_type == "module" else Role.SCRIPT, get("src")
         elif tag in _ROLE_OF_SRC:
             yield _ROLE_OF_SRC[tag], get("src")
+            if tag.endswith("frame") and get("src", "").lstrip().lower().startswith("http:"):
+                yield Role.FRAME, get("src")
             yield Role.IMAGE, get("poster")
             yield from _of_srcset(get("srcset", ""))
         elif tag in ("use", "image"):
@@ -85,6 +87,7 @@ class Element:
             yield Role.ENDPOINT, get("action") or get("content")
         elif self.policy:
             yield Role.POLICY, "/"
+            yield Role.POLICY, f"/{UPGRADE}" if UPGRADE in self.policy else None
         elif self.refresh:
             yield Role.LINK, self.refresh["to"]
 

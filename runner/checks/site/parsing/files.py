@@ -60,8 +60,8 @@ def _page(data: bytes, path: str) -> FileFacts:
 
 def _script(data: bytes, path: str) -> FileFacts:
     found = Collector(path)
-    collect_script(_text(data), found)
-    return FileFacts(found.references, is_module=found.is_module, bare_imports=found.bare_imports)
+    is_module = collect_script(_text(data), found)
+    return FileFacts(found.references, is_module=is_module, bare_imports=found.bare_imports)
 
 
 def _stylesheet(data: bytes, path: str) -> FileFacts:

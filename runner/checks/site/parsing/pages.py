@@ -87,7 +87,9 @@ class _Page:
             if element.style or element.tag == "style":
                 collect_styles(element.style or node.text(), found)
             if element.is_script and element.inline_script:
-                collect_script(code := node.text(), found, is_inline=True)
+                is_module = collect_script(code := node.text(), found, is_inline=True)
+                if is_module and element.inline_script != "module":
+                    found.add(Role.INLINE_MODULE, "/", code.strip().partition("\n")[0][:40])
                 if sent := _SENDS_TO.match(code):
                     self._forward_to(sent[1])
             elif element.inline_script in ("application/json", "application/ld+json"):

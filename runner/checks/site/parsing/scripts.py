@@ -7,10 +7,11 @@ mistake here raises no alarm.
 
 import hashlib
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from functools import cache
 
-from runner.checks.site.facts import Collector, Role
+from runner.checks.site.facts import CLASSIC, Collector, Role
 from runner.release.routing.router import ASSET_EXTENSIONS, is_asset
 
 _GAP = r"(?>(?:\s|/\*[^*]*+\*/){0,200})"
@@ -37,7 +38,7 @@ _FORMS = [
         ("precached", rf"""url["']?\s?:\s?{_STRING},\s*+["']?revision\b"""),
         ("precached", rf"""revision["']?\s?:\s?[\w"'-]{{1,80}}+,\s*+["']?url["']?\s?:\s?{_STRING}"""),
         ("worker", rf"Work(?:er|box|er\??\.register|let\.addModule){_ARGUMENT}"),
-        ("mentioned", _word("fetch") + _ARGUMENT),
+        ("fetched", _word("fetch") + _ARGUMENT),
         # Not a piece of a longer address, nor the dummy base in `new URL(path, "http://localhost")`.
         ("mentioned", rf"(?P<address>/(?<={_QUOTE}/)(?<![+\\]./)(?<!\+ ./){_REST}){_QUOTE}(?!\s?\+)"),
         ("mentioned", rf"{_QUOTE}(?<![+\\].)(?<!\+ .)(?P<address>{_RELATIVE_FILE}){_QUOTE}(?!\s?\+)"),
@@ -45,6 +46,17 @@ _FORMS = [
         ("origin", rf"(?P<address>ws(?<={_QUOTE}ws)s?://{_REST})"),
     )
 ]
+_ONLY_IN_MODULES = [
+    re.compile(_word("export") + r"(?:\s*+\{|\s++(?:default|const|let|var|function|class|async)\b)"),
+    re.compile(_word("import") + r"\.meta\b"),
+]
+_STARTS_A_WORKER = re.compile(r"Work(?:er|er\??\.register|let\.addModule)\s*+\(\s*+(?:new URL\(\s*+)?\Z")
+_HAS_NO_OPTIONS = re.compile(r".(?:\s*+,\s*+import\.meta\.url\s*+\))?+\s*+\)")
+# Libraries import by a bare name what only Node has, or what they can do without.
+_MAY_DO_WITHOUT = re.compile(
+    r"catch|process\b|typeof (?:window|document|self)|[nN]ode(?:JS)?\b|Deno|importmap|[iI]gnore"
+    r"""|import\(["'](?:fs|path|url|os|module|crypto|worker_threads)\b"""
+)
 # A pattern that starts with a choice of words is many times slower than one for each word.
 _PRECACHING = (r"addAll\(", r"precache\w{0,9}\(")
 _LISTS = [
@@ -53,7 +65,11 @@ _LISTS = [
 ]
 _LISTS_BY_NAME = [re.compile(call + r"[\s\[.]*+([\w$]{1,80}+)") for call in _PRECACHING]
 _MOST_NAMED_LISTS = 5
+# Sets have an `add` too, so this asks for a name that a cache may have, and for a string like a path.
+_CACHE_ADD = r"(?:\b\w\w?|[cC]ache|\))\.add\(\s*+(?:new Request\(\s*+)?"
+_PATH = rf"(?={_QUOTE}[\w-]*+[./]){_STRING}(?=\s*+[,;)]|[ \t]*+\r?\n\s*+\w)"
 _ITEM = re.compile(rf"(?<![:+])(?<![:+] ){_STRING}(?=\s*+(?:,|/[/*]|\Z))")
+_INLINE_URLS = ("data:", "blob:")
 _IS_URL = re.compile(r"\.{0,2}/|https?://")
 
 _QUOTED = r""""(?>(?:[^"\\\n]++|\\\r?.)*)"|'(?>(?:[^'\\\n]++|\\\r?.)*)'"""
@@ -72,11 +88,21 @@ _MOST_REMEMBERED = 1_000
 _literals_by_hash: dict[bytes, list[tuple[str, str]]] = {}
 
 
-def collect_script(code: str, found: Collector, *, is_inline: bool = False) -> None:
-    for form, address in _remembered_literals(code):
-        found.is_module |= form == "static"
+def collect_script(code: str, found: Collector, *, is_inline: bool = False) -> bool:
+    """Returns whether it has syntax that only a module may."""
+    literals = _remembered_literals(code)
+    for form, address in literals:
         is_file = is_asset(re.split("[?#]", address)[0])
-        if form == "static" and not _IS_URL.match(address) and not address.startswith(("data:", "blob:")):
+        if form == "fetched" and address.startswith("http:"):
+            found.add(Role.REQUEST, address)
+        if form == "module syntax":
+            continue
+        if form in (CLASSIC, "started"):
+            is_from_page = not is_inline and ("worker", address) in literals and ":" not in address
+            found.demand(Role.STARTED, "/" + address.lstrip("/") if is_from_page else address, form, address)
+        elif form in ("static", "needed") and not (
+            _IS_URL.match(address) or address.startswith(_INLINE_URLS)
+        ):
             found.bare_imports.append(address)
         elif form in ("static", "dynamic"):
             found.add(Role.MODULE, address if _IS_URL.match(address) else None)
@@ -95,12 +121,14 @@ def collect_script(code: str, found: Collector, *, is_inline: bool = False) -> N
             found.add(Role.MENTIONED, address)
             if not is_inline and address[0] != "/":  # relative to a page, which is most often at the top
                 found.add(Role.MENTIONED, "/" + address, address)
+                found.add(Role.WORKER, "/" + address if form == "worker" else None, address)
     if listed := _VITE_DEPENDENCIES.match(code):
         for name in re.findall(r'"([^"]+\.css)"', listed[1]):
             # A name is relative to the module, or else to the top of the build.
             top, is_inside, _ = found.folder.rpartition(f"/{name.partition('/')[0]}/")
             if name.startswith(".") or is_inside:
                 found.add(Role.STYLESHEET, name if name.startswith(".") else f"{top}/{name}")
+    return any(form in ("static", "module syntax") for form, _ in literals)
 
 
 def _remembered_literals(code: str) -> list[tuple[str, str]]:
@@ -114,12 +142,24 @@ def _remembered_literals(code: str) -> list[tuple[str, str]]:
 
 
 def _literals(code: str) -> list[tuple[str, str]]:
-    """Each address with its form."""
+    """Each address with its form. That of a worker comes again, with how it is started."""
     candidates: dict[int, tuple[str, str]] = {}
     for form, string in _candidates(code):
         candidates.setdefault(string.start("address") - 1, (form, string["address"]))
-    starts = _token_starts(code, sorted(candidates)) if candidates else set()
-    return [candidates[start] for start in sorted(candidates.keys() & starts)]
+    for expression in _ONLY_IN_MODULES:
+        candidates |= {word.start(): ("module syntax", "") for word in expression.finditer(code)}
+    literals = []
+    may_do_without = cache(lambda: _MAY_DO_WITHOUT.search(code))
+    for start in _in_code(code, sorted(candidates)) if candidates else ():
+        form, address = candidates[start]
+        if form == "dynamic" and not (_IS_URL.match(address) or ":" in address or may_do_without()):
+            form = "needed"  # a bare name, and the script has no other way
+        literals.append((form, address))
+        call = form in ("worker", "beside") and _STARTS_A_WORKER.search(code, max(0, start - 80), start)
+        if call:
+            is_classic = "Worklet" not in call[0] and _HAS_NO_OPTIONS.match(code, start + len(address) + 1)
+            literals.append((CLASSIC if is_classic else "started", address))
+    return literals
 
 
 def _candidates(code: str) -> Iterator[tuple[str, re.Match[str]]]:
@@ -129,33 +169,36 @@ def _candidates(code: str) -> Iterator[tuple[str, re.Match[str]]]:
     for form, pattern in (*_LISTS, *named):
         for items in re.finditer(pattern, code):
             yield from ((form, string) for string in _ITEM.finditer(code, *items.span(1)))
+    if calls and "caches.open" in code:
+        names = re.findall(_CACHE_ADD + r"(\w{3,80}+)\s*+[,)]", code)[:_MOST_NAMED_LISTS]
+        for before in (_CACHE_ADD, *(_word(name) + r"\s*+=\s*+" for name in names)):
+            yield from (("precached", string) for string in re.finditer(before + _PATH, code))
     for form, expression in _FORMS:
         yield from ((form, string) for string in expression.finditer(code))
 
 
-def _token_starts(code: str, wanted: list[int]) -> set[int]:
-    """Where tokens start. Those that are not `wanted` may be left out."""
-    starts: set[int] = set()
+def _in_code(code: str, wanted: list[int]) -> list[int]:
+    """Those of the places that are inside no comment, string or regular expression."""
+    places: list[int] = []
     braces: list[bool] = []  # for each that is open in a template, whether it is the `${` itself
     at = 0
     while token := _TOKEN.search(code, at):
+        places += wanted[bisect_left(wanted, at) : bisect_right(wanted, token.start())]
         at, mark = token.end(), token["mark"]
-        if mark in (None, "`"):
-            starts.add(token.start())
         if mark == "{" and braces:
             braces.append(False)
         elif mark == "`" or (mark == "}" and braces and braces.pop()):
             if not (text := _TEMPLATE_TEXT.match(code, at)):
-                return set()
+                return []
             at = text.end()
             braces += [True] * (text[1] == "${")
         elif mark == "/" and _BEFORE_A_VALUE.search(code[max(0, at - 80) : at - 1]):
             if not (expression := _REGULAR_EXPRESSION.match(code, at)):
-                return set()
+                return []
             at = expression.end()
         elif mark in ('"', "'"):
-            return set()
+            return []
         if not braces:  # a search index has millions of tokens, and few of them matter
             end = wanted[index] if (index := bisect_left(wanted, at)) < len(wanted) else len(code)
             at = plain.end() if (plain := _PLAIN_CODE.match(code, at, end)) else at
-    return starts
+    return places + wanted[bisect_left(wanted, at) :]
