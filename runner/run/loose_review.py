@@ -29,7 +29,8 @@ class LooseReview:
         self._site, self._old, self._new = site, site.old, site.new
         self._blocks = Guard(site.given).blocks
         self._url = site.inspection.url or site.config.site.live_url
-        found = compare(*self._old, *self._new, live_url=self._url, blocks=self._blocks)
+        ask = site.server.content_type if site.server else None
+        found = compare(*self._old, *self._new, live_url=self._url, blocks=self._blocks, type_on_live=ask)
         not_compared = {why: list(paths) for why, paths in found.not_compared.items()}
         for why, paths in site.unread.items():
             not_compared.setdefault(why, []).extend(paths)

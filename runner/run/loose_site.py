@@ -52,7 +52,7 @@ class LooseSite:
         self.old: BuiltSite | None = None
         self.unread: dict[str, list[str]] = {}  # paths of the base, by the reason
         self.notes: list[str] = []  # what this kind of base cannot show
-        self._server: SiteClient | None = None
+        self.server: SiteClient | None = None
         live = (
             config_for_folder(folder, base, given, "--base") if base and urls.ABSOLUTE.match(base) else None
         )
@@ -77,8 +77,8 @@ class LooseSite:
             cause = f"--base {live.site.url} has another path than the site, {self.config.site.url}"
             raise BadInput(cause, "give both the same path")
         origin = live.site.live_url
-        self._server = SiteClient(Endpoint(origin), live.verify, rate=_POLITE_RATE)
-        copy = LiveCopy(self._server, self.new, self._hosts.also_at(origin), scratch)
+        self.server = SiteClient(Endpoint(origin), live.verify, rate=_POLITE_RATE)
+        copy = LiveCopy(self.server, self.new, self._hosts.also_at(origin), scratch)
         tree = dict(sorted(copy.tree.items()))
         copies = Folder(scratch, {file.sha256: file for file in tree.values()})
         files = Reader(tree, [copies, Folder(self.config.site.dir, copy.release.site)])
@@ -101,9 +101,9 @@ class LooseSite:
     def verdict(self) -> SiteVerdict:
         """Live is asked about the paths that neither build has, as in a release."""
         answered = set[ServerQuestion]()
-        if self._server:
+        if self.server:
             questions = {question for question in self.inspection.questions if question.live_knows}
-            server = partial(self._server.spot_check, patient=True)
+            server = partial(self.server.spot_check, patient=True)
             answered, _ = ask(server, questions, self.config.site.base)
         return SiteVerdict(self.inspection, self.config.inspect, answered)
 

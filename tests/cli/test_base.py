@@ -126,6 +126,16 @@ def test_links_are_followed_only_where_there_is_no_sitemap(live, folder, monkeyp
     assert gone(review(dist, live.url)) == ["/old/"]
 
 
+@pytest.mark.parametrize(
+    ("server", "said"), [("charset windows-1251;", "Цена: [-да-]{+нет+}"), ("", "could not be decoded")]
+)
+def test_a_page_is_read_in_the_charset_that_live_gives(live, folder, server, said):
+    write_files(live.root, {"index.html": "<p>Цена: да".encode("cp1251")})
+    live.serve(server)
+    dist = write_files(folder / "dist", {"index.html": "<p>Цена: нет".encode("cp1251")})
+    assert said in "\n".join(review(dist, live.url).lines())
+
+
 def test_clean_urls_are_found_out(live, folder):
     Source("vitepress").build_into(live.root)
     live.serve(CLEAN_URLS)

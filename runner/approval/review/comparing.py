@@ -1,14 +1,14 @@
 """Compares a release with its base, in words."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from urllib.parse import unquote
 
 from runner.approval.review import files
 from runner.approval.review.moves import Outlines, find_moves, most_like_a_post, name_of
 from runner.approval.review.pages import Outline, SiteAddress
-from runner.approval.review.reading import FileCopy, Job, Text, Version, work_on
+from runner.approval.review.reading import OTHER_CHARSET, FileCopy, Job, Text, Version, work_on
 from runner.approval.review.rules import RULE_FILES, rule_edits, rule_file_edits
 from runner.approval.review.workers import LONGEST_EDIT, Blocks, Tally, Workers
 from runner.release import difference
@@ -22,6 +22,7 @@ from runner.release.changes.comparison import (
     REDIRECT,
     TEXT,
     TITLE,
+    UNDECODED,
     Change,
     Comparison,
     Edit,
@@ -50,10 +51,23 @@ def compare(
     *,
     live_url: str,
     blocks: Blocks,
+    type_on_live: Callable[[str], str] | None = None,
 ) -> Comparison:
-    """With no `old`, everything is new. A file that cannot be read is listed, and raises nothing."""
-    base = Version(old or Release(site={}), read_old, "the base's copy")
-    return _Comparer(base, Version(new, read_new, "the new copy"), SiteAddress(live_url), blocks).comparison()
+    """With no `old`, everything is new. A file that cannot be read is listed, and raises nothing.
+
+    `type_on_live` gives the Content-Type of a path. It is asked only if some text could not be decoded.
+    """
+
+    def compared(live_type: str) -> Comparison:
+        base = Version(old or Release(site={}), read_old, "the base's copy", live_type)
+        now = Version(new, read_new, "the new copy", live_type)
+        return _Comparer(base, now, SiteAddress(live_url), blocks).comparison()
+
+    found = compared("")
+    undecoded = [one for one in found.changes if one.edit.kind == UNDECODED or "\ufffd" in "".join(one.edit)]
+    paths = [path for change in undecoded for path in change.places]
+    live_type = type_on_live(paths[0]) if type_on_live and paths else ""
+    return compared(live_type) if OTHER_CHARSET.search(live_type) else found
 
 
 class _Comparer:

@@ -32,8 +32,11 @@ _NAMES_A_HOST = re.compile(r"[/\\]{2}|[a-zA-Z][a-zA-Z0-9+.-]*:")
 _CSS_ADDRESS = re.compile(r"""url\(\s*+['"]?([^'")]*+)""", re.IGNORECASE)
 _REFRESH = re.compile(r"""\s*+\d++\s*+[;,]\s*+(?:url\s*+=\s*+)?['"]?([^'"]++)['"]?\s*+""", re.IGNORECASE)
 _INLINE = "a abbr b bdi bdo big cite code data del dfn em font i ins kbd mark nobr q s samp small span strike"
-_INLINE += " strong sub sup time tt u var wbr"
-_BLOCKS = f":not({', '.join(_INLINE.split())})"
+_INLINE += " strong sub sup time tt u var wbr acronym label output"
+# These part two words, but end no sentence. In a link, a line break parts a caption from a title.
+_GAPS = "br:not(a *), button, img, input, meter, picture, progress, source, svg"
+_BLOCKS = f":not({', '.join(_INLINE.split())}, {_GAPS}, svg *:not(text, title, desc))"
+_APART = ":is(a, label, button) + :is(a, label, button), :is(input, img) + :is(a, label), br + :is(br, a)"
 _WAYS_ON = "nav, a[rel~=prev], a[rel~=next]"
 _OWN_PAGE = "(the page itself)"
 _ANCHOR_SIGNS = "¶\u200b"  # what themes put after a heading, for a link to it
@@ -132,7 +135,7 @@ def spelled(kind: str, value: str, site: SiteAddress, page: str) -> str:
 
 
 def _parsed(data: bytes) -> LexborHTMLParser:
-    """Where only the server knows the charset, bytes that are no UTF-8 are compared as `\\xef`."""
+    """Where the charset is unknown, bytes that are no UTF-8 are compared as `\\xef`."""
     tree = parse_page(data)
     escaped = tree.raw_html.decode(errors="backslashreplace").encode()
     return tree if escaped == tree.raw_html else parse_page(escaped)
@@ -158,14 +161,15 @@ def _divide(body: LexborNode | None) -> None:
     """Put a NUL where a piece ends. The parser has turned the page's own into U+FFFD."""
     if body is None:
         return
-    for node in body.css(_BLOCKS):
-        node.insert_before("\0")
-        node.insert_after("\0")
-    # With no words between them, links are a menu, and spans are labels that a style sets apart.
-    for selector, gap in (("a + a", "\0"), ("span + span:not(pre *, code *)", " ")):
+    # With no words between them, links or buttons are a menu, and spans are set apart by a style.
+    for selector, gap in ((_APART, "\0"), ("span + span:not(pre *, code *)", " ")):
         for node in body.css(selector):
             if (before := node.prev) and not (before.text_content or "").strip():
                 node.insert_before(gap)
+    for selector, gap in ((_BLOCKS, "\0"), (_GAPS, " ")):
+        for node in body.css(selector):
+            node.insert_before(gap)
+            node.insert_after(gap)
 
 
 def _pieces(node: LexborNode | None) -> list[str]:

@@ -1,5 +1,7 @@
 """Runs work on the bytes of many files, on all cores, with only a few of them in memory at a time."""
 
+import codecs
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
@@ -9,7 +11,7 @@ from runner.release.files.content_types import is_page
 from runner.release.files.file_reader import Files
 from runner.release.files.markup import LARGEST_PAGE, past_limits
 from runner.release.release import Release
-from runner.release.routing.router import page_paths
+from runner.release.routing.router import Router, page_paths
 from runner.system.parallel import map_batches
 
 R = TypeVar("R")
@@ -18,13 +20,16 @@ _JOBS_AT_ONCE = 4000
 _DOWNLOADED_AT_ONCE = 32_000_000
 _LARGE_FILE = 4_000_000  # parsing takes over ten times a page's size, so these are done one at a time
 _GIVE_UP_AFTER = 50
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+OTHER_CHARSET = re.compile(r"""charset=["']?+(?!utf)([\w:.-]+)""", re.IGNORECASE)
 
 
 class Version:
     """One of the two releases that are compared."""
 
-    def __init__(self, release: Release, files: Files, label: str) -> None:
+    def __init__(self, release: Release, files: Files, label: str, live_type: str) -> None:
         self.release, self.files = release, files
+        self._router, self._live_type = Router(release), live_type
         self.unreadable = f"{label} {UNREADABLE}"
         self._paths = {name: path for path, name in page_paths(release).items()}
         self._has_failed = False
@@ -34,6 +39,17 @@ class Version:
 
     def size(self, name: str) -> int:
         return self.release.site[name].size
+
+    def with_charset(self, name: str, page: bytes) -> bytes:
+        """A page that is no UTF-8 gets the server's charset as its first tag, for the parser to obey."""
+        try:
+            page.decode()
+        except UnicodeDecodeError:
+            headers = self._router.answer(self.path(name)).headers
+            given = next((value for one, value in headers if one.lower() == "content-type"), self._live_type)
+            if (charset := OTHER_CHARSET.search(given)) and not page.startswith(_BYTE_ORDER_MARKS):
+                return f"<meta charset={charset[1]}>".encode() + page
+        return page
 
     def download(self, names: Sequence[str]) -> dict[str, bytes | None]:
         """A server that gave none of many files is not asked again, since each try may take long."""
@@ -117,6 +133,7 @@ class _Round(NamedTuple, Generic[R]):
                 return _Skipped(copy.version.unreadable, is_unread=True)
             if is_page(copy.name) and (why := past_limits(data)):
                 return _Skipped(why)
+            data = copy.version.with_charset(copy.name, data) if is_page(copy.name) else data
             texts.append(Text(copy.path, data))
         return tuple(texts)
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -114,6 +115,10 @@ Blocks = Callable[[str], str | None]
 
 _LONGEST_TITLE, _LONGEST_MENU_ENTRY = 300, 100
 _UNDECODED = "some of its bytes are no text in its charset, and may differ"
+_UNREADABLE_EDIT = "its text changed, and could not be decoded. Name its charset in a <meta> tag"
+_PROSE = (TEXT, kinds.TITLE, kinds.DESCRIPTION, kinds.LINK_PREVIEW)
+_ESCAPE = r"\\x[89a-f][0-9a-f]"
+_ESCAPED_WORD = re.compile(rf"(?<!\S)(?=\S*?{_ESCAPE})\S++")
 
 
 class Workers(NamedTuple):
@@ -146,14 +151,16 @@ class Workers(NamedTuple):
         self, titles: Mapping[str, set[str]], batch: Iterable[tuple[Text, ...]]
     ) -> list[list[Edit]]:
         """`titles` has what each new page is called, by its path."""
-        found = []
+        found, has_own_escapes = [], []
         for old, new in batch:
+            has_own_escapes.append(any(re.search(_ESCAPE.encode(), one.data) for one in (old, new)))
             parts = read_parts(old.data, self.site), read_parts(new.data, self.site)
             edits = [self._marked(one) for one in passages(*parts, self.site, old.path, new.path)]
             if not edits and any("\ufffd" in piece for piece in parts[1][kinds.TEXT]):
                 edits = [Edit(kinds.UNDECODED, "", "", _UNDECODED)]
             found.append(_with_menu_entries(edits, titles))
-        return self.edits(found)
+        pages = zip(self.edits(found), has_own_escapes, strict=True)
+        return [edits if is_meant else list(_without_escapes(edits)) for edits, is_meant in pages]
 
     def code_edits(self, batch: Iterable[tuple[Text, ...]]) -> list[list[Edit]]:
         found = []
@@ -186,6 +193,19 @@ class Workers(NamedTuple):
         """Nearly always none is, and then one question does for all."""
         distinct = dict.fromkeys(texts)
         return {text for text in distinct if self.blocks(text)} if self.blocks("\n".join(distinct)) else set()
+
+
+def _without_escapes(edits: list[Edit]) -> Iterator[Edit]:
+    """Nobody can read a word of escaped bytes, so one sign stands for it. Code and addresses keep them."""
+    for edit in edits:
+        if edit.kind not in _PROSE or "\\x" not in "".join(edit):
+            yield edit
+            continue
+        shown = Edit(*(_ESCAPED_WORD.sub("\ufffd", text) for text in edit))
+        if (shown.removed, shown.added) != (edit.removed, edit.added):
+            yield Edit(kinds.UNDECODED, "", "", _UNREADABLE_EDIT)
+        if re.search(r"\w", shown.removed + shown.added) or shown[1:3] == edit[1:3]:
+            yield shown
 
 
 def _with_menu_entries(edits: list[Edit], titles: Mapping[str, set[str]]) -> list[Edit]:

@@ -6,6 +6,7 @@ from runner.checks.sweep.access import Keys
 from runner.checks.sweep.client import Client
 from runner.checks.sweep.comparing import Comparer, Expected
 from runner.checks.sweep.exchange import (
+    HEADERS,
     TEXT,
     Conversation,
     HttpRequest,
@@ -91,6 +92,12 @@ class SiteClient:
                 yield name, None
         for name, reply in self.fetch(requests, _DOWNLOADS_AT_ONCE, waits_if_busy=True):
             yield name, reply.body if reply.status == 200 and not reply.fault else None
+
+    def content_type(self, path: str) -> str:
+        """Empty if it cannot be learned at the first try."""
+        request = HttpRequest(self.site.url + encode_path(path), _LONGEST_SPOT_CHECK, HEADERS, patient=False)
+        [(_, reply)] = self.fetch({path: request})
+        return reply.header("content-type") if reply.status == 200 else ""
 
     def spot_check(self, targets: Collection[str], *, patient: bool) -> dict[str, Reply]:
         """The status, type and hash of each target, or status 0 and why they could not be learned."""

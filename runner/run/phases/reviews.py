@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from runner.approval.review.comparing import compare
 from runner.approval.review.page import OpenGate, Review, changed_images, render
@@ -34,8 +34,15 @@ def compare_with(workspace: Workspace, base: Deployment | None, release: Release
         input_reader(workspace.config, release),
         live_url=workspace.config.site.live_url,
         blocks=workspace.guard.blocks,
+        type_on_live=partial(_type_on_live, workspace) if base else None,
     )
     return replace(found, is_base_known=served is not None or base is None)
+
+
+def _type_on_live(workspace: Workspace, path: str) -> str:
+    from runner.checks.sweep.site_client import SiteClient  # slow to import, and seldom needed
+
+    return SiteClient(workspace.live, workspace.config.verify).content_type(path)
 
 
 def _served(workspace: Workspace, base: Deployment | None, release: Release) -> tuple[Release | None, Files]:

@@ -51,6 +51,22 @@ def many_pages(number, footer, body=lambda n: f"<p>This is the story of boat {n}
             "<p>The <b>Pro</b> plan costs <b>25 euros</b>, paid <a href=/x>yearly</a>.",
             ": The Pro plan costs [-20-]{+25+} euros, paid yearly.",
         ),
+        (
+            "<p>Send <label>me <input> the 2 letters</label>,<br>and <img src=/a> no more.",
+            "<p>Send <label>me <input> the 3 letters</label>,<br>and <img src=/a> no more.",
+            ": Send me the [-2-]{+3+} letters, and no more.",
+        ),
+        (
+            "<p>Open daily<br>from 9<br>until dusk",
+            "<p>Open daily<br>from 8<br>until dusk",
+            "daily from [-9-]{+8+} until",
+        ),
+        (
+            "<label>Name</label><label>Your own town</label>",
+            "<label>Name</label><label>Your own port</label>",
+            ": Your own [-town-]",
+        ),
+        ("Welcome<br><br>Open from 9", "Welcome<br><br>Open from 8", ": Open from [-9-]"),
         ("<p>un<b>safe</b>", "<p>un <b>safe</b>", "[-unsafe-]{+un safe+}"),
         (
             "<span>May 1</span><span>5 min</span>",
@@ -87,6 +103,25 @@ def test_each_part_of_a_page_is_compared(tmp_path, old, new, line):
     assert line in told(one_page(tmp_path, old, new))
 
 
+def test_a_page_is_read_in_the_encoding_that_its_header_rule_gives(tmp_path):
+    rule = HeaderRule("/*", ("/", "(.*)"), (("Content-Type", "text/html; charset=windows-1251"),))
+    old, new = (
+        {"a.html": f"<p>Цена: {word}".encode("cp1251"), "b.html": f"Ответ: {word}"} for word in ("да", "нет")
+    )
+    said = told(compare_files(tmp_path, old, new, was={"headers": (rule,)}, headers=(rule,)))
+    assert "Цена: [-да-]{+нет+}" in said and "Ответ: [-да-]{+нет+}" in said
+
+
+def test_of_a_page_in_an_unknown_encoding_only_what_can_be_read_is_shown(tmp_path):
+    old, new = (
+        f"<p>Цена {price} USD<p>Ответ: {word}".encode("cp1251") for price, word in ((1, "да"), (2, "нет"))
+    )
+    said = told(one_page(tmp_path, old, new))
+    assert "\ufffd [-1-]{+2+} USD" in said and "text changed, and could not be decoded" in said
+    assert "\\x" not in said
+    assert r"[-\xe4-]{+\xe5+}" in told(one_page(tmp_path, r"<p>Type \xe4", r"<p>Type \xe5"))
+
+
 def test_a_page_is_read_in_the_encoding_that_it_declares(tmp_path):
     old, new = (
         f"<meta charset=windows-1252><p>Le {word} ouvre".encode("cp1252") for word in ("port", "café")
@@ -118,7 +153,7 @@ def test_a_change_outside_the_text_does_not_hide_behind_a_typo_on_the_same_page(
 @pytest.mark.parametrize(
     ("old", "new", "line"),
     [
-        ("<p>Цена: да".encode("cp1251"), "<p>Цена: нет".encode("cp1251"), r"[-\xe4\xe0-]{+\xed\xe5\xf2+}"),
+        ("<p>Цена: да".encode("cp1251"), "<p>Цена: нет".encode("cp1251"), "could not be decoded"),
         (b"<meta charset=euc-kr><p>a\xff", b"<meta charset=euc-kr><p>a\x80", "Changed bytes on /a/: some"),
         ("<frameset>", "<frameset><frame src=//ads.example/>", "! New third-party frame on /a/: {+//ads.ex"),
         ("", "<fencedframe src=//ads.example/>", "! New third-party frame"),

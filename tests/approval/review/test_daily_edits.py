@@ -265,3 +265,12 @@ def test_on_another_target_the_base_is_read_from_live_and_the_page_has_its_pictu
         assert shown.partition('id="diff"')[0].count(NO_PICTURES) == 1
         assert f"reject {project.file} --sha {project.sha256(3)}" in shown
         assert "<li>Preview: " in shown
+
+
+def test_an_edit_is_read_in_the_charset_that_the_operator_has_set(folder):
+    with nginx_project(folder, adopted=False, http="charset windows-1251;") as project:
+        project.configure(gates={"auto": [1, 2, 3, 4]})
+        for word in ("да", "нет"):
+            project.write({"index.html": f"<p>Цена: {word}".encode("cp1251")}, "dist")
+            project.cli("run")
+        assert "Цена: [-да-]{+нет+}" in project.hold(3)
