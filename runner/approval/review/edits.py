@@ -15,6 +15,7 @@ from tinycss2.ast import CurlyBracketsBlock, LiteralToken, Node
 from runner.approval.review.pages import Parts, SiteAddress, joined, runs_code, spelled
 from runner.release.changes import comparison as kinds
 from runner.release.changes.comparison import Edit
+from runner.release.files.css import css_tokens
 
 # Compares CSS rule by rule, since a minified stylesheet is one line with few words to hold on to.
 
@@ -33,7 +34,7 @@ class StyleRule(NamedTuple):
 
 def read_rules(css: str) -> list[StyleRule]:
     """In order. Only comments and spacing are left out, so even what is no valid CSS is compared."""
-    return list(_rules(tinycss2.parse_component_value_list(css, skip_comments=True), "", ""))
+    return list(_rules(css_tokens(css), "", ""))
 
 
 def _rules(tokens: Sequence[Node], within: str, selector: str) -> Iterator[StyleRule]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 from runner.checks.site.facts import FileFacts
 from runner.checks.site.parsing.files import parse, parser_for, too_large
 from runner.release import sitemaps, urls
-from runner.release.files import content_types, markup
+from runner.release.files import content_types, css, markup
 from runner.release.files.content_types import is_page
 from runner.release.files.file_reader import Files
 from runner.release.release import File, Tree
@@ -181,6 +181,6 @@ def _key(members: list[Member]) -> str:
 def _parser_version() -> bytes:
     sources = [
         *Path(__file__).parent.rglob("*.py"),
-        *(Path(str(one.__file__)) for one in (content_types, markup, router, sitemaps, urls)),
+        *(Path(str(one.__file__)) for one in (content_types, css, markup, router, sitemaps, urls)),
     ]
     return digest_of_code(sources) + " ".join(map(version, ("selectolax", "tinycss2"))).encode()

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from runner.checks.site.findings import ServerQuestion
@@ -115,6 +115,7 @@ TEXTS = st.lists(SCRAPS, max_size=14).map("".join)
 
 @settings(max_examples=200)
 @given(st.tuples(TEXTS, TEXTS, TEXTS))
+@example(("", r"a { b: \d800 url(c) \00DFFFa(d) }", ""))
 def test_no_text_crashes_a_check_or_breaks_a_line(texts):
     files = dict(zip(("index.html", "a.3f2a9c1e.css", "robots.txt"), texts, strict=True))
     files["index.html"] = "<link rel=manifest href=/a.webmanifest>" + texts[0]

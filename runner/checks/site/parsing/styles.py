@@ -10,6 +10,7 @@ from tinycss2.ast import AtRule, Declaration, QualifiedRule
 
 from runner.checks.site.facts import Collector, Role
 from runner.release.files.content_types import content_type
+from runner.release.files.css import css_tokens
 
 LARGEST_STYLESHEET = 4_000_000
 _MAY_LOAD = re.compile(r"url\(|@import|image-set\(", re.IGNORECASE)
@@ -26,7 +27,7 @@ def collect_styles(css: str, found: Collector) -> None:
 
 @lru_cache(maxsize=8)  # a theme puts the same <style> into every page
 def _loads(css: str) -> list[tuple[Role, str]]:
-    return list(_in_block(css, is_font_face=False))
+    return list(_in_block(css_tokens(css), is_font_face=False))
 
 
 def _in_block(block: Any, *, is_font_face: bool) -> Iterator[tuple[Role, str]]:
