@@ -33,6 +33,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if not config.getoption("--soak"):  # so that a commit gets the same examples each time
+        settings.register_profile("repeatable", settings.get_profile("suite"), derandomize=True)
+        settings.load_profile("repeatable")
     if config.getoption("--require-root") and not servers.IS_ROOT:
         raise pytest.UsageError("--require-root: run this as root")
     if config.getoption("--require-browser") and not browsers.PROGRAM:

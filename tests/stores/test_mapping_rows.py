@@ -36,13 +36,13 @@ def test_which_rows_may_change(row, served, may_change, allow):
 # The row, the old value that the seal recorded, and the result.
 CLASSES = {
     "absent": (None, None, Reconciliation(writes=[RowWrite(WANTED, None)])),
-    "applied by somebody else": (Row(NEW), None, Reconciliation(applied=1)),
-    "applied by the runner": (Row(NEW, "live"), OLD, Reconciliation(applied=1)),
-    "applied for a draft": (Row(NEW, "draft"), None, Reconciliation(1, claims=[RowWrite(WANTED, NEW)])),
+    "applied by somebody else": (Row(NEW), None, Reconciliation()),
+    "applied by the runner": (Row(NEW, "live"), OLD, Reconciliation()),
+    "applied for a draft": (Row(NEW, "draft"), None, Reconciliation(claims=[RowWrite(WANTED, NEW)])),
     "no longer from site_path": (
         Row(NEW, "live", True),
         None,
-        Reconciliation(1, claims=[RowWrite(WANTED, NEW)]),
+        Reconciliation(claims=[RowWrite(WANTED, NEW)]),
     ),
     "mismatched": (Row(OLD), None, Reconciliation(mismatches=[(WANTED, OLD)])),
     "a sealed change": (Row(OLD), OLD, Reconciliation(writes=[RowWrite(WANTED, OLD)])),

@@ -10,6 +10,7 @@ from runner.cli.records import audit, history, report
 from runner.stores.records.audit import AuditLog
 from runner.stores.records.checking import check_audit
 from runner.stores.records.history import read_history
+from runner.system import console
 from runner.system.errors import BadInput, Mismatch
 from tests.stores.records.logs import approve, hold, seal, start, whole_release
 
@@ -20,6 +21,19 @@ MARKUP = '"><script src="https://example.org/x.js"></script>'
 @pytest.fixture
 def log(tmp_path):
     return whole_release(tmp_path / "evidence/blog")
+
+
+@pytest.fixture
+def printed_json(capsys, monkeypatch):
+    """Ends a command that was called directly, as the entry point would."""
+
+    def read():
+        console.write_json({})
+        monkeypatch.setattr(console, "_json", None)
+        return json.loads(capsys.readouterr().out)
+
+    monkeypatch.setattr(console, "_json", None)
+    return read
 
 
 class Page(HTMLParser):
@@ -37,13 +51,13 @@ class Page(HTMLParser):
         self.words += data.split()
 
 
-def test_audit_takes_a_release_file_a_copy_or_the_log(log, tmp_path, capsys):
+def test_audit_takes_a_release_file_a_copy_or_the_log(log, tmp_path, printed_json):
     (tmp_path / "release.toml").write_text('name = "blog"\n')
     copy = shutil.copytree(log.folder, tmp_path / "copy")
     for file in (tmp_path / "release.toml", copy, copy / "audit.jsonl"):
         audit(file, as_json=True)
         head = list(log.events())[-1]["hash"]
-        assert json.loads(capsys.readouterr().out) == {
+        assert printed_json() == {
             "ok": True,
             "events": 9,
             "head": head,
@@ -57,7 +71,7 @@ def test_a_folder_that_is_no_evidence_does_not_pass(tmp_path):
         audit(tmp_path)
 
 
-def test_only_a_head_from_elsewhere_shows_a_careful_cut(log, capsys):
+def test_only_a_head_from_elsewhere_shows_a_careful_cut(log, capsys, printed_json):
     *_, kept, last = (event["hash"] for event in log.events())
     audit(log.folder, head=[kept, last[:12].upper()])
     log.path.write_text("".join(log.path.read_text().splitlines(keepends=True)[:-1]))
@@ -66,7 +80,7 @@ def test_only_a_head_from_elsewhere_shows_a_careful_cut(log, capsys):
     capsys.readouterr()
     with pytest.raises(Mismatch, match=f"no event has the hash {last}"):
         audit(log.folder, head=[last], as_json=True)
-    assert json.loads(capsys.readouterr().out)["ok"] is False
+    assert printed_json()["ok"] is False
     with pytest.raises(BadInput, match="not a hash"):
         audit(log.folder, head=[""])
 
@@ -78,14 +92,14 @@ def test_audit_finds_an_approval_that_its_signer_did_not_sign(log):
         audit(log.folder)
 
 
-def test_history_lists_outcomes_and_each_approval_once(log, capsys):
+def test_history_lists_outcomes_and_each_approval_once(log, capsys, printed_json):
     seal(log, "b2", "Second\npost")
     for _ in range(2):
         approve(log, "b2", 1, hold(log, "b2", 1), method="auto", by=[])
     approve(log, "b2", 3, hold(log, "b2", 3), method="telegram", by=["telegram:1111"], note="fine")
     log.append("outcome", "b2", outcome="cancelled", by="telegram:2222", cause="a typo")
     history(log.folder, as_json=True)
-    releases = json.loads(capsys.readouterr().out)["releases"]
+    releases = printed_json()["releases"]
     assert [(r["release"], r["outcome"], r["approvers"], len(r["approvals"])) for r in releases] == [
         (FIRST, "live", ["reviewer"], 2),
         ("b2", "cancelled", ["telegram:1111"], 2),
