@@ -57,13 +57,13 @@ def key_rows(model, keys, prefix=""):
         if field.annotation is not inner:  # a plain table says nothing that its keys do not
             if key not in described:
                 sys.exit(f"{inspect.getfile(model)}: describe {model.__name__}.{key} in a docstring under it")
-            yield f"|`{prefix}{key}`|{default_of(field)}|{described[key]}|"
+            yield f"| `{prefix}{key}` | {default_of(field)} | {described[key]} |"
         if inner:
             yield from key_rows(inner, inner.model_fields, f"{prefix}{key}.")
 
 
 def section(heading, about, model, keys):
-    table = "\n".join(["|Key|Default|Meaning|", "|---|---|---|", *key_rows(model, keys)])
+    table = "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *key_rows(model, keys)])
     return "\n\n".join(filter(None, [f"## {heading}", about, table]))
 
 

@@ -67,7 +67,7 @@ def commit_lines(receipt: Receipt) -> list[str]:
     if not receipt.commit:
         return lines
     lines.append(f"Commit {commit_line(receipt)}")
-    if receipt.ahead is not None and (receipt.ahead != 1 or receipt.behind):
+    if receipt.ahead is not None and (receipt.ahead > 1 or receipt.behind):
         lacking = f", without {receipt.behind:,} that the base has" if receipt.behind else ""
         named = [shown(commit, _LONGEST_SUBJECT) for commit in receipt.since[:_SHOWN_COMMITS]]
         named += ["…"] if receipt.ahead > len(named) else []

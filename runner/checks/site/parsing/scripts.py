@@ -51,7 +51,7 @@ _ONLY_IN_MODULES = [
     re.compile(_word("import") + r"\.meta\b"),
 ]
 _STARTS_A_WORKER = re.compile(r"Work(?:er|er\??\.register|let\.addModule)\s*+\(\s*+(?:new URL\(\s*+)?\Z")
-_HAS_NO_OPTIONS = re.compile(r".(?:\s*+,\s*+import\.meta\.url\s*+\))?+\s*+\)")
+_HAS_NO_OPTIONS = re.compile(r".(?>(?:\s*+,\s*+import\.meta\.url\s*+\))?)\s*+\)")
 # Libraries import by a bare name what only Node has, or what they can do without.
 _MAY_DO_WITHOUT = re.compile(
     r"catch|process\b|typeof (?:window|document|self)|[nN]ode(?:JS)?\b|Deno|importmap|[iI]gnore"
