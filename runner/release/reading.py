@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote
@@ -26,7 +26,7 @@ class ReleaseAndNotes:
     whole_notes: dict[str, list[str]] = field(default_factory=dict)  # every case of each line
 
 
-def read_release(config: Config) -> ReleaseAndNotes:
+def read_release(config: Config, known_media: Sequence[MediaObject] = ()) -> ReleaseAndNotes:
     """Read site, media and mappings, or raise the errors of all three."""
     errors: list[RunnerError] = []
     notes = Notes()
@@ -38,7 +38,8 @@ def read_release(config: Config) -> ReleaseAndNotes:
         site, serving = _read_site(config, serving, notes)
     with collect(errors):
         if config.media:
-            media = media_objects(config.media, _read_folder(config, "media", config.media.dir, notes))
+            hashed = _read_folder(config, "media", config.media.dir, notes, known_media)
+            media = media_objects(config.media, hashed)
     with collect(errors):
         derived = site_path_mappings(config, media, notes)
     steps = tuple(StepCommands(step.name, tuple(step.command), tuple(step.check)) for step in config.steps)
@@ -52,10 +53,14 @@ def read_release(config: Config) -> ReleaseAndNotes:
     return ReleaseAndNotes(release, notes.lines(), notes.whole())
 
 
-def _read_folder(config: Config, section: str, folder: Path, notes: Notes) -> Hashed:
+def _read_folder(
+    config: Config, section: str, folder: Path, notes: Notes, known: Sequence[MediaObject] = ()
+) -> Hashed:
     check_folder(config, section, folder)
     unbuilt = OutputFolder(config).left_out() if section == "site" else set()
-    hashed = read_tree(folder, config.shown(folder), with_md5=section == "media", skipped=unbuilt)
+    hashed = read_tree(
+        folder, config.shown(folder), with_md5=section == "media", skipped=unbuilt, known=known
+    )
     for path in sorted(unbuilt):
         notes.add("Left out of the site, since the build did not write them", path)
     for path in hashed.left_out:

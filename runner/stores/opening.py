@@ -23,7 +23,7 @@ def open_mappings(config: Config) -> MappingStore:
 
 def open_ledger(config: Config) -> LedgerStore:
     if config.ledger.store and config.ledger.is_s3:
-        from runner.stores.s3_ledger import BucketLedger  # boto3 is slow to import
+        from runner.stores.s3_ledger import BucketLedger  # botocore is slow to import
 
         return BucketLedger(config.ledger.store, config.ledger.endpoint, config.site.identity)
     if config.ledger.store:

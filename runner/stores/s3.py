@@ -160,7 +160,7 @@ class S3Store:
     def _bucket(self) -> "Bucket":
         with self._opening:
             if self._opened is None:
-                from runner.stores.s3_bucket import Bucket  # boto3 is slow to import
+                from runner.stores.s3_bucket import Bucket  # botocore is slow to import
 
                 region = self._media.region or ("auto" if self._is_r2 else None)
                 self._opened = Bucket(self._media, self._name, region)

@@ -1,6 +1,6 @@
 """Signed requests to a bucket of any S3 service, and what its refusals mean.
 
-boto3 finds the credentials, the bucket's URL, the proxy and the CAs, as the AWS settings say, and signs.
+botocore finds the credentials, the bucket's URL, the proxy and the CAs, as the AWS settings say, and signs.
 """
 
 import base64
@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 from xml.etree import ElementTree
 
-import boto3
 import botocore.session
 from botocore import exceptions
 from botocore.auth import UNSIGNED_PAYLOAD, S3SigV4Auth
@@ -69,9 +68,14 @@ class _Signer(S3SigV4Auth):
 class Client:
     def __init__(self, bucket: str, endpoint: str | None, region: str | None, timeout: float) -> None:
         self._bucket, self._endpoint, self._timeout = bucket, endpoint, timeout
-        self._settings = botocore.session.get_session()
+        self._session = botocore.session.get_session()
         with _classified(f"opening s3://{text.one_line(bucket)}"):
-            self._session = boto3.Session(botocore_session=self._settings, **_given_keys())
+            if secrets.credential(_KEY_ID) or secrets.credential(_SECRET):
+                self._session.set_credentials(
+                    secrets.required_credential(_KEY_ID, "the S3 store"),
+                    secrets.required_credential(_SECRET, "the S3 store"),
+                    secrets.credential(_TOKEN),
+                )
             self._keys()
             self._place = self._place_in(region)
 
@@ -108,9 +112,9 @@ class Client:
         return reply
 
     def _place_in(self, region: str | None) -> _Place:
-        client = self._session.client("s3", endpoint_url=self._endpoint, region_name=region)
+        client: Any = self._session.create_client("s3", endpoint_url=self._endpoint, region_name=region)
         client.meta.events.register("before-call.s3", _return_unsent)
-        request: Any = client.head_bucket(Bucket=self._bucket)
+        request = client.head_bucket(Bucket=self._bucket)
         url = request["url"].rstrip("/")
         signing = request["context"].get("signing", {})
         if signing.get("signing_name", "s3") != "s3":
@@ -119,7 +123,7 @@ class Client:
                 "use a general purpose bucket",
             )
         region = signing.get("region") or client.meta.region_name
-        private_ca = self._settings.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
+        private_ca = self._session.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
         proxy = get_environ_proxies(url).get(urlsplit(url).scheme, "")
         return _Place(url, region, Connections(private_ca or str(get_cert_path(True)), proxy, self._timeout))
 
@@ -153,7 +157,7 @@ class Client:
 
 
 def _return_unsent(params: dict[str, Any], **_: object) -> Any:
-    """Makes a call of boto3 send nothing, and return the request that it would have sent."""
+    """Makes a call of botocore send nothing, and return the request that it would have sent."""
     return SimpleNamespace(status_code=200), params
 
 
@@ -172,19 +176,9 @@ def xml_of(reply: Reply) -> ElementTree.Element:
     return root
 
 
-def _given_keys() -> dict[str, Any]:
-    if not (secrets.credential(_KEY_ID) or secrets.credential(_SECRET)):
-        return {}
-    return {
-        "aws_access_key_id": secrets.required_credential(_KEY_ID, "the S3 store"),
-        "aws_secret_access_key": secrets.required_credential(_SECRET, "the S3 store"),
-        "aws_session_token": secrets.credential(_TOKEN),
-    }
-
-
 @contextmanager
 def _classified(doing: str) -> Iterator[None]:
-    """boto3's own failures, such as a bad setting, or a role whose keys cannot be fetched."""
+    """botocore's own failures, such as a bad setting, or a role whose keys cannot be fetched."""
     try:
         yield
     except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Thread
 from typing import IO
 
 from runner.system import console, linux, stopping
@@ -148,9 +149,12 @@ def _wait(
     meanwhile: Callable[[], None],
 ) -> None:
     deadline = time.monotonic() + timeout
+    # With a timeout, `wait` would sleep ever longer between looks, and a short command seem twice as slow.
+    waiter = Thread(target=child.wait, daemon=True)
+    waiter.start()
     while True:
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(stopping.POLL_SECONDS)
+        waiter.join(stopping.POLL_SECONDS)
+        if child.returncode is not None:
             return
         meanwhile()
         if time.monotonic() > deadline:

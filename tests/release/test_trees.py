@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from runner.release.files.trees import read_tree
 from runner.release.reading import read_release
 from runner.release.release import Mapping
 from tests.release.projects import MEDIA, assert_refusals, inputs_of, project, refusals
@@ -119,6 +120,15 @@ def test_site_path_maps_each_media_file(tmp_path, keys, key, status):
     url = "https://media.example.org/m/" + key.replace("+ ", "%2B%20")
     assert release.media == (("a/b+ c.png", key, url, PICTURE, hashlib.md5(b"picture").hexdigest(), 7),)
     assert release.mappings == (Mapping("/assets/a/b+ c.png", url, status, True),)
+
+
+def test_a_known_md5_is_taken_over_only_for_the_same_bytes(tmp_path):
+    media = inputs_of(tmp_path, {"media/a.png": "picture", "media/b.png": "picture"}, MEDIA).release.media
+    (tmp_path / "media/b.png").write_text("PICTURE")
+    known = [item._replace(md5="known") for item in media]
+    hashed = read_tree(tmp_path / "media", tmp_path, with_md5=True, known=known)
+    assert hashed.md5 == {"a.png": "known", "b.png": hashlib.md5(b"PICTURE").hexdigest()}
+    assert hashed.tree == {"a.png": (PICTURE, 7), "b.png": (hashlib.sha256(b"PICTURE").hexdigest(), 7)}
 
 
 def test_a_row_may_repeat_site_path_but_not_contradict_it(tmp_path):

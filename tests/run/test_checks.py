@@ -147,7 +147,7 @@ def test_status_follows_the_run_and_wait_blocks_until_there_is_news(blog):
 def test_status_imports_nothing_heavy(blog):
     imported = blog.cli("status", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "runner.stores.records.status" in imported
-    for heavy in ("boto3", "psycopg", "httpx", "pycurl", "rich", "jinja2"):
+    for heavy in ("botocore", "psycopg", "httpx", "pycurl", "rich", "jinja2"):
         assert f" {heavy}\n" not in imported
 
 

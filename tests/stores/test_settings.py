@@ -56,5 +56,5 @@ def test_a_port_is_no_password(tmp_path, store):
 
 
 def test_no_client_library_is_imported_before_it_is_needed():
-    program = "import sys, runner.stores.opening; print({'boto3', 'psycopg'} & set(sys.modules))"
+    program = "import sys, runner.stores.opening; print({'botocore', 'psycopg'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], cwd=REPOSITORY) == b"set()\n"

@@ -6,8 +6,8 @@ from functools import cache
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, NamedTuple
 
+from runner.approval.notify.wording import Blocks
 from runner.approval.review.files import renamed_bundles
-from runner.approval.review.workers import Blocks
 from runner.release.changes import comparison as kinds
 from runner.release.changes.comparison import CRITICAL, WITHHELD, Change, Comparison
 from runner.release.changes.comparison_summary import alerts, fairly, headline, worth_telling

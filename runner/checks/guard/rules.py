@@ -42,7 +42,7 @@ class GuardRule:
 # Between the lines of a key, in a file, a page, a JSON string or a script.
 _BREAK = rb"""(?:[\s"'`,>]|\\+[rn"\n]|<[^<>\n]{1,200}>|&\#?\w{2,6};|%0[AD]|\+(?=\s|["'`]))"""
 _ARMOUR_HEADER = rb"(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\<]{0,200}"
-_KEY_START = rb"-{4,5} ?BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
+_KEY_START = rb"-----? ?BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
 _KEY_BODY = rb"(?:[A-Za-z0-9+/=]|\\+/|\\+u002[BbFf]|&\#x?\w\w;)"
 _KEY = rb"%s(?>(?:%s|%s){0,500})%s{24}(?>(?:%s|%s){0,200})(?:\.\.\.|\xe2\x80\xa6|\[\.\.\.)?" % (
     *(_KEY_START, _BREAK, _ARMOUR_HEADER),

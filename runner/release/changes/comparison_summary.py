@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from runner.release.changes import comparison as kinds
@@ -228,6 +229,7 @@ def _old_path(move: PageMove) -> str:
     return f"the old path gives {shown(move.old_answers, 200) or '404, with no redirect'}"
 
 
+@cache  # a comparison is told at several lengths
 def _is_made(name: str) -> bool:
     """By a tool, so it is named after the files that a person has put there."""
     return is_hashed_asset(name) or bool(kinds.GENERATED.fullmatch(name))

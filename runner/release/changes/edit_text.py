@@ -23,7 +23,8 @@ def shown(text: str, longest: int | None = None) -> str:
     """A site's text, unable to pose as a line or as a mark, or to steer a terminal."""
     if longest is not None and len(text) > longest:
         text = text[: longest - 1].rstrip() + "…"
-    return _ESCAPED.sub(r"\\\g<0>", _BLANKS.sub(lambda blank: f"\\u{ord(blank[0]):04x}", one_line(text)))
+    text = _BLANKS.sub(lambda blank: f"\\u{ord(blank[0]):04x}", one_line(text))
+    return _ESCAPED.sub(lambda mark: "\\" + mark[0], text)
 
 
 def path_shown(path: str) -> str:

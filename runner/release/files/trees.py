@@ -2,14 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from runner.release.files.listing import Problem, list_tree, unreadable
-from runner.release.release import File, Tree
+from runner.release.release import File, MediaObject, Tree
 from runner.system.errors import BadInput, raise_all
 from runner.system.parallel import FEW_ITEMS, map_batches
 from runner.system.text import count, one_line
@@ -26,10 +26,20 @@ class Hashed(NamedTuple):
     left_out: list[str]
 
 
-def read_tree(folder: Path, shown: Path, *, with_md5: bool = False, skipped: Container[str] = ()) -> Hashed:
-    """Hash all that ships, or raise every problem, naming the folder as `shown`."""
+def read_tree(
+    folder: Path,
+    shown: Path,
+    *,
+    with_md5: bool = False,
+    skipped: Container[str] = (),
+    known: Sequence[MediaObject] = (),
+) -> Hashed:
+    """Hash all that ships, or raise every problem, naming the folder as `shown`.
+
+    MD5 takes twice as long as SHA-256, so a `known` object lends its own to a file with the same SHA-256.
+    """
     listing, root = list_tree(folder, skipped), os.fsencode(folder) + b"/"
-    hash_files = partial(_hash_files, root, with_md5)
+    hash_files = partial(_hash_files, root, with_md5, {item.path: item for item in known})
     sums: list[tuple[str, int, str]] = []
     few = FEW_ITEMS if _is_small(root, listing.files[:FEW_ITEMS]) else 0
     for part, problems in map_batches(hash_files, listing.files, label=f"hashing {shown}", few=few):
@@ -50,12 +60,16 @@ def _is_small(root: bytes, paths: list[str]) -> bool:
 
 
 def _hash_files(
-    root: bytes, with_md5: bool, paths: list[str]
+    root: bytes, with_md5: bool, known: dict[str, MediaObject], paths: list[str]
 ) -> tuple[list[tuple[str, int, str]], list[Problem]]:
     sums, problems = [], []
     for path in paths:
+        file, item = root + path.encode(), known.get(path)
         try:
-            sums.append(_hash_file(root + path.encode(), with_md5))
+            if item and _hash_file(file, with_md5=False)[0] == item.sha256:
+                sums.append((item.sha256, item.size, item.md5))
+            else:
+                sums.append(_hash_file(file, with_md5))
         except OSError as error:
             problems.append(unreadable(path, error))
     return sums, problems

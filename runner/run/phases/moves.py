@@ -7,7 +7,6 @@ from runner.machine.ledger import Ledger
 from runner.release.deployment import Deployment
 from runner.run.phases.reporting import Reporter
 from runner.stores.records.audit import AuditLog
-from runner.stores.records.history import read_history
 from runner.stores.site_ledger import SiteLedger
 from runner.system import console
 from runner.system.errors import RunnerError, SplitLive, collect
@@ -66,6 +65,8 @@ def list_choices(
     # Version 1 of the ledger kept no titles or dates.
     told = {}
     if any(entry.arrival and not entry.live_at for entry in ledger.entries):
+        from runner.stores.records.history import read_history
+
         with suppress(OSError, RunnerError):
             told = {release.id: release for release in read_history(audit.events()).releases}
     return tuple(

@@ -76,7 +76,7 @@ class SourceReader:
             return actions.Inputs(self._archive.release)
         self.inputs = None
         try:
-            self.inputs = read_release(self._workspace.config)
+            self.inputs = read_release(self._workspace.config, self.seal.release.media if self.seal else ())
         except (RunnerError, OSError):  # the startup checks report that with all else
             return actions.Inputs("")
         release, seal = self.inputs.release, self.seal

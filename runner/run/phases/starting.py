@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dotenv import dotenv_values
-
 from runner.approval.gates.files import stop_request
 from runner.machine.facts import CommandLine
 from runner.release.locations import Locations
@@ -24,6 +22,8 @@ def take_resume_at(paths: Locations, flag: str | None) -> str | None:
     """The flag, else resume.env, else the environment. The file serves one start that STOP lets through."""
     file, from_file = paths.state / "resume.env", None
     if file.is_file() and not stop_request(paths.stop_file):
+        from dotenv import dotenv_values  # slow to import, and seldom needed
+
         with file.open(encoding="utf-8-sig", errors="replace") as text:
             from_file = dotenv_values(stream=text, interpolate=False).get("RESUME_AT")
         file.unlink()

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from runner.approval.review.page import Review, render
 from runner.checks import own_checks
 from runner.checks.sweep.access import Keys
 from runner.checks.sweep.job import Sweep
@@ -28,6 +27,7 @@ def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> C
     found = own_checks.check_candidate(config, job.endpoint, seal.release.id)
     if config.browser is None:
         return found
+    from runner.approval.review.page import Review, render
     from runner.checks.browser.check import check_in_browser
     from runner.checks.browser.page_loads import BrowserJob
 
