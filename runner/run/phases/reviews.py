@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
-from runner.approval.review.comparing import compare
 from runner.approval.review.page import OpenGate, Review, changed_images, render
 from runner.checks.guard.guard import Guard
 from runner.machine.actions import Hold
@@ -26,6 +25,8 @@ from runner.system.files import write_atomic
 
 
 def compare_with(workspace: Workspace, base: Deployment | None, release: Release) -> Comparison:
+    from runner.approval.review.comparing import compare  # slow to import, and a restart compares nothing
+
     served, read_served = _served(workspace, base, release)
     found = compare(
         served,

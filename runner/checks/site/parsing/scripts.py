@@ -26,25 +26,22 @@ def _word(word: str) -> str:
     return rf"{word}(?<![\w$.]{word})"
 
 
-# Where two forms find one string, the first counts.
+# Where two forms find one string, the first counts. `re` compiles each when it is first needed.
 _FORMS = [
-    (form, re.compile(pattern))
-    for form, pattern in (
-        ("static", _word("from") + _GAP + _STRING),
-        ("static", _word("import") + _GAP + _STRING),
-        ("dynamic", _word("import") + _ARGUMENT),
-        ("beside", rf"URL\({_GAP}{_STRING}{_GAP},{_GAP}import\.meta\.url"),
-        ("beside", rf"import\.meta\.resolve{_ARGUMENT}"),
-        ("precached", rf"""url["']?\s?:\s?{_STRING},\s*+["']?revision\b"""),
-        ("precached", rf"""revision["']?\s?:\s?[\w"'-]{{1,80}}+,\s*+["']?url["']?\s?:\s?{_STRING}"""),
-        ("worker", rf"Work(?:er|box|er\??\.register|let\.addModule){_ARGUMENT}"),
-        ("fetched", _word("fetch") + _ARGUMENT),
-        # Not a piece of a longer address, nor the dummy base in `new URL(path, "http://localhost")`.
-        ("mentioned", rf"(?P<address>/(?<={_QUOTE}/)(?<![+\\]./)(?<!\+ ./){_REST}){_QUOTE}(?!\s?\+)"),
-        ("mentioned", rf"{_QUOTE}(?<![+\\].)(?<!\+ .)(?P<address>{_RELATIVE_FILE}){_QUOTE}(?!\s?\+)"),
-        ("origin", rf"(?P<address>http(?<={_QUOTE}http)(?<!\\.http)s?://(?!\w+/?{_QUOTE}){_REST})"),
-        ("origin", rf"(?P<address>ws(?<={_QUOTE}ws)s?://{_REST})"),
-    )
+    ("static", _word("from") + _GAP + _STRING),
+    ("static", _word("import") + _GAP + _STRING),
+    ("dynamic", _word("import") + _ARGUMENT),
+    ("beside", rf"URL\({_GAP}{_STRING}{_GAP},{_GAP}import\.meta\.url"),
+    ("beside", rf"import\.meta\.resolve{_ARGUMENT}"),
+    ("precached", rf"""url["']?\s?:\s?{_STRING},\s*+["']?revision\b"""),
+    ("precached", rf"""revision["']?\s?:\s?[\w"'-]{{1,80}}+,\s*+["']?url["']?\s?:\s?{_STRING}"""),
+    ("worker", rf"Work(?:er|box|er\??\.register|let\.addModule){_ARGUMENT}"),
+    ("fetched", _word("fetch") + _ARGUMENT),
+    # Not a piece of a longer address, nor the dummy base in `new URL(path, "http://localhost")`.
+    ("mentioned", rf"(?P<address>/(?<={_QUOTE}/)(?<![+\\]./)(?<!\+ ./){_REST}){_QUOTE}(?!\s?\+)"),
+    ("mentioned", rf"{_QUOTE}(?<![+\\].)(?<!\+ .)(?P<address>{_RELATIVE_FILE}){_QUOTE}(?!\s?\+)"),
+    ("origin", rf"(?P<address>http(?<={_QUOTE}http)(?<!\\.http)s?://(?!\w+/?{_QUOTE}){_REST})"),
+    ("origin", rf"(?P<address>ws(?<={_QUOTE}ws)s?://{_REST})"),
 ]
 _ONLY_IN_MODULES = [
     re.compile(_word("export") + r"(?:\s*+\{|\s++(?:default|const|let|var|function|class|async)\b)"),
@@ -173,8 +170,8 @@ def _candidates(code: str) -> Iterator[tuple[str, re.Match[str]]]:
         names = re.findall(_CACHE_ADD + r"(\w{3,80}+)\s*+[,)]", code)[:_MOST_NAMED_LISTS]
         for before in (_CACHE_ADD, *(_word(name) + r"\s*+=\s*+" for name in names)):
             yield from (("precached", string) for string in re.finditer(before + _PATH, code))
-    for form, expression in _FORMS:
-        yield from ((form, string) for string in expression.finditer(code))
+    for form, pattern in _FORMS:
+        yield from ((form, string) for string in re.finditer(pattern, code))
 
 
 def _in_code(code: str, wanted: list[int]) -> list[int]:
