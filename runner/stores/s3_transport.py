@@ -90,10 +90,10 @@ class Connections:
             multi, handle = self._idle.pop()
         except IndexError:
             multi, handle = pycurl.CurlMulti(), pycurl.Curl()
-        multi.add_handle(handle)
         try:
             for option, value in (self._options | options).items():
                 handle.setopt(option, value)
+            multi.add_handle(handle)
             self._perform(multi, exchange, doing)
         except pycurl.error as error:
             raise exchange.failure or _from_curl(doing, *error.args) from None

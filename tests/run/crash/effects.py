@@ -131,32 +131,34 @@ class Effects:
         httpx.HTTPTransport.handle_request = send
 
     def curl(self):
-        """The S3 store and the probe of nginx perform one request at a time, and a sweep many."""
+        """The probe of nginx performs its request itself. A sweep and the S3 store use a multi handle."""
         ask, request = self.ask, self.request
 
         class Curl(pycurl.Curl):
             def setopt(self, option, value):
                 if option == pycurl.URL:
-                    self.url, self.label = value, f"GET {value}"
+                    self.url, self.method = value, None
                 elif option == pycurl.CUSTOMREQUEST:
                     self.method = value
                 super().setopt(option, value)
 
             def perform(self):
                 lost = pycurl.error(pycurl.E_RECV_ERROR, "reset")
-                method = getattr(self, "method", "probe")
-                url = self.url.partition("?")[0] if method == "probe" else self.url
-                request(method, url, super().perform, lost, lambda _: self.getinfo(pycurl.RESPONSE_CODE))
+                url = self.url.partition("?")[0]
+                request("probe", url, super().perform, lost, lambda _: self.getinfo(pycurl.RESPONSE_CODE))
 
         class CurlMulti(pycurl.CurlMulti):
             def add_handle(self, handle):
-                handle.is_lost = ask("before", "read", handle.label) == "lose"
+                handle.kind = "read" if handle.method in (None, "GET", "HEAD") else "request"
+                handle.label = f"{handle.method or 'GET'} {handle.url}"
+                handle.is_lost = ask("before", handle.kind, handle.label) == "lose"
                 super().add_handle(handle)
 
             def info_read(self):
                 left, done, failed = super().info_read()
                 for handle in [*done, *(failure[0] for failure in failed)]:
-                    ask("after", "read", handle.label, None)
+                    status = handle.method and handle.getinfo(pycurl.RESPONSE_CODE)
+                    ask("after", handle.kind, handle.label, status)
                 lost = [(handle, pycurl.E_RECV_ERROR, "reset") for handle in done if handle.is_lost]
                 return left, [handle for handle in done if not handle.is_lost], failed + lost
 
