@@ -39,7 +39,7 @@ def test_a_hugo_site_in_git_is_broken_mended_approved_and_reverted_with_run_alon
 
     edit({"content/about.md": "About us ![the crew](/about/crew.png)"})
     assert "crew.png" in blog.release(expect=6).output
-    edit({"static/about/crew.png": b"\x89PNG"})
+    edit({"static/about/crew.png": b"\x89PNG\r\n\x1a\nIEND"})
     assert options_of(blog.json("status")["next"]) == []
     runner = blog.start()
     runner.reach(3)
