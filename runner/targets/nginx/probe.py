@@ -7,14 +7,13 @@ reload configures, names the live deployment in a header.
 
 import re
 import secrets
-import selectors
 import socket
 import ssl
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from runner.release.deployment import Deployment, Endpoint
@@ -24,18 +23,14 @@ from runner.targets.nginx.render import NAMES_LIVE as NAMES_LIVE
 from runner.targets.nginx.render import PREVIEW_HEADER, file_of
 from runner.targets.nginx.syntax import include
 
-if TYPE_CHECKING:
-    import pycurl
-
 LIVE_HEADER = "X-Release-Runner-Live"
 NAMES_ITSELF = "live/name.header"
 PATIENCE_SECONDS = 10
-# nginx lets its old workers take connections for 0.1 s beside the new ones.
+# nginx lets its old workers take connections for 0.1 s beside the new ones. They stop one by one, so a
+# connection that one of them closes says nothing of the others.
 _STEADY_SECONDS = 0.25
-_ANSWERS_AFTER_HANG_UP = 3
-_POLL_SECONDS = 0.01
+_POLL_SECONDS = 0.02
 _TIMEOUT_SECONDS = 4
-_BRIEF_TIMEOUT_SECONDS = 0.25
 _LONGEST_BODY = 1024
 
 
@@ -92,38 +87,14 @@ def is_listening(endpoint: Endpoint) -> bool:
     return True
 
 
-@contextmanager
-def idle_connection(endpoint: Endpoint) -> Iterator[Callable[[], bool]]:
-    """Open it before a reload. Yields whether nginx has hung up, as a worker does when it stops listening.
-
-    That never comes true behind a proxy, or without keep-alive.
-    """
-    import pycurl
-
-    with closing(pycurl.Curl()) as handle, selectors.DefaultSelector() as connection:
-        _ask_for_marker(handle, endpoint, _BRIEF_TIMEOUT_SECONDS)
-        if (descriptor := handle.getinfo(pycurl.LASTSOCKET)) >= 0:
-            connection.register(descriptor, selectors.EVENT_READ)
-        is_open = not connection.select(0)
-        yield lambda: is_open and bool(connection.select(0))
-
-
-def wait_out_old_workers(
-    is_right: Callable[[], bool | None], has_hung_up: Callable[[], bool] = lambda: False
-) -> bool:
-    """False if patience ends first.
-
-    The old workers are gone once no wrong answer has come for a while, or none at all since they hung up.
-    """
+def wait_out_old_workers(is_right: Callable[[], bool | None]) -> bool:
+    """True once no wrong answer has come for a while. False if patience ends first."""
     started = last_wrong = time.monotonic()
-    since_hang_up: list[bool | None] = []
     while time.monotonic() - started < PATIENCE_SECONDS:
-        asked, is_after_hang_up, verdict = time.monotonic(), has_hung_up(), is_right()
-        if is_after_hang_up:
-            since_hang_up.append(verdict)
-        if verdict is False:
+        asked = time.monotonic()
+        if is_right() is False:
             last_wrong = time.monotonic()
-        elif asked - last_wrong > _STEADY_SECONDS or since_hang_up == [True] * _ANSWERS_AFTER_HANG_UP:
+        elif asked - last_wrong > _STEADY_SECONDS:
             return True
         time.sleep(_POLL_SECONDS)
     return False
@@ -136,13 +107,6 @@ def _address(endpoint: Endpoint) -> tuple[str | None, int]:
 
 def _get_marker(endpoint: Endpoint) -> _MarkerReply | None:
     import pycurl  # late, since most commands ask no server
-
-    with closing(pycurl.Curl()) as handle:
-        return _ask_for_marker(handle, endpoint, _TIMEOUT_SECONDS)
-
-
-def _ask_for_marker(handle: "pycurl.Curl", endpoint: Endpoint, timeout: float) -> _MarkerReply | None:
-    import pycurl
 
     server, site = urlsplit(endpoint.url), urlsplit(endpoint.asked_as or endpoint.url)
     port, trusted = "" if server.port else f":{DEFAULT_PORTS[server.scheme]}", ssl.get_default_verify_paths()
@@ -160,17 +124,18 @@ def _ask_for_marker(handle: "pycurl.Curl", endpoint: Endpoint, timeout: float) -
         pycurl.PROXY: "",
         pycurl.CAINFO: trusted.cafile,
         pycurl.CAPATH: trusted.capath,
-        pycurl.TIMEOUT_MS: int(timeout * 1000),
+        pycurl.TIMEOUT: _TIMEOUT_SECONDS,
         pycurl.NOSIGNAL: 1,
         pycurl.HEADERFUNCTION: head.extend,
         pycurl.WRITEFUNCTION: keep,
     }
-    for option, value in options.items():
-        if value is not None:
-            handle.setopt(option, value)
-    try:
-        handle.perform()
-    except pycurl.error:
-        if len(body) <= _LONGEST_BODY:
-            return None
-    return _MarkerReply(handle.getinfo(pycurl.RESPONSE_CODE), bytes(head), bytes(body))
+    with closing(pycurl.Curl()) as handle:
+        for option, value in options.items():
+            if value is not None:
+                handle.setopt(option, value)
+        try:
+            handle.perform()
+        except pycurl.error:
+            if len(body) <= _LONGEST_BODY:
+                return None
+        return _MarkerReply(handle.getinfo(pycurl.RESPONSE_CODE), bytes(head), bytes(body))

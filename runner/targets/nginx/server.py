@@ -107,9 +107,7 @@ class NginxServer:
             not self._reconfigure(survey, [deployment.id]) and survey.selected("preview") == deployment.id
         )
         if not (is_shown and probe.previews(endpoint, deployment)):
-            with probe.idle_connection(endpoint) as has_hung_up:
-                confirm = partial(self._await_preview, deployment, has_hung_up)
-                self._control.select(survey, "preview", deployment.id, confirm)
+            self._control.select(survey, "preview", deployment.id, partial(self._await_preview, deployment))
         return endpoint
 
     def end_preview(self, deployment: Deployment) -> None:
@@ -181,8 +179,7 @@ class NginxServer:
             if not rollback:
                 raise
             console.warn(f"{to} goes back with nginx's settings of its own day: {error.strerror}")
-        with probe.idle_connection(self.machine.preview) as has_hung_up:
-            self._control.select(survey, "live", to.id, partial(self._await_live, survey, to, has_hung_up))
+        self._control.select(survey, "live", to.id, partial(self._await_live, survey, to))
 
     def _serve_beside(self, name: str, other: str, kind: str, assets: Iterable[str]) -> None:
         """nginx follows these links for each request, with no reload. No move fails for their sake."""
@@ -278,15 +275,15 @@ class NginxServer:
         inventory = self.releases.inventory(survey, name) or found
         return cleanup.enter_context(SiteUpload(name, release, inventory, Source(folder)))
 
-    def _await_preview(self, deployment: Deployment, has_hung_up: Callable[[], bool]) -> None:
+    def _await_preview(self, deployment: Deployment) -> None:
         endpoint = self.machine.preview
-        if probe.wait_out_old_workers(lambda: probe.previews(endpoint, deployment), has_hung_up):
+        if probe.wait_out_old_workers(lambda: probe.previews(endpoint, deployment)):
             return
         if (loaded := probe.loaded(endpoint)) and loaded[0] != deployment.id:
             raise self._failed_reload(f"{endpoint.url} still shows {loaded[0]}")
         self._warn_of_reload(endpoint, deployment)
 
-    def _await_live(self, before: Survey, to: Deployment, has_hung_up: Callable[[], bool]) -> None:
+    def _await_live(self, before: Survey, to: Deployment) -> None:
         previewed = before.selected("preview")
         expected = to.id if before.has_file(to.id, probe.NAMES_ITSELF) else None
 
@@ -301,7 +298,7 @@ class NginxServer:
             verdict = has_loaded()
             return probe.serves(self.live, to) if verdict is None else verdict
 
-        if probe.wait_out_old_workers(is_right, has_hung_up):
+        if probe.wait_out_old_workers(is_right):
             return
         if has_loaded() is False and not probe.serves(self.live, to):
             raise self._failed_reload("its old worker processes still serve the previous release")
