@@ -137,7 +137,7 @@ def test_a_list_of_posts_that_quotes_a_deleted_one_is_not_kept(project):
     build(project, CHUNKS[0], listing)
     project.release()
     (project.folder / "dist/wreck.html").unlink()
-    build(project, CHUNKS[1])
+    build(project, CHUNKS[1], "posts = []")
     project.release()
     assert project.live("/" + CHUNKS[0]).status == 404
 

@@ -25,7 +25,7 @@ from runner.system.errors import RunnerError
 from runner.targets.registry import open_target
 from tests.approval.notify.test_webhook import Receiver
 from tests.support.project import NEW_SITE, Project
-from tests.support.servers import free_port, is_listening, program, running, wait_until
+from tests.support.servers import REPOSITORY, free_port, is_listening, program, running, wait_until
 from tests.support.systemd import documented
 
 ASSET = "/assets/app-BX3kq9_a.js"
@@ -269,10 +269,13 @@ def test_the_compose_file_serves_a_release_from_a_mount_namespace(folder):
     service = {key: json.loads(value) for key, value in re.findall(r"(\w+): ([\[{].*)", compose)}
     source, destination, mode = service["volumes"][0].split(":")
     variables = shlex.join(f"{name}={value}" for name, value in service["environment"].items())
+    installed = REPOSITORY / ".tools/nginx"  # which the new /tmp would hide, for a clone in /tmp
     # An image has the account that its nginx was built for.
     image = f"""mount -t tmpfs run /run && mount --mkdir --bind {source} /run/volume
+        mount --mkdir --bind {installed} /run/nginx
         echo nobody:x:65534: > /run/group && mount --bind /run/group /etc/group
         mount -t tmpfs tmp /tmp && mount --mkdir -o bind,{mode} /run/volume {destination}
+        mount --mkdir --bind /run/nginx {installed}
         exec env {variables} "$@" """
     container = ["unshare", "--mount", "--pid", "--kill-child", "--mount-proc", "sh", "-ec", image, "sh"]
     reload = tomllib.loads(documented("serve.md", '"docker"'))["deploy"]["reload"]
