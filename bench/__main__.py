@@ -1,4 +1,4 @@
-"""Times release-runner beside its peers, on loopback. docs/performance.md explains each row."""
+"""Times release-runner beside its peers, on loopback. docs/performance.md has the figures and the method."""
 
 import argparse
 import os
