@@ -53,3 +53,8 @@ def test_few_of_vites_hashes_look_like_words():
 )
 def test_a_name_without_its_hash(name, plain):
     assert without_hash(name) == plain
+
+
+def test_a_page_chunk_of_vitepress_is_hashed_even_if_its_hash_looks_like_words():
+    assert is_hashed_asset("assets/guide_tides.md.DbipNxir.lean.js")
+    assert not is_hashed_asset("assets/guide_tides.DbipNxir.js")

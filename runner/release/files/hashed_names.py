@@ -13,6 +13,8 @@ _OTHER_ASSETS = frozenset(
 )
 # Next.js, SvelteKit, Nuxt and Astro keep folders for such files alone.
 _RESERVED_FOLDER = re.compile(r"(?:^|/)(?:_next/static|_app/immutable|_nuxt(?!/builds/latest)|_astro)/")
+# VitePress names each page's chunk so, and its hash may look like words.
+_PAGE_CHUNK = re.compile(r"\.md\.[\w-]{8}(?:\.lean)?\.js$", re.ASCII)
 _BUNDLERS_FOLDER = re.compile(r"(?:^|/)(?:assets|chunks)/")
 # Hugo, MkDocs Material, webpack, Parcel and older Vite: main.3f2a9c1e.min.js, photo_hu_8c1f5e0a7b3d9e21.webp
 _HEXADECIMAL = re.compile(r"(?:^|[._~-]|_hu)([0-9a-f]{8,128})(?=[._~-]|$)")
@@ -32,7 +34,7 @@ def is_hashed_asset(name: str) -> bool:
     is_code = extension in _CODE
     if not (is_code or extension in _OTHER_ASSETS):
         return False
-    if _RESERVED_FOLDER.search(name):
+    if _RESERVED_FOLDER.search(name) or _PAGE_CHUNK.search(file):
         return True
     if any(_is_hexadecimal_hash(part, is_code) for part in _HEXADECIMAL.findall(stem)):
         return True
