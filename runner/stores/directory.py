@@ -76,14 +76,11 @@ class DirectoryStore:
                     return Put.CREATED
         if not holds:
             raise conflict(item, self.describe())
-        is_own = linux.attribute(self._root / item.key, RESERVATION_ATTRIBUTE) == item.reservation.encode()
-        return Put.FOUND_OWN if is_own else Put.FOUND_FOREIGN
+        return Put.FOUND_OWN if self._has_reservation(item) else Put.FOUND_FOREIGN
 
     def is_own(self, item: MediaObject) -> bool:
-        try:
-            is_marked = os.getxattr(self._root / item.key, RESERVATION_ATTRIBUTE) == item.reservation.encode()
-        except OSError as error:
-            is_marked = error.errno == errno.ENOTSUP  # such a file system can tell nothing but the bytes
+        # Without attributes, the bytes are all that there is to go by.
+        is_marked = self._has_reservation(item) or not linux.keeps_attributes(self._root / item.key)
         return is_marked and bool(self._holds(item))
 
     def remove(self, item: MediaObject) -> None:
@@ -93,6 +90,9 @@ class DirectoryStore:
     def honours_create_only(self) -> bool:
         """There is nothing to probe: link(2) refuses a name that exists."""
         return True
+
+    def _has_reservation(self, item: MediaObject) -> bool:
+        return linux.attribute(self._root / item.key, RESERVATION_ATTRIBUTE) == item.reservation.encode()
 
     def _change(self, item: MediaObject) -> str:
         """The web server is another account, so the file's permissions decide whether it is served."""

@@ -1,5 +1,6 @@
 """What Linux offers beyond POSIX. On any other system, each function does the nearest thing or nothing."""
 
+import errno
 import os
 import re
 import resource
@@ -95,3 +96,14 @@ def attribute(path: Path, name: str) -> bytes | None:
     with suppress(OSError):
         return os.getxattr(path, name) if _is_linux() else None
     return None
+
+
+def keeps_attributes(path: Path) -> bool:
+    """Whether `set_attribute` works on that file's file system."""
+    if not _is_linux():
+        return False
+    try:
+        os.getxattr(path, "user.release-runner")
+    except OSError as error:
+        return error.errno != errno.ENOTSUP
+    return True

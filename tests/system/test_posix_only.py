@@ -1,10 +1,14 @@
 """A real release needs nothing that only Linux has."""
 
+import re
+import subprocess
 import sys
 
+from runner.cli.app import COMMANDS
 from runner.system.parallel import FEW_ITEMS
 from tests.support.project import NEW_SITE, OLD_SITE, nginx_project
 from tests.support.servers import REPOSITORY
+from tests.system.posix_only import LINUX_ONLY
 
 
 def test_build_release_status_and_rollback(folder):
@@ -23,3 +27,15 @@ def test_build_release_status_and_rollback(folder):
 
         blog.cli("rollback")
         assert blog.live().body.decode() == OLD_SITE["index.html"]
+
+
+def test_only_one_file_calls_what_only_linux_has():
+    calls = [f"{module.__name__}.{name}" for module, names in LINUX_ONLY.items() for name in names.split()]
+    pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, calls))}|ctypes)\b")
+    files = [path for path in (REPOSITORY / "runner").rglob("*.py") if pattern.search(path.read_text())]
+    assert files == [REPOSITORY / "runner/system/linux.py"]
+
+
+def test_every_command_loads():
+    command = [sys.executable, "-P", REPOSITORY / "tests/system/posix_only.py", "--help"]
+    assert set(COMMANDS) <= set(subprocess.check_output(command, text=True).split())
