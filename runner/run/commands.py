@@ -98,11 +98,7 @@ def _notifiers(workspace: Workspace) -> list[Notifier]:
         return telegram.users if telegram else []
 
     return open_notifiers(
-        config,
-        sent_folder=paths.evidence / "notified",
-        on_tap=on_tap,
-        reviewers=reviewers,
-        blocks=lambda text: workspace.guard.blocks(text),
+        config, on_tap=on_tap, reviewers=reviewers, blocks=lambda text: workspace.guard.blocks(text)
     )
 
 

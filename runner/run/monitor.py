@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from runner.approval.gates.files import GateFiles
-from runner.approval.notify.alerts import Alert, channels, send_alert
+from runner.approval.notify.notice import Alert
+from runner.approval.notify.opening import check_notifiers, open_notifiers
+from runner.approval.notify.posting import Unanswered, Undelivered
 from runner.release.locations import Locations
 from runner.run.phases import sweeps
 from runner.run.phases.live import sweep_what_is_live
@@ -51,16 +53,16 @@ class Observation:
 class MonitorState:
     last: Observation | None = None
     unknown_in_a_row: int = 0
-    told: dict[str, Health] = field(default_factory=dict)  # what each channel was last sent
+    told: dict[str, Health] = field(default_factory=dict)  # what each notifier was last sent
 
     def after(self, observation: Observation) -> "MonitorState":
         unknown = self.unknown_in_a_row + 1 if observation.health == "unknown" else 0
         return MonitorState(last=observation, unknown_in_a_row=unknown, told=self.told)
 
-    def is_news_to(self, channel: str) -> bool:
+    def is_news_to(self, notifier: str) -> bool:
         if self.last is None or 0 < self.unknown_in_a_row < _UNKNOWN_SWEEPS_BEFORE_ALERT:
             return False
-        return self.last.health != self.told.get(channel, "sound")
+        return self.last.health != self.told.get(notifier, "sound")
 
 
 MONITOR_STATE = Record(MonitorState)
@@ -110,16 +112,7 @@ def monitor_once(workspace: Workspace) -> None:
     errors: list[RunnerError] = []
     if observation := _observe(workspace, errors):
         state = state.after(observation)
-        alert = Alert(
-            "monitor",
-            observation.health,
-            _HEADLINES[observation.health],
-            observation.cause,
-            observation.release or "",
-        )
-        for channel in filter(state.is_news_to, channels(config)):
-            if send_alert(config, channel, alert, lambda text: workspace.guard.blocks(text)):
-                state.told[channel] = observation.health
+        _tell(workspace, state, observation)
     with collect(errors):
         write_atomic(file, MONITOR_STATE.to_bytes(state))
     if config.monitor and config.monitor.metrics:
@@ -127,6 +120,26 @@ def monitor_once(workspace: Workspace) -> None:
             text = metrics_text(config.name, state.last, _open_gate(workspace.lock, workspace.paths))
             write_atomic(config.monitor.metrics, text.encode(), mode=0o644)
     raise_all(errors)
+
+
+def _tell(workspace: Workspace, state: MonitorState, seen: Observation) -> None:
+    """Each notifier to which this is news. One that fails is tried again in the next round."""
+    config = workspace.config
+    alert = Alert(
+        config.name, seen.release or "", seen.health, _HEADLINES[seen.health], config.site.url, seen.cause
+    )
+    for missing in check_notifiers(config):
+        console.warn(missing.cause)
+    for notifier in open_notifiers(config, blocks=lambda text: workspace.guard.blocks(text)):
+        with closing(notifier):
+            if not state.is_news_to(notifier.name):
+                continue
+            try:
+                with suppress(Unanswered):  # it may have arrived, and a slow receiver would get it every time
+                    notifier.send(alert)
+                state.told[notifier.name] = seen.health
+            except Undelivered as error:
+                console.warn(f"{notifier.name}: {error}")
 
 
 def _observe(workspace: Workspace, errors: list[RunnerError]) -> Observation | None:

@@ -30,6 +30,8 @@ def test_drift_and_recovery_are_told_once_and_live_is_never_moved(blog, folder):
         page.write_text("edited by hand")
         assert "TELEGRAM_BOT_TOKEN is not set" in blog.cli("monitor", expect=6).stderr
         assert (metrics()["sweep_success"], metrics()["sweep_failed_urls"]) == (0, 1)
+        refused = blog.cli("monitor", expect=6, env={"TELEGRAM_BOT_TOKEN": "1:another-token"})
+        assert "Telegram: it does not know the token" in refused.stderr
         for _ in range(2):
             blog.cli("monitor", expect=6, env=telegram.environment)
         page.write_text(sound)

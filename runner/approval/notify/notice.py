@@ -1,4 +1,4 @@
-"""The state of a run as a notifier shows it, and a reviewer's answer."""
+"""The state of a run as a notifier shows it, a reviewer's answer, and the monitor's alert."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -26,9 +26,7 @@ class Notice:
     title: str
     live_url: str
     changes: tuple[str, ...] = ()  # a few lines on what differs from the base
-    summary: tuple[
-        str, ...
-    ] = ()  # the warnings and the changed words; a message shows these if there are any
+    summary: tuple[str, ...] = ()  # the warnings and the changed words; shown in place of `changes`
     commit: str = ""  # its short hash and subject
     page: bytes = field(default=b"", repr=False)  # waiting: review.html
     preview_url: str = ""
@@ -54,3 +52,15 @@ class Tap:
     gate: int
     sha256: str
     user_id: int
+
+
+@dataclass(frozen=True)
+class Alert:
+    """What the monitor has found. It belongs to no release in progress."""
+
+    name: str
+    release: str
+    stage: str  # live's health
+    headline: str
+    live_url: str
+    cause: str

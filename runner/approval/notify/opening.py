@@ -1,7 +1,6 @@
 """Opens the notifiers that release.toml names."""
 
 from collections.abc import Callable, Collection
-from pathlib import Path
 
 from runner.approval.notify.notice import Tap
 from runner.approval.notify.protocol import Notifier
@@ -29,13 +28,13 @@ def check_notifiers(config: Config) -> list[RunnerError]:
 def open_notifiers(
     config: Config,
     *,
-    sent_folder: Path,
-    on_tap: Callable[[Tap], str],
     blocks: Blocks,
+    on_tap: Callable[[Tap], str] = lambda tap: "",
     reviewers: Callable[[], Collection[int]] | None = None,
 ) -> list[Notifier]:
     """One that lacks its credential is left out, so that the other can announce that refusal."""
     notifiers: list[Notifier] = []
+    sent_folder = config.locations.evidence / "notified"
     if config.telegram and (token := credential(BOT_TOKEN)):
         from runner.approval.notify.telegram import Telegram
 

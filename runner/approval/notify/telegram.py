@@ -10,7 +10,7 @@ from runner.approval.notify.bot import Bot
 from runner.approval.notify.buttons import keyboard
 from runner.approval.notify.courier import Courier
 from runner.approval.notify.listener import Listener, Reviewers
-from runner.approval.notify.notice import Notice, Tap
+from runner.approval.notify.notice import Alert, Notice, Tap
 from runner.approval.notify.posting import Outage, Rejected, Unanswered
 from runner.approval.notify.sent import SentMessages, Told, news_of
 from runner.release.settings.gates import TelegramConfig
@@ -24,6 +24,8 @@ _NO_PREVIEW = {"is_disabled": True}
 
 
 class Telegram:
+    name = "Telegram"
+
     def __init__(
         self,
         config: TelegramConfig,
@@ -41,7 +43,7 @@ class Telegram:
             reviewers or (lambda: config.users),
             lambda tap: wording.screen(on_tap(tap), blocks, _ANSWER_LENGTH),
         )
-        self._courier = Courier(self._deliver, Outage("Telegram", "the release goes on"), latest_only=True)
+        self._courier = Courier(self._deliver, Outage(self.name, "the release goes on"), latest_only=True)
         self._wanted: Notice | None = None
         self._cancel_on_show = ""  # the hash that it is bound to
 
@@ -49,6 +51,10 @@ class Telegram:
         self._wanted = notice
         self._listener.follow(notice, was_cancelled=self._sent.of(notice.release).stage == "cancelled")
         self._courier.send(notice)
+
+    def send(self, alert: Alert) -> None:
+        text = wording.alert_message(wording.screened_alert(alert, self._blocks))
+        self._call("sendMessage", text=text, link_preview_options=_NO_PREVIEW)
 
     def hears_cancel(self) -> bool:
         notice = self._wanted
@@ -124,7 +130,7 @@ class Telegram:
             with suppress(Unanswered):  # it may have arrived, so it is not sent again
                 sent = self._call(
                     "sendMessage",
-                    text=wording.alert(notice, self._blocks),
+                    text=wording.ping(notice, self._blocks),
                     link_preview_options=_NO_PREVIEW,
                     **(reply if told.message else {}),
                 )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from runner.approval.notify import wording
 from runner.approval.notify.courier import Courier
-from runner.approval.notify.notice import Notice
+from runner.approval.notify.notice import Alert, Notice
 from runner.approval.notify.posting import Outage, Poster, Unanswered, Undelivered
 from runner.approval.notify.sent import SentMessages, news_of
 from runner.system import console
@@ -24,14 +24,22 @@ _EVENTS = {
 
 
 class Webhook:
+    name = "Webhook"
+
     def __init__(self, url: str, sent_folder: Path, blocks: wording.Blocks) -> None:
         self._url, self._blocks = url, blocks
         self._sent, self._poster = SentMessages(sent_folder, "webhook"), Poster()
-        self._courier = Courier(self._deliver, Outage("Webhook", "the release goes on"), latest_only=False)
+        self._courier = Courier(self._deliver, Outage(self.name, "the release goes on"), latest_only=False)
 
     def show(self, notice: Notice) -> None:
         if notice.stage != "working":
             self._courier.send(notice)
+
+    def send(self, alert: Alert) -> None:
+        alert = wording.screened_alert(alert, self._blocks)
+        response = self._poster.post(self._url, _common_body("monitor", wording.alert_message(alert), alert))
+        if not response.is_success:
+            raise Undelivered(f"HTTP {response.status_code}")
 
     def hears_cancel(self) -> bool:
         return False
@@ -55,25 +63,16 @@ class Webhook:
 
     def _body(self, notice: Notice) -> dict[str, object]:
         return {
-            "format": FORMAT,
-            "text": html.escape(wording.message(notice, self._blocks), quote=False),
-            "mrkdwn": False,
-            "unfurl_links": False,
-            "event": _EVENTS[notice.stage],
-            "stage": notice.stage,
-            "name": notice.name,
-            "release": notice.release,
+            **_common_body(_EVENTS[notice.stage], wording.message(notice, self._blocks), notice),
             "title": notice.title,
             "changes": notice.changes,
             "summary": notice.summary,
             "commit": notice.commit,
-            "live_url": notice.live_url,
             "preview_url": notice.preview_url,
             "review_url": notice.review_url,
             "gate": notice.gate,
             "sha256": notice.sha256,
             "seconds_left": notice.seconds_left,
-            "cause": notice.cause,
             "exit_code": notice.exit_code,
             "audit_head": notice.audit_head,
         }
@@ -92,3 +91,18 @@ class Webhook:
         if not response.is_success:
             hint = "redirects are not followed, so give the final URL" if status < 400 else "check its URL"
             console.warn(f"Webhook: HTTP {status}; {hint}")
+
+
+def _common_body(event: str, text: str, about: Notice | Alert) -> dict[str, object]:
+    return {
+        "format": FORMAT,
+        "text": html.escape(text, quote=False),
+        "mrkdwn": False,
+        "unfurl_links": False,
+        "event": event,
+        "stage": about.stage,
+        "name": about.name,
+        "release": about.release,
+        "live_url": about.live_url,
+        "cause": about.cause,
+    }

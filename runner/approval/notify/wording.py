@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from runner.approval.notify.notice import Notice
+from runner.approval.notify.notice import Alert, Notice
+from runner.release.changes.comparison import WITHHELD
 from runner.release.changes.edit_text import MARKED
 from runner.system.secrets import mask
 from runner.system.text import one_line
 
 Blocks = Callable[[str], str | None]
 
-WITHHELD = "[withheld by the content guard]"
 # In UTF-16 units, as Telegram counts. Together they stay below its 4,096 for a message.
 _TITLE, _CHANGE, _CAUSE, _URL = 200, 160, 1500, 300
 _MOST_CHANGES = 8
@@ -143,7 +143,16 @@ def message(notice: Notice, blocks: Blocks) -> str:
     return headline(notice) if blocks(text) else text
 
 
-def alert(notice: Notice, blocks: Blocks) -> str:
+def ping(notice: Notice, blocks: Blocks) -> str:
     """A few words for a lock screen."""
     text = f"{headline(notice)}: {notice.title}\n{notice.cause}".strip()
     return headline(notice) if blocks(text) else text
+
+
+def screened_alert(alert: Alert, blocks: Blocks) -> Alert:
+    return replace(alert, cause=screen(alert.cause, blocks, _CAUSE))
+
+
+def alert_message(alert: Alert) -> str:
+    reference = alert.name + (alert.release and f", release {alert.release[:12]}")
+    return "\n\n".join(filter(None, [f"{alert.live_url}\n{alert.headline}", alert.cause, reference]))

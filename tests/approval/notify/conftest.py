@@ -23,7 +23,7 @@ class Site:
     """Starts notifiers as a run does, and notes the taps that reach it."""
 
     def __init__(self, folder):
-        self.folder, self.sent_folder = folder, folder / "sent_folder"
+        self.folder, self.sent_folder = folder, folder / "evidence/blog/notified"
         self.sections, self.taps, self.notifier = {}, [], None
         self.blocks = lambda text: "draft marker" if "DRAFT" in text else None
 
@@ -41,7 +41,6 @@ class Site:
         if self.notifier is None:
             (self.notifier,) = open_notifiers(
                 self.config(),
-                sent_folder=self.sent_folder,
                 on_tap=lambda tap: self.on_tap(tap),
                 blocks=self.blocks,
             )

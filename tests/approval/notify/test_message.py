@@ -214,7 +214,4 @@ def test_only_a_missing_credential_is_a_finding(site, telegram, monkeypatch):
         "TELEGRAM_BOT_TOKEN",
         "WEBHOOK_URL",
     ]
-    assert (
-        open_notifiers(site.config(), sent_folder=site.sent_folder, on_tap=site.on_tap, blocks=site.blocks)
-        == []
-    )
+    assert open_notifiers(site.config(), on_tap=site.on_tap, blocks=site.blocks) == []

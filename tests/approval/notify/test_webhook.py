@@ -4,7 +4,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from runner.approval.notify.alerts import Alert, send_alert
+from runner.approval.notify.notice import Alert
+from runner.approval.notify.opening import open_notifiers
+from runner.approval.notify.posting import Undelivered
 from tests.support.servers import free_port, wait_until
 
 
@@ -98,7 +100,10 @@ def test_a_receiver_that_is_down_is_a_warning(site, capsys):
 
 
 def test_an_alert_says_whether_it_arrived_and_passes_the_guard(site, hook):
-    alert = Alert("monitor", "drifted", "Live has drifted", "/DRAFT/ answers 404")
+    alert = Alert("blog", "", "drifted", "Live has drifted", "https://www.example.org", "/DRAFT/ answers 404")
+    (site.notifier,) = open_notifiers(site.config(), blocks=site.blocks)
     hook.statuses.append(503)
-    assert [send_alert(site.config(), "Webhook", alert, site.blocks) for _ in range(2)] == [False, True]
+    with pytest.raises(Undelivered, match="HTTP 503"):
+        site.notifier.send(alert)
+    site.notifier.send(alert)
     assert stages(hook) == ["monitor drifted"] * 2 and "DRAFT" not in json.dumps(hook.bodies)
