@@ -59,6 +59,14 @@ def concerns_of(
     )
 
 
+def warning_lines(concerns: Concerns) -> list[str]:
+    """For the commands after which no gate would show that a person is needed."""
+    return [
+        f"WARNING: {line}" if line in concerns.warnings else f"WARNING, needs a person: {line}"
+        for line in concerns.shown
+    ]
+
+
 def _lines(group: list[Finding], most: int) -> list[str]:
     lines = [one_line(f"{one.place}: {one.cause}" if one.place else one.cause) for one in group[:most]]
     if rest := group[most:]:

@@ -23,6 +23,7 @@ def inspect(
     Exits 6 if a finding blocks or needs a person. Without `--base`, only a missing script or
     stylesheet does.
     """
+    from runner.checks.findings import warning_lines
     from runner.checks.site.verdict import remedy_for
     from runner.run.loose_site import opened_with_base
 
@@ -37,11 +38,7 @@ def inspect(
             {**facts, "needs_person": bool(concerns.needs_person), "findings": verdict.to_json()}
         )
     else:
-        lines = [
-            *(f"WARNING, needs a person: {line}" for line in concerns.needs_person),
-            *(f"WARNING: {line}" for line in concerns.warnings),
-        ]
-        console.say("\n".join([*lines, *notes]))
+        console.say("\n".join([*warning_lines(concerns), *notes]))
     where = "" if rules else ". Then name that file with --rules"
     raise_all(VerificationFailed(error.cause, error.remedy + where) for error in concerns.blocks)
     if waiting := [one.finding for one in verdict.judged if one.level == "person"]:

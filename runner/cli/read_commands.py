@@ -37,14 +37,12 @@ def doctor(file: ReleaseFile, as_json: AsJson = False) -> None:
             workspace.lock.require_free()
         prepared = check_for_the_doctor(workspace)
         if not (errors or as_json):
-            lines = (
+            warnings = [f"WARNING: {one_line(line)}" for line in prepared.concerns.shown] if prepared else []
+            notes = (
                 [f"Note: {note}" for note in prepared.notes] if prepared else ["The site is not built yet."]
             )
-            if prepared:
-                found = (*prepared.concerns.needs_person, *prepared.concerns.warnings)
-                lines[:0] = [f"WARNING: {one_line(warning)}" for warning in found]
-            is_all = prepared and not (prepared.concerns.needs_person or prepared.concerns.warnings)
-            console.say("\n".join([*lines, f"Every {'' if is_all else 'other '}check passes."]))
+            is_all = prepared and not warnings
+            console.say("\n".join([*warnings, *notes, f"Every {'' if is_all else 'other '}check passes."]))
     if as_json:
         console.set_json({"ok": not errors, "findings": errors_as_json(errors)})
     raise_all(errors)

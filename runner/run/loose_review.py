@@ -9,7 +9,7 @@ from runner.approval.review.comparing import compare
 from runner.approval.review.page import Review, changed_images, render
 from runner.checks.browser.check import check_in_browser
 from runner.checks.browser.page_loads import BrowserJob
-from runner.checks.guard.guard import Guard
+from runner.checks.findings import warning_lines
 from runner.release import difference
 from runner.release.changes.comparison import WITHHELD
 from runner.release.changes.comparison_summary import summary
@@ -27,7 +27,7 @@ class LooseReview:
     def __init__(self, site: LooseSite) -> None:
         assert site.old
         self._site, self._old, self._new = site, site.old, site.new
-        self._blocks = Guard(site.given).blocks
+        self._blocks = site.blocks
         self._url = site.inspection.url or site.config.site.live_url
         ask = site.server.content_type if site.server else None
         found = compare(*self._old, *self._new, live_url=self._url, blocks=self._blocks, type_on_live=ask)
@@ -40,14 +40,9 @@ class LooseReview:
 
     @property
     def _findings(self) -> list[str]:
-        concerns = self.concerns
-        lines = [
-            *(f"BLOCKS: {error.cause}\n  Next: {error.remedy}" for error in concerns.blocks),
-            *(f"WARNING, needs a person: {line}" for line in concerns.needs_person),
-            *(f"WARNING: {line}" for line in concerns.warnings),
-        ]
-        # A finding quotes an address, which may hold a secret.
-        return [WITHHELD if self._blocks(line) else line for text in lines for line in text.split("\n")]
+        blocks = [f"BLOCKS: {error.cause}\n  Next: {error.remedy}" for error in self.concerns.blocks]
+        lines = [line for text in (*blocks, *warning_lines(self.concerns)) for line in text.split("\n")]
+        return [WITHHELD if self._blocks(line) else line for line in lines]  # the browser's quote URLs too
 
     @property
     def _results(self) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
@@ -30,6 +31,9 @@ from runner.system import stopping
 from runner.system.cache import Cache
 from runner.system.errors import BadInput
 from runner.system.text import some
+
+if TYPE_CHECKING:
+    from runner.checks.guard.guard import Guard
 
 _POLITE_RATE = 50  # requests a second, unless [verify] max_rate says otherwise
 
@@ -98,6 +102,15 @@ class LooseSite:
     def inspection(self) -> Inspection:
         return inspect(self.new, self.old, self._hosts, Cache(None))
 
+    @cached_property
+    def _guard(self) -> "Guard":
+        from runner.checks.guard.guard import Guard  # slow to import, and a sound site needs none
+
+        return Guard(self.given)
+
+    def blocks(self, text: str) -> str | None:
+        return self._guard.blocks(text)
+
     def verdict(self) -> SiteVerdict:
         """Live is asked about the paths that neither build has, as in a release."""
         answered = set[ServerQuestion]()
@@ -105,7 +118,7 @@ class LooseSite:
             questions = {question for question in self.inspection.questions if question.live_knows}
             server = partial(self.server.spot_check, patient=True)
             answered, _ = ask(server, questions, self.config.site.base)
-        return SiteVerdict(self.inspection, self.config.inspect, answered)
+        return SiteVerdict(self.inspection, self.config.inspect, answered, blocks=self.blocks)
 
 
 def _build(config: Config) -> BuiltSite:

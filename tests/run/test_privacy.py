@@ -44,6 +44,7 @@ def test_a_secret_is_masked_and_blocked_and_only_the_first_source_map_waits(blog
     assert sorted(holding.stdout.split()) == ["./.env", "./dist/app.js"]
 
     blog.write({"dist/app.js": "1", "dist/app.js.map": "{1}"})
+    assert "WARNING: should this be public? source-map" in blog.cli("doctor").stdout
     assert blog.release().approved == [1]
     for gate in (1, 2, 3, 4):
         assert "WARNING: should this be public? source-map in dist/app.js.map" in blog.hold(gate)

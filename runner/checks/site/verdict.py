@@ -5,7 +5,7 @@ import json
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple, get_args
@@ -14,6 +14,7 @@ from runner.checks.findings import MOST_SHOWN, Finding, concerns_of
 from runner.checks.site.findings import WORDING, ServerQuestion, SiteFinding
 from runner.checks.site.inspection import Inspection
 from runner.machine.concerns import Concerns
+from runner.release.changes.comparison import WITHHELD
 from runner.release.settings.inspect import Excuse, InspectConfig, Kind, Level
 from runner.system.errors import VerificationFailed
 from runner.system.globs import glob_matcher
@@ -36,7 +37,10 @@ class Judged(NamedTuple):
 
 
 class SiteVerdict:
-    """`answered` are the questions that a server has answered. Until `is_final`, another may yet do so."""
+    """`answered` are the questions that a server has answered. Until `is_final`, another may yet do so.
+
+    A finding quotes an address, which may hold a secret. What the guard `blocks` is withheld.
+    """
 
     def __init__(
         self,
@@ -45,6 +49,7 @@ class SiteVerdict:
         answered: Collection[ServerQuestion] = (),
         *,
         is_final: bool = True,
+        blocks: Callable[[str], object] = lambda text: None,
     ) -> None:
         self._inspection, self._settings = inspection, settings
         self._text_of = lru_cache(maxsize=1)(self._read)
@@ -58,6 +63,9 @@ class SiteVerdict:
             if level in ("block", "person") and not is_proved_new:
                 level = "warning"
             self.judged.append(Judged(left, level, finding.question is not None and not is_final))
+        # All at once first, since there may be thousands.
+        if self.judged and blocks("\n".join(_words_of(one.finding) for one in self.judged)):
+            self.judged = [one._replace(finding=self._screened(one.finding, blocks)) for one in self.judged]
 
     def _unexcused(self, finding: SiteFinding) -> SiteFinding | None:
         for excuse in self._settings.allow:
@@ -71,6 +79,14 @@ class SiteVerdict:
                 self._excused[excuse] += left != finding.places
                 finding = replace(finding, places=left)
         return finding
+
+    def _screened(self, finding: SiteFinding, blocks: Callable[[str], object]) -> SiteFinding:
+        if not blocks(_words_of(finding)):
+            return finding
+        places = {} if blocks("\n".join(finding.places)) else finding.places
+        page = self._inspection.paths[min(places)] if places else WITHHELD  # an excuse may name that too
+        cause = f"{WORDING[finding.kind].one} {WITHHELD}"
+        return replace(finding, subject=page, cause=cause, hint="", places=places)
 
     def concerns(self) -> Concerns:
         unparsed = [f"{name} ({cause})" for name, cause in sorted(self._inspection.unparsed.items())]
@@ -166,6 +182,10 @@ class SiteVerdict:
                 yield one_line(
                     f"  {self._excused[excuse]:,} excused, {excuse.kind} at {excuse.path}: {excuse.reason}"
                 )
+
+
+def _words_of(finding: SiteFinding) -> str:
+    return "\n".join([finding.subject, finding.cause, finding.hint, *finding.places])
 
 
 def _cause(finding: SiteFinding) -> str:

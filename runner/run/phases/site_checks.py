@@ -15,7 +15,6 @@ from runner.machine.concerns import Concerns
 from runner.release.deployment import Deployment, Endpoint
 from runner.release.release import Release
 from runner.release.routing.router import encode_path
-from runner.release.settings import Config
 from runner.run.workspace import Workspace, deployment_reader, input_reader
 from runner.stores.contents.reader import Folder, Reader
 from runner.system.errors import Transient, VerificationFailed
@@ -48,13 +47,13 @@ def check_files(
     answered = set[ServerQuestion]()
     if base and for_live:  # a live site that is down answers none of them, and holds nothing up
         answered, _ = ask(_server(workspace, workspace.live, patient=False), for_live, release.serving.base)
-    return _early(workspace.config, inspection, answered)
+    return _early(workspace, inspection, answered)
 
 
 def check_files_offline(workspace: Workspace, release: Release, sealed: Release | None) -> SiteChecks:
     inputs = [Folder(workspace.config.site.dir, release.site)]
     older = BuiltSite(_without_kept(sealed), Reader(sealed.site, inputs)) if sealed else None
-    return _early(workspace.config, _inspect(workspace, _without_kept(release), older, may_keep=False), set())
+    return _early(workspace, _inspect(workspace, _without_kept(release), older, may_keep=False), set())
 
 
 def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, preview: Endpoint) -> Concerns:
@@ -116,8 +115,10 @@ def _without_dead_entries(inspection: Inspection, live: SpotChecker) -> Inspecti
     return replace(inspection, findings=left)
 
 
-def _early(config: Config, inspection: Inspection, answered: set[ServerQuestion]) -> SiteChecks:
-    return SiteChecks(inspection, answered, SiteVerdict(inspection, config.inspect, answered, is_final=False))
+def _early(workspace: Workspace, inspection: Inspection, answered: set[ServerQuestion]) -> SiteChecks:
+    settings, guard = workspace.config.inspect, workspace.guard
+    verdict = SiteVerdict(inspection, settings, answered, is_final=False, blocks=guard.blocks)
+    return SiteChecks(inspection, answered, verdict)
 
 
 def _without_kept(release: Release) -> Release:

@@ -1,11 +1,15 @@
 """`release-runner inspect`, on real builds."""
 
 import json
+from typing import get_args
 
 import pytest
 
+from runner.checks.site.findings import WORDING
+from runner.release.settings.inspect import Kind
 from tests.support import launcher
 from tests.support.generators import GENERATORS, URL, Source
+from tests.support.servers import REPOSITORY
 from tests.support.sites import write_files
 
 
@@ -96,3 +100,18 @@ def test_bad_arguments_name_the_cause(tmp_path):
     write_files(tmp_path, {"index.html": "Home"})
     assert "nowhere does not exist" in inspect(tmp_path, "--base", "nowhere", expect=2).stderr
     assert "--url must be a URL" in inspect(tmp_path, "--url", "example.org", expect=2).stderr
+
+
+def test_a_finding_does_not_repeat_a_secret(tmp_path):
+    secret = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
+    page = f'<p>Hello<script src="/{secret}.js"></script><script src="/lost.js"></script>'
+    site = write_files(tmp_path / "dist", {"index.html": page})
+    done = inspect(site, "--json", expect=6)
+    assert secret not in done.stdout + done.stderr
+    assert "index.html:1: missing asset [withheld" in done.stderr and "/lost.js" in done.stderr
+    assert [one["path"] for one in json.loads(done.stdout)["findings"]] == ["/", "/lost.js"]
+
+
+def test_every_kind_has_its_words_and_is_documented():
+    page = (REPOSITORY / "docs/reference/site-checks.md").read_text()
+    assert [kind for kind in get_args(Kind) if kind not in WORDING or f"`{kind}`" not in page] == []
