@@ -54,8 +54,8 @@ def _diff_folder(
     markdown: bool,
     as_json: bool,
 ) -> None:
-    from runner.run.loose_review import LooseReview
-    from runner.run.loose_site import opened_with_base
+    from runner.run.folder_and_base import opened_with_base
+    from runner.run.folder_review import FolderReview
 
     if html and (html.is_dir() or not html.parent.is_dir()):
         raise BadInput(f"--html {html} cannot be written", "name a file in a folder that exists")
@@ -64,7 +64,7 @@ def _diff_folder(
             f"--html {html} lies in the site, and would ship with it", f"name a file outside {folder}"
         )
     with opened_with_base(folder, base, url, rules) as site:
-        review = LooseReview(site)
+        review = FolderReview(site)
         if html:
             html.write_bytes(review.page())
             html.with_name(DIFF_FILE).write_bytes(full_diff(review.comparison))  # the page links to it
@@ -85,10 +85,10 @@ def _diff_folder(
 
 def _diff_release(file: Path, *, as_json: bool) -> None:
     from runner.release.reading import read_release
-    from runner.run.input_source import opened_for_looking
+    from runner.run.input_source import opened_read_only
     from runner.run.phases.reviews import compare_with
 
-    with opened_for_looking(file) as workspace, stopping.stop_on_signals():
+    with opened_read_only(file) as workspace, stopping.stop_on_signals():
         release, live = read_release(workspace.config).release, workspace.target.current()
         found = compare_with(workspace, live, release)
     text = full_diff(found)

@@ -25,7 +25,7 @@ def inspect(
     """
     from runner.checks.findings import warning_lines
     from runner.checks.site.verdict import remedy_for
-    from runner.run.loose_site import opened_with_base
+    from runner.run.folder_and_base import opened_with_base
 
     with opened_with_base(folder, base, url, rules) as site:
         verdict = site.verdict()

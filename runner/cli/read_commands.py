@@ -12,7 +12,7 @@ from runner.machine.concerns import Concerns
 from runner.machine.ledger import Ledger
 from runner.release.reading import read_release
 from runner.run import plan_text, sealing
-from runner.run.input_source import opened_for_looking
+from runner.run.input_source import opened_read_only
 from runner.run.phases.kept_assets import with_kept
 from runner.run.workspace import Workspace
 from runner.stores.seal import Seal
@@ -28,7 +28,7 @@ def doctor(file: ReleaseFile, as_json: AsJson = False) -> None:
     Exits as a start would, or with 6 while live is broken.
     """
     errors: list[RunnerError] = []
-    with collect(errors), opened_for_looking(file) as workspace, stopping.stop_on_signals():
+    with collect(errors), opened_read_only(file) as workspace, stopping.stop_on_signals():
         from runner.run.phases.checks import check_for_the_doctor
 
         if stop := stop_request(workspace.paths.stop_file):
@@ -58,7 +58,7 @@ def plan(
     """Show what a release would write and change. Builds nothing."""
     from runner.run.phases import site_checks
 
-    with opened_for_looking(file) as workspace, stopping.stop_on_signals():
+    with opened_read_only(file) as workspace, stopping.stop_on_signals():
         inputs, sealed = read_release(workspace.config), sealing.readable_seal(workspace.paths)
         release, errors = inputs.release, list[RunnerError]()
         config, ledger, to_do, checked = workspace.config, Ledger(), {}, None

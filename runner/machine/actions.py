@@ -101,7 +101,7 @@ class Swept:
     terms: dict[str, Any] = field(default_factory=dict, hash=False)  # what a sweep of live may excuse
 
 
-class WayBack(NamedTuple):
+class RollbackCheck(NamedTuple):
     doubt: str = ""  # why a rollback to the base might not work
     live_answers: bool = True
     needs_comparing: bool = False
@@ -279,7 +279,7 @@ class Keep(Action[None]):
 
 
 @dataclass(frozen=True)
-class CheckBase(Action[WayBack]):
+class CheckBase(Action[RollbackCheck]):
     """Whether the target still holds the base whole, and live answers as that release."""
 
     outlasts_a_wait = False
@@ -296,13 +296,13 @@ class CompareBase(Action[str]):
     candidate: Deployment
 
 
-class Answer(NamedTuple):
+class GateAnswer(NamedTuple):
     given: Approval | Rejection | None  # None: the rules changed first, or GO-4 was withdrawn
     waited: bool
 
 
 @dataclass(frozen=True)
-class Hold(Action[Answer]):
+class Hold(Action[GateAnswer]):
     """Show the text, and wait for an answer to exactly these bytes."""
 
     gate: int
@@ -316,7 +316,7 @@ class Hold(Action[Answer]):
 
 
 @dataclass(frozen=True)
-class CountDown(Action[Answer]):
+class CountDown(Action[GateAnswer]):
     """Leave time to cancel: until the window starts, and then for `[cutover] countdown`."""
 
     hold: Hold

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from runner.machine import actions
-from runner.machine.actions import Action, Answer
+from runner.machine.actions import Action, GateAnswer
 from runner.machine.gate import Approval, Rules
 from runner.machine.ledger import Ledger, LedgerCheckpoint
 from runner.release.deployment import Deployment
@@ -137,7 +137,7 @@ def learn(results: Results, action: Action[R], result: R) -> Results:
             return without(actions.Write, actions.CheckFootprint)
         case actions.AwaitSettings():
             return _after_a_wait(results)
-        case actions.Hold() | actions.CountDown() if isinstance(result, Answer):
+        case actions.Hold() | actions.CountDown() if isinstance(result, GateAnswer):
             if result.given is None:
                 del known[action]
             if isinstance(action, actions.Hold) and result.waited:
@@ -153,7 +153,7 @@ def _after_a_wait(results: Results) -> Results:
     """
 
     def is_go_4(action: Action[Any], found: object) -> bool:
-        is_approval = isinstance(found, Answer) and isinstance(found.given, Approval)
+        is_approval = isinstance(found, GateAnswer) and isinstance(found.given, Approval)
         return isinstance(action, actions.Hold) and action.gate == 4 and is_approval
 
     return {

@@ -50,14 +50,14 @@ def is_xml(data: bytes) -> bool:
 
 
 def parse(data: bytes) -> Sitemap:
-    return _Reader(data).read()
+    return _SitemapReader(data).read()
 
 
 def _from_first_character(data: bytes) -> bytes:
     return data.removeprefix(b"\xef\xbb\xbf").lstrip()
 
 
-class _Reader:
+class _SitemapReader:
     def __init__(self, data: bytes) -> None:
         # Generators often print an empty line before the XML declaration, and crawlers forgive it.
         self._data = _from_first_character(data)

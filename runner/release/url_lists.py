@@ -31,14 +31,14 @@ class _Entry(NamedTuple):
 
 def read_keep(paths: Sequence[Path], live_url: str) -> list[str]:
     """The request targets (path and query, as written) that the files list, sorted and distinct."""
-    reader = _Reader(live_url)
+    reader = _KeepListReader(live_url)
     for path in paths:
         reader.read(path)
     raise_all(reader.errors)
     return sorted(reader.targets)
 
 
-class _Reader:
+class _KeepListReader:
     def __init__(self, live_url: str) -> None:
         self.targets: set[str] = set()
         self.errors: list[RunnerError] = []

@@ -20,7 +20,7 @@ from runner.release.deployment import Deployment
 from runner.run import sealing
 from runner.run.phases import kept_assets, moves, starting, undone_changes
 from runner.run.phases.holds import Holds, read_terms
-from runner.run.phases.ledger_writer import LedgerSession
+from runner.run.phases.ledger_session import LedgerSession
 from runner.run.phases.progress import Progress
 from runner.run.phases.reporting import Reporter
 from runner.run.phases.sources import SourceReader, StartOptions, ask_to_replace

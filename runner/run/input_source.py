@@ -24,7 +24,7 @@ from runner.system.errors import Declined, Findings, RunnerError, Stopped, Trans
 
 
 @contextmanager
-def opened_for_looking(file: Path) -> Iterator[Workspace]:
+def opened_read_only(file: Path) -> Iterator[Workspace]:
     """With the inputs that a start would take. Changes nothing."""
     with opened(file) as own:
         inputs = InputSource(own)

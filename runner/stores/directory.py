@@ -27,7 +27,7 @@ from runner.stores.objects import (
     sealed_chunks,
     survey_of,
 )
-from runner.stores.protocols import Put, Survey
+from runner.stores.protocols import ObjectSurvey, Put
 from runner.system import files, linux, locks, text
 from runner.system.errors import RunnerError
 
@@ -62,7 +62,7 @@ class DirectoryStore:
             *files.check_writable(self._root),
         ]
 
-    def survey(self, objects: Sequence[MediaObject]) -> Survey:
+    def survey(self, objects: Sequence[MediaObject]) -> ObjectSurvey:
         holds: dict[MediaObject, Holds] = {}
         in_threads(lambda item: holds.update({item: self._holds(item)}), objects, _READERS)
         changes = {item: self._change(item) for item in objects if holds[item]}

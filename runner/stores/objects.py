@@ -9,7 +9,7 @@ from threading import Lock, Thread
 from typing import TypeVar
 
 from runner.release.release import MediaObject
-from runner.stores.protocols import ObjectStore, Put, Survey
+from runner.stores.protocols import ObjectStore, ObjectSurvey, Put
 from runner.system import console, files, stopping, text
 from runner.system.errors import BadInput, Mismatch, RunnerError, Stopped
 
@@ -74,8 +74,8 @@ class FirstSight:
 
 def survey_of(
     objects: Sequence[MediaObject], holds: dict[MediaObject, Holds], changes: dict[MediaObject, str]
-) -> Survey:
-    survey = Survey(changed={item.key: how for item, how in changes.items() if how and holds[item]})
+) -> ObjectSurvey:
+    survey = ObjectSurvey(changed={item.key: how for item, how in changes.items() if how and holds[item]})
     lists = {True: survey.present, None: survey.missing, False: survey.conflicting}
     for item in objects:
         lists[holds[item] and not changes.get(item)].append(item)

@@ -13,7 +13,7 @@ from runner.system.text import count, listed
 
 
 @dataclass
-class Survey:
+class ObjectSurvey:
     present: list[MediaObject] = field(default_factory=list)  # same bytes, whoever put them there
     missing: list[MediaObject] = field(default_factory=list)
     conflicting: list[MediaObject] = field(default_factory=list)  # other bytes, or in `changed`
@@ -52,7 +52,7 @@ class ObjectStore(Protocol):
     def check(self, objects: Sequence[MediaObject]) -> list[RunnerError]:
         """Every reason why these could not be stored, such as keys that would collide. Writes nothing."""
 
-    def survey(self, objects: Sequence[MediaObject]) -> Survey:
+    def survey(self, objects: Sequence[MediaObject]) -> ObjectSurvey:
         """Read the store. Writes nothing."""
 
     def put(self, item: MediaObject, source: Path) -> Put:

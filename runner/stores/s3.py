@@ -29,7 +29,7 @@ from runner.stores.objects import (
     refuse_keys,
     survey_of,
 )
-from runner.stores.protocols import Put, Survey
+from runner.stores.protocols import ObjectSurvey, Put
 from runner.system import stopping, text
 from runner.system.errors import RunnerError, Transient, collect
 from runner.system.retry import retrying
@@ -86,7 +86,7 @@ class S3Store:
             self._bucket()
         return errors
 
-    def survey(self, objects: Sequence[MediaObject]) -> Survey:
+    def survey(self, objects: Sequence[MediaObject]) -> ObjectSurvey:
         listed, is_complete = self._list({self._prefix + item.key for item in objects})
         # R2 lists one spelling of a key, and answers to every other.
         spellings = {_nfc(key) for key in listed}

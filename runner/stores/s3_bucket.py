@@ -13,8 +13,8 @@ from runner.release.files.content_types import content_type, needs_charset
 from runner.release.release import MediaObject
 from runner.release.settings.stores import MediaConfig
 from runner.stores.objects import sealed_chunks
-from runner.stores.s3_client import LOCKED, Answered, Client, body_of, xml_of
-from runner.stores.s3_transport import Body, Reply, Sink
+from runner.stores.s3_client import LOCKED, Answered, S3Client, body_of, xml_of
+from runner.stores.s3_transport import Body, S3Reply, Sink
 from runner.system import console, files, stopping
 from runner.system.errors import Refused, RunnerError, Transient
 from runner.system.retry import retrying
@@ -51,7 +51,7 @@ class Bucket:
     def __init__(self, media: MediaConfig, name: str, region: str | None) -> None:
         self._name = name
         self._condition = {"If-None-Match": "*"}
-        self._send = Client(name, media.endpoint, region, media.timeout).send
+        self._send = S3Client(name, media.endpoint, region, media.timeout).send
 
     def page(self, prefix: str, token: str | None) -> tuple[dict[str, Stored], str | None]:
         """One page of a listing, and the token of the next."""
@@ -180,7 +180,7 @@ class Bucket:
             if answer.status != 404:
                 raise
 
-    def _read(self, method: str, key: str, sink: Sink | None = None) -> Reply | None:
+    def _read(self, method: str, key: str, sink: Sink | None = None) -> S3Reply | None:
         try:
             return self._send(method, key, sink=sink)
         except Answered as answer:
@@ -221,7 +221,7 @@ def _parts(item: MediaObject, source: Path) -> Iterator[bytes]:
         yield bytes(pending)
 
 
-def _etag(reply: Reply) -> str:
+def _etag(reply: S3Reply) -> str:
     return _bare(reply.headers.get("etag", ""))
 
 

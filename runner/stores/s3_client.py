@@ -21,7 +21,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.httpsession import get_cert_path
 from botocore.utils import get_environ_proxies
 
-from runner.stores.s3_transport import CHECK_NETWORK, Body, Connections, Reply, Sink
+from runner.stores.s3_transport import CHECK_NETWORK, Body, Connections, S3Reply, Sink
 from runner.system import secrets, text
 from runner.system.errors import Refused, RunnerError, Transient, from_os_error
 
@@ -65,7 +65,7 @@ class _Signer(S3SigV4Auth):
         return UNSIGNED_PAYLOAD
 
 
-class Client:
+class S3Client:
     def __init__(self, bucket: str, endpoint: str | None, region: str | None, timeout: float) -> None:
         self._bucket, self._endpoint, self._timeout = bucket, endpoint, timeout
         self._session = botocore.session.get_session()
@@ -87,7 +87,7 @@ class Client:
         headers: Mapping[str, str] | None = None,
         body: Body | None = None,
         sink: Sink | None = None,
-    ) -> Reply:
+    ) -> S3Reply:
         """Send once. Raises Transient for a failure that is understood to pass, and else Refused."""
         verb = "listing" if not key else "reading" if method in ("GET", "HEAD") else "writing"
         doing = f"{verb} s3://{self._bucket}/{text.one_line(key or (query or {}).get('prefix', ''))}"
@@ -95,7 +95,7 @@ class Client:
         if body and method == "PUT":
             headers = {**(headers or {}), "Content-MD5": base64.b64encode(body.md5).decode()}
 
-        def send_to(place: _Place) -> Reply:
+        def send_to(place: _Place) -> S3Reply:
             signed = self._signed(method, place, target, headers)
             return place.connections.send(doing, method, place.url + target, signed, body, sink)
 
@@ -127,7 +127,7 @@ class Client:
         proxy = get_environ_proxies(url).get(urlsplit(url).scheme, "")
         return _Place(url, region, Connections(private_ca or str(get_cert_path(True)), proxy, self._timeout))
 
-    def _region_named_by(self, reply: Reply, place: _Place, doing: str) -> str | None:
+    def _region_named_by(self, reply: S3Reply, place: _Place, doing: str) -> str | None:
         is_moved = reply.status == 400 and xml_of(reply).findtext("Code", "") in _MOVED_CODES
         if not (is_moved or reply.status in _MOVED_STATUSES):
             return None
@@ -165,7 +165,7 @@ def body_of(content: bytes) -> Body:
     return Body(len(content), hashlib.md5(content, usedforsecurity=False).digest(), lambda: iter([content]))
 
 
-def xml_of(reply: Reply) -> ElementTree.Element:
+def xml_of(reply: S3Reply) -> ElementTree.Element:
     """With no namespaces, since services differ in them. What is no XML counts as an empty <Error>."""
     try:
         root = ElementTree.fromstring(reply.content.lstrip())
@@ -190,7 +190,7 @@ def _classified(doing: str) -> Iterator[None]:
         raise from_os_error(error) from error
 
 
-def _from_answer(doing: str, reply: Reply) -> RunnerError:
+def _from_answer(doing: str, reply: S3Reply) -> RunnerError:
     status, error = reply.status, xml_of(reply)
     code = error.findtext("Code", "")
     said = f"{status} {code} {error.findtext('Message') or responses.get(status, '')}"

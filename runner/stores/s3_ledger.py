@@ -18,7 +18,7 @@ from urllib.parse import quote
 from runner.release.settings.stores import S3
 from runner.stores.ledgers import Change, LocksAndReserve, checked_key
 from runner.stores.s3 import is_r2
-from runner.stores.s3_client import Answered, Client, body_of
+from runner.stores.s3_client import Answered, S3Client, body_of
 from runner.system import console, stopping, text
 from runner.system.errors import Refused, RunnerError
 from runner.system.locks import held_by_another
@@ -45,9 +45,9 @@ class _Folder:
         self._endpoint, self._honours_conditions = endpoint, False
 
     @cached_property
-    def _client(self) -> Client:
+    def _client(self) -> S3Client:
         region = "auto" if is_r2(self._endpoint) else None
-        return Client(self._bucket, self._endpoint, region, _TIMEOUT_SECONDS)
+        return S3Client(self._bucket, self._endpoint, region, _TIMEOUT_SECONDS)
 
     def get(self, key: str) -> _Object | None:
         try:

@@ -38,7 +38,7 @@ class Body(NamedTuple):
     chunks: Callable[[], Iterator[bytes]]  # if they raise, the request breaks off
 
 
-class Reply(NamedTuple):
+class S3Reply(NamedTuple):
     status: int
     headers: dict[str, str]  # by their names in lower case
     content: bytes
@@ -70,7 +70,7 @@ class Connections:
         headers: Mapping[str, str],
         body: Body | None,
         sink: Sink | None,
-    ) -> Reply:
+    ) -> S3Reply:
         """A `sink` takes the content of a 200, piece by piece."""
         exchange = _Exchange(body, sink)
         options = {
@@ -101,7 +101,7 @@ class Connections:
             multi.remove_handle(handle)
             handle.reset()
             self._idle.append((multi, handle))
-        return Reply(exchange.status, exchange.headers, bytes(exchange.content))
+        return S3Reply(exchange.status, exchange.headers, bytes(exchange.content))
 
     def _perform(self, multi: pycurl.CurlMulti, exchange: "_Exchange", doing: str) -> None:
         """In steps, since libcurl calls nothing back while it connects, and a stop must be seen then too."""

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from runner.checks.site import live_copy
-from runner.run.loose_review import LooseReview
-from runner.run.loose_site import opened_with_base
+from runner.run.folder_and_base import opened_with_base
+from runner.run.folder_review import FolderReview
 from runner.system.errors import BadInput, Transient
 from tests.support import cloudflare, launcher
 from tests.support.generators import GENERATORS, Source
@@ -64,7 +64,7 @@ def live(folder):
 
 def review(dist, base, url=None, rules=None):
     with opened_with_base(dist, str(base), url, rules) as site:
-        return LooseReview(site)
+        return FolderReview(site)
 
 
 def assert_unchanged(found):

@@ -1,7 +1,7 @@
 """What can go wrong: in an action, or between any two."""
 
 from runner.machine import actions
-from runner.machine.actions import Answer
+from runner.machine.actions import GateAnswer
 from runner.machine.gate import Rejection
 from runner.machine.ledger import Ledger
 from runner.release.deployment import Deployment
@@ -57,13 +57,16 @@ def struck(world, fault):
         case "new signer":
             yield "the policy names another signer", world._replace(signer="second")
         case "typo" if isinstance(waits_at, actions.Hold):
-            yield "release.toml gets a typo", woken(world._replace(typo=True), 0, Answer(None, waited=True))
+            yield (
+                "release.toml gets a typo",
+                woken(world._replace(typo=True), 0, GateAnswer(None, waited=True)),
+            )
         case "typo":
             yield "release.toml gets a typo", world._replace(typo=True)
         case "correction" if isinstance(waits_at, actions.AwaitSettings):
             yield "the typo is corrected", woken(world._replace(typo=False), 0, None)
         case "stop" if isinstance(waits_at, actions.CountDown):
-            cancelled = Answer(Rejection("STOP", "cancelled", STOP), waited=True)
+            cancelled = GateAnswer(Rejection("STOP", "cancelled", STOP), waited=True)
             yield "STOP is written", woken(world.with_host(0, stop=True), 0, cancelled)
         case "stop":
             yield "STOP is written", world.with_host(0, stop=True)

@@ -3,7 +3,17 @@
 from dataclasses import replace
 
 from runner.machine import actions, rollback
-from runner.machine.actions import Answer, Checked, Choice, Sealed, StepPlan, Swept, Verdict, WayBack, Written
+from runner.machine.actions import (
+    Checked,
+    Choice,
+    GateAnswer,
+    RollbackCheck,
+    Sealed,
+    StepPlan,
+    Swept,
+    Verdict,
+    Written,
+)
 from runner.machine.concerns import Concerns
 from runner.machine.decide import decide
 from runner.machine.facts import Ship, learn
@@ -173,11 +183,15 @@ def _hold(world, index, hold, fault):
     gos = frozenset(go for go in host.gos if go[0] != hold.gate or go[1] == hold.sha256)
     world = world.with_host(index, gos=gos)
     if (hold.gate, hold.sha256, None) in gos:
-        return world, Answer(Rejection("the reviewer"), has_waited)
+        return world, GateAnswer(Rejection("the reviewer"), has_waited)
     if (hold.gate, hold.sha256, world.signer) in gos:
-        return world, Answer(Approval("signature", [world.signer], signers=world.rules.signers), has_waited)
+        return world, GateAnswer(
+            Approval("signature", [world.signer], signers=world.rules.signers), has_waited
+        )
     if hold.gate in world.scenario.auto and not hold.needs_person:
-        return invariants.after_approval(world, hold, "auto"), Answer(Approval("auto", ["auto"]), has_waited)
+        return invariants.after_approval(world, hold, "auto"), GateAnswer(
+            Approval("auto", ["auto"]), has_waited
+        )
     invariants.check_waiting(world, index)
     return _waiting(world, index, hold)
 
@@ -194,10 +208,10 @@ def _count_down(world, index, action, fault):
         return _waiting(world, index, action)
     if fault:
         world = world.with_host(index, gos=world.hosts[index].gos | {(4, action.hold.sha256, None)})
-        return world, Answer(Rejection("the reviewer", "cancelled"), waited=True)
+        return world, GateAnswer(Rejection("the reviewer", "cancelled"), waited=True)
     if world.window:
         world = world._replace(now=max(world.now, world.window[0].timestamp()))
-    return world, Answer(Approval("file", []), waited=True)
+    return world, GateAnswer(Approval("file", []), waited=True)
 
 
 # The writes and the candidate.
@@ -235,8 +249,8 @@ def _sweep_candidate(world, index, action, fault):
 
 def _check_base(world, index, action, fault):
     if action.base not in world.held - world.damaged:
-        return world, WayBack("its deployment is missing from the target, or damaged")
-    return world, WayBack(needs_comparing=action.base.release is None)
+        return world, RollbackCheck("its deployment is missing from the target, or damaged")
+    return world, RollbackCheck(needs_comparing=action.base.release is None)
 
 
 # Live.

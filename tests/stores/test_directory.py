@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from runner.stores.protocols import Survey
+from runner.stores.protocols import ObjectSurvey
 from runner.system import files
 from runner.system.errors import Mismatch
 from tests.stores.places import item_of
@@ -42,7 +42,7 @@ def test_whatever_is_in_the_way_is_a_conflict(directory, obstruct):
     item, source = directory.item("a/b.png")
     directory.root.mkdir(parents=True)
     obstruct(directory.root)
-    assert directory.open().survey([item]) == Survey(conflicting=[item])
+    assert directory.open().survey([item]) == ObjectSurvey(conflicting=[item])
     with pytest.raises(Mismatch):
         directory.open().put(item, source)
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runner.stores.objects import Uploaded, upload
-from runner.stores.protocols import Put, Survey
+from runner.stores.protocols import ObjectSurvey, Put
 from runner.system import files, stopping
 from runner.system.errors import BadInput, Mismatch, Refused, Stopped
 from tests.stores.places import item_of
@@ -26,10 +26,10 @@ def test_missing_objects_are_uploaded_and_then_present(place):
     items = place.items(AWKWARD)
     store = place.open()
     assert store.check(items) == []
-    assert store.survey(items) == Survey(missing=items)
+    assert store.survey(items) == ObjectSurvey(missing=items)
     assert upload(store, items, place.media, 4) == Uploaded(uploaded=len(items))
     assert place.contents() == AWKWARD
-    assert place.open().survey(items) == Survey(present=items)
+    assert place.open().survey(items) == ObjectSurvey(present=items)
     assert upload(place.open(), items, place.media, 4) == Uploaded(skipped=len(items))
 
 
@@ -52,7 +52,7 @@ def test_an_object_that_is_served_otherwise_than_before_is_a_conflict(place):
     spoilt, kept = items = place.items({"a.png": b"1", "b.png": b"2"})
     store = place.open()
     upload(store, items, place.media, 4)
-    assert store.survey(items) == Survey(present=items)
+    assert store.survey(items) == ObjectSurvey(present=items)
     place.spoil_serving("a.png")
     survey = store.survey(items)
     assert (survey.present, survey.conflicting) == ([kept], [spoilt])
@@ -60,13 +60,13 @@ def test_an_object_that_is_served_otherwise_than_before_is_a_conflict(place):
         survey.require_no_conflict("the store")
     place.delete("a.png")
     upload(store, store.survey(items).missing, place.media, 4)
-    assert store.survey(items) == Survey(present=items)
+    assert store.survey(items) == ObjectSurvey(present=items)
 
 
 def test_the_same_bytes_are_done_whoever_put_them(place):
     item, source = place.item()
     place.write("a.png", b"picture")
-    assert place.open().survey([item]) == Survey(present=[item])
+    assert place.open().survey([item]) == ObjectSurvey(present=[item])
     assert place.open().put(item, source) is Put.FOUND_FOREIGN
 
 
@@ -74,7 +74,7 @@ def test_the_same_bytes_are_done_whoever_put_them(place):
 def test_other_bytes_are_a_conflict_and_stay(place, theirs):
     items = place.items({"a.png": b"picture"})
     place.write("a.png", theirs)
-    assert place.open().survey(items) == Survey(conflicting=items)
+    assert place.open().survey(items) == ObjectSurvey(conflicting=items)
     result = upload(place.open(), items, place.media, 4)
     assert (result.uploaded, result.failed, [type(error) for error in result.errors]) == (0, 1, [Mismatch])
     assert "a.png" in result.errors[0].cause
@@ -87,7 +87,7 @@ def test_a_store_remembers_nothing_that_others_can_change(place):
     upload(store, items, place.media, 4)
     place.delete("gone")
     place.write("swapped", b"9")
-    assert store.survey(items) == Survey([kept], [gone], [swapped])
+    assert store.survey(items) == ObjectSurvey([kept], [gone], [swapped])
 
 
 @pytest.mark.parametrize("size", [10, 3 * files.CHUNK])
@@ -120,7 +120,7 @@ def test_after_a_stop_only_the_rest_is_missing(place):
     with stopping.watching(lambda: Stopped("asked") if len(place.contents()) >= 3 else None):
         result = upload(place.open(), items, place.media, 1)
     assert (result.uploaded, result.failed, [type(error) for error in result.errors]) == (3, 0, [Stopped])
-    assert place.open().survey(items) == Survey(present=items[:3], missing=items[3:])
+    assert place.open().survey(items) == ObjectSurvey(present=items[:3], missing=items[3:])
 
 
 @pytest.mark.parametrize("key", [".release-runner/create-only-probe", "../up", "a//b", "/a", "é" * 520])

@@ -10,9 +10,9 @@ import pytest
 
 from runner.stores import s3_bucket
 from runner.stores.objects import Uploaded, upload
-from runner.stores.protocols import Survey
+from runner.stores.protocols import ObjectSurvey
 from runner.stores.s3 import beyond_limits, is_r2
-from runner.stores.s3_client import Client
+from runner.stores.s3_client import S3Client
 from runner.system import retry, stopping
 from runner.system.errors import Mismatch, Refused, Stopped, Transient
 from tests.stores.places import item_of
@@ -55,7 +55,7 @@ def test_1947_files_cut_off_at_767_need_only_the_rest(bucket, proxy):
     sent = {request.path.split(bucket.prefix)[1] for request in proxy.uploads}
     assert sent == {item.key for item in survey.missing}
     proxy.requests = []
-    assert bucket.open().survey(items) == Survey(present=items)
+    assert bucket.open().survey(items) == ObjectSurvey(present=items)
     assert len(proxy.requests) == 2  # the pages of one listing
 
 
@@ -147,13 +147,13 @@ def test_a_stop_does_not_wait_for_a_stalled_handshake(bucket):
         stopping.watching(lambda: Stopped("stopped by SIGINT", "start again")),
         pytest.raises(Stopped),
     ):
-        Client("media", f"https://127.0.0.1:{silent.getsockname()[1]}", None, timeout=10).send("GET", "a")
+        S3Client("media", f"https://127.0.0.1:{silent.getsockname()[1]}", None, timeout=10).send("GET", "a")
 
 
 def test_a_certificate_for_another_name_is_refused(bucket, s3, tmp_path, monkeypatch):
     with FaultyProxy(s3.port, tmp_path) as proxy, pytest.raises(Refused, match="localhost"):
         monkeypatch.setenv("AWS_CA_BUNDLE", str(proxy.ca_file))
-        Client("media", f"https://localhost:{proxy.port}", None, timeout=10).send("GET", "a")
+        S3Client("media", f"https://localhost:{proxy.port}", None, timeout=10).send("GET", "a")
     assert proxy.requests == []
 
 
@@ -167,7 +167,7 @@ def test_no_redirect_is_followed(bucket, proxy, s3, status):
 
 def test_a_bucket_that_signs_in_its_own_way_is_refused_by_name(bucket, s3):
     with pytest.raises(Refused, match="S3 Express"):
-        Client("media--usw2-az1--x-s3", s3.url, "us-west-2", 1)
+        S3Client("media--usw2-az1--x-s3", s3.url, "us-west-2", 1)
 
 
 def test_an_untrusted_certificate_is_not_retried(bucket, s3, tmp_path):
@@ -216,7 +216,7 @@ def test_wrong_credentials_are_refused_at_once_and_not_quoted(bucket, proxy, mon
 def test_a_bucket_is_where_boto3_looks_for_it(monkeypatch, bucket_name, endpoint, region, url, signed_for):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("finding a bucket sends nothing"))
     monkeypatch.delenv("AWS_DEFAULT_REGION", raising=False)
-    assert Client(bucket_name, endpoint, region, 1)._place[:2] == (url, signed_for)
+    assert S3Client(bucket_name, endpoint, region, 1)._place[:2] == (url, signed_for)
 
 
 @pytest.mark.parametrize(
@@ -266,7 +266,7 @@ def test_a_reply_that_trickles_for_longer_than_the_timeout_is_awaited():
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=trickle, args=[listener], daemon=True).start()
-        client = Client("media", f"http://127.0.0.1:{listener.getsockname()[1]}", None, timeout=3)
+        client = S3Client("media", f"http://127.0.0.1:{listener.getsockname()[1]}", None, timeout=3)
         assert client.send("GET", "a").content == b"   "
 
 
@@ -321,14 +321,14 @@ def test_a_few_keys_in_a_crowded_bucket_do_not_list_it_all(bucket, proxy):
 
     proxy.after = short_pages
     present, missing = item_of("z-present", b"x"), item_of("y-missing", b"x")
-    assert bucket.open().survey([present, missing]) == Survey([present], [missing])
+    assert bucket.open().survey([present, missing]) == ObjectSurvey([present], [missing])
     assert [request.method for request in proxy.requests] == ["GET", "HEAD", "HEAD"]
 
 
 def test_only_the_folder_that_the_keys_share_is_listed(bucket, proxy):
     bucket.write("a/é/x/1", b"x")
     present, missing = item_of("a/é/x/1", b"x"), item_of("a/é/x/2", b"x")
-    assert bucket.open().survey([present, missing]) == Survey([present], [missing])
+    assert bucket.open().survey([present, missing]) == ObjectSurvey([present], [missing])
     assert [request.query["prefix"] for request in proxy.requests] == [[bucket.prefix + "a/"]]
 
 
@@ -370,7 +370,7 @@ class TestInParts:
     def test_an_etag_that_is_no_md5_is_settled_by_the_bytes(self, bucket):
         send(bucket, {"film.mp4": self.DATA})
         same, other = item_of("film.mp4", self.DATA), item_of("film.mp4", self.DATA[::-1])
-        assert bucket.open().survey([same, other]) == Survey([same], [], [other])
+        assert bucket.open().survey([same, other]) == ObjectSurvey([same], [], [other])
 
     @pytest.mark.parametrize("which", [0, 1], ids=["start", "completion"])
     def test_a_lost_reply_leaves_one_object_and_no_unfinished_upload(self, bucket, proxy, which):

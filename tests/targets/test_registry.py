@@ -42,7 +42,7 @@ def test_nothing_outside_targets_asks_which_target_it_has():
     [
         'config.deploy.target == "nginx"',
         "SECONDS[config.deploy.target]",
-        "from runner.targets.vercel.api import Api",
+        "from runner.targets.vercel.api import VercelApi",
         "from runner.targets import nginx",
     ],
 )

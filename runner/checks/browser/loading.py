@@ -146,7 +146,7 @@ async def _within(seconds: float, work: Coroutine[Any, Any, Any]) -> Any:
 # A passage is legible if the screen looks clearly different once all text is made transparent. So it does not
 # matter how the text was lost: by its colour, its opacity, its size, its place or something on top of it.
 
-_IN_THE_PAGE = files(__package__).joinpath("looking.js").read_text()
+_IN_THE_PAGE = files(__package__).joinpath("in_the_page.js").read_text()
 _TALLEST_SCREENSHOT = 6000
 _CONTRAST = 40  # of 255, in any colour. #ccc on white has more, and #ddd has less
 # Finishes a fade-in, and stops a spinner at its start, so that the same page gives the same pixels.

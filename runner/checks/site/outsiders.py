@@ -72,7 +72,7 @@ def _changed_feed(
         cause = "the feed had items, and now has none"
     elif 2 * len(renamed) > len(staying) > 1:
         cause = f"{len(renamed):,} items have new IDs, so subscribers get them again; one was {renamed[0].id}"
-    elif _astray(now, sites.new, hosts) - _astray(before, old, hosts):
+    elif _link_faults(now, sites.new, hosts) - _link_faults(before, old, hosts):
         cause = f"most of the feed's links no longer lead to the site's pages; one is {now[0].link}"
     elif len({item.link for item in now}) == 1 < min(len(now), len({item.link for item in before})):
         cause = "the feed's items now all have the same link"
@@ -80,7 +80,7 @@ def _changed_feed(
         yield SiteFinding("lost_to_outsiders", sites.new.paths[name], cause, {name: ""})
 
 
-def _astray(items: list[_Item], site: Site, hosts: Hosts) -> set[str]:
+def _link_faults(items: list[_Item], site: Site, hosts: Hosts) -> set[str]:
     """The ways in which most of their links go wrong."""
     targets = [resolve("/", item.link.partition("#")[0]) or "/" for item in items]
     ways = Counter("private" for target in targets if hosts.is_private(address_of(target).origin))

@@ -16,10 +16,10 @@ _ANYTHING = (".*", ".+", ".*?", ".+?")
 
 
 def vercel_pattern(source: str) -> PatternBuilder:
-    return _Reader(source).read()
+    return _PatternReader(source).read()
 
 
-class _Reader:
+class _PatternReader:
     def __init__(self, source: str) -> None:
         self._source, self._at, self._built = source, 0, PatternBuilder()
 

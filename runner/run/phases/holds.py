@@ -11,7 +11,7 @@ from runner.approval.gates.asking import TerminalApproval, is_at_a_terminal
 from runner.approval.gates.gate import Gate
 from runner.approval.gates.rules import rules_for
 from runner.approval.notify.opening import BOT_TOKEN
-from runner.machine.actions import Answer, CountDown, Hold
+from runner.machine.actions import CountDown, GateAnswer, Hold
 from runner.machine.facts import Terms
 from runner.machine.gate import Approval, Rejection, Rules, warnings_in
 from runner.release.locations import Locations
@@ -51,11 +51,11 @@ class Holds:
         self._terms_read_at = 0.0
         self.review_files: ReviewFiles | None = None  # set once the startup checks have passed
 
-    def await_answer(self, hold: Hold, terms: Terms | RunnerError) -> Answer:
+    def await_answer(self, hold: Hold, terms: Terms | RunnerError) -> GateAnswer:
         assert isinstance(terms, Terms)
         gate, reporter = self._gate(hold, terms.rules), self._reporter
         if (given := gate.poll()) is not None:
-            return Answer(self._with_ending(given, gate), waited=False)
+            return GateAnswer(self._with_ending(given, gate), waited=False)
         self._unlock()
         command = self._paths.command("approve", "--sha", hold.sha256)
         key = " --key KEY" * (terms.rules.signers is not None)
@@ -80,9 +80,9 @@ class Holds:
         reporter.running()
         if isinstance(given, Approval):
             reporter.notify("working")
-        return Answer(self._with_ending(given, gate), waited=True)
+        return GateAnswer(self._with_ending(given, gate), waited=True)
 
-    def count_down(self, action: CountDown, terms: Terms | RunnerError) -> Answer:
+    def count_down(self, action: CountDown, terms: Terms | RunnerError) -> GateAnswer:
         assert isinstance(terms, Terms)
         gate = self._gate(action.hold, terms.rules)
         self._unlock()
@@ -96,7 +96,7 @@ class Holds:
                 if not (is_displaced or self._paths.stop_file.exists()):
                     raise
                 given = Rejection("another command" if is_displaced else "STOP", stop=stop)
-        return Answer(
+        return GateAnswer(
             given._replace(ending="cancelled") if isinstance(given, Rejection) else given, waited=True
         )
 

@@ -4,7 +4,7 @@ A doubt does not block the release, which may be the fix for a broken site.
 """
 
 from runner.checks.sweep.probes import await_marker, compare_responses, is_answering, record_responses
-from runner.machine.actions import WayBack
+from runner.machine.actions import RollbackCheck
 from runner.release.deployment import Deployment
 from runner.release.release import Release
 from runner.release.routing.router import page_paths
@@ -17,15 +17,15 @@ _RECORDED_PATHS = 500
 _MARKER_SECONDS = 10
 
 
-def check_base(workspace: Workspace, base: Deployment, just_hashed: Deployment | None) -> WayBack:
+def check_base(workspace: Workspace, base: Deployment, just_hashed: Deployment | None) -> RollbackCheck:
     live, settings = workspace.live, workspace.config.verify
     answers = is_answering(live, settings)
     if not (workspace.target.exists(base) and workspace.target.disks.is_whole(base, beside=just_hashed)):
-        return WayBack("its deployment is missing from the target, or damaged", answers)
+        return RollbackCheck("its deployment is missing from the target, or damaged", answers)
     if not (base.release and workspace.ledger.manifest(base.release)):
-        return WayBack("", answers, needs_comparing=True)
+        return RollbackCheck("", answers, needs_comparing=True)
     serves_marker = await_marker(live, base.release, settings, _MARKER_SECONDS, is_settled=True)
-    return WayBack("" if serves_marker else "live does not serve its marker", answers)
+    return RollbackCheck("" if serves_marker else "live does not serve its marker", answers)
 
 
 def compare_base(workspace: Workspace, release: Release, base: Deployment, candidate: Deployment) -> str:

@@ -28,7 +28,7 @@ def check_audit(
 ) -> AuditResult:
     """With `kept_files` False, only the chain is checked, which reads nothing but the log."""
     # Read before the log, which is written before them: a living runner then causes no false alarm.
-    witnesses = _Witnesses(folder) if kept_files else None
+    beside_log = _FilesBesideLog(folder) if kept_files else None
     files = _KeptFiles(folder, check_approval)
     result, head, torn = AuditResult(), Head(), False
     for line in chain.read_lines(folder):
@@ -45,8 +45,8 @@ def check_audit(
         result.problems += (f"{place}: {one_line(problem)}" for problem in problems)
     result.problems += map(one_line, files.missing_bulky_files())
     result.events, result.head = len(result.hashes), head.hash
-    if witnesses:
-        result.problems += map(one_line, witnesses.check(result.hashes, head, torn, files))
+    if beside_log:
+        result.problems += map(one_line, beside_log.check(result.hashes, head, torn, files))
     return result
 
 
@@ -146,7 +146,7 @@ def _check_file(path: Path, sha256: str) -> Iterator[str]:
         yield f"{path} was edited or swapped: it does not match the recorded hash"
 
 
-class _Witnesses:
+class _FilesBesideLog:
     """What lies beside the log, and would outlast the loss of its last events."""
 
     def __init__(self, folder: Path) -> None:

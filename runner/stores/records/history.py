@@ -27,7 +27,7 @@ class Start:
 
 
 @dataclass
-class Approval:
+class RecordedApproval:
     gate: int
     sha256: str
     time: str
@@ -38,7 +38,7 @@ class Approval:
 
 
 @dataclass
-class Gate:
+class RecordedGate:
     """One piece of evidence, however often a restart showed it, and its approvals."""
 
     hold: Event
@@ -67,7 +67,7 @@ class ReleaseHistory:
     outcome_time: str = ""
     outcome_by: list[str] = field(default_factory=list)
     cause: str = ""
-    gates: dict[str, Gate] = field(default_factory=dict)  # by the HOLD's hash
+    gates: dict[str, RecordedGate] = field(default_factory=dict)  # by the HOLD's hash
     seal: Event | None = None  # the latest
     sweeps: list[Event] = field(default_factory=list)
     effects: list[Event] = field(default_factory=list)  # writes, switches, rollbacks and GOs not accepted
@@ -89,12 +89,12 @@ class ReleaseHistory:
         return "superseded" if self.outcome == "live" and not self.is_live else self.outcome
 
     @property
-    def approvals(self) -> list[Approval]:
+    def approvals(self) -> list[RecordedApproval]:
         events = (event for gate in self.gates.values() for event in gate.approvals.values())
         return [approval_of(event) for event in sorted(events, key=lambda event: event["seq"])]
 
     @property
-    def approvals_by_people(self) -> list[Approval]:
+    def approvals_by_people(self) -> list[RecordedApproval]:
         return [approval for approval in self.approvals if approval.method != "auto"]
 
     @property
@@ -131,8 +131,8 @@ def names(value: Any) -> list[str]:
     return [str(name) for name in (value if isinstance(value, list) else [value]) if name]
 
 
-def approval_of(event: Event) -> Approval:
-    return Approval(
+def approval_of(event: Event) -> RecordedApproval:
+    return RecordedApproval(
         typed(event, "gate", 0),
         text(event, "sha256"),
         event["time"],
@@ -242,9 +242,9 @@ def _add_to_release(release: ReleaseHistory, event: Event) -> None:
             release.title, release.base = text(event, "title"), text(event, "base")
             release.seal, release.receipt = event, _receipt_of(typed(event, "receipt", {}))
         case "hold":
-            release.gates.setdefault(text(event, "sha256"), Gate(event))
+            release.gates.setdefault(text(event, "sha256"), RecordedGate(event))
         case "approval":
-            gate = release.gates.setdefault(text(event, "sha256"), Gate({**event, "files": {}}))
+            gate = release.gates.setdefault(text(event, "sha256"), RecordedGate({**event, "files": {}}))
             gate.approvals.setdefault(str(event["files"]), event)
         case "sweep":
             release.sweeps.append(event)

@@ -30,7 +30,7 @@ class Rollout(NamedTuple):
     made_at: float
 
 
-class Api:
+class CloudflareApi:
     def __init__(self, settings: WorkerConfig) -> None:
         self._settings = settings
         self._rest = Rest(

@@ -18,7 +18,7 @@ from runner.system.errors import Refused, RunnerError, SplitLive, Transient, col
 from runner.system.files import read_sealed
 from runner.system.retry import retrying
 from runner.system.text import is_utf_8
-from runner.targets.cloudflare.api import Api
+from runner.targets.cloudflare.api import CloudflareApi
 from runner.targets.cloudflare.assets import MOST_FREE_FILES, Assets
 from runner.targets.cloudflare.rule_files import RuleFiles
 from runner.targets.cloudflare.settings import LISTING_SECONDS, WorkerConfig
@@ -35,7 +35,7 @@ class CloudflareTarget(Target):
     def __init__(self, config: Config) -> None:
         assert isinstance(config.deploy, WorkerConfig)
         super().__init__(config)
-        self._settings, self._api = config.deploy, Api(config.deploy)
+        self._settings, self._api = config.deploy, CloudflareApi(config.deploy)
         self._name = f"Worker {config.deploy.worker}"
         self._version = cache(self._api.version)  # a version never changes, and calls are limited
 

@@ -38,7 +38,7 @@ def read_wiring(
 ) -> Wiring:
     patterns: list[str] = []
 
-    def noting(pattern: str) -> list[str]:
+    def read_and_remember(pattern: str) -> list[str]:
         patterns.append(pattern)
         return read(pattern)
 
@@ -47,7 +47,7 @@ def read_wiring(
         f"correct preview_url; or give nginx a server block that listens on port {port} and has "
         f"`{lines[2].partition('  #')[0]}`, and start or reload nginx"
     )
-    for main, everything in read_configurations(noting, commands, root, nginx_conf):
+    for main, everything in read_configurations(read_and_remember, commands, root, nginx_conf):
         http = [directive for block in named(everything, "http") for directive in block.block]
         servers = [server.block for server in named(http, "server")]
         blocks = {"http": [http], "live": servers, "preview": servers}

@@ -69,7 +69,7 @@ def describe_crons(definitions: object) -> str | None:
     return one_line("; ".join(sorted(f"{job.get('schedule')} {job.get('path')}" for job in jobs))) or None
 
 
-class Api:
+class VercelApi:
     def __init__(self, config: VercelConfig) -> None:
         self.config = config
         self._rest = Rest("Vercel", config.api, "VERCEL_TOKEN")

@@ -10,7 +10,7 @@ from runner.system.errors import Refused, RunnerError
 from runner.system.secrets import credential
 from runner.system.text import count, some
 from runner.targets.rest import Json
-from runner.targets.vercel.api import Api
+from runner.targets.vercel.api import VercelApi
 from runner.targets.vercel.layout import MOST_ROUTES
 from runner.targets.vercel.switching import rolling_releases
 
@@ -49,7 +49,7 @@ def host_faults(domains: list[str], live_url: str, serving: Serving) -> Iterator
         )
 
 
-def project_faults(api: Api, project: Json) -> Iterator[RunnerError]:
+def project_faults(api: VercelApi, project: Json) -> Iterator[RunnerError]:
     if project.get("rollingRelease"):
         yield rolling_releases()
     if (_is_protected(project) or api.config.protected_live) and not credential(BYPASS_SECRET):
@@ -68,7 +68,7 @@ def project_faults(api: Api, project: Json) -> Iterator[RunnerError]:
         )
 
 
-def capacity_faults(api: Api, project: Json | None, needed: int) -> Iterator[RunnerError]:
+def capacity_faults(api: VercelApi, project: Json | None, needed: int) -> Iterator[RunnerError]:
     if not needed:
         return
     need = f"{count(needed, 'mapping')} do not fit Vercel's {MOST_ROUTES:,} routes, even when folded"

@@ -14,7 +14,7 @@ from runner.system.errors import Refused, Transient
 from runner.system.processes import TimedOut
 from runner.system.text import one_line
 from runner.targets.rest import polls
-from runner.targets.vercel.api import RELEASE_KEY, Api, VercelBuild
+from runner.targets.vercel.api import RELEASE_KEY, VercelApi, VercelBuild
 from runner.targets.vercel.output import assemble
 from runner.targets.vercel.settings import VercelConfig
 
@@ -91,7 +91,7 @@ _PASSING_FAULT = re.compile(
 )
 
 
-def find(api: Api, release_id: str) -> Deployment | None:
+def find(api: VercelApi, release_id: str) -> Deployment | None:
     ready = [build.deployment for build in api.builds(release_id) if build.is_ready]
     if len(ready) > 1:
         # Someone redeployed it. Prefer the live one, else the oldest, so the choice holds while a gate waits.
@@ -100,7 +100,7 @@ def find(api: Api, release_id: str) -> Deployment | None:
     return ready[-1] if ready else None
 
 
-def deploy(api: Api, cli: Cli, release: Release, site_dir: Path) -> Deployment:
+def deploy(api: VercelApi, cli: Cli, release: Release, site_dir: Path) -> Deployment:
     earlier = api.builds(release.id)
     if any(build.is_ready for build in earlier) and (found := find(api, release.id)):
         return found
@@ -121,7 +121,7 @@ def deploy(api: Api, cli: Cli, release: Release, site_dir: Path) -> Deployment:
     return build.deployment
 
 
-def _create(api: Api, cli: Cli, release: Release, site_dir: Path, known: set[str]) -> VercelBuild:
+def _create(api: VercelApi, cli: Cli, release: Release, site_dir: Path, known: set[str]) -> VercelBuild:
     project = api.project()
     with tempfile.TemporaryDirectory(prefix="release-runner-output-") as folder:
         assemble(release, site_dir, Path(folder), _root_directory(project.get("rootDirectory") or ""))
@@ -147,7 +147,7 @@ def _create(api: Api, cli: Cli, release: Release, site_dir: Path, known: set[str
     )
 
 
-def _await_end(api: Api, build: VercelBuild) -> VercelBuild:
+def _await_end(api: VercelApi, build: VercelBuild) -> VercelBuild:
     if build.is_dead or (build.is_ready and build.deployment.url):
         return build
     for _ in polls(api.config.deploy_timeout, f"Vercel to finish deployment {build.deployment.id}"):

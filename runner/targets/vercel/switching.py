@@ -9,7 +9,7 @@ from runner.system import console, stopping
 from runner.system.errors import Refused, Transient
 from runner.system.retry import LONGEST_WAIT_SECONDS
 from runner.targets.rest import ApiRefusal, Json, polls
-from runner.targets.vercel.api import Api, Crons, Job
+from runner.targets.vercel.api import Crons, Job, VercelApi
 
 _RUNNING = ("pending", "in-progress", "queued")
 _GIVEN_UP = ("failed", "skipped")
@@ -30,7 +30,7 @@ def rolling_releases() -> Refused:
 
 
 class DomainSwitch:
-    def __init__(self, api: Api, to: Deployment, *, rollback: bool) -> None:
+    def __init__(self, api: VercelApi, to: Deployment, *, rollback: bool) -> None:
         self._api, self._to, self._rollback = api, to, rollback
         self._accepted_after: Job | None = None  # the latest job at the time that Vercel took the request
         self._refusals_in_a_row = 0

@@ -16,7 +16,7 @@ from runner.system.secrets import credential
 from runner.system.text import one_line
 from runner.targets.protocol import Target, explained
 from runner.targets.vercel import checks, deploying, output
-from runner.targets.vercel.api import Api, Crons, Job, describe_crons
+from runner.targets.vercel.api import Crons, Job, VercelApi, describe_crons
 from runner.targets.vercel.deploying import Cli
 from runner.targets.vercel.settings import VercelConfig
 from runner.targets.vercel.switching import DomainSwitch
@@ -33,7 +33,7 @@ class VercelTarget(Target):
         assert isinstance(config.deploy, VercelConfig)
         super().__init__(config)
         self._site, self._settings = config.site, config.deploy
-        self._api = Api(config.deploy)
+        self._api = VercelApi(config.deploy)
         self._cli = Cli(config.deploy, config.folder)
 
     @explained

@@ -15,7 +15,7 @@ from runner.release.changes.comparison import WITHHELD
 from runner.release.changes.comparison_summary import summary
 from runner.release.changes.pictures import Pictures
 from runner.release.settings.trials import BrowserConfig
-from runner.run.loose_site import LooseSite
+from runner.run.folder_and_base import FolderAndBase
 from runner.system import console
 from runner.system.errors import Refused, Transient
 
@@ -23,8 +23,8 @@ _LARGEST_COMMENT = 60_000  # bytes. GitHub takes 65,536 characters, and the Acti
 _COLUMNS = 100  # a code block does not wrap
 
 
-class LooseReview:
-    def __init__(self, site: LooseSite) -> None:
+class FolderReview:
+    def __init__(self, site: FolderAndBase) -> None:
         assert site.old
         self._site, self._old, self._new = site, site.old, site.new
         self._blocks = site.blocks

@@ -41,14 +41,14 @@ _POLITE_RATE = 50  # requests a second, unless [verify] max_rate says otherwise
 @contextmanager
 def opened_with_base(
     folder: Path, base: str | None, url: str | None, rules: Path | None
-) -> Iterator["LooseSite"]:
+) -> Iterator["FolderAndBase"]:
     """`base` is a URL, a folder or an archive."""
     given = load_config(rules) if rules else None
     with stopping.stop_on_signals(), TemporaryDirectory(prefix="release-runner-") as scratch:
-        yield LooseSite(folder, base, url, given, Path(scratch))
+        yield FolderAndBase(folder, base, url, given, Path(scratch))
 
 
-class LooseSite:
+class FolderAndBase:
     def __init__(
         self, folder: Path, base: str | None, url: str | None, given: Config | None, scratch: Path
     ) -> None:
