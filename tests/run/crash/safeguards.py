@@ -74,7 +74,8 @@ def is_missed(name):
         shutil.copytree(REPOSITORY / "runner", Path(copy, "runner"))
         for path, text in safeguard.removed().items():
             Path(copy, path).write_text(text)
-        test = ["tests/run/crash/test_stateful.py", "--soak", "--timeout=0", f"--hypothesis-seed={SEED}"]
+        histories = "tests/run/crash/test_stateful.py::test_no_history_breaks_an_invariant"
+        test = [histories, "--soak", "--timeout=0", f"--hypothesis-seed={SEED}"]
         done = subprocess.run(
             [sys.executable, "-m", "pytest", "-qx", "--tb=short", *test],
             cwd=REPOSITORY,

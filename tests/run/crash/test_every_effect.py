@@ -8,25 +8,37 @@ telling can take a kill in every part.
 import functools
 import re
 from concurrent.futures import ThreadPoolExecutor
-from itertools import dropwhile, zip_longest
+from itertools import dropwhile, product, zip_longest
 
 import pytest
 
 from tests.run.crash.starts import MOMENTS, Crash, Killed, Plot
 from tests.run.crash.targets import TARGETS
-from tests.run.crash.world import BASE, RECORD_WRITTEN, World
+from tests.run.crash.world import BASE, World
 
 PARTS = ("start", "GO-1", "GO-2", "GO-3", "automatic rollback", "GO-4", "rollback")
 SHARES = 2  # tests for each target and moment
-QUICK_TELLINGS = 4  # for each target and moment
 # A runner reads an object's headers again only if it uploaded that object, so this read may never come.
 ONLY_AFTER_OWN_UPLOAD = "HEAD s3/media/PREFIX/1.txt"
-WRITES_TO_CLOUDFLARE = re.compile("POST .*/(versions|deployments)$")
 AT_ONCE = 4  # a runner mostly waits for its target
+
+# Patterns for an effect's label, and in brackets its number among those with that label.
+AUDIT = "write .*/audit.jsonl"
+OBJECT, ROWS = "PUT .*/1.txt", r"COMMIT \w+ \(1\)"
+DEPLOY = r"rename www/trees|host.sh deploy|/v13/deployments \(2\)|POST .*/versions "
+SWITCH = "replace www/live |host.sh switch|/promote/|/rollback/|POST .*/site/deployments "
+NOTE = r"(replace www/records/|COMMIT \w+ |PUT s3/ledger/)site "
+# Without --soak: by moment and share, the effect that is struck in each of PARTS.
+SAMPLE = {
+    ("before", 0): ("/HOLD-1.txt", "answer the step", "run nginx reload", "/HOLD-4.txt", *[SWITCH] * 3),
+    ("after", 0): ("/plan.json", OBJECT, DEPLOY, "manifest-", *[SWITCH] * 3),
+    ("lost", 0): (AUDIT, OBJECT, DEPLOY, NOTE, *[SWITCH] * 3),
+    ("lost", 1): ("GET |probe ", ROWS, NOTE, "SELECT ", *[NOTE] * 3),
+}
 
 
 class Story(Plot):
-    """Numbers the effects of each part, and strikes those that are `chosen`."""
+    """Numbers the effects of each part, and strikes the first that matches the part's pattern in `chosen`."""
 
     def __init__(self, world, chosen, moment):
         self.world, self.chosen, self.moment = world, chosen, moment
@@ -44,7 +56,7 @@ class Story(Plot):
             self._until_done("rollback", "rollback")
             world.check_at_rest(BASE)
         assert world.given == [1, 2, 3, 4] + [4] * fails_at_first
-        assert self.struck.keys() == self.chosen.keys(), "an effect of the undisturbed story never came"
+        assert self.struck.keys() == self.chosen.keys(), "a chosen effect never came"
         return self
 
     def _until_done(self, verb, part):
@@ -73,7 +85,7 @@ class Story(Plot):
         if self._part and not self._crash and effect.label != ONLY_AFTER_OWN_UPLOAD:
             effects = self.numbered[self._part]
             effects.append(effect._replace(nth=1 + sum(seen.label == effect.label for seen in effects)))
-            if effects[-1] == self.chosen.get(self._part):
+            if self._part in self.chosen and re.search(self.chosen[self._part], str(effects[-1])):
                 self.struck[self._part] = effects[-1]
                 self._crash = Crash(lambda effect: True, self.moment)
         return self._crash and self._crash.before(start, effect)
@@ -113,7 +125,7 @@ def test_every_kind_of_effect_is_numbered(services, target):
     parts = numbered(services, target)
     labels = {effect.label for effects in parts.values() for effect in effects}
     for moment in ("lost", "after"):
-        print(target, moment, {part: len(worth_a_kill(effects, moment)) for part, effects in parts.items()})
+        print(target, moment, sum(map(len, every_kill(parts, moment))), "kills")
     assert tuple(parts) == PARTS
     assert labels >= {
         "write first/evidence/site/audit.jsonl",
@@ -137,21 +149,40 @@ def test_every_kind_of_effect_is_numbered(services, target):
     }
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("share", range(SHARES))
-@pytest.mark.parametrize("moment", MOMENTS)
+def pytest_generate_tests(metafunc):
+    if "share" not in metafunc.fixturenames:
+        return
+    cases = list(product(TARGETS, MOMENTS, range(SHARES)))
+    if not metafunc.config.getoption("--soak"):
+        # A kill before a write leaves the target untouched, so any one target will do for that.
+        cases = [
+            (target, moment, share)
+            for target, moment, share in cases
+            if (moment, share) in SAMPLE and (moment != "before" or target == "nginx")
+        ]
+    metafunc.parametrize(("target", "moment", "share"), cases)
+
+
 def test_a_kill_at_any_effect_breaks_nothing(services, soak, target, moment, share):
-    parts = {part: worth_a_kill(effects, moment) for part, effects in numbered(services, target).items()}
-    parts["GO-4"] = [effect for effect in parts["GO-4"] if effect not in needed_for_the_sweep(parts["GO-4"])]
-    if not soak:
-        parts = {part: quick_choice(effects, target, moment) for part, effects in parts.items()}
-    rows = list(zip_longest(*parts.values()))[share::SHARES]
-    tellings = [[(part, effect) for part, effect in zip(parts, row, strict=True) if effect] for row in rows]
+    if soak:
+        tellings = every_kill(numbered(services, target), moment)[share::SHARES]
+    else:
+        tellings = [list(zip(PARTS, SAMPLE[moment, share], strict=True))]
     with ThreadPoolExecutor(AT_ONCE) as threads:
         outcomes = [threads.submit(told, services, target, chosen, moment) for chosen in tellings]
     print(f"{target}, {moment}: {sum(map(len, tellings))} kills")
     if errors := [outcome.exception() for outcome in outcomes if outcome.exception()]:
         raise ExceptionGroup(f"{len(errors)} of {len(tellings)} tellings failed", errors)
+
+
+def every_kill(numbered_parts, moment):
+    """Tellings, each with a pattern for one effect of each part that has any left."""
+    parts = {part: worth_a_kill(effects, moment) for part, effects in numbered_parts.items()}
+    parts["GO-4"] = [effect for effect in parts["GO-4"] if effect not in needed_for_the_sweep(parts["GO-4"])]
+    return [
+        [(part, f"^{re.escape(str(effect))}$") for part, effect in zip(parts, row, strict=True) if effect]
+        for row in zip_longest(*parts.values())
+    ]
 
 
 def worth_a_kill(effects, moment):
@@ -165,16 +196,6 @@ def needed_for_the_sweep(effects):
     return [
         effect for effect in after if re.match("SELECT sqlite (manifest|approved|responses)", effect.label)
     ]
-
-
-def quick_choice(effects, target, moment):
-    """What changes a store or the target comes first; the rest is a spread that differs by moment."""
-    if target == "cloudflare":  # the other targets cover all but its own writes and its ledger's
-        writes = (WRITES_TO_CLOUDFLARE, RECORD_WRITTEN)
-        return [effect for write in writes for effect in effects if write.match(effect.label)][:SHARES]
-    remote = [effect for effect in effects if effect.is_remote_write or effect.label.endswith("www/live")]
-    rest = [effect for effect in effects if effect not in remote]
-    return (remote + rest[MOMENTS.index(moment) :: 7])[:QUICK_TELLINGS]
 
 
 def test_a_reload_that_works_and_yet_fails_leaves_the_base_live(services):

@@ -1,4 +1,7 @@
-"""Hosts that share nothing but S3, PostgreSQL and the target."""
+"""Hosts that share nothing but S3, PostgreSQL and the target.
+
+The targets keep their ledgers and locks in different places: nginx in its root, and Vercel in PostgreSQL.
+"""
 
 import re
 import shutil
@@ -45,9 +48,26 @@ class Meanwhile(Plot):
             self.result = self.act()
 
 
-@pytest.fixture(params=["nginx", "vercel"])
-def world(request, services):
-    with World(services, request.param, postgresql=True) as world:
+def pytest_generate_tests(metafunc):
+    """Each case names a target. With --soak it runs on both."""
+    if hasattr(metafunc.function, "cases"):
+        names, cases = metafunc.function.cases
+        if metafunc.config.getoption("--soak"):
+            cases = sorted({(target, *rest) for target in ("nginx", "vercel") for _, *rest in cases})
+        metafunc.parametrize(f"target, {names}", cases)
+
+
+def on_targets(names, *cases):
+    def with_cases(test):
+        test.cases = names, cases
+        return test
+
+    return with_cases
+
+
+@pytest.fixture
+def world(services, target):
+    with World(services, target, postgresql=True) as world:
         yield world
 
 
@@ -73,7 +93,15 @@ def target_writes(start):
     return [one for one in start.effects if writes.match(one.label) and "draft-objects" not in one.label]
 
 
-@pytest.mark.parametrize("place", ["in the upload", "in the deploy", "at HOLD-4", *IN_THE_CUTOVER[:2]])
+@on_targets(
+    "place",
+    ("nginx", "in the upload"),
+    ("nginx", "in the deploy"),
+    ("vercel", "in the deploy"),
+    ("vercel", "at HOLD-4"),
+    ("nginx", "before the switch"),
+    ("vercel", "in the switch"),
+)
 def test_a_second_host_finishes_the_release_and_a_third_rolls_it_back(world, place):
     lose_host(world, place)
     second = world.command("run", expect=0)
@@ -86,7 +114,7 @@ def test_a_second_host_finishes_the_release_and_a_third_rolls_it_back(world, pla
     assert target_writes(world.command("rollback", expect=0)) == []
 
 
-@pytest.mark.parametrize("place", IN_THE_CUTOVER[1:])
+@on_targets("place", ("nginx", "in the switch"), ("vercel", "in the sweep of live"))
 def test_a_second_host_rolls_back_an_unfinished_switch(world, place):
     lose_host(world, place)
     world.command("rollback", expect=0)
@@ -94,7 +122,7 @@ def test_a_second_host_rolls_back_an_unfinished_switch(world, place):
     assert not world.is_moving()
 
 
-@pytest.mark.parametrize("place", ["in the sweep of live", "in its own rollback"])
+@on_targets("place", ("nginx", "in the sweep of live"), ("vercel", "in its own rollback"))
 def test_a_second_host_takes_back_a_release_that_fails_on_live(world, place):
     world.trap("1").touch()
     lose_host(world, place)
@@ -102,7 +130,7 @@ def test_a_second_host_takes_back_a_release_that_fails_on_live(world, place):
     world.check_at_rest(BASE)
 
 
-@pytest.mark.parametrize(("edition", "name"), [("1", "site"), ("2", "other")])
+@on_targets("edition, name", ("nginx", "1", "site"), ("vercel", "2", "other"))
 def test_while_one_runner_is_past_its_deploy_no_other_touches_the_target(world, edition, name):
     other = world.add_host("second", edition, name=name)
 
@@ -123,7 +151,7 @@ def test_while_one_runner_is_past_its_deploy_no_other_touches_the_target(world, 
     world.check_at_rest(edition)
 
 
-@pytest.mark.parametrize("place", ["at HOLD-4", "in the switch"])
+@on_targets("place", ("nginx", "at HOLD-4"), ("vercel", "in the switch"))
 def test_a_runner_that_passed_its_checks_earlier_is_refused_at_its_deploy(world, place):
     other = world.add_host("second", "2", name="other")
     is_waiting, may_go = threading.Event(), threading.Event()
@@ -148,6 +176,7 @@ def test_a_runner_that_passed_its_checks_earlier_is_refused_at_its_deploy(world,
     world.check_at_rest("1")
 
 
+@pytest.mark.parametrize("target", ["nginx", "vercel"])
 def test_a_release_that_was_overtaken_does_not_go_over_the_winner(world):
     other = world.add_host("second", "2", name="other")
     plot = Meanwhile("in the upload", lambda: world.command("run", host=other, expect=0))

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 from hypothesis import Phase, seed, settings
@@ -14,7 +14,7 @@ from tests.run.crash.starts import MOMENTS, Crash, Killed, Plot
 from tests.run.crash.targets import TARGETS
 from tests.run.crash.world import World
 
-QUICK_HISTORIES, SOAK_HISTORIES, STEPS = 6, 100, 9
+QUICK_HISTORIES, SOAK_HISTORIES, STEPS = 2, 100, 9
 
 # A place in a start is some effects after a landmark, so that the short and risky stretches get their share.
 LANDMARKS = (
@@ -229,17 +229,42 @@ class Site(RuleBasedStateMachine):
         self.finish()
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", ["nginx", "vercel", "command"])
+def test_a_history_with_every_rule_breaks_no_invariant(services, target):
+    """A few random histories would repeat some rules and miss others."""
+    switch, note, deploy, upload, *_ = LANDMARKS
+    site = Site(services, target)
+    with closing(site.world):
+        site.first_edition(fails_on_live=False)
+        site.stale_go(1)
+        site.fill_the_disk("run", (upload, 1))
+        site.change_a_store(2, "delete_object")
+        site.roll_back(((note, 1), "lost"), restarts=False)
+        site.edit(fails_on_live=True, reseals=False)
+        site.reseal()
+        site.kill((deploy, 0), "after", restarts=False)
+        site.stop(3)
+        site.change_live(4)
+        site.take_the_key_under_the_runner()
+        site.edit(fails_on_live=False, reseals=True)
+        site.stop((switch, 0))
+        site.restart()
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.function is test_no_history_breaks_an_invariant:
+        metafunc.parametrize("target", TARGETS if metafunc.config.getoption("--soak") else ["cloudflare"])
+
+
 def test_no_history_breaks_an_invariant(request, services, soak, target):
     number = int(request.config.getoption("--hypothesis-seed") or (secrets.randbits(32) if soak else SEED))
     print(f"To replay: pytest '{request.node.nodeid}' --hypothesis-seed {number}{' --soak' * soak}")
-    histories = SOAK_HISTORIES if soak else 2 if target == "cloudflare" else QUICK_HISTORIES
     # No shrinking: a history takes seconds, and is short already.
     options = settings(
         database=None,
         phases=[Phase.generate],
         report_multiple_bugs=False,
-        max_examples=histories,
+        max_examples=SOAK_HISTORIES if soak else QUICK_HISTORIES,
         stateful_step_count=STEPS,
     )
     run_state_machine_as_test(seed(number)(lambda: Site(services, target)), settings=options)
