@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.inputs import write_media, write_pages
+from tests.support.launcher import REAL_START
 from tests.support.nginx_site import nginx_site
 from tests.support.project import Project
 from tests.support.servers import readable_folder
@@ -71,6 +72,8 @@ def project_of(site: Site, **nginx_blocks: str) -> Iterator[Project]:
     """A release of the site to an nginx of its own, on which nothing is live yet."""
     with readable_folder() as folder, nginx_site(folder, **nginx_blocks) as served:
         settings = {"name": "bench", "site": {"dir": site.folder, "live_url": served.live_url}}
-        with Project(folder / "project", {**settings, "deploy": served.deploy_table}) as project:
+        with Project(
+            folder / "project", {**settings, "deploy": served.deploy_table}, env=REAL_START
+        ) as project:
             project.served = served
             yield project
