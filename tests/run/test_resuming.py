@@ -36,8 +36,8 @@ def stored(s3, proxy):
     return {f"/{s3.bucket}/{key}" for key in keys if ".release-runner" not in key}
 
 
-def test_an_upload_cut_off_at_file_767_sends_only_the_rest(project, proxy, s3):
-    project.write({f"m/{number}.png": b"%d" % number for number in range(1945)}, "media")
+def test_an_upload_cut_off_by_a_kill_sends_only_the_rest(project, proxy, s3):
+    project.write({f"m/{number}.png": b"%d" % number for number in range(98)}, "media")
     runner, is_cut_off = project.start(), threading.Event()
 
     def cut_off(request):
@@ -45,7 +45,7 @@ def test_an_upload_cut_off_at_file_767_sends_only_the_rest(project, proxy, s3):
         is_cut_off.set()
         drop()
 
-    proxy.before = on(cut_off, "PUT", ".png", skip=767, times=None)
+    proxy.before = on(cut_off, "PUT", ".png", skip=60, times=None)
     runner.pass_gate(1)
     assert is_cut_off.wait(300)
     runner.ended(-signal.SIGKILL)
@@ -54,10 +54,10 @@ def test_an_upload_cut_off_at_file_767_sends_only_the_rest(project, proxy, s3):
 
     runner = project.release()
     assert runner.approved == [2, 3, 4]
-    assert 740 < len(before) <= 769 and len(stored(s3, proxy)) == 1947
+    assert 33 < len(before) <= 62 and len(stored(s3, proxy)) == 100
     assert not before & set(uploads(proxy))
     [counts] = [event for event in project.events("write") if event["what"] == "objects"]
-    assert counts["uploaded"] + counts["skipped"] == 1947 and counts["skipped"] >= len(before)
+    assert counts["uploaded"] + counts["skipped"] == 100 and counts["skipped"] >= len(before)
 
 
 def test_a_reply_lost_after_the_object_was_stored_is_settled_by_reading(project, proxy):

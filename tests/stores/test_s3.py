@@ -43,15 +43,16 @@ def test_an_object_is_one_create_only_request_with_its_type(bucket, proxy):
         assert not [name for name in request.headers if "checksum" in name.lower()]
 
 
-def test_1947_files_cut_off_at_767_need_only_the_rest(bucket, proxy):
-    items = bucket.items({f"{n % 7}/{n}.png": b"%d" % n for n in range(1947)})
+def test_1001_files_cut_off_at_767_need_only_the_rest(bucket, proxy):
+    """One more than a page of a listing holds."""
+    items = bucket.items({f"{n % 7}/{n}.png": b"%d" % n for n in range(1001)})
     proxy.before = on(answer(403, "AccessDenied"), "PUT", ".png", skip=767, times=None)
     first = upload(bucket.open(), items, bucket.media, 16)
     assert 1 <= first.failed <= 16
     proxy.before, proxy.requests = None, []
     survey = bucket.open().survey(items)
     assert len(survey.present) == first.uploaded > 700
-    assert upload(bucket.open(), survey.missing, bucket.media, 16) == Uploaded(1947 - first.uploaded)
+    assert upload(bucket.open(), survey.missing, bucket.media, 16) == Uploaded(1001 - first.uploaded)
     sent = {request.path.split(bucket.prefix)[1] for request in proxy.uploads}
     assert sent == {item.key for item in survey.missing}
     proxy.requests = []

@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from runner.release.release import digest
-from tests.run.replay.stack import STEP
+from tests.run.replay.stack import MEDIA, STEP
 from tests.support import step_tool, vercel_edge
 from tests.support.faulty_proxy import drop, on
 from tests.support.launcher import REAL_START
@@ -194,22 +194,25 @@ def test_12_too_little_of_the_window_left__refused_before_any_write(stack):
     assert stack.writes() == {}
 
 
-def test_the_whole_migration__one_start_and_four_approvals(real_cli_stack):
+def test_the_whole_migration__one_start_and_four_approvals(request, real_cli_stack):
+    """At its real size with --soak, and otherwise at a tenth of that."""
     stack, chance = real_cli_stack, random.Random(0)
-    names = [f"{2015 + n % 10}/item-{n}.{'m4a' if n % 20 == 0 else 'jpg'}" for n in range(1998)]
+    scale = 1 if request.config.getoption("--soak") else 10
+    media, posts, old_urls, stalled = (number // scale for number in (2000, 300, 4758, 767))
+    names = [f"{2015 + n % 10}/item-{n}.{'m4a' if n % 20 == 0 else 'jpg'}" for n in range(media - len(MEDIA))]
     stack.write({name: chance.randbytes(chance.randrange(1000, 20_000)) for name in names}, "media")
-    stack.write({f"posts/{n}/index.html": f"post {n}" for n in range(300)}, "dist")
+    stack.write({f"posts/{n}/index.html": f"post {n}" for n in range(posts)}, "dist")
     stack.write(
-        {"mappings.csv": "source,target\n" + "".join(f"/p/{n}.php,/posts/{n}/\n" for n in range(300))}
+        {"mappings.csv": "source,target\n" + "".join(f"/p/{n}.php,/posts/{n}/\n" for n in range(posts))}
     )
-    keep(stack, [f"/assets/{names[n % len(names)]}?v={n}" for n in range(4758)], max_rate=0)
+    keep(stack, [f"/assets/{names[n % len(names)]}?v={n}" for n in range(old_urls)], max_rate=0)
     stack.configure(media={"timeout": 8})
 
     def stall_the_next_upload(request):
         request.reply.headers.append(("Connection", "close"))
         stack.proxy.stall_next_handshake()
 
-    stack.proxy.after = on(stall_the_next_upload, "PUT", skip=767)
+    stack.proxy.after = on(stall_the_next_upload, "PUT", skip=stalled)
     stack.vercel.lose_reply()
 
     said = stack.goes_live(env=REAL_START)
@@ -219,8 +222,9 @@ def test_the_whole_migration__one_start_and_four_approvals(real_cli_stack):
     assert stack.live(f"/assets/{names[0]}?v=1").headers["Location"] == f"{stack.media_url}/{names[0]}?v=1"
     assert (len(stack.events("start")), len(stack.events("approval"))) == (1, 4)
     assert stack.sweeps() == [("candidate", 0), ("live", 0)]
-    assert all(checked in stack.hold(3) for checked in ("2,000 media files", "2,300 redirects", "4,758"))
+    counts = (f"{media:,} media files", f"{media + posts:,} redirects", f"{old_urls:,}")
+    assert all(checked in stack.hold(3) for checked in counts)
     written = stack.writes()
     assert set(written) == {"objects", "S3 requests", "tables", "step", "Vercel requests", "purges"}
-    assert set(names) < set(written["objects"]) and len(written["tables"]["mappings"]) == 2300
+    assert set(names) < set(written["objects"]) and len(written["tables"]["mappings"]) == media + posts
     stack.cli("audit")
