@@ -16,7 +16,6 @@ from runner.release.changes.comparison import CODE, GENERATED, LARGEST_CODE, Cha
 from runner.release.difference import Difference, Differences
 from runner.release.files.hashed_names import is_hashed_asset, without_hash
 from runner.release.release import Release
-from runner.release.routing.router import page_paths
 from runner.system.text import some
 
 _NEW, _CHANGED, _DROPPED = "new file", "changed file", "dropped file"
@@ -37,7 +36,7 @@ class FollowedChange(NamedTuple):
 
 def changes_of(release: Release, differences: Differences, comparison: Comparison) -> list[FollowedChange]:
     """The rarest first, since those are what the release is about, and code last."""
-    names = page_paths(release)
+    names = release.page_paths
     # No edit describes these pages, so their bytes stand for the change.
     paths = (*comparison.markup_only, *(path for some in comparison.not_compared.values() for path in some))
     undescribed = {names.get(path, path) for path in paths}

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from runner.release.release import STATIC, Release, Serving, Tree
+from runner.release.release import Release, Serving, Tree
 
 _LARGEST_BUILD_CONFIG = 64 << 20
 _FUNCTION = re.compile(r"functions(/.*?)\.func(?:/|$)")
@@ -28,18 +28,6 @@ def recognised(folder: Path, tree: Tree, serving: Serving) -> tuple[Tree, Servin
 def function_routes(release: Release) -> set[str]:
     names = release.site if release.serving.prebuilt else ()
     return {found[1] for name in names if (found := _FUNCTION.match(name))}
-
-
-def page_paths(release: Release) -> dict[str, str]:
-    """Build output says for itself where its files are served, so `clean_urls` has no part in it."""
-    renamed, pages = release.serving.renamed or {}, {}
-    for name in release.site:
-        if name.startswith(STATIC):
-            own = name.removeprefix(STATIC)
-            folder, _, last = ("/" + renamed.get(own, own).lstrip("/")).rpartition("/")
-            is_index = last == "index.html" or (last == "index" and own in renamed)
-            pages[f"{folder}/{'' if is_index else last}"] = name
-    return pages
 
 
 def _config(folder: Path, tree: Tree) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """How one release differs from another."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Hashable, Sequence
 from collections.abc import Mapping as Table
 from typing import NamedTuple
 
@@ -28,21 +28,27 @@ class Differences(NamedTuple):
     mappings: Difference
 
 
-def _compare(old: Table[str, object], new: Table[str, object]) -> Difference:
+def differing(old: Table[str, Hashable], new: Table[str, Hashable]) -> set[str]:
+    """The names that are new, changed or dropped."""
+    return {name for name, _ in old.items() ^ new.items()}
+
+
+def _compare(old: Table[str, Hashable], new: Table[str, Hashable]) -> Difference:
+    names = sorted(differing(old, new))
     return Difference(
-        new=[name for name in new if name not in old],
-        changed=[name for name, value in new.items() if old.get(name, value) != value],
-        dropped=[name for name in old if name not in new],
+        new=[name for name in names if name not in old],
+        changed=[name for name in names if name in old and name in new],
+        dropped=[name for name in names if name not in new],
     )
 
 
 def compare(old: Release | None, new: Release) -> Differences:
     old = old or Release(site={})
 
-    def media(release: Release) -> dict[str, object]:
+    def media(release: Release) -> dict[str, Hashable]:
         return {item.path: (item.sha256, item.url) for item in release.media}
 
-    def mappings(release: Release) -> dict[str, object]:
+    def mappings(release: Release) -> dict[str, Hashable]:
         return {row.source: (row.target, row.status, row.either_slash) for row in release.mappings}
 
     return Differences(

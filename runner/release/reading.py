@@ -14,7 +14,7 @@ from runner.release.files.trees import Hashed, read_tree
 from runner.release.notes import Notes, brief
 from runner.release.redirects import with_routing
 from runner.release.release import MARKER_PATH, Mapping, MediaObject, Release, Serving, StepCommands, Tree
-from runner.release.routing.router import Router, page_paths
+from runner.release.routing.router import Router
 from runner.release.settings import Config
 from runner.system.errors import BadInput, RunnerError, collect, raise_all
 
@@ -105,8 +105,8 @@ def _serving_errors(config: Config, tree: Tree, serving: Serving) -> Iterator[Ba
 
 def _note_hidden_files(release: Release, notes: Notes) -> None:
     if release.mappings or release.rules:
-        served = {name for _, name in Router(release).pages()}
-        for path, name in page_paths(release).items():
+        served = {name for _, name in Router(release).pages.items()}
+        for path, name in release.page_paths.items():
             if name not in served:
                 notes.add("Files that a redirect hides", path)
 

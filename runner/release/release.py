@@ -85,6 +85,13 @@ class Serving(NamedTuple):
         """Whether the site brings routes and functions, so that its files do not tell every answer."""
         return self.prebuilt
 
+    def path_in_build_output(self, name: str) -> str:
+        """Build output says for itself where its files are served, so `clean_urls` has no part in it."""
+        renamed, own = self.renamed or {}, name.removeprefix(STATIC)
+        folder, _, last = ("/" + renamed.get(own, own).lstrip("/")).rpartition("/")
+        is_index = last == "index.html" or (last == "index" and own in renamed)
+        return f"{folder}/{'' if is_index else last}"
+
     def to_json(self) -> dict[str, Any]:
         """What format 1 did not have is left out while it is empty, so that its release IDs stay."""
         return {name: value for name, value in self._asdict().items() if value or name in _FIRST_SERVING}
@@ -120,6 +127,25 @@ class Release:
     def keeping(self, kept: dict[str, KeptAsset]) -> Self:
         """Not a copy if nothing changes, since a copy would work out its ID again."""
         return self if kept == self.kept else replace(self, kept=kept)
+
+    @cached_property
+    def page_paths(self) -> dict[str, str]:
+        """Each URL path that has a file, with that file's key in `site`. Rules may hide some."""
+        if self.serving.has_own_routes:
+            public = (name for name in self.site if name.startswith(STATIC))
+            return {self.serving.path_in_build_output(name): name for name in public}
+        paths = {}
+        for name in self.site:
+            path = f"{self.serving.base}/{name}"
+            if path.endswith("/index.html"):
+                path = path.removesuffix("index.html")
+            elif self.serving.clean_urls and self._has_clean_url(name):
+                path = path.removesuffix(".html")
+            paths[path] = name
+        return paths
+
+    def _has_clean_url(self, name: str) -> bool:
+        return name.endswith(".html") and not ("/" + name).endswith("/.html") and name[:-5] not in self.site
 
     @cached_property
     def id(self) -> str:

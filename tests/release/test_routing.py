@@ -90,13 +90,13 @@ def test_a_site_under_a_path_leaves_the_rest_of_the_host_alone():
     assert brief(release, "/docs") == (301, "/docs/")
     assert router.answer("/docs" + MARKER_PATH).why is Why.MARKER
     assert {router.answer(path).why for path in ("/", "/docsa", MARKER_PATH)} == {Why.OUTSIDE}
-    assert dict(router.pages())["/docs/app/"] == "app/index.html"
+    assert dict(router.pages.items())["/docs/app/"] == "app/index.html"
 
 
 def test_a_page_is_listed_under_the_spelling_that_serves_it():
     no_slash = Rule("trailingSlash", ("/", REST, "/"), "/{1}", 308)
     hiding = (Mapping("/gone.html", "/", 301),)
-    pages = dict(Router(Release(SITE, (), hiding, Serving(either_slash=True), rules=(no_slash,))).pages())
+    pages = Router(Release(SITE, (), hiding, Serving(either_slash=True), rules=(no_slash,))).pages
     assert pages["/app"] == "app/index.html"
     assert set(SITE) - set(pages.values()) == {"gone.html"}
 

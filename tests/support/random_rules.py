@@ -97,7 +97,7 @@ def random_release(random, *, base="", conditions=True, headers=True):
 def random_requests(random, release, count=100):
     """Every page, examples of every rule, and `count` random requests."""
     router, base = Router(release), release.serving.base
-    requests = [Request(path) for path, _ in router.pages()]
+    requests = [Request(path) for path, _ in router.pages.items()]
     requests += [request for rule in release.rules for request in examples(router, rule)]
     requests += [
         Request(base + random_path(random), random.choice(QUERIES), random.choice(("", "", "", ALIAS)))

@@ -7,7 +7,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from runner.release.release import Mapping
-from runner.release.routing.router import RedirectTable, encode_path, page_paths, target_for, with_query
+from runner.release.routing.router import RedirectTable, encode_path, target_for, with_query
 from tests.support.nginx_site import get
 from tests.support.servers import readable_folder
 from tests.targets.hosts import empty_nginx_host
@@ -59,7 +59,7 @@ def test_any_redirect_answers_as_the_model_says(host, mappings, rest, query):
 def test_any_file_is_served_and_can_be_the_404_page(host, names, clean_urls):
     files = {f"{n}{name}{('.html', '/index.html', '')[n % 3]}": str(n) for n, name in enumerate(names)}
     release, _ = host.ship(files, clean_urls=clean_urls, not_found=next(iter(files)))
-    for path, name in page_paths(release).items():
+    for path, name in release.page_paths.items():
         assert get(host.live_url, encode_path(path))[::2] == (200, files[name].encode()), path
     assert get(host.live_url, "/missing")[::2] == (404, b"0")
 

@@ -11,7 +11,7 @@ from runner.release.files.content_types import is_page
 from runner.release.files.file_reader import Files
 from runner.release.files.markup import LARGEST_PAGE, past_limits
 from runner.release.release import Release
-from runner.release.routing.router import Router, page_paths
+from runner.release.routing.router import Router
 from runner.system.parallel import map_batches
 
 R = TypeVar("R")
@@ -31,7 +31,7 @@ class Version:
         self.release, self.files = release, files
         self._router, self._live_type = Router(release), live_type
         self.unreadable = f"{label} {UNREADABLE}"
-        self._paths = {name: path for path, name in page_paths(release).items()}
+        self._paths = {name: path for path, name in release.page_paths.items()}
         self._has_failed = False
 
     def path(self, name: str) -> str:

@@ -89,7 +89,7 @@ def _parts_of_layout(page: bytes | None) -> set[str]:
 
 def _names(release: Release) -> dict[str, str]:
     """The file of each HTML page, by its path."""
-    paths = Router(release).pages()
+    paths = Router(release).pages.items()
     return {path: name for path, name in paths if is_page(name) and name != release.serving.not_found}
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from runner.checks.guard.findings import Leak
 from runner.checks.guard.rules import GuardRule
 from runner.checks.guard.scanner import ScannedFile
+from runner.checks.guard.secret_values import KIND_PREFIX
 from runner.release.files import content_types
 from runner.release.release import folders_of
 from runner.system.cache import Cache, digest_of_code
@@ -41,7 +42,7 @@ class CleanFiles:
             if digest in self._known or not _is_named(source.name, named)
         }
         if clean != self._known:
-            self._cache.put(_ENTRY, self._salt + b"".join(sorted(clean)))
+            self._cache.put(_ENTRY, self._salt + b"".join(clean))
 
 
 def _is_named(name: str, named: set[str]) -> bool:
@@ -50,10 +51,12 @@ def _is_named(name: str, named: set[str]) -> bool:
 
 
 def _key(rules: Sequence[GuardRule], salt: bytes) -> bytes:
-    """Another rule, secret or version of the guard gives another key. scrypt, since rules hold secrets."""
+    """Another rule, secret or version of the guard gives another key."""
     code = digest_of_code([*Path(__file__).parent.glob("*.py"), Path(content_types.__file__)])
     described = repr([(rule.kind, rule.regex) for rule in rules]).encode()
-    return hashlib.scrypt(code + described, salt=salt, n=1 << 13, r=8, p=1)
+    if any(rule.kind.startswith(KIND_PREFIX) for rule in rules):  # a secret must be slow to guess from it
+        return hashlib.scrypt(code + described, salt=salt, n=1 << 13, r=8, p=1)
+    return hashlib.sha256(salt + code + described).digest()
 
 
 def _digest(key: bytes, source: ScannedFile) -> bytes:

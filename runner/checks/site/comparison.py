@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from runner.checks.site.facts import ASSETS, FileFacts, Role
 from runner.checks.site.site import Hosts, Site
+from runner.release.difference import differing
 from runner.release.files.hashed_names import without_hash
 from runner.release.routing.router import Why
 
@@ -24,8 +25,8 @@ class SitePair:
     @cached_property
     def changed(self) -> list[str]:
         """The served files that are new or edited."""
-        old, now = self.old, self.new.release.site
-        return [name for name in self.new.paths if not old or old.release.site.get(name) != now[name]]
+        names = differing(self.old.release.site, self.new.release.site) if self.old else self.new.paths
+        return sorted(name for name in names if name in self.new.paths)
 
     @cached_property
     def in_use(self) -> dict[str, FileFacts]:
@@ -68,10 +69,7 @@ class SitePair:
 
     @cached_property
     def edited(self) -> list[str]:
-        if not (old := self.old):
-            return []
-        was, now = old.release.site, self.new.release.site
-        return [name for name in self.new.pages if name in old.pages and was[name] != now[name]]
+        return [name for name in self.changed if name in self.old.pages] if self.old else []
 
     @cached_property
     def moved(self) -> dict[str, str]:

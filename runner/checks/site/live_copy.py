@@ -33,7 +33,7 @@ from runner.release.files.content_types import is_page
 from runner.release.files.hashed_names import is_hashed_asset
 from runner.release.files.markup import LARGEST_PAGE
 from runner.release.release import File, Tree
-from runner.release.routing.router import Router, Why, encode_path, is_asset, page_paths
+from runner.release.routing.router import Router, Why, encode_path, is_asset
 from runner.release.urls import clean_stem, parts_of
 from runner.system import console
 from runner.system.errors import BadInput, Transient
@@ -109,7 +109,7 @@ class LiveCopy:
         return path, end.reply
 
     def _has_clean_urls(self) -> bool:
-        pages = [path for path in page_paths(self.release) if path.endswith(".html")]
+        pages = [path for path in self.release.page_paths if path.endswith(".html")]
         pages.sort(key=lambda path: (path.endswith("/404.html"), path.count("/")))
         asked = (self._ask(path.removesuffix(".html")) for path in pages[:_TRIED_WITHOUT_HTML])
         replies = list(self._client.run(asked, _AT_ONCE))
@@ -124,7 +124,7 @@ class LiveCopy:
         return len({as_built(page, b"", path, is_netlify=False) for page in pages}) == 1
 
     def _read_all(self) -> None:
-        built = page_paths(self.release)
+        built = self.release.page_paths
         served = set(built.values())
         self.tree = {name: file for name, file in self.release.site.items() if name not in served}
         if not self._read(built, built):

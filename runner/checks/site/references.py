@@ -12,7 +12,7 @@ from runner.checks.site.facts import ASSETS, CODE, NOT_FETCHED, UPGRADE, FileFac
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.parsing.elements import POLICY
 from runner.checks.site.questions import is_catch_all, question_about
-from runner.checks.site.shards import SHARDS, Shard
+from runner.checks.site.shards import Shard
 from runner.checks.site.site import Hosts, Site
 from runner.release.files.hashed_names import is_hashed_asset, without_hash
 from runner.release.routing.router import Why
@@ -134,15 +134,15 @@ class Faults:
 
         def search(shards: list[Shard]) -> list[tuple[str, Written]]:
             return [
-                (member.name, uses)
+                (name, uses)
                 for shard in shards
                 if shard.names_any(targets)
-                for member, facts in shard.facts().items()
-                if member.name in site.pages and (uses := _among(facts, wanted))
+                for name, facts in shard.facts().items()
+                if name in site.pages and (uses := _among(facts, wanted))
             ]
 
-        shards = [shard for _, shard in sorted(site.layout.shards.items())] if targets else []
-        few = SHARDS if len(site.pages) < _PAGES_WORTH_A_FORK else 1
+        shards = [site.layout.shards[key] for key in site.layout.members] if targets else []
+        few = len(shards) if len(site.pages) < _PAGES_WORTH_A_FORK else 1
         return chain.from_iterable(map_batches(search, shards, label="locating findings", few=few))
 
 

@@ -1,17 +1,23 @@
-"""Spreads a site's files over a fixed number of shards, so that an edit costs one shard and one parse.
+"""Cuts a site's files into shards, so that an edit costs one shard and one parse.
 
-A shard is named by the paths and hashes of its files, so one that is found under its name is never stale.
+A shard is a run of neighbours by name, since those refer to much the same things. Each file decides for
+itself whether it ends a shard, so a new file shifts no other shard. A shard is named by the paths and hashes
+of its files, so one that is found under its name is never stale.
 """
 
 import hashlib
 import json
 import zlib
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
-from importlib.metadata import version
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+
+import selectolax
+import tinycss2
 
 from runner.checks.site.facts import FileFacts
 from runner.checks.site.parsing.files import parse, parser_for, too_large
@@ -19,20 +25,15 @@ from runner.release import sitemaps, urls
 from runner.release.files import content_types, css, markup
 from runner.release.files.content_types import is_page
 from runner.release.files.file_reader import Files
-from runner.release.release import File, Tree
+from runner.release.release import Tree
 from runner.release.routing import router
 from runner.system.cache import Cache, digest_of_code
 from runner.system.parallel import map_batches
 
-SHARDS = 64
+_FILES_A_SHARD = 128  # on average
+_LARGE_FILE = 256 << 10  # it ends its shard, so that a small site's bundles are parsed side by side
 _BYTES_WORTH_A_FORK = 1 << 20
 UNREAD = FileFacts({}, "its bytes could not be read")
-
-
-class Member(NamedTuple):
-    name: str
-    path: str
-    file: File
 
 
 class Summary(NamedTuple):
@@ -47,34 +48,33 @@ class Summary(NamedTuple):
 class Shard:
     """`packed` is a line with three lengths, then three zlib streams of JSON.
 
-    They hold the summary, each member's references, and the rest of each member's facts.
+    They hold the summary, each file's references, and the rest of each file's facts.
     """
 
-    def __init__(self, members: Sequence[Member], packed: bytes) -> None:
-        self.members, self.packed = members, packed
+    def __init__(self, packed: bytes) -> None:
+        self.packed = packed
 
     @classmethod
-    def of(cls, members: Sequence[Member], all_facts: Sequence[FileFacts]) -> Self:
+    def of(cls, all_facts: dict[str, FileFacts]) -> Self:
         uses: dict[str, Counter[str]] = defaultdict(Counter)
         others, unparsed = {}, {}
-        forwards = {
-            member.name: one.forward for member, one in zip(members, all_facts, strict=True) if one.forward
-        }
-        for member, facts in zip(members, all_facts, strict=True):
+        forwards = {name: facts.forward for name, facts in all_facts.items() if facts.forward}
+        for name, facts in all_facts.items():
             if facts.unparsed:
-                unparsed[member.name] = facts.unparsed
-            elif is_page(member.name):
+                unparsed[name] = facts.unparsed
+            elif is_page(name):
                 for role, targets in facts.references.items():
                     uses[role].update(targets.keys())
             elif facts.references or facts.robots or facts.is_module or facts.bare_imports:
-                others[member.name] = facts
-        references, rest = [facts.references for facts in all_facts], [facts[1:] for facts in all_facts]
+                others[name] = facts
+        references = {name: facts.references for name, facts in all_facts.items()}
+        rest = {name: facts[1:] for name, facts in all_facts.items()}
         texts = (
             json.dumps(part, check_circular=False)
             for part in ([uses, others, unparsed, forwards], references, rest)
         )
         parts = [zlib.compress(text.encode(), 1) for text in texts]
-        return cls(members, b"".join([b"%d %d %d\n" % tuple(map(len, parts)), *parts]))
+        return cls(b"".join([b"%d %d %d\n" % tuple(map(len, parts)), *parts]))
 
     def summary(self) -> Summary:
         uses, others, unparsed, forwards = self._part(0)
@@ -84,11 +84,10 @@ class Shard:
         """Whether one of its pages refers to one of `targets`."""
         return any(not used.keys().isdisjoint(targets) for used in self.summary().uses.values())
 
-    def facts(self, *, with_references: bool = True) -> dict[Member, FileFacts]:
-        """The references are most of the bytes, and few checks need them."""
-        references = self._part(1) if with_references else [{}] * len(self.members)
-        rows = zip(self.members, references, self._part(2), strict=True)
-        return {member: FileFacts(own, *rest) for member, own, rest in rows}
+    def facts(self, *, with_references: bool = True) -> dict[str, FileFacts]:
+        """By name. The references are most of the bytes, and few checks need them."""
+        references = self._part(1) if with_references else {}
+        return {name: FileFacts(references.get(name, {}), *rest) for name, rest in self._part(2).items()}
 
     def _part(self, number: int) -> Any:
         heading = self.packed[: self.packed.index(b"\n") + 1]
@@ -97,84 +96,98 @@ class Shard:
         return json.loads(zlib.decompress(self.packed[start : start + lengths[number]]))
 
 
-def shard_number(name: str) -> int:
-    return zlib.crc32(name.encode(errors="surrogateescape")) % SHARDS
-
-
 class ShardLayout:
     """Which files of a site lie in which shard, and the shards as far as they are known."""
 
     def __init__(self, site: Tree, paths: dict[str, str], files: Files, cache: Cache) -> None:
-        self._files, self._cache = files, cache
-        self._members: dict[int, list[Member]] = defaultdict(list)
-        for name, path in sorted(paths.items()):
-            if parser_for(name, path):
-                self._members[shard_number(name)].append(Member(name, path, site[name]))
-        self.keys = {number: _key(members) for number, members in self._members.items()}
-        self.shards: dict[int, Shard] = {}
+        self._site, self._paths, self._files, self._cache = site, paths, files, cache
+        names = sorted(paths)
+        ends = [at for at, name in enumerate(names, 1) if _ends_a_shard(name, site[name].size)]
+        runs = [names[start:end] for start, end in pairwise([0, *ends, len(names)]) if start < end]
+        self.members = {self._key(run): run for run in runs}  # the names in each shard, by its key
+        self._keys, self._first_names = list(self.members), [run[0] for run in runs]
+        self.shards: dict[str, Shard] = {}  # by key
+
+    def facts(
+        self, names: Iterable[str], *, with_references: bool = False
+    ) -> Iterator[tuple[str, FileFacts]]:
+        """In the order of the names. Only one shard is unpacked at a time."""
+        for key, neighbours in groupby(sorted(set(names)), self._key_of_file):
+            found = self.shards[key].facts(with_references=with_references) if key in self.shards else {}
+            yield from ((name, found[name]) for name in neighbours if name in found)
 
     def take_known(self, other: "ShardLayout | None") -> None:
-        for number, key in self.keys.items():
-            if other and number in other.shards and other.keys[number] == key:
-                self.shards[number] = other.shards[number]
-            elif number not in self.shards and (packed := self._cache.get(key)):
-                self.shards[number] = Shard(self._members[number], packed)
+        for key in self.members.keys() - self.shards.keys():
+            if other and key in other.shards:
+                self.shards[key] = other.shards[key]
+            elif packed := self._cache.get(key):
+                self.shards[key] = Shard(packed)
 
     def parse_the_rest(self, other: "ShardLayout | None") -> None:
         """Parse each file of the shards that are not known, unless `other` has the same file."""
-        similar = other.shards if other else {}
-        lacking = [number for number in sorted(self._members) if number not in self.shards]
+        lacking = [key for key in self.members if key not in self.shards]
 
-        def pack(numbers: list[int]) -> list[tuple[int, bytes, list[Member]]]:
-            return [(number, *self._parse_from_disk(number, similar.get(number))) for number in numbers]
+        def pack(keys: list[str]) -> list[tuple[str, bytes, list[str]]]:
+            return [(key, *self._parse_from_disk(self.members[key], other)) for key in keys]
 
-        size = sum(member.file.size for number in lacking for member in self._members[number])
-        few = SHARDS if size < _BYTES_WORTH_A_FORK else 1
-        all_unread: list[Member] = []
+        size = sum(self._site[name].size for key in lacking for name in self.members[key])
+        few = len(lacking) if size < _BYTES_WORTH_A_FORK else 1
+        all_unread: list[str] = []
         for batch in map_batches(pack, lacking, label="parsing the site", few=few):
-            for number, packed, unread in batch:
-                self._keep(number, Shard(self._members[number], packed), is_whole=not unread)
+            for key, packed, unread in batch:
+                self._keep(key, Shard(packed), is_whole=not unread)
                 all_unread += unread
         if all_unread:
-            self._fetch({member.name: member for member in all_unread})
+            self._fetch(all_unread)
 
-    def _parse_from_disk(self, number: int, similar: Shard | None) -> tuple[bytes, list[Member]]:
-        known = (
-            {member: facts for member, facts in similar.facts().items() if facts != UNREAD} if similar else {}
-        )
-        members = self._members[number]
-        all_facts = [known.get(one) or _parsed(one, self._files.on_disk(one.name)) for one in members]
-        unread = [member for member, facts in zip(members, all_facts, strict=True) if facts == UNREAD]
-        return Shard.of(members, all_facts).packed, unread
+    def _parse_from_disk(self, names: list[str], other: "ShardLayout | None") -> tuple[bytes, list[str]]:
+        same = (name for name in names if other and other._identity(name) == self._identity(name))
+        known = dict(other.facts(same, with_references=True)) if other else {}
+        all_facts = {
+            name: self._parsed(name, self._files.on_disk(name)) if facts == UNREAD else facts
+            for name in names
+            if parser_for(name, self._paths[name])
+            for facts in [known.get(name, UNREAD)]
+        }
+        return Shard.of(all_facts).packed, [name for name, facts in all_facts.items() if facts == UNREAD]
 
-    def _fetch(self, unread: dict[str, Member]) -> None:
+    def _fetch(self, unread: list[str]) -> None:
         """Fetch and parse files that are not on this machine. Workers have no network, so they cannot."""
         # The facts are held as JSON text, which takes a fifth of the memory.
-        fetched = {name: json.dumps(_parsed(unread[name], data)) for name, data in self._files(unread)}
-        for number in sorted(set(map(shard_number, unread))):
-            all_facts = [
-                FileFacts(*json.loads(fetched[member.name])) if member.name in fetched else facts
-                for member, facts in self.shards[number].facts().items()
-            ]
-            self._keep(number, Shard.of(self._members[number], all_facts), is_whole=UNREAD not in all_facts)
+        fetched = {name: json.dumps(self._parsed(name, data)) for name, data in self._files(unread)}
+        for key in set(map(self._key_of_file, unread)):
+            all_facts = {
+                name: FileFacts(*json.loads(fetched[name])) if name in fetched else facts
+                for name, facts in self.shards[key].facts().items()
+            }
+            self._keep(key, Shard.of(all_facts), is_whole=UNREAD not in all_facts.values())
 
-    def _keep(self, number: int, shard: Shard, *, is_whole: bool) -> None:
-        self.shards[number] = shard
+    def _keep(self, key: str, shard: Shard, *, is_whole: bool) -> None:
+        self.shards[key] = shard
         if is_whole:
-            self._cache.put(self.keys[number], shard.packed)
+            self._cache.put(key, shard.packed)
+
+    def _parsed(self, name: str, data: bytes | None) -> FileFacts:
+        parser = parser_for(name, self._paths[name])
+        assert parser
+        if refused := too_large(parser, self._site[name].size):
+            return refused
+        return UNREAD if data is None else parse(parser, data, self._paths[name])
+
+    def _identity(self, name: str) -> tuple[object, object]:
+        return self._paths.get(name), self._site.get(name)
+
+    def _key(self, names: list[str]) -> str:
+        site, paths = self._site, self._paths
+        files = "\0".join([f"{name}\0{paths[name]}\0{site[name].sha256}" for name in names])
+        return hashlib.sha256(_parser_version() + files.encode(errors="surrogateescape")).hexdigest()
+
+    def _key_of_file(self, name: str) -> str:
+        return self._keys[bisect_right(self._first_names, name) - 1] if self._keys else ""
 
 
-def _parsed(member: Member, data: bytes | None) -> FileFacts:
-    parser = parser_for(member.name, member.path)
-    assert parser
-    if refused := too_large(parser, member.file.size):
-        return refused
-    return UNREAD if data is None else parse(parser, data, member.path)
-
-
-def _key(members: list[Member]) -> str:
-    files = "\0".join([f"{name}\0{path}\0{file.sha256}" for name, path, file in members])
-    return hashlib.sha256(_parser_version() + files.encode(errors="surrogateescape")).hexdigest()
+def _ends_a_shard(name: str, size: int) -> bool:
+    return size > _LARGE_FILE or zlib.crc32(name.encode(errors="surrogateescape")) % _FILES_A_SHARD == 0
 
 
 @cache
@@ -183,4 +196,4 @@ def _parser_version() -> bytes:
         *Path(__file__).parent.rglob("*.py"),
         *(Path(str(one.__file__)) for one in (content_types, css, markup, router, sitemaps, urls)),
     ]
-    return digest_of_code(sources) + " ".join(map(version, ("selectolax", "tinycss2"))).encode()
+    return digest_of_code(sources) + f"{selectolax.__version__} {tinycss2.__version__}".encode()

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from runner.checks.site.addresses import Address, address_of, folder_of, is_loopback, is_on_a_lan, resolve
 from runner.checks.site.facts import ASSETS, FileFacts, Role
 from runner.checks.site.parsing.files import ROBOTS_PATH
-from runner.checks.site.shards import UNREAD, ShardLayout, Summary, shard_number
+from runner.checks.site.shards import UNREAD, ShardLayout, Summary
 from runner.release.files.content_types import is_page
 from runner.release.files.file_reader import Files
 from runner.release.files.hashed_names import is_hashed_asset
@@ -62,9 +62,10 @@ class Site:
     def __init__(self, build: BuiltSite, cache: Cache) -> None:
         self.release, self.files = build
         self.router = Router(build.release)
-        self.paths = {name: path for path, name in self.router.pages()}
+        self.paths = {name: path for path, name in self.router.pages.items()}
         self.pages = {name: path for name, path in self.paths.items() if is_page(name)}
         self.layout = ShardLayout(build.release.site, self.paths, build.files, cache)
+        self.facts = self.layout.facts
         self.home = self.router.answer(build.release.serving.base + "/").file
         self.uses: dict[str, Counter[str]] = defaultdict(Counter)  # by role, how many pages name each target
         self.others: dict[str, FileFacts] = {}
@@ -112,23 +113,11 @@ class Site:
             answer = self.router.answer(address.path + "/")
         return answer.file if answer.status == 200 and answer.why is not Why.FALLBACK else None
 
-    def facts(
-        self, names: Iterable[str], *, with_references: bool = False
-    ) -> Iterator[tuple[str, FileFacts]]:
-        """By shard and then by name. Only one shard is unpacked at a time."""
-        by_shard: dict[int, set[str]] = defaultdict(set)
-        for name in names:
-            by_shard[shard_number(name)].add(name)
-        for number, wanted in sorted(by_shard.items()):
-            for member, facts in self.layout.shards[number].facts(with_references=with_references).items():
-                if member.name in wanted:
-                    yield member.name, facts
-
     def pages_naming(self, targets: Collection[str]) -> Iterator[str]:
         """At least every page that refers to one of `targets`."""
-        for shard in self.layout.shards.values() if targets else ():
-            if shard.names_any(targets):
-                yield from (member.name for member in shard.members if member.name in self.pages)
+        for key, names in self.layout.members.items() if targets else ():
+            if self.layout.shards[key].names_any(targets):
+                yield from (name for name in names if name in self.pages)
 
     def places(self, uses: Collection[tuple[str, str]]) -> dict[str, str]:
         """The pages that have one of these roles and targets, each with the words that name it."""
@@ -207,15 +196,14 @@ def read_sites(build: BuiltSite, base: BuiltSite | None, cache: Cache) -> tuple[
         old.layout.parse_the_rest(new.layout)
     sites = [new, old] if old else [new]
     # Most shards belong to both sites, so those are added up once.
-    shared = set.intersection(*(set(site.layout.shards.values()) for site in sites))
-    for shard in new.layout.shards.values():
-        if shard in shared:
-            new.add(shard.summary())
+    shared = new.layout.members.keys() & sites[-1].layout.members.keys()
+    for key in filter(shared.__contains__, new.layout.members):
+        new.add(new.layout.shards[key].summary())
     if old:
         old.add(Summary(new.uses, new.others, new.unparsed, new.forwards))
     for site in sites:
-        for shard in site.layout.shards.values():
-            if shard not in shared:
-                site.add(shard.summary())
-    cache.keep_only({key for site in sites for key in site.layout.keys.values()})
+        for key in site.layout.members:
+            if key not in shared:
+                site.add(site.layout.shards[key].summary())
+    cache.keep_only({key for site in sites for key in site.layout.members})
     return new, old

@@ -19,7 +19,6 @@ from runner.release.routing.router import (
     composed_names,
     encode_path,
     is_about_caching,
-    page_paths,
     twin_of,
 )
 from runner.release.routing.rule_examples import examples, header_examples
@@ -59,7 +58,7 @@ class Checklist:
 
     def kept(self) -> Iterator[UrlCheck]:
         assets = {name: asset.file for name, asset in self._release.kept.items()}
-        for path, name in page_paths(Release(assets, serving=self._release.serving)).items():
+        for path, name in Release(assets, serving=self._release.serving).page_paths.items():
             yield UrlCheck(Kind.KEPT, encode_path(path), name, assets[name])
 
     def media(self) -> Iterator[UrlCheck]:
@@ -102,8 +101,8 @@ class Checklist:
         site = self._release.site
         changed = sorted(
             (old.size != site[name].size, path, name)
-            for path, name in self._expectations.pages.items()
-            if (old := base.file_at(path)) and old != site[name]
+            for path, name in self._expectations.changed_from(base).items()
+            if (old := base.file_at(path))
         )
         for _, path, name in changed[:_MOST_REVISITS]:
             yield UrlCheck(Kind.REVISIT, encode_path(path), name, site[name])

@@ -3,6 +3,7 @@
 from urllib.parse import unquote
 
 from runner.release import urls
+from runner.release.difference import differing
 from runner.release.release import File, Mapping, Release
 from runner.release.routing.router import Answer, Router, Why, encode_path
 from runner.release.routing.rules import GROUP, Rule
@@ -14,7 +15,7 @@ class Expectations:
         self.router = Router(release)
         self.base = encode_path(release.serving.base)
         self.marker = encode_path(self.router.marker_path)
-        self.pages = dict(self.router.pages())
+        self.pages = self.router.pages
         self.media = {urls.normal(urls.resolve(item.url, "")): item for item in release.media}
         self.fallback = self._named(release.serving.fallback)
         self.not_found = self._named(release.serving.not_found or "404.html")
@@ -29,6 +30,15 @@ class Expectations:
     def file_at(self, path: str) -> File | None:
         name = self.pages.get(path)
         return None if name is None else self.release.site[name]
+
+    def changed_from(self, base: "Expectations") -> dict[str, str]:
+        """Those of `pages` where `base` has other bytes, or none."""
+        names, paths = differing(base.release.site, self.release.site), differing(base.pages, self.pages)
+        return {
+            path: name
+            for path, name in self.pages.items()
+            if (name in names or path in paths) and base.file_at(path) != self.release.site[name]
+        }
 
     def files_near(self, path: str) -> list[File]:
         """The files that a server might give for `path` under another of its spellings."""

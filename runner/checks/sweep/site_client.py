@@ -20,7 +20,7 @@ from runner.checks.sweep.remedies import for_server
 from runner.release import urls
 from runner.release.deployment import Endpoint
 from runner.release.release import Release
-from runner.release.routing.router import encode_path, page_paths
+from runner.release.routing.router import encode_path
 from runner.release.settings.verify import VerifyConfig
 
 _MOST_UNANSWERED = 16
@@ -81,7 +81,7 @@ class SiteClient:
 
     def download(self, release: Release, names: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
         """Yield each name with what the server gives for it, or None. The caller checks the hashes."""
-        paths, requests = {name: path for path, name in page_paths(release).items()}, {}
+        paths, requests = {name: path for path, name in release.page_paths.items()}, {}
         for name in names:
             if name in paths:
                 url = self.site.url + encode_path(paths[name])

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from runner.release.files.content_types import is_page
 from runner.release.files.hashed_names import is_hashed_asset, without_hash
 from runner.release.release import File, KeptAsset, Mapping, Release, digest, folders_of
-from runner.release.routing.router import Router, Why, page_paths
+from runner.release.routing.router import Router, Why
 from runner.release.routing.rules import group_count
 from runner.system.globs import glob_matcher
 from runner.system.text import count, has_undecoded_bytes, size, some
@@ -43,6 +43,9 @@ def replaced_assets(release: Release, other: Release, older: Collection[str] = (
     Only code and fonts may, and only if `release` has a successor: a file of that name with another hash.
     So the chunk of a deleted page goes with it. `naming_no_dropped_page` sees to other scripts that quote it.
     """
+    gone = (other.site.keys() - release.site.keys()) | {name for name in older if name not in release.site}
+    if not any(map(_KEPT_KINDS.search, gone)):
+        return []
     before, after = (
         Counter(map(without_hash, filter(is_hashed_asset, one.site))) for one in (other, release)
     )
@@ -56,7 +59,7 @@ def replaced_assets(release: Release, other: Release, older: Collection[str] = (
 
     wanted = {
         name: File("", 0)
-        for name in {*other.site, *older} - release.site.keys()
+        for name in gone
         if _KEPT_KINDS.search(name)
         and has_successor(name)
         and not (is_withdrawn(name, release) or has_undecoded_bytes(name))
@@ -65,7 +68,7 @@ def replaced_assets(release: Release, other: Release, older: Collection[str] = (
         return []
     router, folders = Router(release), {folder for name in release.site for folder in folders_of(name)}
     # This leaves out the files of functions.
-    paths = page_paths(Release(wanted, serving=release.serving))
+    paths = Release(wanted, serving=release.serving).page_paths
     return [
         name
         for path, name in sorted(paths.items())

@@ -18,7 +18,7 @@ from runner.system.text import has_undecoded_bytes
 MAX_ENTRIES = 2_000_000
 MAX_DEPTH = 64
 
-_FEW_FOLDERS = 16
+_FEW_FOLDERS = 2_000
 _CLUTTER = frozenset({".DS_Store", "__MACOSX", "Icon\r", "Thumbs.db", "desktop.ini", ".gitkeep"})
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 

@@ -21,7 +21,6 @@ from runner.release.routing.router import (
     as_rule,
     composed_names,
     is_under,
-    page_paths,
     spelled_out,
     target_for,
     twin_of,
@@ -272,7 +271,7 @@ class _Arranger:
     @cached_property
     def _file_paths(self) -> list[str]:
         if self._release.serving.has_own_routes:
-            return sorted(page_paths(self._release))
+            return sorted(self._release.page_paths)
         return sorted(
             f"{self._base}/{name}" for name in (*self._release.site, *composed_names(self._release))
         )

@@ -14,13 +14,12 @@ Paths are those of the host, decoded, and letter case matters.
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from runner.release import build_output
 from runner.release.files.content_types import BY_EXTENSION
 from runner.release.release import MARKER_PATH, Mapping, Release
 from runner.release.routing.rule_index import Request as Request
@@ -142,23 +141,23 @@ class Router:
                 )
         return tuple((name, value) for name, value in given.values() if value)
 
-    def pages(self) -> Iterator[tuple[str, str]]:
+    @cached_property
+    def pages(self) -> dict[str, str]:
         """A path that serves each file with status 200, and the file's key. Hidden files are left out."""
-        pages = page_paths(self.release)
-        pages.pop(self.marker_path, None)
-        if not self.release.mappings and not self.release.rules:
-            yield from pages.items()
-            return
-        for path, name in pages.items():
-            if not self._by_rule(Request(path)):
-                yield path, name
-                continue
-            others = [twin_of(path)] if self.release.serving.either_slash else []
-            for spelling in filter(None, [path, *others]):
-                answer = self.answer(spelling)
-                if (answer.status, answer.file) == (200, name):
-                    yield spelling, name
-                    break
+        paths = self.release.page_paths
+        if not (self.release.mappings or self.release.rules or self.marker_path in paths):
+            return paths
+        return {shown: name for path, name in paths.items() if (shown := self._path_showing(name, path))}
+
+    def _path_showing(self, name: str, own_path: str) -> str | None:
+        if own_path != self.marker_path and not self._by_rule(Request(own_path)):
+            return own_path
+        others = [twin_of(own_path)] if self.release.serving.either_slash else []
+        for spelling in filter(None, [own_path, *others]):
+            answer = self.answer(spelling)
+            if (answer.status, answer.file) == (200, name):
+                return spelling
+        return None
 
     def _unknown(self, path: str) -> Answer:
         serving = self.release.serving
@@ -176,16 +175,12 @@ class Router:
     def _file(self, name: str) -> str | None:
         if self.release.serving.has_own_routes:
             path = "/" + name
-            return self._own_pages.get(
+            return self.release.page_paths.get(
                 path.removesuffix("index.html") if path.endswith("/index.html") else path
             )
         if name in self.release.site:
             return name
         return None if name.isascii() else self._composed.get(name)
-
-    @cached_property
-    def _own_pages(self) -> dict[str, str]:
-        return page_paths(self.release)
 
     @cached_property
     def _composed(self) -> dict[str, str]:
@@ -215,25 +210,6 @@ def composed_names(release: Release) -> dict[str, str]:
     """Each file with decomposed accents, by the name that people type (NFC). It is served under both."""
     names = ((unicodedata.normalize("NFC", name), name) for name in release.site if not name.isascii())
     return {typed: name for typed, name in names if typed not in release.site}
-
-
-def page_paths(release: Release) -> dict[str, str]:
-    """Each URL path that has a file, with that file's key in `release.site`. Rules may hide some."""
-    if release.serving.has_own_routes:
-        return build_output.page_paths(release)
-    pages = {}
-    for name in release.site:
-        path = f"{release.serving.base}/{name}"
-        if path.endswith("/index.html"):
-            path = path.removesuffix("index.html")
-        elif release.serving.clean_urls and _has_clean_url(name, release):
-            path = path.removesuffix(".html")
-        pages[path] = name
-    return pages
-
-
-def _has_clean_url(name: str, release: Release) -> bool:
-    return name.endswith(".html") and not ("/" + name).endswith("/.html") and name[:-5] not in release.site
 
 
 def with_query(target: str, query: str) -> str:

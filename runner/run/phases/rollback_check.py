@@ -7,7 +7,6 @@ from runner.checks.sweep.probes import await_marker, compare_responses, is_answe
 from runner.machine.actions import RollbackCheck
 from runner.release.deployment import Deployment
 from runner.release.release import Release
-from runner.release.routing.router import page_paths
 from runner.run.phases import sweeps
 from runner.run.workspace import Workspace
 from runner.system import console
@@ -30,7 +29,7 @@ def check_base(workspace: Workspace, base: Deployment, just_hashed: Deployment |
 
 def compare_base(workspace: Workspace, release: Release, base: Deployment, candidate: Deployment) -> str:
     target, settings = workspace.target, workspace.config.verify
-    paths = sorted(page_paths(workspace.contents(base) or release))
+    paths = sorted((workspace.contents(base) or release).page_paths)
     recorded = record_responses(
         workspace.live, [workspace.live.base + "/", *paths[:: len(paths) // _RECORDED_PATHS + 1]], settings
     )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from runner.release.release import MARKER_PATH, Release
-from runner.release.routing.router import Request, Router, Why, as_rule, encode_path, page_paths, spelled_out
+from runner.release.routing.router import Request, Router, Why, as_rule, encode_path, spelled_out
 from runner.release.routing.rule_examples import invented_paths
 from runner.release.routing.rule_index import RuleIndex
 from runner.release.routing.rules import GROUP, OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, HeaderRule, Rule
@@ -102,7 +102,7 @@ class RuleFiles:
                 self._add_line(self._patterns, source, target, rule.status)
         # There every rule wins over a file, so a file that must win gets a rule of its own.
         yielding = RuleIndex([rule for rule in rules if not rule.force])
-        for path, name in page_paths(self._release).items() if yielding.rules else ():
+        for path, name in self._release.page_paths.items() if yielding.rules else ():
             for spelling in dict.fromkeys((path, f"/{name}", path.removesuffix("/") or "/")):
                 if any(yielding.matches(Request(spelling))):
                     self._add_exact(spelling)
@@ -177,7 +177,7 @@ class RuleFiles:
         rules = self._release.headers
         index, places = RuleIndex(rules), {rule: self._sources(rule)[:1] for rule in rules}
         requests = [Request(path) for rule in rules for path in invented_paths(rule.pattern)]
-        requests += map(Request, page_paths(self._release) if rules else ())
+        requests += map(Request, self._release.page_paths if rules else ())
         for together in {tuple(rule for rule, _ in index.matches(request)) for request in requests}:
             for first, second in combinations(together, 2):
                 if places[second] < places[first] and _depends_on_order(first, second):

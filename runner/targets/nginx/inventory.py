@@ -16,6 +16,7 @@ from itertools import chain
 from typing import NamedTuple, TypeAlias
 from urllib.parse import unquote
 
+from runner.release.difference import differing
 from runner.release.files.content_types import needs_charset
 from runner.release.release import File, Release, Tree, canonical
 from runner.release.routing.router import Router
@@ -55,7 +56,14 @@ def take_inventory(
             (entry for entry in before if entry.time not in of_other_bytes), InventoryEntry(*file, fresh)
         )
 
-    inventory = {path: entry_of(path, file) for path, file in tree.items()}
+    # Nearly every file has the same entry in each of them, and keeps it.
+    settled = dict(earlier[0]) if earlier else {}
+    for path in chain.from_iterable(differing(earlier[0], other) for other in earlier[1:]):
+        settled.pop(path, None)
+    inventory = {
+        path: entry if (entry := settled.get(path)) and entry.sha256 == file.sha256 else entry_of(path, file)
+        for path, file in tree.items()
+    }
     unread = [path for path, entry in inventory.items() if entry.is_utf_8 is None and needs_charset(path)]
     verdicts = map_batches(
         lambda paths: [is_utf_8(read(path)) for path in paths], unread, label="Reading text"

@@ -28,8 +28,9 @@ NAMES_ITSELF = "live/name.header"
 PATIENCE_SECONDS = 10
 # nginx lets its old workers take connections for 0.1 s beside the new ones. They stop one by one, so a
 # connection that one of them closes says nothing of the others.
-_STEADY_SECONDS = 0.25
-_POLL_SECONDS = 0.02
+_OVERLAP_SECONDS = 0.1
+_STEADY_SECONDS = 0.15
+_POLL_SECONDS = 0.01
 _TIMEOUT_SECONDS = 4
 _LONGEST_BODY = 1024
 
@@ -89,11 +90,12 @@ def is_listening(endpoint: Endpoint) -> bool:
 
 def wait_out_old_workers(is_right: Callable[[], bool | None]) -> bool:
     """True once no wrong answer has come for a while. False if patience ends first."""
-    started = last_wrong = time.monotonic()
+    started = time.monotonic()
+    last_wrong = started + _OVERLAP_SECONDS  # by chance, the new workers may take every connection
     while time.monotonic() - started < PATIENCE_SECONDS:
         asked = time.monotonic()
         if is_right() is False:
-            last_wrong = time.monotonic()
+            last_wrong = max(last_wrong, time.monotonic())
         elif asked - last_wrong > _STEADY_SECONDS:
             return True
         time.sleep(_POLL_SECONDS)

@@ -16,7 +16,6 @@ from runner.release.routing.router import (
     as_rule,
     composed_names,
     encode_path,
-    page_paths,
     spelled_out,
 )
 from runner.release.routing.rule_index import path_groups
@@ -100,7 +99,7 @@ class _Site:
         self._release, self._router = release, Router(release)
         self._base = release.serving.base
         self.mappings = spelled_out(release.mappings)
-        self._pages = {} if release.serving.prebuilt else page_paths(release)
+        self._pages = {} if release.serving.prebuilt else release.page_paths
         self._cleaned = {
             name: path for path, name in self._pages.items() if f"{self._base}/{name}" == path + ".html"
         }
