@@ -123,19 +123,22 @@ class Transfer:
         self._hash = _EMPTY_HASH.copy()
         self._size = 0
         self._request, self._limit = request, request.limit
-        self._chunks = [] if request.purpose == TEXT else None
-        self._may_be_altered = False
+        self._chunks = []
 
     def _write(self, data: bytes) -> int | None:
-        if not self._size and cloudflare.may_be_altered(self._request.url, b"".join(self._header_lines)):
-            self._may_be_altered, self._chunks = True, []
         self._size += len(data)
         if self._size > self._limit:
             return 0
         self._hash.update(data)
         if self._chunks is not None:
             self._chunks.append(data)
+            # Most bodies come in one piece and are as expected, and then nobody need look at the headers.
+            if len(self._chunks) == 2 and self._request.purpose != TEXT and not self._may_be_altered():
+                self._chunks = None
         return None
+
+    def _may_be_altered(self) -> bool:
+        return cloudflare.may_be_altered(self._request.url, b"".join(self._header_lines))
 
     def reply(self, error: int) -> Reply:
         """What came back, given libcurl's error code."""
@@ -148,7 +151,7 @@ class Transfer:
         sha256 = self._hash.hexdigest() if complete else ""
         request = self._request
         body = b"".join(self._chunks) if self._chunks and complete else b""
-        if self._may_be_altered and body and sha256 != request.expects:
+        if sha256 != request.expects and body and self._may_be_altered():
             body = cloudflare.unaltered(body, request.expects, self._originals)
             sha256, self._size = hashlib.sha256(body).hexdigest(), len(body)
         if status == 200 and complete and sha256 == request.expects and request.purpose == WHOLE:

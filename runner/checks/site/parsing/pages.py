@@ -18,9 +18,10 @@ from runner.checks.site.parsing.scripts import collect_script
 from runner.checks.site.parsing.styles import collect_styles
 from runner.release.files.markup import parse_page
 
+# `:not` only saves time: most elements are one of those, and are then spared the long list.
 _OTHER_THAN_LINKS = (
-    ":is(link,meta,script,noscript,[src],[srcset],[style],style,base,area,video,object,use,image,form,"
-    "[data-src],astro-island)"
+    ":is([src],[srcset],[style],[data-src],:not(span,a,div,code,li)"
+    ":is(link,meta,script,noscript,style,base,area,video,object,use,image,form,astro-island))"
 )
 _MEDIA = frozenset({"img", "svg", "video", "audio", "iframe", "canvas", "object", "embed", "input"})
 _UNSEEN = frozenset({"script", "style", "noscript", "template"})
@@ -97,8 +98,9 @@ class _Page:
             elif element.inline_script == "importmap":
                 self._import_map(node.text())
         for each in trees:
-            self._ids.update([node.id for node in each.css("[id]")])
-            self._ids.update([node.attrs.get("name") for node in each.css("a[name]")])
+            named = each.css("[id],a[name]")
+            self._ids.update([node.id for node in named])
+            self._ids.update([node.attrs.get("name") for node in named if node.tag == "a"])
             hrefs = [node.attrs.get("href") for node in each.tags("a")]
             self._anchors += len(hrefs)
             self._hrefs |= dict.fromkeys(hrefs)
