@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.checks.guard.findings import Leak
-from runner.checks.guard.rules import GuardRule
+from runner.checks.guard.rules import BUILT_IN, GuardRule
 from runner.checks.guard.scanner import ScannedFile
-from runner.checks.guard.secret_values import KIND_PREFIX
 from runner.release.files import content_types
 from runner.release.release import folders_of
 from runner.system.cache import Cache, digest_of_code
@@ -54,7 +53,7 @@ def _key(rules: Sequence[GuardRule], salt: bytes) -> bytes:
     """Another rule, secret or version of the guard gives another key."""
     code = digest_of_code([*Path(__file__).parent.glob("*.py"), Path(content_types.__file__)])
     described = repr([(rule.kind, rule.regex) for rule in rules]).encode()
-    if any(rule.kind.startswith(KIND_PREFIX) for rule in rules):  # a secret must be slow to guess from it
+    if any(rule.is_secret and rule not in BUILT_IN for rule in rules):  # that must be slow to guess
         return hashlib.scrypt(code + described, salt=salt, n=1 << 13, r=8, p=1)
     return hashlib.sha256(salt + code + described).digest()
 
