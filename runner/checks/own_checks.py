@@ -15,14 +15,6 @@ from runner.system.secrets import mask
 from runner.system.text import one_line
 
 
-def missing_programs(config: Config) -> list[RunnerError]:
-    errors: list[RunnerError] = []
-    for check in config.checks:
-        with collect(errors):
-            processes.require_program(check.command, config.folder)
-    return errors
-
-
 def check_candidate(config: Config, preview: Endpoint, release_id: str) -> Concerns:
     errors: list[RunnerError] = []
     lines = []

@@ -14,8 +14,8 @@ GROUPS = {
     "Every day": {
         "diff": "diff",
         "run": "releasing",
-        "status": "reviewing",
-        "review": "review",
+        "status": "status",
+        "review": "reviewing",
         "rollback": "releasing",
     },
     "Set up": {
@@ -30,7 +30,7 @@ GROUPS = {
         "plan": "read_commands",
         "releases": "releases",
         "verify": "verifying",
-        "monitor": "monitoring",
+        "monitor": "verifying",
     },
     "Steer a release": {
         "seal": "releasing",

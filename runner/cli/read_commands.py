@@ -85,9 +85,7 @@ def plan(
             concerns = Concerns(needs_person=returned) + concerns
         warnings = evidence.warnings(found.summary(), ledger, concerns)
         if as_json:
-            from runner.run.phases.whole_lists import whole_lists
-
-            lists = whole_lists(config, found, ledger, inputs.whole_notes)
+            lists = plan_text.whole_lists(config, found, ledger, inputs.whole_notes)
             facts = {"notes": inputs.notes, "lists": lists, "warnings": warnings, "to_write": to_do or None}
             faults = {"site_checks": checked.verdict.to_json() if checked else []}
             console.set_json({**_plan_json(found), **facts, **faults, "findings": errors_as_json(errors)})

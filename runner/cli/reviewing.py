@@ -4,22 +4,25 @@ import hashlib
 import os
 import re
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from runner.approval.gates.asking import printable
+from runner.approval.gates.asking import Question, printable
 from runner.approval.gates.files import GateFiles
 from runner.approval.gates.signatures import names_key, sign
 from runner.cli.common import AsJson, ReleaseFile, locate
-from runner.cli.status import current_status, show_status
+from runner.cli.status import current_status
 from runner.machine.gate import Subject, gate_and_name, reviewed_line
+from runner.release.changes.comparison_text import PAGE_FILE, without_digests
+from runner.release.changes.edit_text import painted
 from runner.release.locations import Locations
 from runner.stores.records.status import read_status_file
-from runner.system import console
+from runner.system import console, stopping
 from runner.system.accounts import require_access, starting_accounts
-from runner.system.errors import BadInput, Refused
+from runner.system.errors import BadInput, Refused, Stopped
 from runner.system.files import write_atomic
 from runner.system.text import some
 
@@ -30,19 +33,62 @@ Note = Annotated[str, typer.Option(metavar="TEXT", help="Kept in the audit log."
 Key = Annotated[Path | None, typer.Option("--key", metavar="KEY", help="Sign with this SSH key.")]
 
 
-def status(
-    file: ReleaseFile,
-    wait: Annotated[bool, typer.Option("--wait", help="Block until a HOLD is open or the run ends.")] = False,
-    after: Annotated[
-        str | None, typer.Option(metavar="HASH", help="With --wait: wait on past the HOLD with this hash.")
-    ] = None,
-    as_json: AsJson = False,
+def review(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The release file, or its folder state/NAME.")],
+    key: Key = None,
+    note: Note = "",
 ) -> None:
-    """Say where the release stands, and what to run next.
+    """Read the open HOLD, and approve or reject it.
 
-    It asks no server, so only `releases` and `doctor` see a change made by hand.
+    FILE may be `state/NAME`. Exits 5 if you leave it open, and 3 if none is open.
     """
-    show_status(file, as_json=as_json, wait=wait, after=after)
+    require_access(file)
+    paths = None if file.is_dir() else locate(file)
+    folder = paths.state if paths else file
+    require_access(folder, to_write=True)  # before anyone spends time on reading
+
+    def read_status() -> dict[str, Any]:
+        return current_status(paths) if paths else read_status_file(folder)
+
+    status = read_status()
+    if not (hold := status["hold"]):
+        if not (paths or status["state"]):
+            raise Refused(f"{folder} has no status.json", "give the release file, or the folder state/NAME")
+        remedy = paths.command("status", "--wait") if paths else "try again once the runner waits at a gate"
+        raise Refused(f"no HOLD is open: the release is {status['state']}", remedy)
+    files = GateFiles(folder, hold["number"])
+    shown = files.read_beside(files.hold.name) or b""
+    if hashlib.sha256(shown).hexdigest() != hold["sha256"] or not (heading := gate_and_name(shown)):
+        raise Refused(
+            f"{files.hold} cannot be read, or is not what the runner wrote",
+            "check that this account may read it, and try again once the runner has restored it",
+        )
+    subject = Subject(heading[1], hold["number"], hold["sha256"])
+    if status["needs_signature"] and key is None:
+        signed_go(subject, status, note, key)
+
+    def require_still_open() -> None:
+        if read_status()["hold"] != hold or files.sha256() != subject.sha256:
+            raise Refused(
+                f"HOLD-{subject.gate} was answered or has changed while you read it, so nothing was written",
+                "run `release-runner review` again to see where the release stands",
+            )
+
+    console.say(without_digests(printable(shown)), painted)
+    console.say(f"\nWith pictures, in a browser: {folder / PAGE_FILE}" * (folder / PAGE_FILE).is_file())
+    with stopping.stop_on_signals(), closing(Question(files, shown)) as question:
+        while (reply := question.poll()) is None:
+            stopping.sleep(stopping.POLL_SECONDS)
+    if reply == "later":
+        raise Stopped(f"HOLD-{subject.gate} was not approved, and is still open", "review it again later")
+    require_still_open()
+    if reply == "reject":
+        send_rejection(files, subject, question.reason or note)
+        return
+    go = signed_go(subject, status, note, key)
+    require_still_open()  # a key's passphrase takes time too
+    files.add_to_go(go, subject.sha256)
+    console.say(f"Approved HOLD-{subject.gate} of {subject.name}: wrote {files.go}")
 
 
 def approve(

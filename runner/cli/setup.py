@@ -11,8 +11,8 @@ import typer
 
 from runner.cli.common import ReleaseFile
 from runner.cli.install import generators, options, starter, units
-from runner.cli.install.packaged import packaged
 from runner.cli.install.starter import TargetName
+from runner.cli.install.units import packaged
 from runner.release.settings.trials import BrowserConfig
 from runner.run.release_file import load_config, load_config_for_rollback
 from runner.system import console, processes

@@ -4,9 +4,11 @@ import os
 import shlex
 import time
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from runner.cli.common import locate
+import typer
+
+from runner.cli.common import AsJson, ReleaseFile, locate
 from runner.release.locations import Locations
 from runner.run.phases.health import read_health
 from runner.stores.records.status import read_status, read_status_file
@@ -18,6 +20,21 @@ from runner.system.locks import ReleaseLock
 _POLL_SECONDS = 0.1
 # A runner that was started just before may not have taken its lock yet, and one that has a GO reads it soon.
 _GRACE_SECONDS = 2
+
+
+def status(
+    file: ReleaseFile,
+    wait: Annotated[bool, typer.Option("--wait", help="Block until a HOLD is open or the run ends.")] = False,
+    after: Annotated[
+        str | None, typer.Option(metavar="HASH", help="With --wait: wait on past the HOLD with this hash.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say where the release stands, and what to run next.
+
+    It asks no server, so only `releases` and `doctor` see a change made by hand.
+    """
+    show_status(file, as_json=as_json, wait=wait, after=after)
 
 
 def show_status(file: Path, *, as_json: bool, wait: bool = False, after: str | None = None) -> None:

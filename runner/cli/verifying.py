@@ -1,4 +1,4 @@
-"""`verify`: a sweep outside a release."""
+"""`verify` and `monitor`: sweeps outside a release."""
 
 import json
 import os
@@ -57,6 +57,14 @@ def verify(
             _verify_live(workspace, as_json)
         else:
             _verify_seal(workspace, base, replay=replay, as_json=as_json)
+
+
+def monitor(file: ReleaseFile) -> None:
+    """Sweep live, report any drift, and write metrics."""
+    from runner.run.monitor import monitor_once  # the notifiers are slow to import
+
+    with opened(file) as workspace, stopping.stop_on_signals():
+        monitor_once(workspace)
 
 
 def _verify_live(workspace: Workspace, as_json: bool) -> None:

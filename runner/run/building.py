@@ -1,5 +1,7 @@
 """Runs `[site] build` so that only what it writes will ship, and notes what it was built from."""
 
+from dataclasses import replace
+
 from runner.checks.guard.env_files import mask_their_secrets
 from runner.release.changes.commits import Receipt
 from runner.release.files.output_folder import BuildRecord, OutputFolder, check_folder
@@ -57,7 +59,7 @@ def build_site(config: Config) -> None:
     now = output.stamps()
     if failure:
         created = {name: stamp for name, stamp in now.items() if name not in old}
-        output.remember(record.model_copy(update={"written": record.written | created}))
+        output.remember(replace(record, written=record.written | created))
         hint = f". It finds only those files in {shown} that git tracks" * bool(by_hand - staying - in_git)
         raise Refused(f"the build failed: {failure}", f"correct it, and start again{hint}")
     if needs_folder and not is_committed and now == old:

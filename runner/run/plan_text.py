@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from runner.machine import evidence
 from runner.machine.concerns import Concerns
+from runner.machine.ledger import Ledger
 from runner.release.changes.commits import commit_lines
 from runner.release.changes.comparison_text import hold_lines
 from runner.release.changes.pictures import NO_PICTURES, changes_code
@@ -11,6 +13,7 @@ from runner.release.difference import Difference
 from runner.release.files import kept_assets
 from runner.release.mapping_rows import destination_of
 from runner.release.release import Release, digest
+from runner.release.settings import Config
 from runner.run.steps.authorisation import show_plan
 from runner.stores.seal import Seal
 from runner.system.text import count, size, some
@@ -37,9 +40,13 @@ def change_lines(seal: Seal, keep_assets_days: float, *, has_browser: bool) -> t
 def retargeting(seal: Seal) -> Concerns:
     if not seal.retargeted:
         return Concerns()
-    rows = [f"{source} (was {target})" for source, target in sorted(seal.retargeted.items())]
+    rows = _retargeted_rows(seal)
     redirects = count(len(rows), "live redirect")
     return Concerns(needs_person=(f"{redirects} will lead elsewhere: {some(rows)}",))
+
+
+def _retargeted_rows(seal: Seal) -> list[str]:
+    return [f"{source} (was {target})" for source, target in sorted(seal.retargeted.items())]
 
 
 def changes(seal: Seal) -> list[str]:
@@ -101,12 +108,17 @@ def _listing(difference: Difference) -> list[str]:
     return lines or ["  as in the base"]
 
 
-def _row_changes(seal: Seal) -> list[str]:
-    changing = [row for row in seal.release.mappings if row.source in seal.row_changes]
-    lines = [
-        f"  row {row.source}: was {seal.row_changes[row.source]}, becomes {destination_of(row)}"
-        for row in changing[:_SHOWN_ROW_CHANGES]
+def _changed_rows(seal: Seal) -> list[str]:
+    return [
+        f"{row.source}: was {seal.row_changes[row.source]}, becomes {destination_of(row)}"
+        for row in seal.release.mappings
+        if row.source in seal.row_changes
     ]
+
+
+def _row_changes(seal: Seal) -> list[str]:
+    changing = _changed_rows(seal)
+    lines = [f"  row {row}" for row in changing[:_SHOWN_ROW_CHANGES]]
     rest = len(changing) - len(lines)
     return [*lines, f"  and {count(rest, 'more changed row')}"] if rest else lines
 
@@ -136,3 +148,28 @@ def lasting_writes(release: Release) -> tuple[str, ...]:
         *([count(len(release.mappings), "mapping row")] if release.mappings else []),
         *(f"step {step.name}" for step in release.steps),
     )
+
+
+def whole_lists(
+    config: Config, seal: Seal, ledger: Ledger, notes: dict[str, list[str]]
+) -> dict[str, list[str]]:
+    """The lists that a HOLD cuts short, by the words that start their lines. An empty one is left out."""
+    lists = {
+        **notes,
+        "Changed rows": _changed_rows(seal),
+        "Live redirects that will lead elsewhere": _retargeted_rows(seal),
+        "Rejected before, and still in the build": evidence.rejected_files(seal.summary(), ledger),
+        **_guard_lists(config, seal),
+    }
+    return {name: cases for name, cases in lists.items() if cases}
+
+
+def _guard_lists(config: Config, seal: Seal) -> dict[str, list[str]]:
+    from runner.checks.guard.guard import Guard  # slow to import
+
+    # With no exceptions, so that what they cover is listed too, and with no commands of the operator's.
+    settings = config.guard.model_copy(update={"advisory": [], "allow": []})
+    lists: dict[str, list[str]] = {}
+    for finding in Guard(config.model_copy(update={"guard": settings})).scan_release(seal.release).findings:
+        lists.setdefault(f"Guard: {finding.kind}", []).append(finding.place)
+    return lists

@@ -18,8 +18,7 @@ from runner.release.settings import Config
 from runner.run.workspace import Workspace
 from runner.stores.protocols import MappingStore
 from runner.stores.records.audit import AuditLog
-from runner.stores.records.seals import read_seal
-from runner.stores.seal import Seal
+from runner.stores.seal import Seal, read_seal
 from runner.system import console
 from runner.system.errors import RunnerError, collect
 from runner.system.files import write_atomic

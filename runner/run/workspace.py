@@ -24,8 +24,7 @@ from runner.stores.contents.reader import Folder, Reader
 from runner.stores.opening import open_ledger, open_mappings, open_objects
 from runner.stores.protocols import MappingStore, ObjectStore
 from runner.stores.records.audit import AuditLog
-from runner.stores.records.seals import read_seal
-from runner.stores.seal import Seal
+from runner.stores.seal import Seal, read_seal
 from runner.stores.site_ledger import SiteLedger
 from runner.system import console, stopping
 from runner.system.cache import Cache

@@ -1,6 +1,7 @@
 """The seal: a release, and what was observed when it was sealed."""
 
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Self
 
 from runner.machine.actions import Sealed
@@ -11,6 +12,7 @@ from runner.release.difference import Differences
 from runner.release.mapping_rows import Destination
 from runner.release.release import Release, canonical
 from runner.system.errors import Mismatch
+from runner.system.files import read_if_present
 from runner.system.formats import checked, parse_versioned, reading
 
 FORMAT = 1
@@ -81,3 +83,13 @@ class Seal:
             if seal.release.id != document["release"]:
                 raise Mismatch(f"{place} was edited: what it lists does not hash to its release ID", remedy)
         return seal
+
+
+def read_seal(path: Path, reseal_command: str) -> Seal | None:
+    if (data := read_if_present(path)) is None:
+        return None
+    place, remedy = str(path), f"seal again: {reseal_command}"
+    with reading(place, remedy):
+        text = data.decode("utf-8-sig")
+    del data  # a large seal is then in memory once as it is parsed, not twice
+    return Seal.from_bytes(text, place, remedy)

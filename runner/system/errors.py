@@ -1,7 +1,10 @@
 """One class for each exit code. Every error says what happened, and what to do next."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class RunnerError(Exception):
@@ -106,6 +109,14 @@ def collect(errors: list[RunnerError]) -> Iterator[None]:
         errors.append(error)
     except OSError as error:
         errors.append(from_os_error(error))
+
+
+def result_or_error(work: Callable[[], T]) -> T | RunnerError:
+    """Returns what `collect` would have collected. So a stop is still raised."""
+    errors: list[RunnerError] = []
+    with collect(errors):
+        return work()
+    return errors[0]
 
 
 def from_os_error(error: OSError) -> Refused:

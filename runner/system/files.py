@@ -93,14 +93,18 @@ def open_to_all(folder: Path) -> None:
     folder.chmod(folder.stat().st_mode | 0o755)
 
 
+def obstacle_to_writing(folder: Path) -> Path | None:
+    """The nearest path at or above `folder` that exists, if this account cannot make files there."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    return None if os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK) else nearest
+
+
 def check_writable(folder: Path) -> list[RunnerError]:
     """Whether this account could make files in `folder`, making the folder first if need be."""
-    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-    if not os.path.isdir(existing):
-        return [Refused(f"{existing} is not a folder", "move it away, or name another path in release.toml")]
-    if not os.access(existing, os.W_OK | os.X_OK):
-        return [not_writable(existing)]
-    return []
+    obstacle = obstacle_to_writing(folder)
+    if obstacle and not os.path.isdir(obstacle):
+        return [Refused(f"{obstacle} is not a folder", "move it away, or name another path in release.toml")]
+    return [not_writable(obstacle)] if obstacle else []
 
 
 def not_writable(path: Path) -> Refused:

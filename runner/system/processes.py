@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ from threading import Thread
 from typing import IO
 
 from runner.system import console, linux, stopping
-from runner.system.errors import Refused
+from runner.system.errors import Refused, RunnerError, collect
 from runner.system.secrets import mask
 from runner.system.tether import Tether, tethered
 
@@ -54,6 +54,14 @@ def require_program(command: Sequence[str], cwd: Path) -> None:
             f"`{program}` is not an executable file in {cwd if '/' in program else 'PATH'}",
             "install it, or give its full path",
         )
+
+
+def missing_programs(commands: Iterable[Sequence[str]], cwd: Path) -> list[RunnerError]:
+    errors: list[RunnerError] = []
+    for command in commands:
+        with collect(errors):
+            require_program(command, cwd)
+    return errors
 
 
 def run(

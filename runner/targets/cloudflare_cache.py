@@ -4,7 +4,7 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from runner.release.settings.delivery import CloudflareConfig
-from runner.system.errors import Refused, RunnerError, Transient, collect
+from runner.system.errors import Refused, RunnerError, Transient, result_or_error
 from runner.system.retry import retrying
 from runner.targets.rest import Json, Rest, complaint
 
@@ -13,10 +13,8 @@ _LONGEST_WAIT_SECONDS = 10  # the sweep of live, and so a rollback, waits for th
 
 def check(config: CloudflareConfig) -> list[RunnerError]:
     """A token that may only purge can read nothing, so all that can be checked is that it is there."""
-    errors: list[RunnerError] = []
-    with collect(errors):
-        _api(config).token()
-    return errors
+    token = result_or_error(_api(config).token)
+    return [token] if isinstance(token, RunnerError) else []
 
 
 def purge(config: CloudflareConfig, live_url: str) -> str:

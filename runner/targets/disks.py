@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 
 from runner.release.deployment import Deployment, Endpoint, Wiring
 from runner.release.release import Release, Tree
-from runner.system.errors import RunnerError, collect
+from runner.system.errors import RunnerError, result_or_error
 
 K = TypeVar("K")
 S = TypeVar("S")
@@ -99,10 +99,7 @@ def side_by_side(servers: dict[K, S], work: Callable[[S], T]) -> dict[K, T | Run
     """One server's error is its result, and stops no other."""
 
     def attempt(server: S) -> T | RunnerError:
-        errors: list[RunnerError] = []
-        with collect(errors):
-            return work(server)
-        return errors[0]
+        return result_or_error(lambda: work(server))
 
     if len(servers) == 1:
         return {key: attempt(server) for key, server in servers.items()}

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from runner.cli.install.packaged import PACKAGE, packaged
 from runner.release.settings import Config
 from runner.system.errors import BadInput
 
+PACKAGE = Path(__file__).parents[2]
 MAIN = "release-runner"
 ONE_SHOTS = tuple(f"{MAIN}-{command}" for command in ("seal", "doctor", "rollback"))
 MONITOR = f"{MAIN}-monitor"
@@ -126,3 +126,8 @@ def _text(text: str) -> str:
             "use a path in UTF-8, with no control character, and no space or backslash at its end",
         )
     return text.replace("%", "%%")
+
+
+def packaged(name: str) -> Path:
+    """units/ or SKILL.md. A wheel has it inside the package, and a checkout beside it."""
+    return PACKAGE / name if (PACKAGE / name).exists() else PACKAGE.parent / name

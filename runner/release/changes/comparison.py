@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from runner.system.formats import checked
+
 # What an edit changes. The values are shown to the reviewer, and stored in seals.
 FOREIGN_SCRIPT, FORM, FRAME = "third-party script", "form target", "third-party frame"
 BASE_ADDRESS, FORWARDING, PAGE_HEADER = "base address", "forwarding", "http-equiv header"
@@ -101,19 +103,16 @@ class Comparison:
                 {**change.edit._asdict(), "pages": change.pages, "places": change.places}
                 for change in self.changes
             ],
-            **{key: [row._asdict() for row in getattr(self, key)] for key in _ROWS},
+            **{
+                key: [row._asdict() for row in getattr(self, key)]
+                for key in ("new_pages", "moves", "gone_pages")
+            },
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        changes = (
-            Change(Edit(*(row[key] for key in Edit._fields)), row["pages"], tuple(row["places"]))
-            for row in data["changes"]
-        )
-        fields = {**data, "changes": tuple(changes), "markup_only": tuple(data["markup_only"])}
-        for key, kind in _ROWS.items():
-            fields[key] = tuple(kind(**row) for row in data[key])
-        return cls(**fields)
-
-
-_ROWS = {"new_pages": NewPage, "moves": PageMove, "gone_pages": PageMove}
+        # A stored change has the fields of its edit beside its own.
+        changes = [
+            ([row[key] for key in Edit._fields], row["pages"], row["places"]) for row in data["changes"]
+        ]
+        return checked(cls, {**data, "changes": changes})

@@ -10,27 +10,33 @@ import shutil
 import tempfile
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-
-from pydantic import BaseModel, ValidationError
 
 from runner.release.git import listed_files
 from runner.release.settings import Config
 from runner.system.errors import BadInput
 from runner.system.files import write_atomic
+from runner.system.formats import Record
 from runner.system.text import has_undecoded_bytes
 
 SUFFIX = ".release-runner"
 Stamps = dict[str, tuple[int, int]]  # each file's size and time, by name
 
 
-class BuildRecord(BaseModel, defer_build=True):
+@dataclass(frozen=True)
+class BuildRecord:
     """What the last build did. Losing it deletes nothing: old output is then kept as the user's."""
 
-    written: Stamps = {}  # only files that a build has created, never one that it edited
-    left_out: Stamps = {}
+    written: Stamps = field(
+        default_factory=dict
+    )  # only files that a build has created, never one that it edited
+    left_out: Stamps = field(default_factory=dict)
     has_worked_alone: bool = False  # a build has made the whole site in an empty folder
     is_hand_made: bool = False  # the last build left the home page as it was
+
+
+_BUILD_RECORD = Record(BuildRecord)
 
 
 class OutputFolder:
@@ -39,10 +45,8 @@ class OutputFolder:
         # Beside the output, since a move is cheap there, and since `pack` may not write to `[paths] state`.
         is_closed = self.path.parent.is_dir() and not os.access(self.path.parent, os.W_OK)
         self._own = (config.folder if is_closed else self.path.parent) / f".{self.path.name}{SUFFIX}"
-        self.record = BuildRecord()
-        if config.site.build:
-            with suppress(OSError, ValidationError):
-                self.record = BuildRecord.model_validate_json((self._own / "record.json").read_bytes())
+        stored = _BUILD_RECORD.read_or_none(self._own / "record.json") if config.site.build else None
+        self.record = stored or BuildRecord()
 
     def left_out(self) -> set[str]:
         """The files that were put back after the build, and have not been written since."""
@@ -96,7 +100,7 @@ class OutputFolder:
 
     def remember(self, record: BuildRecord) -> None:
         self.record = record
-        write_atomic(self._own / "record.json", record.model_dump_json().encode())
+        write_atomic(self._own / "record.json", _BUILD_RECORD.to_bytes(record))
 
 
 def _files_in(folder: Path) -> Iterator[str]:
@@ -122,9 +126,6 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 def _move(source: Path, to: Path) -> None:
     to.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(source, to)
-
-
-# Whether a folder can be published at all.
 
 
 def check_folder(config: Config, section: str, folder: Path) -> None:

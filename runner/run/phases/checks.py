@@ -1,7 +1,8 @@
 """The startup checks: everything that could stop the release, found at once and before any write."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from time import time
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from runner.approval.gates import signatures
 from runner.approval.gates.rules import rules_for
 from runner.approval.notify.opening import check_notifiers
 from runner.checks.sweep.access import check_settings
+from runner.checks.sweep.probes import try_servers
 from runner.machine import budget
 from runner.machine.actions import Checked
 from runner.machine.choosing import is_unfinished, other_inputs
@@ -23,7 +25,7 @@ from runner.release.settings.policy import load_policy
 from runner.release.text_files import PLACEHOLDER
 from runner.release.url_lists import read_keep
 from runner.run import plan_text, sealing
-from runner.run.phases import candidate, health, kept_assets, promotion, repairing, site_checks, wiring
+from runner.run.phases import candidate, health, kept_assets, promotion, repairing, site_checks
 from runner.run.phases.candidate import Prepared
 from runner.run.phases.progress import Progress
 from runner.run.phases.sources import SourceReader
@@ -35,6 +37,7 @@ from runner.stores.records.checking import check_audit
 from runner.stores.seal import Seal
 from runner.system import console, processes
 from runner.system.errors import Mismatch, Refused, RunnerError, Transient, collect, raise_all
+from runner.system.files import obstacle_to_writing
 from runner.system.secrets import own_credentials
 from runner.system.text import count, listed
 
@@ -179,7 +182,7 @@ def _check(
             with collect(errors):
                 is_done(step, config.folder)
     _check_host(workspace, errors)
-    errors += wiring.wiring_errors(workspace)
+    errors += _try_setup(workspace)
     with collect(errors):
         keep = read_keep(config.verify.keep, config.site.live_url)
         prepared = prepared and replace(prepared, keep=keep)
@@ -293,3 +296,53 @@ def _check_host(workspace: Workspace, errors: Errors) -> None:
     with collect(errors):
         if rules_for(config, load_policy()).signers:
             processes.require_program([signatures.PROGRAM], config.folder)
+
+
+def _try_setup(workspace: Workspace) -> Errors:
+    """Folders, programs, keys and servers are really tried, so that no fault of theirs costs an approval."""
+    config, paths = workspace.config, workspace.paths
+    folders = {"[paths] state": paths.state, "[paths] evidence": paths.evidence}
+    errors = _unwritable_folders(
+        folders | ({"[paths] inbox": config.paths.inbox} if config.paths.inbox else {})
+    )
+    errors += processes.missing_programs((check.command for check in config.checks), config.folder)
+    with collect(errors):
+        errors += _unusable_keys(rules_for(config, load_policy()).signers or {})
+    with collect(errors):
+        others = [config.site.live_url, *([config.media.public_url] if config.media else [])]
+        errors += try_servers(config.verify, workspace.target.disks.wiring(), others)
+    if config.browser:
+        from runner.checks.browser.check import require_browser_starts
+
+        with collect(errors):
+            require_browser_starts(config.browser, config.folder)
+    return errors
+
+
+def _unwritable_folders(folders: Mapping[str, Path]) -> list[RunnerError]:
+    """`folders` is by the setting that moves each. One that is missing must be possible to make."""
+    settings: dict[Path, list[str]] = {}
+    for setting, folder in folders.items():
+        if obstacle := obstacle_to_writing(folder):
+            settings.setdefault(obstacle, []).append(setting)
+    return [
+        Refused(
+            f"{folder} is not a folder that this account can write to, and the runner keeps its files there",
+            f"give it to this account, or set {' and '.join(names)} to a place that it can write to",
+        )
+        for folder, names in settings.items()
+    ]
+
+
+def _unusable_keys(signers: Mapping[str, str]) -> list[RunnerError]:
+    """A key that was cut short in copying looks right, and no signature ever matches it."""
+    return [
+        Refused(
+            f"the public key of the signer {name} is damaged or cut short",
+            "copy the whole line of their .pub file again, into `signers` in release.toml or the policy",
+        )
+        for name, key in signers.items()
+        if processes.run(
+            [signatures.PROGRAM, "-l", "-f", "-"], cwd=Path("/"), stdin=f"{key}\n".encode()
+        ).exit_code
+    ]

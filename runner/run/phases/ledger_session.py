@@ -10,7 +10,7 @@ from runner.run.phases.reporting import Reporter
 from runner.stores.records import checkpoint
 from runner.stores.site_ledger import SiteLedger
 from runner.system import console
-from runner.system.errors import Mismatch, Refused, RunnerError, Transient, collect
+from runner.system.errors import Mismatch, Refused, RunnerError, Transient, result_or_error
 
 # Another runner holds the lock for about a second at a time, unless it is deploying or moving live.
 _LOCK_PATIENCE_SECONDS = 3
@@ -54,10 +54,7 @@ class LedgerSession:
     def read(self) -> tuple[Ledger, LedgerCheckpoint | None, RunnerError | None]:
         """If the ledger cannot be read, this gives what was known of it last, and the error."""
         if not self._ledger.is_down:
-            errors: list[RunnerError] = []
-            with collect(errors):
-                self._read_stored()
-            self._set_fault(errors[0] if errors else None)
+            self._set_fault(result_or_error(self._read_stored))
         if not self._has_read_checkpoint:
             self._checkpoint = checkpoint.read_checkpoint(self._folders, self._stored)
             self._has_read_checkpoint = True
@@ -111,22 +108,20 @@ class LedgerSession:
 
     def _write_or_keep_in_memory(self, ledger: Ledger) -> bool:
         """Neither a full disk nor a lost ledger may keep a broken release live."""
-        errors: list[RunnerError] = []
-        is_saved = False
         for _ in range(2):
-            with collect(errors):
-                if not self._store(ledger):
-                    return False
-                is_saved = True
+            stored = result_or_error(lambda: self._store(ledger))
+            if not isinstance(stored, RunnerError):
                 break
             self._ledger.store.free_reserve()
-        if not is_saved:
+        if isinstance(stored, RunnerError):
             if self._unsaved is None:
-                console.warn(f"the ledger could not be written, and the runner goes on: {errors[-1]}")
+                console.warn(f"the ledger could not be written, and the runner goes on: {stored}")
             self._unsaved = ledger
+        elif not stored:
+            return False
         try:
             checkpoint.write_checkpoint(self._folders, ledger.checkpoint())
         except OSError:
-            if not is_saved:
+            if self._unsaved:
                 checkpoint.mark_unsaved(self._folders)
         return True

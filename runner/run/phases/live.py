@@ -22,7 +22,14 @@ from runner.run.phases.moves import live_and_ahead
 from runner.run.phases.reporting import Reporter
 from runner.run.workspace import Workspace
 from runner.system import console, stopping, systemd
-from runner.system.errors import BadInput, Refused, RunnerError, Transient, collect, raise_all
+from runner.system.errors import (
+    BadInput,
+    Refused,
+    RunnerError,
+    Transient,
+    raise_all,
+    result_or_error,
+)
 from runner.system.locks import Displaced
 
 _SAMPLE_URLS = 200
@@ -190,12 +197,13 @@ def _verdict(report: Report) -> Verdict:
 
 def _errors_as_verdict(is_own_switch: bool, check: Callable[[], Verdict]) -> Verdict:
     """A release that the runner switched to and cannot check, for a reason that will not pass, goes back."""
-    errors: list[RunnerError] = []
-    with collect(errors):
-        return check()
-    is_lasting = is_own_switch and not isinstance(errors[0], Transient)
-    cause = f"it could not be checked: {errors[0].cause}"
-    return Verdict("failed" if is_lasting else "unknown", cause, errors[0].remedy)
+    found = result_or_error(check)
+    if not isinstance(found, RunnerError):
+        return found
+    is_lasting = is_own_switch and not isinstance(found, Transient)
+    return Verdict(
+        "failed" if is_lasting else "unknown", f"it could not be checked: {found.cause}", found.remedy
+    )
 
 
 # `verify --live`: live against the release that is live. It takes no lock, and writes and moves nothing.
@@ -255,10 +263,8 @@ def _compare_with_recorded(workspace: Workspace, live: Deployment, endpoint: End
     return compare_responses(endpoint, recorded, workspace.config.verify)
 
 
-# Empties the CDN's cache of the site after a move.
-
-
 def purge(workspace: Workspace) -> str:
+    """Empty the CDN's cache of the site, and say what was purged."""
     from runner.targets import cloudflare_cache  # httpx is slow to import
 
     config = workspace.config
@@ -271,9 +277,8 @@ def purge(workspace: Workspace) -> str:
 
 def try_to_purge(workspace: Workspace, reporter: Reporter) -> None:
     """A failed purge rolls nothing back: the sweep shows whether it mattered."""
-    errors: list[RunnerError] = []
-    with collect(errors):
-        reporter.record_if_possible("write", what="purge", summary=purge(workspace))
-    for error in errors:
-        reporter.record_if_possible("write", what="purge", summary=f"failed: {error.cause}")
-        console.warn(f"the purge failed: {error}\n  To repeat it: {workspace.paths.command('purge')}")
+    summary = result_or_error(lambda: purge(workspace))
+    if isinstance(summary, RunnerError):
+        console.warn(f"the purge failed: {summary}\n  To repeat it: {workspace.paths.command('purge')}")
+        summary = f"failed: {summary.cause}"
+    reporter.record_if_possible("write", what="purge", summary=summary)

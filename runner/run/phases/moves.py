@@ -1,6 +1,7 @@
 """The target's side of moving live: where each server stands, the switch, the choices, and pruning."""
 
 from contextlib import suppress
+from functools import partial
 
 from runner.machine.actions import Choice, Prune, Switch
 from runner.machine.ledger import Ledger
@@ -9,7 +10,7 @@ from runner.run.phases.reporting import Reporter
 from runner.stores.records.audit import AuditLog
 from runner.stores.site_ledger import SiteLedger
 from runner.system import console
-from runner.system.errors import RunnerError, SplitLive, collect
+from runner.system.errors import RunnerError, SplitLive, collect, result_or_error
 from runner.targets.disks import Server, side_by_side
 from runner.targets.protocol import Target
 
@@ -39,11 +40,9 @@ def switch(
     if move.kind != "adoption" and move.id:
         reporter.moving(move)
     if is_first and move.id and target.servers:
-        errors: list[RunnerError] = []
-        with collect(errors):
-            target.disks.prepare_move(move.source, move.to)
-        if errors and not is_rollback:
-            return tuple((name, errors[0]) for name in action.servers)
+        unprepared = result_or_error(partial(target.disks.prepare_move, move.source, move.to))
+        if unprepared and not is_rollback:
+            return tuple((name, unprepared) for name in action.servers)
     servers = {name: server for name, server in _servers(target).items() if name in action.servers}
     results = side_by_side(servers, lambda server: server.switch(move.to, rollback=is_rollback))
     if moved := [name for name, error in results.items() if error is None]:

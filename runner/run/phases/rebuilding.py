@@ -17,7 +17,7 @@ from runner.stores.records import chain
 from runner.stores.records.chain import Event
 from runner.stores.records.checking import check_audit
 from runner.stores.records.checkpoint import read_checkpoint, write_checkpoint
-from runner.stores.records.seals import read_seal
+from runner.stores.seal import read_seal
 from runner.stores.site_ledger import SiteLedger
 from runner.system import console
 from runner.system.errors import Mismatch, Refused, RunnerError

@@ -9,7 +9,7 @@ from runner.run.phases.reporting import Reporter
 from runner.run.steps.step import is_done
 from runner.run.workspace import Workspace
 from runner.stores.seal import Seal
-from runner.system.errors import RunnerError, collect
+from runner.system.errors import RunnerError, result_or_error
 from runner.system.text import count
 
 
@@ -23,12 +23,9 @@ def retract(workspace: Workspace, reporter: Reporter, seal: Seal, ledger: Ledger
     }
     stays: list[str] = []
     for name, part in parts.items():
-        errors: list[RunnerError] = []
-        with collect(errors):
-            stays += part() or []
-        stays += [f"perhaps {name} ({error.cause})" for error in errors]
-    with collect([]):  # the audit log has them too
-        undone_changes.keep(workspace, seal)
+        left = result_or_error(part) or []
+        stays += [f"perhaps {name} ({left.cause})"] if isinstance(left, RunnerError) else left
+    result_or_error(lambda: undone_changes.keep(workspace, seal))  # the audit log has them too
     return tuple(stays)
 
 

@@ -9,8 +9,7 @@ from runner.machine.undone import FollowedChange
 from runner.release.changes.comparison import Comparison
 from runner.run.workspace import Workspace
 from runner.stores.records import chain
-from runner.stores.records.seals import read_seal
-from runner.stores.seal import Seal
+from runner.stores.seal import Seal, read_seal
 from runner.system.errors import RunnerError
 
 

@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from runner.system import processes
-from runner.system.errors import RunnerError, collect
-from runner.system.files import sync_folder
+from runner.system.errors import RunnerError
+from runner.system.files import obstacle_to_writing, sync_folder
 from runner.targets.nginx import layout
 from runner.targets.nginx.connector import (
     Link,
@@ -94,18 +94,10 @@ class Local:
         return nullcontext(folder)
 
     def check(self, commands: Sequence[Sequence[str]]) -> list[RunnerError]:
-        errors: list[RunnerError] = []
-        for command in commands:
-            with collect(errors):
-                processes.require_program(command, self._cwd)
-        return errors
+        return processes.missing_programs(commands, self._cwd)
 
     def unwritable(self, folders: Sequence[Path]) -> Path | None:
-        for folder in folders:
-            nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-            if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-                return nearest
-        return None
+        return next(filter(None, map(obstacle_to_writing, folders)), None)
 
     def _matches(self, patterns: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Paths are strings here, since pathlib would take longer than the system calls."""

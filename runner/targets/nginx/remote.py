@@ -83,10 +83,7 @@ class Remote:
         return fetched(self._ssh, folder)
 
     def check(self, commands: Sequence[Sequence[str]]) -> list[RunnerError]:
-        errors: list[RunnerError] = []
-        for own in (self._ssh.program, ["rsync"]):
-            with collect(errors):
-                processes.require_program(own, self._ssh.cwd)
+        errors = processes.missing_programs([self._ssh.program, ["rsync"]], self._ssh.cwd)
         programs = shlex.join(dict.fromkeys(["rsync", "sha256sum", *(command[0] for command in commands)]))
         script = (
             f'for each in {programs}; do command -v -- "$each" >/dev/null || printf "%s\\n" "$each"; done'
