@@ -18,7 +18,7 @@ from runner.cli.app import GROUPS, build_app
 from runner.release.settings import Config
 from runner.release.settings.fields import Section
 from runner.release.settings.gates import Policy
-from runner.targets.registry import Settings
+from runner.targets.registry import TargetSettings
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
 START, END = "<!-- `make reference` writes this part from the code. -->", "<!-- End of that part. -->"
@@ -73,7 +73,7 @@ def settings():
     yield section("Top level", "", Config, [key for key in fields if not tables[key]])
     for key, model in tables.items():
         if key == "deploy":
-            yield from map(target_section, typing.get_args(Settings))
+            yield from map(target_section, typing.get_args(TargetSettings))
         elif model:
             is_list = typing.get_origin(fields[key].annotation) is list
             heading = f"`[[{key}]]`" if is_list else f"`[{key}]`"

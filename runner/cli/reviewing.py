@@ -29,14 +29,14 @@ from runner.system.text import some
 _REJECTION_SECONDS, _POLL_SECONDS = 15, 0.05
 
 Sha = Annotated[str, typer.Option(metavar="HASH", help="The SHA-256 of the HOLD that you read.")]
-Note = Annotated[str, typer.Option(metavar="TEXT", help="Kept in the audit log.")]
+NoteOption = Annotated[str, typer.Option(metavar="TEXT", help="Kept in the audit log.")]
 Key = Annotated[Path | None, typer.Option("--key", metavar="KEY", help="Sign with this SSH key.")]
 
 
 def review(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The release file, or its folder state/NAME.")],
     key: Key = None,
-    note: Note = "",
+    note: NoteOption = "",
 ) -> None:
     """Read the open HOLD, and approve or reject it.
 
@@ -96,7 +96,7 @@ def approve(
         Path, typer.Argument(metavar="FILE", help="The release file, or a HOLD file or its copy.")
     ],
     sha: Sha = "",
-    note: Note = "",
+    note: NoteOption = "",
     key: Key = None,
     write: Annotated[bool, typer.Option("--write", help="For a HOLD file: write the GO beside it.")] = False,
     as_json: AsJson = False,

@@ -32,9 +32,8 @@ def checkout(config: Config, *also_written: Path) -> Receipt:
         return [str(path.relative_to(folder)) for path in paths if path and folder in path.parents]
 
     excluded = [f":(exclude,literal){path}" for path in inside(outputs)]
-    excluded += [
-        f":(exclude){glob.escape(path)}*" for path in inside(databases)
-    ]  # with the files beside each
+    # The * takes in a database's journal and locks.
+    excluded += [f":(exclude){glob.escape(path)}*" for path in inside(databases)]
     changes = _git(folder, "status", "--porcelain", "--", ":/", *excluded)
     commit, seconds, subject = f"{head} ".split(" ", 2)
     dirty = None if changes is None else bool(changes)

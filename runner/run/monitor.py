@@ -22,12 +22,10 @@ from runner.system.files import write_atomic
 from runner.system.formats import Record, checked
 from runner.system.locks import ReleaseLock
 
-# What the monitor remembers of live, when a change is worth an alert, and the metrics that it writes.
-
-Health = Literal["sound", "drifted", "unknown"]
+SweepHealth = Literal["sound", "drifted", "unknown"]
 # One sweep without an answer is more often a fault of the network than of the site.
 _UNKNOWN_SWEEPS_BEFORE_ALERT = 2
-_HEADLINES: dict[Health, str] = {
+_HEADLINES: dict[SweepHealth, str] = {
     "sound": "Recovered: live serves its release again",
     "drifted": "Live has drifted from its release",
     "unknown": "Live cannot be verified",
@@ -38,7 +36,7 @@ _HEADLINES: dict[Health, str] = {
 class Observation:
     """One sweep of live."""
 
-    health: Health
+    health: SweepHealth
     at: float  # when it ended, in seconds since 1970
     seconds: float
     release: str | None = None
@@ -53,7 +51,7 @@ class Observation:
 class MonitorState:
     last: Observation | None = None
     unknown_in_a_row: int = 0
-    told: dict[str, Health] = field(default_factory=dict)  # what each notifier was last sent
+    told: dict[str, SweepHealth] = field(default_factory=dict)  # what each notifier was last sent
 
     def after(self, observation: Observation) -> "MonitorState":
         unknown = self.unknown_in_a_row + 1 if observation.health == "unknown" else 0
@@ -65,7 +63,7 @@ class MonitorState:
         return self.last.health != self.told.get(notifier, "sound")
 
 
-MONITOR_STATE = Record(MonitorState)
+MONITOR_STATE, _FILE = Record(MonitorState), "monitor.json"
 
 
 class WaitingGate(NamedTuple):
@@ -100,13 +98,8 @@ def _metrics(last: Observation | None, gate: WaitingGate | None) -> Iterator[tup
     yield "sweep_unknown_urls", "How many gave no answer that could be judged.", "", last.unknown
 
 
-# One round of the monitor: sweep live, write the metrics, and tell people of a change. It moves nothing.
-
-_FILE = "monitor.json"
-
-
 def monitor_once(workspace: Workspace) -> None:
-    """Raises as `verify --live` does, once everyone has been told."""
+    """One round, which moves nothing. Raises as `verify --live` does, once everyone has been told."""
     config, file = workspace.config, workspace.paths.evidence / _FILE
     state = MONITOR_STATE.read_or_none(file) or MonitorState()  # at worst, one message is repeated
     errors: list[RunnerError] = []

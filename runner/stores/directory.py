@@ -18,7 +18,7 @@ from runner.release.release import MediaObject
 from runner.stores.objects import (
     RESERVED_FOLDER,
     FirstSight,
-    Holds,
+    KeyContent,
     are_bytes_of,
     check_keys,
     conflict,
@@ -63,7 +63,7 @@ class DirectoryStore:
         ]
 
     def survey(self, objects: Sequence[MediaObject]) -> ObjectSurvey:
-        holds: dict[MediaObject, Holds] = {}
+        holds: dict[MediaObject, KeyContent] = {}
         in_threads(lambda item: holds.update({item: self._holds(item)}), objects, _READERS)
         changes = {item: self._change(item) for item in objects if holds[item]}
         return survey_of(objects, holds, changes)
@@ -103,7 +103,7 @@ class DirectoryStore:
         access = f"{stat.filemode(found.st_mode)} {found.st_uid}:{found.st_gid}"
         return self._first_sight.change(item, {"read access": access})
 
-    def _holds(self, item: MediaObject) -> Holds:
+    def _holds(self, item: MediaObject) -> KeyContent:
         path = self._root / item.key
         with files.refusing_os_errors(path):
             try:

@@ -15,7 +15,7 @@ from runner.system.locks import FileLock, exclusively
 
 TABLE = "release_runner_ledger"
 _RESERVE_BYTES = 1 << 20
-Change = Callable[[bytes | None], bytes]
+DocumentChange = Callable[[bytes | None], bytes]
 
 
 def checked_key(key: str) -> str:
@@ -79,7 +79,7 @@ class FileLedger(LocksAndReserve):
         with self._writing():
             files.write_atomic(self._folder / checked_key(key), document)
 
-    def update(self, key: str, change: Change) -> bytes:
+    def update(self, key: str, change: DocumentChange) -> bytes:
         with self._writing():
             document = change(self.read(key))
             files.write_atomic(self._folder / key, document)
@@ -131,7 +131,7 @@ class TableLedger(LocksAndReserve):
         checked_key(key)
         self._database.write(lambda transaction: self._write(transaction, key, document))
 
-    def update(self, key: str, change: Change) -> bytes:
+    def update(self, key: str, change: DocumentChange) -> bytes:
         checked_key(key)
         document = self._database.write(
             lambda transaction: self._write(transaction, key, change(self._read(transaction, key)))

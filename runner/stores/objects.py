@@ -17,7 +17,7 @@ T = TypeVar("T")
 RESERVED_FOLDER = ".release-runner"
 
 # What a key holds: the item's bytes (True), something else (False) or nothing (None).
-Holds = bool | None
+KeyContent = bool | None
 
 
 def in_threads(work: Callable[[T], None], items: Iterable[T], threads: int) -> None:
@@ -73,7 +73,7 @@ class FirstSight:
 
 
 def survey_of(
-    objects: Sequence[MediaObject], holds: dict[MediaObject, Holds], changes: dict[MediaObject, str]
+    objects: Sequence[MediaObject], holds: dict[MediaObject, KeyContent], changes: dict[MediaObject, str]
 ) -> ObjectSurvey:
     survey = ObjectSurvey(changed={item.key: how for item, how in changes.items() if how and holds[item]})
     lists = {True: survey.present, None: survey.missing, False: survey.conflicting}

@@ -22,7 +22,7 @@ from runner.release.settings.stores import S3, MediaConfig
 from runner.stores.objects import (
     RESERVED_FOLDER,
     FirstSight,
-    Holds,
+    KeyContent,
     check_keys,
     conflict,
     in_threads,
@@ -90,7 +90,7 @@ class S3Store:
         listed, is_complete = self._list({self._prefix + item.key for item in objects})
         # R2 lists one spelling of a key, and answers to every other.
         spellings = {_nfc(key) for key in listed}
-        holds: dict[MediaObject, Holds] = {}
+        holds: dict[MediaObject, KeyContent] = {}
         changes: dict[MediaObject, str] = {}
         latest = set(self._latest_writes)
         for item in objects:
@@ -189,7 +189,7 @@ class S3Store:
             return False
         return True if stored.etag and stored.etag in (item.md5, self._proven.get(item)) else None
 
-    def _read(self, item: MediaObject) -> tuple[Holds, "Stored | None"]:
+    def _read(self, item: MediaObject) -> tuple[KeyContent, "Stored | None"]:
         bucket, key = self._bucket(), self._prefix + item.key
         if (stored := bucket.head(key)) is None:
             return None, None

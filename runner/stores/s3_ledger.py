@@ -16,7 +16,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from runner.release.settings.stores import S3
-from runner.stores.ledgers import Change, LocksAndReserve, checked_key
+from runner.stores.ledgers import DocumentChange, LocksAndReserve, checked_key
 from runner.stores.s3 import is_r2
 from runner.stores.s3_client import Answered, S3Client, body_of
 from runner.system import console, stopping, text
@@ -174,7 +174,7 @@ class BucketLedger(LocksAndReserve):
     def write(self, key: str, document: bytes) -> None:
         retrying(partial(self._folder.put, checked_key(key), document))
 
-    def update(self, key: str, change: Change) -> bytes:
+    def update(self, key: str, change: DocumentChange) -> bytes:
         def attempt() -> bytes:
             while True:
                 seen = self._folder.get(checked_key(key))

@@ -106,7 +106,7 @@ def _prepare(work: Callable[[int], Any]) -> None:
 
 
 def _end_with_parent() -> None:
-    """So that no worker goes on writing beside a restarted runner."""
+    """Exit when the runner does. Otherwise a worker could go on writing beside a restarted one."""
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()  # waits on a pipe, which closes however the parent ends

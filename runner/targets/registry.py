@@ -13,7 +13,7 @@ from runner.targets.nginx.settings import NginxConfig
 from runner.targets.protocol import Target
 from runner.targets.vercel.settings import VercelConfig
 
-Settings = NginxConfig | VercelConfig | WorkerConfig | CommandConfig
+TargetSettings = NginxConfig | VercelConfig | WorkerConfig | CommandConfig
 # By name, since every command reads the settings, and only one target is worth the time to import.
 _CLASSES = {
     "nginx": "runner.targets.nginx.target:NginxTarget",
@@ -26,13 +26,15 @@ _CLASSES = {
 class ReleaseToml(Config):
     """release.toml, with `[deploy]` read by the target that it names."""
 
-    deploy: Annotated[Settings, Field(discriminator="target")]
+    deploy: Annotated[TargetSettings, Field(discriminator="target")]
 
 
 def settings_class(file: dict[str, Any]) -> type[DeploySettings]:
     """For the target that a parsed release.toml names, if it names one."""
     named = file["deploy"].get("target") if isinstance(file.get("deploy"), dict) else None
-    kinds = (kind for kind in get_args(Settings) if named in get_args(kind.model_fields["target"].annotation))
+    kinds = (
+        kind for kind in get_args(TargetSettings) if named in get_args(kind.model_fields["target"].annotation)
+    )
     return next(kinds, DeploySettings)
 
 

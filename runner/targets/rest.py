@@ -15,7 +15,7 @@ from runner.system.secrets import mask, required_credential
 from runner.system.text import one_line
 
 Json = dict[str, Any]
-Parts = dict[str, tuple[str | None, bytes, str | None]]  # of a form, by name: file name, content and type
+FormParts = dict[str, tuple[str | None, bytes, str | None]]  # of a form, by name: file name, content and type
 _TIMEOUT = httpx.Timeout(30, connect=10)
 _PASSING = (408, 425, 429)
 _LONGEST_PAUSE_SECONDS = 3
@@ -52,7 +52,7 @@ class Rest:
         *,
         query: Json | None = None,
         body: Json | None = None,
-        parts: Parts | None = None,
+        parts: FormParts | None = None,
         file: tuple[bytes, str] | None = None,
         token: str = "",
     ) -> Json:

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from runner.run.release_file import load_config, load_config_for_rollback
 from runner.system.errors import RunnerError
-from runner.targets.registry import ReleaseToml, Settings
+from runner.targets.registry import ReleaseToml, TargetSettings
 from tests.release.projects import RELEASE_TOML, refusals
 from tests.support.project import toml
 
@@ -111,7 +111,7 @@ def keys_of(model, path=()):
                 yield from keys_of(kind, (*path, name))
 
 
-@pytest.mark.parametrize("kind", get_args(Settings))
+@pytest.mark.parametrize("kind", get_args(TargetSettings))
 @pytest.mark.parametrize("wrong", ["07:32:00", '"REPLACE_ME"', "[1o"])
 def test_a_mistake_in_any_key_of_the_schema_blocks_only_if_the_key_is_needed(tmp_path, kind, wrong):
     [target] = get_args(kind.model_fields["target"].annotation)

@@ -6,11 +6,11 @@ from typing import get_args
 
 import pytest
 
-from runner.targets.registry import Settings
+from runner.targets.registry import TargetSettings
 from tests.support.servers import REPOSITORY
 from tests.targets.test_protocol import HOSTS
 
-NAMES = {get_args(one.model_fields["target"].annotation)[0] for one in get_args(Settings)}
+NAMES = {get_args(one.model_fields["target"].annotation)[0] for one in get_args(TargetSettings)}
 # `init` writes a starter for nginx. It does not ask which target a release has.
 STARTER = "cli/setup.py"
 
@@ -58,11 +58,7 @@ def test_only_targets_and_the_reader_of_that_format_know_of_prebuilt_output():
         if not path.is_relative_to(package / "targets")
         and re.search(r"prebuilt|\bSTATIC\b", path.read_text())
     }
-    yet_to_ask_serving = {"checks/sweep/judge.py"}
-    assert knowing - yet_to_ask_serving == {
-        "release/release.py",
-        "release/build_output.py",
-    }  # the first has the stored field
+    assert knowing == {"release/release.py", "release/build_output.py"}  # the first has the stored field
 
 
 @pytest.mark.parametrize("name", sorted(NAMES))

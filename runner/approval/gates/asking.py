@@ -18,9 +18,9 @@ from runner.system.accounts import starting_accounts
 from runner.system.pager import start_pager
 from runner.system.text import one_line
 
-Reply = Literal["approve", "reject", "later"]
+TypedAnswer = Literal["approve", "reject", "later"]
 
-_REPLIES: dict[str, Reply] = {
+_REPLIES: dict[str, TypedAnswer] = {
     **dict.fromkeys(("y", "yes", "approve"), "approve"),
     **dict.fromkeys(("r", "reject"), "reject"),
     **dict.fromkeys(("n", "no", "q"), "later"),
@@ -66,7 +66,7 @@ class Question:
         self.reason = ""  # the words after an `r`
         self._ask()
 
-    def poll(self) -> Reply | None:
+    def poll(self) -> TypedAnswer | None:
         if self._pager:
             if self._pager.poll() is None:
                 return None

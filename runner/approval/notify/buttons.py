@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, cast
 
 from runner.approval.notify.notice import Notice
 
-Action = Literal["approve", "reject", "cancel"]
+ButtonAction = Literal["approve", "reject", "cancel"]
 
 # callback_data holds 64 bytes, so 160 bits of the hash stand for it.
 _BOUND_DIGITS = 40
@@ -14,7 +14,7 @@ _ACTIONS = {"waiting": ("approve", "reject"), "scheduled": ("cancel",), "countdo
 
 
 class Press(NamedTuple):
-    action: Action
+    action: ButtonAction
     gate: int
     bound_to: str
 
@@ -33,7 +33,7 @@ def keyboard(notice: Notice) -> dict[str, Any]:
 
 def parse(data: object) -> Press | None:
     found = _DATA.fullmatch(str(data))
-    return Press(cast(Action, found[1]), int(found[2]), found[3]) if found else None
+    return Press(cast(ButtonAction, found[1]), int(found[2]), found[3]) if found else None
 
 
 def comes_from(query: dict[str, Any], chat: int | str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from runner.approval.notify.notice import Tap
 from runner.approval.notify.protocol import Notifier
-from runner.approval.notify.wording import Blocks
+from runner.release.changes.comparison import Blocks
 from runner.release.settings import Config
 from runner.system.errors import RunnerError, collect
 from runner.system.secrets import credential, required_credential

@@ -13,13 +13,14 @@ from runner.approval.notify.listener import Listener, Reviewers
 from runner.approval.notify.notice import Alert, Notice, Tap
 from runner.approval.notify.posting import Outage, Rejected, Unanswered
 from runner.approval.notify.sent import SentMessages, Told, news_of
+from runner.release.changes.comparison import Blocks
 from runner.release.settings.gates import TelegramConfig
 from runner.system import console
 
 _HEARD = ("waiting", "failed", "rolled_back")
 _GONE = ("message to edit not found", "message can't be edited", "MESSAGE_ID_INVALID")
 _ANSWER_LENGTH = 200
-# Or Telegram's servers would fetch the preview of a page that is not public yet.
+# To draw a link's preview, Telegram's servers would fetch a page that is not public yet.
 _NO_PREVIEW = {"is_disabled": True}
 
 
@@ -32,7 +33,7 @@ class Telegram:
         token: str,
         sent_folder: Path,
         on_tap: Callable[[Tap], str],
-        blocks: wording.Blocks,
+        blocks: Blocks,
         reviewers: Reviewers | None = None,
     ) -> None:
         self._bot, self._chat, self._blocks = Bot(config.api, token), config.chat, blocks

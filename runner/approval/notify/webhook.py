@@ -8,6 +8,7 @@ from runner.approval.notify.courier import Courier
 from runner.approval.notify.notice import Alert, Notice
 from runner.approval.notify.posting import Outage, Poster, Unanswered, Undelivered
 from runner.approval.notify.sent import SentMessages, news_of
+from runner.release.changes.comparison import Blocks
 from runner.system import console
 
 FORMAT = 1
@@ -26,7 +27,7 @@ _EVENTS = {
 class Webhook:
     name = "Webhook"
 
-    def __init__(self, url: str, sent_folder: Path, blocks: wording.Blocks) -> None:
+    def __init__(self, url: str, sent_folder: Path, blocks: Blocks) -> None:
         self._url, self._blocks = url, blocks
         self._sent, self._poster = SentMessages(sent_folder, "webhook"), Poster()
         self._courier = Courier(self._deliver, Outage(self.name, "the release goes on"), latest_only=False)

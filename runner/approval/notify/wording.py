@@ -2,16 +2,14 @@
 
 import html
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.approval.notify.notice import Alert, Notice
-from runner.release.changes.comparison import WITHHELD
+from runner.release.changes.comparison import WITHHELD, Blocks
 from runner.release.changes.edit_text import MARKED
 from runner.system.secrets import mask
 from runner.system.text import one_line
-
-Blocks = Callable[[str], str | None]
 
 # In UTF-16 units, as Telegram counts. Together they stay below its 4,096 for a message.
 _TITLE, _CHANGE, _CAUSE, _URL = 200, 160, 1500, 300

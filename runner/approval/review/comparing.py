@@ -10,7 +10,7 @@ from runner.approval.review.moves import Outlines, find_moves, most_like_a_post,
 from runner.approval.review.pages import Outline, SiteAddress
 from runner.approval.review.reading import OTHER_CHARSET, FileCopy, Job, Text, Version, work_on
 from runner.approval.review.rules import RULE_FILES, rule_edits, rule_file_edits
-from runner.approval.review.workers import LONGEST_EDIT, Blocks, Tally, Workers
+from runner.approval.review.workers import LONGEST_EDIT, Tally, Workers
 from runner.release import difference
 from runner.release.changes.comparison import (
     CODE,
@@ -23,6 +23,7 @@ from runner.release.changes.comparison import (
     TEXT,
     TITLE,
     UNDECODED,
+    Blocks,
     Change,
     Comparison,
     Edit,

@@ -6,10 +6,9 @@ from functools import cache
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from runner.approval.notify.wording import Blocks
 from runner.approval.review.files import renamed_bundles
 from runner.release.changes import comparison as kinds
-from runner.release.changes.comparison import CRITICAL, WITHHELD, Change, Comparison
+from runner.release.changes.comparison import CRITICAL, WITHHELD, Blocks, Change, Comparison
 from runner.release.changes.comparison_summary import alerts, fairly, headline, worth_telling
 from runner.release.changes.comparison_text import DIFF_FILE, full_diff
 from runner.release.changes.edit_text import label

@@ -281,9 +281,8 @@ def _script(node: LexborNode, attributes: dict[str, str], site: SiteAddress) -> 
 
 def _handlers(tree: LexborHTMLParser) -> list[str]:
     """Attributes such as `onclick`. No selector matches them all, so the bytes say which to ask for."""
-    names = {name.decode() for name in _HANDLER.findall(tree.raw_html.lower())} - {
-        "ontent"
-    }  # that is in `content=`
+    names = {name.decode() for name in _HANDLER.findall(tree.raw_html.lower())}
+    names.discard("ontent")  # the pattern finds that in `content=`
     if not names:
         return []
     selector = "*" if len(names) > _MOST_HANDLER_NAMES else ", ".join(f"[{name}]" for name in sorted(names))

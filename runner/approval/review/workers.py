@@ -19,6 +19,7 @@ from runner.release.changes.comparison import (
     STYLE,
     TEXT,
     WITHHELD,
+    Blocks,
     Change,
     Edit,
 )
@@ -111,7 +112,6 @@ def bounded(text: str) -> str:
 
 # The work that is spread over the cores. No text leaves here that the content guard objects to.
 
-Blocks = Callable[[str], str | None]
 
 _LONGEST_TITLE, _LONGEST_MENU_ENTRY = 300, 100
 _UNDECODED = "some of its bytes are no text in its charset, and may differ"

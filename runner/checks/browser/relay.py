@@ -32,10 +32,10 @@ _NOT_SENT = ("Ping", "CSPViolationReport", "EventSource")
 _OF_THE_WIRE = (b"content-encoding", b"content-length", b"transfer-encoding")
 
 # A method of the DevTools protocol's Fetch domain, and its parameters.
-Answer = tuple[str, dict[str, Any]]
+RelayedAnswer = tuple[str, dict[str, Any]]
 
 
-def _failure(reason: str) -> Answer:
+def _failure(reason: str) -> RelayedAnswer:
     return "Fetch.failRequest", {"errorReason": reason}
 
 
@@ -78,7 +78,7 @@ class Relay:
     pending: int = 0
     active_at: float = field(default_factory=time.monotonic)
 
-    async def answer(self, event: dict[str, Any]) -> Answer:
+    async def answer(self, event: dict[str, Any]) -> RelayedAnswer:
         request, kind = event["request"], event["resourceType"]
         url, is_page = urlsplit(request["url"]), kind == "Document" and event["frameId"] == self.main_frame
         if _host(url) not in [_host(urlsplit(own)) for own in self.origins]:
@@ -98,7 +98,7 @@ class Relay:
 
     async def _from_the_site(
         self, request: dict[str, Any], url: SplitResult, kind: str, is_page: bool
-    ) -> Answer:
+    ) -> RelayedAnswer:
         # Where the site lies under a path, the rest of its host is the same before and after the release.
         server = self.server if is_under(unquote(url.path), self.base) else self.live
         try:

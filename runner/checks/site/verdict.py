@@ -5,7 +5,7 @@ import json
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple, get_args
@@ -14,7 +14,7 @@ from runner.checks.findings import MOST_SHOWN, Finding, concerns_of
 from runner.checks.site.findings import WORDING, ServerQuestion, SiteFinding
 from runner.checks.site.inspection import Inspection
 from runner.machine.concerns import Concerns
-from runner.release.changes.comparison import WITHHELD
+from runner.release.changes.comparison import WITHHELD, Blocks
 from runner.release.settings.inspect import Excuse, InspectConfig, Kind, Level
 from runner.system.errors import VerificationFailed
 from runner.system.globs import glob_matcher
@@ -49,7 +49,7 @@ class SiteVerdict:
         answered: Collection[ServerQuestion] = (),
         *,
         is_final: bool = True,
-        blocks: Callable[[str], object] = lambda text: None,
+        blocks: Blocks = lambda text: None,
     ) -> None:
         self._inspection, self._settings = inspection, settings
         self._text_of = lru_cache(maxsize=1)(self._read)
@@ -80,7 +80,7 @@ class SiteVerdict:
                 finding = replace(finding, places=left)
         return finding
 
-    def _screened(self, finding: SiteFinding, blocks: Callable[[str], object]) -> SiteFinding:
+    def _screened(self, finding: SiteFinding, blocks: Blocks) -> SiteFinding:
         if not blocks(_words_of(finding)):
             return finding
         places = {} if blocks("\n".join(finding.places)) else finding.places

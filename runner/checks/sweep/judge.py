@@ -176,7 +176,7 @@ class Judge:
 
     def _is_error_page(self, check: UrlCheck, status: int) -> bool:
         """Hosts differ on the status of an error page under its own name. Next.js gives /500 a 500."""
-        if self._expectations.release.serving.prebuilt and check.name.endswith(f"/{status}.html"):
+        if self._expectations.release.serving.has_own_routes and check.name.endswith(f"/{status}.html"):
             return status in (404, 500)
         return status == 404 and check.file == self._expectations.not_found
 

@@ -1,6 +1,7 @@
 """What a release changes for visitors, compared with its base. The seal holds it, and each HOLD tells it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -22,6 +23,7 @@ CRITICAL = (
     *(FOREIGN_SCRIPT, FORM, FRAME, BASE_ADDRESS, FORWARDING),
     *(INLINE_SCRIPT, PAGE_HEADER, ROBOTS_FILE, HEADER_RULE),
 )
+Blocks = Callable[[str], str | None]  # asks the content guard: the kind of leak in a text, if any
 WITHHELD = "[withheld by the content guard]"
 UNREADABLE = "could not be read"
 SAME_DECLARATIONS = " { … }"  # follows a selector that is all that changed of its rule

@@ -19,7 +19,6 @@ _HOST = re.compile(
     r"(?:[/\\]{2}|\b(?:https?|wss?):)[/\\]*+(?:[^\s/\\@\"'<>]{0,200}@)?([\w-]++(?>(?:[.:][\w-]++)*))",
     re.IGNORECASE,
 )
-# Feeds, sitemaps and search indexes. Pagefind's has many files, and goes by its folder.
 _RULES = (kinds.PAGE_HEADER, kinds.ROBOTS_FILE, kinds.HEADER_RULE)
 _SITE_WIDE, _CODE = (kinds.REDIRECT, kinds.SETTING), (kinds.CODE, kinds.DATA)
 _READ_FIRST = (kinds.ROBOTS_TAG, kinds.TEXT, kinds.TITLE, kinds.CANONICAL)

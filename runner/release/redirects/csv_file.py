@@ -84,7 +84,7 @@ _HEADER_REMEDY = "put a header above the rules that names the columns source, ta
 _TRUE, _FALSE = {"true", "yes", "1"}, {"false", "no", "0"}
 
 # A line number and the cells that start on it.
-Row = tuple[int, list[str]]
+CsvRow = tuple[int, list[str]]
 
 
 class _Unreadable(Exception):
@@ -105,7 +105,7 @@ def parse(lines: list[str], rules: RuleCollector) -> None:
         )
 
 
-def _rows(lines: list[str], delimiter: str) -> Iterator[Row]:
+def _rows(lines: list[str], delimiter: str) -> Iterator[CsvRow]:
     reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
     try:
         for row in reader:
@@ -122,8 +122,8 @@ def _rows(lines: list[str], delimiter: str) -> Iterator[Row]:
         raise _Unreadable(number) from None
 
 
-def _first_rows(lines: list[str], delimiter: str) -> list[Row]:
-    rows: list[Row] = []
+def _first_rows(lines: list[str], delimiter: str) -> list[CsvRow]:
+    rows: list[CsvRow] = []
     with suppress(_Unreadable):
         rows.extend(islice(_rows(lines, delimiter), _ROWS_EXAMINED))
     return rows
@@ -133,7 +133,7 @@ def _is_address(cell: str) -> bool:
     return cell[:8].lower().startswith(("/", "http://", "https://"))
 
 
-def _fit(rows: list[Row]) -> tuple[bool, int, int, int]:
+def _fit(rows: list[CsvRow]) -> tuple[bool, int, int, int]:
     """How well a delimiter splits the rows. Addresses may hold commas and semicolons, so counting fails."""
     filled = [list(filter(None, cells)) for _, cells in rows]
     return (
@@ -144,7 +144,7 @@ def _fit(rows: list[Row]) -> tuple[bool, int, int, int]:
     )
 
 
-def _find_start(rows: list[Row], rules: RuleCollector) -> tuple[int, Columns]:
+def _find_start(rows: list[CsvRow], rules: RuleCollector) -> tuple[int, Columns]:
     """The first line of rules, and their columns. Whatever stands above a header is a title."""
     for number, cells in rows:
         if columns := columns_named(cells):

@@ -17,7 +17,7 @@ MAX_HOPS = 20  # browsers give up here
 # What a splat is tried with: nothing, and something that no other rule names.
 _RESTS = ("", "\N{HORIZONTAL ELLIPSIS}")
 _MOST_SHOWN = 5
-Trail = list[Mapping | Rule]
+Hops = list[Mapping | Rule]
 
 
 def check_walks(arranged: Arranged, rules: RuleCollector) -> None:
@@ -59,9 +59,9 @@ def _yields_to_files(rule: Mapping | Rule) -> bool:
     return isinstance(rule, Rule) and not rule.force and not is_exact(rule.pattern)
 
 
-def _walk(request: Request, router: Router, rules: RuleCollector) -> Trail:
+def _walk(request: Request, router: Router, rules: RuleCollector) -> Hops:
     """The redirects that a request meets: more than MAX_HOPS, if it finds no end."""
-    trail: Trail = []
+    trail: Hops = []
     while len(trail) <= MAX_HOPS and (answer := router.answer(*request)).rule and answer.location:
         trail.append(answer.rule)
         host, address = rules.addresses.alias_of(answer.location)
@@ -84,7 +84,7 @@ def _resolved(path: str) -> str:
     return resolved.rstrip("/") + "/" if path.endswith(("/", "/.", "/..")) else resolved
 
 
-def _refuse(trail: Trail, arranged: Arranged, rules: RuleCollector) -> None:
+def _refuse(trail: Hops, arranged: Arranged, rules: RuleCollector) -> None:
     loop = list(dict.fromkeys(rule for rule in trail if trail.count(rule) > 1))
     named = loop or trail
     place = arranged.places.get(named[0]) or rules.site_path_place

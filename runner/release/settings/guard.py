@@ -1,3 +1,5 @@
+"""`[guard]`: what else the content guard looks for, and what it lets through."""
+
 import re
 from typing import Self
 

@@ -1,3 +1,5 @@
+"""`[inspect]`: the kinds of site finding, their levels, and excuses."""
+
 from typing import Literal, get_args
 
 from pydantic import Field

@@ -13,7 +13,7 @@ from runner.release.settings import KeyPath
 
 MAX_NESTING = 32
 
-Places = Iterator[tuple[KeyPath, int]]
+KeyLines = Iterator[tuple[KeyPath, int]]
 
 _TOKEN = re.compile(
     r'''"""(?>(?:[^"\\]++|\\.|"(?!""))*)"{3,5}'''
@@ -24,12 +24,12 @@ _TOKEN = re.compile(
 )
 
 
-def toml_places(text: str) -> Places:
+def toml_places(text: str) -> KeyLines:
     """Raises RecursionError past MAX_NESTING."""
     return _TomlWalk(text).document()
 
 
-def json_places(text: str) -> Places:
+def json_places(text: str) -> KeyLines:
     """Raises RecursionError past MAX_NESTING. A key that is repeated comes twice."""
     return _JsonWalk(text).value(())
 
@@ -63,12 +63,12 @@ class _Walk:
         """Take a key and the sign after it."""
         raise NotImplementedError
 
-    def pair(self, table: KeyPath) -> Places:
+    def pair(self, table: KeyPath) -> KeyLines:
         line, key = self.line, self.key()
         yield from ((table + key[:end], line) for end in range(1, len(key) + 1))
         yield from self.value(table + key)
 
-    def value(self, path: KeyPath) -> Places:
+    def value(self, path: KeyPath) -> KeyLines:
         _check_nesting(path)
         self.skip("\n")
         if self.token not in ("[", "{"):
@@ -103,7 +103,7 @@ class _TomlWalk(_Walk):
         _check_nesting(key)
         return key
 
-    def document(self) -> Places:
+    def document(self) -> KeyLines:
         table: KeyPath = ()
         lengths: Counter[KeyPath] = Counter()  # of the arrays of tables
         self.skip("\n")

@@ -1,3 +1,5 @@
+"""`[[steps]]`: outside commands that print a plan and ask."""
+
 from typing import Annotated
 
 from pydantic import Field

@@ -1,3 +1,5 @@
+"""`[media]`, `[mappings]` and `[ledger]`: where each is kept."""
+
 import re
 from typing import Annotated, Literal, Self
 from urllib.parse import unquote

@@ -1,3 +1,5 @@
+"""`[verify]`: what a sweep covers, excuses and sends."""
+
 import re
 from contextlib import suppress
 from typing import Annotated, Literal

@@ -35,9 +35,8 @@ class Terminal:
     def read(self, seconds: float) -> bytes:
         """What arrives within that time, if anything."""
         # Not pexpect's read: at the end of the output it waits, with no timeout, for the tool to exit.
-        readable = select.poll()
-        readable.register(self._child.child_fd, select.POLLIN)
-        if not readable.poll(seconds * 1000):
+        # Not `poll` either, which on macOS does not work on a terminal.
+        if not select.select([self._child.child_fd], [], [], seconds)[0]:
             return b""
         try:
             return os.read(self._child.child_fd, _READ_BYTES)

@@ -14,7 +14,7 @@ from runner.system.errors import Refused, Transient
 from runner.system.retry import retrying
 from runner.system.secrets import conceal
 from runner.targets.cloudflare.settings import WorkerConfig
-from runner.targets.rest import ApiRefusal, Json, Parts, Rest
+from runner.targets.rest import ApiRefusal, FormParts, Json, Rest
 
 _TAG, _OURS = "workers/tag", "release-runner:"
 _COMPATIBILITY_DATE = "2026-01-01"
@@ -107,7 +107,7 @@ class CloudflareApi:
             "annotations": {_TAG: _OURS + release_id},
             "compatibility_date": _COMPATIBILITY_DATE,
         }
-        parts: Parts = {}
+        parts: FormParts = {}
         if script:
             metadata |= {"main_module": _SCRIPT, "bindings": [{"name": "ASSETS", "type": "assets"}]}
             parts[_SCRIPT] = (_SCRIPT, script.encode(), "application/javascript+module")

@@ -1,3 +1,5 @@
+"""`[deploy]` for a Cloudflare Worker."""
+
 import re
 from typing import ClassVar, Literal
 

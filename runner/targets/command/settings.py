@@ -1,3 +1,5 @@
+"""`[deploy]` for a host that four commands drive."""
+
 from typing import ClassVar, Literal
 
 from pydantic import Field

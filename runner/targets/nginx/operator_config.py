@@ -17,7 +17,7 @@ from typing import NamedTuple
 from runner.targets.nginx.syntax import NOTICE, include, unquoted
 
 # From a glob pattern to the text of each readable file that it matches, in order of name.
-Reader = Callable[[str], list[str]]
+ConfigurationReader = Callable[[str], list[str]]
 
 USUAL_FILES = (
     "/etc/nginx/nginx.conf",
@@ -72,7 +72,10 @@ class OperatorConfig(NamedTuple):
 
 
 def read_operator_config(
-    read: Reader, commands: Sequence[Sequence[str] | None], root: Path, nginx_conf: Path | None = None
+    read: ConfigurationReader,
+    commands: Sequence[Sequence[str] | None],
+    root: Path,
+    nginx_conf: Path | None = None,
 ) -> dict[str, OperatorConfig]:
     """By role, for each role whose include was found. `commands` may name the main file with `-c`."""
     for _, everything in read_configurations(read, commands, root, nginx_conf):
@@ -89,7 +92,10 @@ def read_operator_config(
 
 
 def read_configurations(
-    read: Reader, commands: Sequence[Sequence[str] | None], root: Path, nginx_conf: Path | None = None
+    read: ConfigurationReader,
+    commands: Sequence[Sequence[str] | None],
+    root: Path,
+    nginx_conf: Path | None = None,
 ) -> Iterator[tuple[str, list[Directive]]]:
     """Each file that may be nginx's main one, with its directives and those of the files that it includes."""
     for main in [str(nginx_conf)] if nginx_conf else _main_files(commands):
@@ -133,7 +139,7 @@ def _is_below(word: str, folder: Path) -> bool:
 class _Parser:
     """Raises ValueError at what it cannot follow, such as a block of Lua with a lone brace."""
 
-    def __init__(self, read: Reader, folder: str, root: Path) -> None:
+    def __init__(self, read: ConfigurationReader, folder: str, root: Path) -> None:
         self._read, self._folder, self._root = read, folder, root
 
     def included(self, pattern: str, depth: int) -> list[Directive]:

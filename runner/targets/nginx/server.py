@@ -124,10 +124,10 @@ class NginxServer:
     @explained
     def switch(self, to: Deployment, *, rollback: bool) -> None:
         attempt = partial(self._switch, to, rollback=rollback)
+        if rollback:
+            attempt = partial(reserve.freeing_space_for, self.connector, attempt)
         try:
-            explained(reserve.freeing_space_for)(self.connector, attempt) if rollback else explained(
-                attempt
-            )()
+            explained(attempt)()
         except Refused as error:
             if self.current() != to:
                 raise

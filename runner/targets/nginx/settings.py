@@ -1,3 +1,5 @@
+"""`[deploy]` for nginx, on this machine or on others."""
+
 import os
 import re
 import sys

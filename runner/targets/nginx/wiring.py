@@ -11,13 +11,14 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from runner.release.deployment import Wiring
+from runner.release.urls import DEFAULT_PORTS
 from runner.system.errors import Refused
 from runner.system.text import listed
 from runner.targets.nginx.layout import include_lines
 from runner.targets.nginx.operator_config import (
     USUAL_FILES,
+    ConfigurationReader,
     Directive,
-    Reader,
     includes,
     named,
     read_configurations,
@@ -28,7 +29,7 @@ _FOLDERS = ("http", "live", "preview")  # in the order of `include_lines`
 
 
 def read_wiring(
-    read: Reader,
+    read: ConfigurationReader,
     commands: Sequence[Sequence[str] | None],
     root: Path,
     live_url: str,
@@ -74,7 +75,7 @@ def _lacks(main: str, lines: list[str]) -> Refused:
 
 def _port_of(url: str) -> str:
     parts = urlsplit(url)
-    return str(parts.port or (443 if parts.scheme == "https" else 80))
+    return str(parts.port or DEFAULT_PORTS[parts.scheme])
 
 
 def _words(block: list[Directive], name: str) -> list[str]:
@@ -109,7 +110,7 @@ def _is_all_readable(patterns: list[str]) -> bool:
     return True
 
 
-def _is_running(read: Reader, everything: list[Directive]) -> bool:
+def _is_running(read: ConfigurationReader, everything: list[Directive]) -> bool:
     """True if that cannot be told."""
     pid_file = next(iter(_words(everything, "pid")), "")
     if not os.path.isabs(pid_file):

@@ -41,7 +41,7 @@ class VercelBuild(NamedTuple):
         return self.state in _DEAD
 
 
-class Job(NamedTuple):
+class SwitchJob(NamedTuple):
     """The project's latest promote or rollback."""
 
     status: str

@@ -1,3 +1,5 @@
+"""`[deploy]` for Vercel."""
+
 import re
 from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit

@@ -9,7 +9,7 @@ from runner.system import console, stopping
 from runner.system.errors import Refused, Transient
 from runner.system.retry import LONGEST_WAIT_SECONDS
 from runner.targets.rest import ApiRefusal, Json, polls
-from runner.targets.vercel.api import Crons, Job, VercelApi
+from runner.targets.vercel.api import Crons, SwitchJob, VercelApi
 
 _RUNNING = ("pending", "in-progress", "queued")
 _GIVEN_UP = ("failed", "skipped")
@@ -32,7 +32,9 @@ def rolling_releases() -> Refused:
 class DomainSwitch:
     def __init__(self, api: VercelApi, to: Deployment, *, rollback: bool) -> None:
         self._api, self._to, self._rollback = api, to, rollback
-        self._accepted_after: Job | None = None  # the latest job at the time that Vercel took the request
+        self._accepted_after: SwitchJob | None = (
+            None  # the latest job at the time that Vercel took the request
+        )
         self._refusals_in_a_row = 0
         self._may_move = False  # whether a request that was sent has taken effect, or still could
         self._arrived: bool | None = None  # None until read: an earlier start's request may be under way
@@ -57,7 +59,7 @@ class DomainSwitch:
         # In this order: the aliases are then at least as new as the job.
         project = self._api.project()
         live = self._api.live()
-        job = Job.of(project)
+        job = SwitchJob.of(project)
         running = job.status in _RUNNING and time.time() - job.requested_ms / 1000 < _STALE_JOB_SECONDS
         behind = [domain for domain, place in live.items() if place != self._to.id]
         self._arrived = bool(live) and not behind and not (running and job.to != self._to.id)
@@ -96,7 +98,7 @@ class DomainSwitch:
             try:
                 if self._send(partial(self._api.request_switch, verb, self._to.id)):
                     self._accepted_after, self._news = (
-                        Job.of(project),
+                        SwitchJob.of(project),
                         "its job is queued or has not finished",
                     )
                 return

@@ -16,7 +16,7 @@ from runner.system.secrets import credential
 from runner.system.text import one_line
 from runner.targets.protocol import Target, explained
 from runner.targets.vercel import checks, deploying, output
-from runner.targets.vercel.api import Crons, Job, VercelApi, describe_crons
+from runner.targets.vercel.api import Crons, SwitchJob, VercelApi, describe_crons
 from runner.targets.vercel.deploying import Cli
 from runner.targets.vercel.settings import VercelConfig
 from runner.targets.vercel.switching import DomainSwitch
@@ -130,7 +130,7 @@ class VercelTarget(Target):
         DomainSwitch(self._api, to, rollback=rollback).run()
 
     def was_reverted(self, to: Deployment, since: float) -> bool:
-        job = Job.of(self._api.project())
+        job = SwitchJob.of(self._api.project())
         return job.to not in ("", to.id) and job.requested_ms > since * 1000
 
     def _needs_bypass(self, origin: str) -> bool:
