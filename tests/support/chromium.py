@@ -14,7 +14,9 @@ def chromium():
     """
     from playwright.sync_api import sync_playwright
 
+    from runner.checks.browser.chromium import DISABLE_FEATURES
+
     assert PROGRAM, "no Chromium is on PATH: install Debian's `chromium`"
     switches = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-gpu", "--disable-quic"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=PROGRAM, args=switches)
+        yield playwright.chromium.launch(executable_path=PROGRAM, args=[*switches, DISABLE_FEATURES])

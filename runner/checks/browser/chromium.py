@@ -13,7 +13,18 @@ from runner.system.errors import Refused
 from runner.system.text import listed
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+# Chromium would draw its address bar's two pop-ups for every load, which costs more than a small page does.
+_ADDRESS_BAR = "WebUIOmniboxPopup,WebUIOmniboxAimPopup"
+# Chromium heeds only the last --disable-features, so ours must repeat Playwright's.
+_OFF_IN_PLAYWRIGHT = (
+    "AimEnabled,AvoidCorsURLLoaderRestartOnRedirect,AvoidUnnecessaryBeforeUnloadCheckSync,"
+    "DestroyProfileOnBrowserClose,HttpsFirstBalancedModeAutoEnable,HttpsUpgrades,LensOverlay,MediaRouter,"
+    "NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch,"
+    "SuppressFullscreenFromUnfocusedView,TcpPortRandomizationWin,ThirdPartyStoragePartitioning"
+)
+DISABLE_FEATURES = f"--disable-features={_OFF_IN_PLAYWRIGHT},{_ADDRESS_BAR}"
 _SWITCHES = (
+    DISABLE_FEATURES,
     # No name resolves, and no address either. That stops whatever the relay is not asked about:
     # WebSockets, preconnects, DNS prefetch and Chromium's own background traffic.
     "--host-resolver-rules=MAP * ~NOTFOUND",

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import io
+import re
 
 import pytest
 from PIL import Image, ImageChops
@@ -81,6 +82,20 @@ def test_text_that_is_lost_in_any_way_is_found_and_no_other_design_is(tmp_path):
             return {name for name, markup in (LOST | FINE).items() if (await sight(markup)).loss_beside(live)}
 
     assert asyncio.run(losses()) == set(LOST)
+
+
+def test_what_playwright_disables_stays_disabled_and_no_page_of_chromiums_own_is_loaded(tmp_path):
+    async def ask():
+        async with started(find_chromium(None, tmp_path)) as browser:
+            await (await browser.new_page()).screenshot()
+            session = await browser.new_browser_cdp_session()
+            targets = await session.send("Target.getTargets", {"filter": [{}]})
+            return (await session.send("SystemInfo.getInfo"))["commandLine"], targets["targetInfos"]
+
+    command, targets = asyncio.run(ask())
+    theirs, *_, ours = (set(names.split(",")) for names in re.findall(r"--disable-features=(\S+)", command))
+    assert [name for name in theirs - ours if not name.startswith("ms")] == []  # those are Edge's
+    assert {target["url"] for target in targets} == {"about:blank"}
 
 
 def check(folder, old, new):
