@@ -110,7 +110,9 @@ class Router:
         status, headers = None, {}
         for phase in (None, "filesystem"):
             for pattern, route in self.phases.get(phase, []):
-                if (match := _groups(pattern, route, path, query, host)) is None:
+                if not (whole := pattern.fullmatch(path)):
+                    continue
+                if (match := _groups(whole, route, query, host)) is None:
                     continue
                 status = route.get("status", status)
                 headers |= {name.title(): _filled(v, match) for name, v in route.get("headers", {}).items()}
@@ -131,10 +133,8 @@ def _python(expression):
     return re.sub(r"\(\?<(?=\w)", "(?P<", expression)
 
 
-def _groups(pattern, route, path, query, host):
-    """By number and by name, or None unless the path and all of `has` match."""
-    if not (match := pattern.fullmatch(path)):
-        return None
+def _groups(match, route, query, host):
+    """By number and by name, or None unless all of `has` match."""
     groups = {**{str(number): text for number, text in enumerate(match.groups(), 1)}, **match.groupdict()}
     for condition in route.get("has", []):
         given = dict(parse_qsl(query, keep_blank_values=True))

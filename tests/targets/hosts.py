@@ -139,12 +139,12 @@ def cloudflare_host(folder):
 
 
 @contextmanager
-def polling(url, path):
-    """Yields the list of what a client that never pauses has seen: (status, body), or an error."""
+def polling(url, path, pause=0):
+    """Yields the list of what a client that keeps asking has seen: (status, body), or an error."""
     seen, done = [], threading.Event()
 
     def poll():
-        while not done.is_set():
+        while not done.wait(pause):
             try:
                 reply = get(url, path)
                 seen.append((reply.status, reply.body))

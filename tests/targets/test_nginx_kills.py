@@ -81,6 +81,7 @@ def test_a_killed_deploy_is_absent_or_whole_and_the_next_one_finishes(host):
         assert host.target.deploy(release, site_dir) == host.target.find(release.id)
         if not killed:
             break
+        host.target.prune(())  # each deploy looks at all that came before it
     assert at > 20
     reload_as_somebody_else(host)
     assert whole_version(host) == "old"
@@ -89,7 +90,7 @@ def test_a_killed_deploy_is_absent_or_whole_and_the_next_one_finishes(host):
 def test_a_killed_switch_leaves_live_wholly_old_or_wholly_new(host):
     deployments = {"old": host.old, "new": host.deploy(*version("new"))[1]}
     moved, name = set(), "old"
-    with polling(host.live_url, "/") as seen:
+    with polling(host.live_url, "/", pause=0.01) as seen:
         for at in count():
             name = "new" if name == "old" else "old"
             killed = is_killed(lambda: host.target.switch(deployments[name], rollback=False), at)  # noqa: B023
