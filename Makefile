@@ -24,7 +24,7 @@ NEWEST := .tools/newest/.installed
 TESTING := $(VENV) $(NGINX) $(SERVERS) $(VERCEL) $(OLD_HOSTS) $(WRANGLER) $(GENERATORS) $(ACTIONLINT) $(CADDY)
 QUICK := pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not root and not browser" --quick
 
-.PHONY: demo demo-fleet demo-cloudflare test test-quick test-versions lint reference replay soak safeguards bench setup setup-versions lock
+.PHONY: demo demo-fleet demo-cloudflare test test-quick test-versions test-oldest test-newest lint reference replay soak safeguards bench setup lock
 
 demo: $(VENV) $(NGINX)
 	python examples/demo/demo.py
@@ -35,17 +35,18 @@ demo-fleet: $(VENV) $(NGINX) $(SERVERS)
 demo-cloudflare: $(VENV) $(SERVERS) $(WRANGLER)
 	python -m examples.cloudflare.demo
 
-# A test of a whole release waits for more than half of its time, so five keep two cores busy.
+# A test of a whole release waits for more than half of its time, so six keep two cores busy.
 test: $(TESTING) $(PEERS) $(EARLIER)
-	pytest -n 5 --dist worksteal $(ARGS)
+	pytest -n 6 --dist worksteal $(ARGS)
 
 test-quick: $(VENV)
 	$(QUICK) $(ARGS)
 
+test-versions: test-oldest test-newest
+
 # The machine's tests use no library and no pattern, and take the longest.
-test-versions: setup-versions
-	$(dir $(OLDEST))bin/$(QUICK) --ignore tests/machine $(ARGS)
-	$(dir $(NEWEST))bin/$(QUICK) --ignore tests/machine $(ARGS)
+test-oldest test-newest: test-%: .tools/%/.installed
+	.tools/$*/bin/$(QUICK) --ignore tests/machine $(ARGS)
 
 lint: $(VENV)
 	ruff check .
@@ -57,7 +58,7 @@ reference: $(VENV)
 	python scripts/write-reference.py
 
 replay: $(TESTING)
-	pytest -v tests/run/replay
+	pytest -v tests/run/replay --soak
 
 soak: $(TESTING)
 	pytest tests/machine tests/run/crash --soak --timeout 0 -n 2 --dist worksteal $(ARGS)
@@ -69,8 +70,6 @@ bench: $(VENV) $(NGINX) $(SERVERS) $(PEERS)
 	python -m bench $(ARGS)
 
 setup: $(TESTING) $(PEERS) $(EARLIER)
-
-setup-versions: $(OLDEST) $(NEWEST)
 
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --generate-hashes --no-header --python-version 3.11 \

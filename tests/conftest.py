@@ -1,5 +1,7 @@
+import gc
 import os
 import sys
+from contextlib import ExitStack, nullcontext
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,6 +22,7 @@ for name in list(os.environ):
 os.environ.update(servers.S3_ENVIRONMENT, AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
 os.environ["PATH"] = os.pathsep.join([*map(str, servers.TOOL_FOLDERS), os.environ["PATH"]])
 os.umask(0o022)
+gc.set_threshold(50_000)  # by default, the garbage collector takes a tenth of the time
 
 # Python's audit events. Libraries raise some as they are imported, so these count only in a test.
 NOT_QUICK = {"socket.bind", "subprocess.Popen", "os.forkpty"}
@@ -40,6 +43,15 @@ def pytest_configure(config):
         raise pytest.UsageError("--require-root: run this as root")
     if config.getoption("--require-browser") and not browsers.PROGRAM:
         raise pytest.UsageError("--require-browser: install Chromium")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config):
+    """The workers share one SeaweedFS, since each would use the processor even when idle."""
+    if not config.getoption("--quick"):
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        config.option.s3_port = stack.enter_context(servers.seaweedfs()).port
 
 
 def left_out():
@@ -87,8 +99,9 @@ def folder():
 
 
 @pytest.fixture(scope="session")
-def s3():
-    with servers.seaweedfs() as server:
+def s3(pytestconfig):
+    shared = pytestconfig.getoption("s3_port", None)
+    with nullcontext(servers.S3Server(shared)) if shared else servers.seaweedfs() as server:
         yield server
 
 

@@ -4,11 +4,13 @@ Imports and schemas are most of what a small release costs, so they are paid onc
 """
 
 import atexit
+import ctypes
 import functools
 import gc
 import importlib
 import os
 import pkgutil
+import re
 import select
 import signal
 import socket
@@ -17,6 +19,7 @@ import tempfile
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import botocore.session
 import httpx
@@ -24,6 +27,12 @@ import pydantic
 
 import runner
 from runner.approval.review import page
+from runner.checks.guard.rules import BUILT_IN
+from runner.checks.site import shards
+from runner.stores.seal import Seal
+from runner.system import formats
+
+MADV_COLLAPSE = 25
 
 
 def preload():
@@ -47,7 +56,19 @@ def preload():
     transports.create_ssl_context = functools.cache(transports.create_ssl_context)
     httpx.Client().close()
     page._template()
+    shards._parser_version()
+    for rule in BUILT_IN:
+        rule.values_in(b"")
+    for kind in [Seal, *(one.kind for one in gc.get_objects() if type(one) is formats.Record)]:
+        formats._adapter(kind)
     gc.freeze()
+
+
+def use_huge_pages():
+    """Halves the cost of every fork, a command's own too. A kernel that cannot do it changes nothing."""
+    for span in re.findall(r"^(\w+)-(\w+) rw-p \w+ 00:00 ", Path("/proc/self/maps").read_text(), re.M):
+        start, end = (int(address, 16) for address in span)
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), MADV_COLLAPSE)
 
 
 def serve(listener, lifeline):
@@ -109,4 +130,5 @@ def become(streams, entry_point, command, environment, folder, umask):
 
 if __name__ == "__main__":
     preload()
+    use_huge_pages()
     become(*serve(socket.socket(fileno=os.dup(0)), int(sys.argv[1])))

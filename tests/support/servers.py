@@ -98,7 +98,8 @@ class Nginx:
     def __init__(self, folder, http, port, workers=1):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.port, self.workers = folder, port, workers
-        self.command = [program("nginx"), "-p", str(folder), "-c", str(folder / "nginx.conf"), "-e", "stderr"]
+        binary = Path(program("nginx")).parents[1] / "sbin/nginx"  # conda's bin/nginx is a slow script
+        self.command = [str(binary), "-p", str(folder), "-c", str(folder / "nginx.conf"), "-e", "stderr"]
         self.test = [*self.command, "-t"]
         self.reload = [*self.command, "-s", "reload"]
         self.configure(http)
