@@ -36,7 +36,6 @@ _TIDES = {
     "mkdocs": "docs/guide/tides.md",
     "vitepress": "guide/tides.md",
     "vite": "src/tides.js",
-    "astro": "src/content/docs/guide/tides.md",
 }
 
 
@@ -91,6 +90,11 @@ class Source:
         for packed in folder.rglob("*.xml.gz"):
             packed.write_bytes(gzip.compress(packed.with_suffix("").read_bytes(), mtime=0))
         return folder
+
+
+# An Astro build is slow, so the tests share one edit.
+_POST = "---\ntitle: Sailing in fog\n---\nSound your *horn*.\n\n![A horn](/favicon.svg)"
+ASTRO_WITH_A_POST = Source("astro").with_files({"src/content/docs/guide/mist.md": _POST})
 
 
 def _build(generator, source):

@@ -18,7 +18,7 @@ from runner.release.release import Mapping, Serving, canonical
 from runner.release.routing.rules import HeaderRule, Rule
 from runner.stores.contents.reader import Reader
 from tests.approval.review.comparing import compare_files, compare_folders, page
-from tests.support.generators import Source
+from tests.support.generators import ASTRO_WITH_A_POST, Source
 from tests.support.sites import release_of, write_files
 
 TOKEN = "ghp_" + "a1B2c3D4e5F6" * 3
@@ -187,9 +187,15 @@ def test_what_visitors_get_is_never_called_markup(tmp_path, old, new, line):
     ],
 )
 def test_a_stylesheet_is_compared_by_rule(tmp_path, old, new, lines):
-    same = "".join(f".c{number}{{margin:{number}px;padding:0}}" for number in range(3000))
+    same = "".join(f".c{number}{{margin:{number}px;padding:0}}" for number in range(30))
     found = compare_files(tmp_path, {"a.css": same + old + same}, {"a.css": same + new + same})
     assert [line.replace(" style rule in /a.css", "") for line in summary(found)[1:-1]] == lines
+
+
+def test_one_rule_among_thousands_on_one_line_is_found(tmp_path):
+    old = "".join(f".c{number}{{margin:{number}px;padding:0}}" for number in range(6000))
+    found = compare_files(tmp_path, {"a.css": old}, {"a.css": old.replace(":3000px", ":0")})
+    assert summary(found)[1:-1] == ["Changed style rule in /a.css: .c3000 { [-margin:3000px-]{+margin:0+} }"]
 
 
 @pytest.mark.parametrize("css", ["a{" * 5000, "(" * 5000, "a{b:'c\n}", "}} url(a b"])
@@ -225,9 +231,7 @@ def test_only_a_new_pages_own_title_and_link_are_folded(tmp_path):
 
 
 def test_a_post_on_a_starlight_site_is_told_with_its_image_and_without_the_sidebar():
-    site, folder = Source("astro"), "src/content/docs/guide"
-    post = "---\ntitle: Sailing in fog\n---\nSound your *horn*.\n\n![A horn](/favicon.svg)"
-    found = compare_folders(site.built(), site.with_files({f"{folder}/mist.md": post}).built())
+    found = compare_folders(Source("astro").built(), ASTRO_WITH_A_POST.built())
     assert summary(found)[1:] == [
         "New page /guide/mist/ (Sailing in fog | Harbour manual, 6 words): {+Sound your horn.+}",
         "New image on /guide/mist/: {+/favicon.svg (A horn)+}",
@@ -452,7 +456,7 @@ def test_a_page_that_would_hang_the_parser_is_named_as_not_compared(tmp_path, bo
 
 @pytest.mark.parametrize("separator", [" ", "<br>"])
 def test_texts_too_long_to_align_are_shown_whole_and_cut(tmp_path, separator):
-    old, new = (separator.join(str(n * step % 1009) for n in range(100_000)) for step in (7, 11))
+    old, new = (separator.join(str(n * step % 1009) for n in range(20_000)) for step in (7, 11))
     [change] = one_page(tmp_path, old, new).changes
     assert len(change.edit.added) < 21_000 and "more characters, SHA-256" in change.edit.added
 

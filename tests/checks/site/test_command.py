@@ -8,7 +8,7 @@ import pytest
 from runner.checks.site.findings import WORDING
 from runner.release.settings.inspect import Kind
 from tests.support import launcher
-from tests.support.generators import GENERATORS, URL, Source
+from tests.support.generators import ASTRO_WITH_A_POST, GENERATORS, URL, Source
 from tests.support.servers import REPOSITORY
 from tests.support.sites import write_files
 
@@ -22,7 +22,8 @@ def inspect(*arguments, expect=0):
 @pytest.mark.parametrize("generator", [*GENERATORS, "astro"])
 def test_a_real_build_has_no_finding_and_nor_has_an_everyday_edit(generator):
     source = Source(generator)
-    for arguments in ([source.built()], [source.with_everyday_edit().built(), "--base", source.built()]):
+    edited = ASTRO_WITH_A_POST if generator == "astro" else source.with_everyday_edit()
+    for arguments in ([source.built()], [edited.built(), "--base", source.built()]):
         report = json.loads(inspect(*arguments, "--url", URL, "--json").stdout)
         assert report["findings"] == [] and report["pages"] and len(report["notes"]) == 1
 

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -35,13 +36,24 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
+def test_a_git_url_installs_the_same_files_as_the_wheel(folder):
+    def installed(package):
+        source, target = copy_of_sources(folder / f"for {package.__name__}"), folder / package.__name__
+        options = ["--python", sys.executable, "--no-deps", "--target", target]
+        run(program("uv"), "pip", "install", *options, package(source), cwd=folder)
+        files = {path.relative_to(target): path for path in target.rglob("*") if path.is_file()}
+        return {name: path.read_bytes() for name, path in files.items() if name.parent.suffix != ".dist-info"}
+
+    from_git = installed(git_url)
+    assert from_git == installed(wheel) and Path("bin/release-runner") in from_git
+
+
 @pytest.mark.root
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_it_installs_its_units_and_runs_a_release(folder, package):
+def test_it_installs_its_units_and_runs_a_release(folder):
     source, uv = copy_of_sources(folder / "source"), program("uv")
     run(uv, "venv", "--python", sys.executable, "venv", cwd=folder)
     locked = ["--constraints", REPOSITORY / "requirements.lock"]
-    run(uv, "pip", "install", "--python", "venv", *locked, package(source), cwd=folder)
+    run(uv, "pip", "install", "--python", "venv", *locked, wheel(source), cwd=folder)
     shutil.rmtree(source)
     command = [folder / "venv/bin/release-runner"]
     run(*command, "init", "new", cwd=folder)

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.root
 SLOWLY = ["sh", "-c", 'touch waiting; until [ -e proceed ]; do sleep 0.1; done; exec "$@"', "slowly"]
 
 
-def test_a_killed_release_comes_back_and_needs_no_second_approval(blog):
+def test_a_killed_release_comes_back_with_no_second_approval_and_the_unit_ships_the_next(blog):
     def echo_go(gate):
         line = f'echo "reviewed $(sha256sum HOLD-{gate}.txt | cut -c1-64) note" > GO-{gate}'
         blog.machine.shell(f"cd {shlex.quote(str(blog.place))}/state/blog; {line}")
@@ -37,9 +37,7 @@ def test_a_killed_release_comes_back_and_needs_no_second_approval(blog):
     assert approved == [1, 2, 3, 4]
     blog.cli("audit")
 
-
-def test_a_start_alone_ships_the_next_release_and_finding_it_live_is_no_failure(blog):
-    blog.release()
+    # Finding it live is no failure, and a start alone ships the next release.
     blog.systemctl("start")
     assert blog.ended() == ("inactive", "0", "0")
     assert "is already live" in blog.machine.journal()
@@ -50,28 +48,27 @@ def test_a_start_alone_ships_the_next_release_and_finding_it_live_is_no_failure(
     assert blog.live("/post.html").body == b"a post"
 
 
-@pytest.mark.parametrize(
-    ("files", "settings", "code"),
-    [
-        ({}, {"windw_ends": 1}, 2),
-        ({}, {"window_ends": "2020-01-01T00:00:00Z"}, 3),
-        ({"state/blog/STOP": ""}, {}, 5),
-        ({"dist/.env": "A=1"}, {}, 7),
-    ],
-)
-def test_a_refusal_fails_the_start_and_is_not_restarted(blog, files, settings, code):
-    blog.write(files)
-    blog.configure(**settings)
-    blog.systemctl("start", expect=1)
-    assert blog.ended() == ("failed", str(code), "0")
+def test_a_start_that_is_refused_or_cannot_reach_the_runner_fails_and_is_not_restarted(blog, folder):
+    def failed_start():
+        blog.systemctl("start", expect=1)
+        state, code, restarts = blog.ended()
+        assert (state, restarts) == ("failed", "0")
+        return int(code)
 
+    blog.configure(windw_ends=1)
+    assert failed_start() == 2
+    blog.configure(windw_ends=None, window_ends="2020-01-01T00:00:00Z")
+    assert failed_start() == 3
+    blog.configure(window_ends=None)
+    blog.write({"dist/.env": "A=1"})
+    assert failed_start() == 7
+    blog.write({"state/blog/STOP": ""})
+    assert failed_start() == 5
 
-def test_a_unit_that_cannot_start_the_runner_is_not_restarted(blog, folder):
     (folder / "token").write_text("a-token-0f3a9c")
     blog.cli("install-units", "--credential", f"TOKEN={folder}/token")
     (folder / "token").unlink()
-    blog.systemctl("start", expect=1)
-    assert blog.ended() == ("failed", "243", "0")
+    assert failed_start() == 243
 
     blog.machine.run("systemctl", "start", "release-runner@unknown", expect=1)
     assert "run release-runner install-units" in blog.machine.journal()

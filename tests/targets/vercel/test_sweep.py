@@ -14,6 +14,7 @@ from runner.release.deployment import Endpoint
 from runner.release.files.content_types import content_type
 from runner.release.reading import read_release
 from runner.run.release_file import load_config
+from runner.targets.vercel import layout
 from runner.targets.vercel.target import VercelTarget
 from tests.support.sites import write_files
 from tests.support.vercel import BYPASS_HEADER
@@ -220,17 +221,19 @@ def test_a_frameworks_pages_are_swept_where_its_overrides_put_them(site, framewo
     assert len(site.sweep().failures) == len(paths)
 
 
-@pytest.mark.parametrize(("keys", "bulk"), [("path", range(1)), ("content", range(900, 1001))])
-def test_2000_media_mappings_and_4000_redirects_pass(site, keys, bulk):
-    media = {f"{2015 + n % 10}/photo {n}.{('png', 'jpg')[n % 2]}": f"image {n}" for n in range(2000)}
-    rows = [f"/blog/post-{n}.php,/posts/post-{n}/" for n in range(1000)]
-    rows += [f"/tag/{n},/,301" for n in range(2000)]
-    rows += [f"/p/{hashlib.md5(bytes(n)).hexdigest()[:8]},/posts/post-{n}/,302" for n in range(1000)]
-    pages = {"index.html": "home", **{f"posts/post-{n}/index.html": f"post {n}" for n in range(1000)}}
+@pytest.mark.parametrize(("keys", "bulk"), [("path", range(1)), ("content", range(90, 101))])
+def test_three_times_as_many_mappings_and_redirects_as_there_are_routes_pass(site, monkeypatch, keys, bulk):
+    """At a tenth of the size. The next test meets the real limit."""
+    monkeypatch.setattr(layout, "MOST_ROUTES", 240)
+    media = {f"{2015 + n % 10}/photo {n}.{('png', 'jpg')[n % 2]}": f"image {n}" for n in range(200)}
+    rows = [f"/blog/post-{n}.php,/posts/post-{n}/" for n in range(100)]
+    rows += [f"/tag/{n},/,301" for n in range(300)]
+    rows += [f"/p/{hashlib.md5(bytes(n)).hexdigest()[:8]},/posts/post-{n}/,302" for n in range(120)]
+    pages = {"index.html": "home", **{f"posts/post-{n}/index.html": f"post {n}" for n in range(120)}}
     site.deploy(pages, "\n".join([*rows, "/archive/*,/posts/:splat"]), media=media, keys=keys)
 
     assert len(site.output.bulk) in bulk
-    assert site.require_clean_sweep().counts[Kind.MEDIA] == 2000
+    assert site.require_clean_sweep().counts[Kind.MEDIA] == 200
 
 
 def test_the_sweep_notices_bulk_redirects_with_vercels_defaults(site):
