@@ -56,6 +56,18 @@ for top; do [ "$(tail -n1 "$top.folders")" = "$top" ] || exit 0; done
 """
 
 
+def _sizes_and_times(counted: str) -> Counter[tuple[int, int]]:
+    """Of a site's files, from the output of _COUNT. Empty if it holds anything that nginx could not read."""
+    found: Counter[tuple[int, int]] = Counter()
+    for line in counted.splitlines():
+        match line.split():
+            case [count, mode, size, time] if re.match(r"-.{6}r", mode):
+                found[int(size), int(time)] += int(count)
+            case [_, mode, *_] if not re.match(r"d.{8}[xt]|total$|\.", mode):  # the last two are headings
+                return Counter()
+    return found
+
+
 class RemoteTrees:
     def __init__(self, ssh: Ssh, folder: Path) -> None:
         self._ssh, self._folder = ssh, folder
@@ -68,7 +80,7 @@ class RemoteTrees:
         # Hashing a large site takes far longer than sending a change, and the sweep is about to hash each
         # file anyway. Should that find damage, the next start comes here with the top folder present.
         wanted = Counter((entry.size, entry.time) for entry in upload.inventory.values())
-        if self._sizes_and_times(upload.top) == wanted and (
+        if _sizes_and_times(self._script(_COUNT % quote(upload.top))) == wanted and (
             upload.top in missing or self.is_whole(upload.top)
         ):
             return
@@ -81,12 +93,13 @@ class RemoteTrees:
             )
 
     def is_whole(self, top: str, beside: str | None = None) -> bool:
-        verdict = self._script(_HASH % {"top": quote(top)}).strip()
+        both = f"({_HASH % {'top': quote(top)}}){_COUNT % quote(top)}"
+        verdict, _, counted = self._script(both).strip().partition("\n")
         if verdict == "unlisted":  # as where a runner on that machine itself has stored it
             with fetched(self._ssh, self._folder / top) as copy:
                 return read_stored_tree(copy, top) is not None
         # sha256sum misses a file that was added, and one that nginx may not read.
-        return verdict.isdecimal() and int(verdict) == self._sizes_and_times(top).total()
+        return verdict.isdecimal() and int(verdict) == _sizes_and_times(counted).total()
 
     def remove_all_but(self, tops: Iterable[str]) -> None:
         """Removes nothing while one of them has no whole list of its folders."""
@@ -97,17 +110,6 @@ class RemoteTrees:
         )
         if names:
             self._script("\n".join(f"rm -rf -- {shlex.join(batch)}" for batch in batches))
-
-    def _sizes_and_times(self, top: str) -> Counter[tuple[int, int]]:
-        """Of a site's files. Empty if it holds anything that nginx could not read."""
-        found: Counter[tuple[int, int]] = Counter()
-        for line in self._script(_COUNT % quote(top)).splitlines():
-            match line.split():
-                case [count, mode, size, time] if re.match(r"-.{6}r", mode):
-                    found[int(size), int(time)] += int(count)
-                case [_, mode, *_] if not re.match(r"d.{8}[xt]|total$|\.", mode):  # the last two are headings
-                    return Counter()
-        return found
 
     def _send(self, upload: SiteUpload, digests: list[str], donors: Sequence[Path]) -> None:
         staged = _stage(upload, digests)
