@@ -60,7 +60,7 @@ def own_credentials() -> dict[str, str]:
 
 def known_secrets() -> dict[str, str]:
     """Every secret that this process holds, by name."""
-    named = {name: value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)}
+    named = {name: os.environ[name].strip() for name in os.environ if _SECRET_NAME.search(name)}
     return {**named, **own_credentials()}
 
 
