@@ -50,7 +50,8 @@ def adopt_and_include(fleet, project):
         server.reload()
 
 
-def test_no_visitor_meets_an_error_in_an_adoption_a_failed_first_server_a_release_or_a_rollback(site):
+def test_no_visitor_meets_an_error_in_an_adoption_a_release_or_a_rollback(site):
+    """crash/test_fleet.py has a release that fails on the first server."""
     fleet, project = site
     with Visitors(fleet.live_url) as visitors:
         adopt_and_include(fleet, project)
@@ -62,13 +63,7 @@ def test_no_visitor_meets_an_error_in_an_adoption_a_failed_first_server_a_releas
         assert all(server.preview_url in project.hold(3) for server in fleet.servers)
         fleet.balance(fleet.servers)
 
-        trap = write_files(fleet.folder / "traps", {"new.txt": ""}) / "new.txt"
-        run.finish(8)
-        assert visitors.servers_that_showed("new") == ["web1"]
-        assert fleet.editions() == ["old"] * 3
-
-        trap.unlink()
-        project.release()
+        run.finish()
         assert fleet.editions() == ["new"] * 3
         assert len({server.get("/").headers["ETag"] for server in fleet.servers}) == 1
 

@@ -23,7 +23,8 @@ def test_the_written_build_makes_the_written_folder_and_404_page(tmp_path, gener
     for installed in [*(TOOLS / "node_modules").glob("[!.]*"), TOOLS / "node_modules/.bin"]:
         (tmp_path / "node_modules").mkdir(exist_ok=True)
         (tmp_path / "node_modules" / installed.name).symlink_to(installed)
-    launcher.run([*launcher.COMMAND, "init", "--one-approval", tmp_path], check=True)
+    no_browser = {**os.environ, "PATH": ""}  # `init` would try it
+    launcher.run([*launcher.COMMAND, "init", "--one-approval", tmp_path], env=no_browser, check=True)
     file = tmp_path / "release.toml"
     file.write_text(file.read_text().replace("REPLACE_ME", "https://site.example"))
     config = load_config(file)

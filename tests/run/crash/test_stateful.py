@@ -244,11 +244,14 @@ def test_a_history_with_every_rule_breaks_no_invariant(services, target):
         site.reseal()
         site.kill((deploy, 0), "after", restarts=False)
         site.stop(3)
+        site.restart()
         site.change_live(4)
         site.take_the_key_under_the_runner()
         site.edit(fails_on_live=False, reseals=True)
         site.stop((switch, 0))
         site.restart()
+        # Each event has struck: a kill, the full disk, STOP, a conflict and a failure on live.
+        assert {start.code for start in site.world.starts} == {None, 0, 3, 4, 5, 8}
 
 
 def pytest_generate_tests(metafunc):

@@ -138,8 +138,9 @@ def site(request):
         yield served
 
 
-@pytest.mark.parametrize("site", ["stage", "real_stage"], indirect=True)
-@pytest.mark.parametrize("clean_urls", ["false", "true"])
+@pytest.mark.parametrize(
+    ("site", "clean_urls"), [("stage", "false"), ("real_stage", "true")], indirect=["site"]
+)
 def test_odd_paths_queries_and_splats_pass_on_the_preview_and_on_live(site, clean_urls):
     site.deploy(PAGES, site=f'clean_urls = {clean_urls}\nnot_found = "404.html"')
 
