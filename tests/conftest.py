@@ -1,8 +1,10 @@
+import functools
 import gc
 import os
 import sys
 from contextlib import ExitStack, nullcontext
 
+import botocore.session
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -23,9 +25,12 @@ os.environ.update(servers.S3_ENVIRONMENT, AWS_CONFIG_FILE=os.devnull, AWS_SHARED
 os.environ["PATH"] = os.pathsep.join([*map(str, servers.TOOL_FOLDERS), os.environ["PATH"]])
 os.umask(0o022)
 gc.set_threshold(50_000)  # by default, the garbage collector takes a tenth of the time
+# Or each client would read the description of S3 anew.
+botocore.session.create_loader = functools.cache(botocore.session.create_loader)
 
 # Python's audit events. Libraries raise some as they are imported, so these count only in a test.
 NOT_QUICK = {"socket.bind", "subprocess.Popen", "os.forkpty"}
+SHARED_S3 = "TESTS_S3_PORT"
 
 
 def pytest_addoption(parser):
@@ -51,7 +56,7 @@ def pytest_xdist_setupnodes(config):
     if not config.getoption("--quick"):
         stack = ExitStack()
         config.add_cleanup(stack.close)
-        config.option.s3_port = stack.enter_context(servers.seaweedfs()).port
+        os.environ[SHARED_S3] = str(stack.enter_context(servers.seaweedfs()).port)
 
 
 def left_out():
@@ -99,9 +104,9 @@ def folder():
 
 
 @pytest.fixture(scope="session")
-def s3(pytestconfig):
-    shared = pytestconfig.getoption("s3_port", None)
-    with nullcontext(servers.S3Server(shared)) if shared else servers.seaweedfs() as server:
+def s3():
+    shared = os.environ.get(SHARED_S3)
+    with nullcontext(servers.S3Server(int(shared))) if shared else servers.seaweedfs() as server:
         yield server
 
 

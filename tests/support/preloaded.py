@@ -29,6 +29,7 @@ import runner
 from runner.approval.review import page
 from runner.checks.guard.rules import BUILT_IN
 from runner.checks.site import shards
+from runner.release.changes.comparison import Comparison
 from runner.stores.seal import Seal
 from runner.system import formats
 
@@ -59,7 +60,7 @@ def preload():
     shards._parser_version()
     for rule in BUILT_IN:
         rule.values_in(b"")
-    for kind in [Seal, *(one.kind for one in gc.get_objects() if type(one) is formats.Record)]:
+    for kind in [Seal, Comparison, *(one.kind for one in gc.get_objects() if type(one) is formats.Record)]:
         formats._adapter(kind)
     gc.freeze()
 
