@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import chromium as browsers
 from tests.support import servers
+from tests.support.huge_pages import use_huge_pages
 
 # No deadlines: speed belongs in the benchmarks.
 settings.register_profile("suite", deadline=None, print_blob=True, suppress_health_check=list(HealthCheck))
@@ -73,6 +74,10 @@ def pytest_collection_modifyitems(config, items):
     for marker in left_out():
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
         items[:] = [item for item in items if not item.get_closest_marker(marker)]
+
+
+def pytest_collection_finish():
+    use_huge_pages()
 
 
 def pytest_sessionstart(session):

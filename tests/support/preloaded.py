@@ -4,13 +4,11 @@ Imports and schemas are most of what a small release costs, so they are paid onc
 """
 
 import atexit
-import ctypes
 import functools
 import gc
 import importlib
 import os
 import pkgutil
-import re
 import select
 import signal
 import socket
@@ -19,7 +17,6 @@ import tempfile
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import botocore.session
 import httpx
@@ -32,8 +29,7 @@ from runner.checks.site import shards
 from runner.release.changes.comparison import Comparison
 from runner.stores.seal import Seal
 from runner.system import formats
-
-MADV_COLLAPSE = 25
+from tests.support.huge_pages import use_huge_pages
 
 
 def preload():
@@ -63,13 +59,6 @@ def preload():
     for kind in [Seal, Comparison, *(one.kind for one in gc.get_objects() if type(one) is formats.Record)]:
         formats._adapter(kind)
     gc.freeze()
-
-
-def use_huge_pages():
-    """Halves the cost of every fork, a command's own too. A kernel that cannot do it changes nothing."""
-    for span in re.findall(r"^(\w+)-(\w+) rw-p \w+ 00:00 ", Path("/proc/self/maps").read_text(), re.M):
-        start, end = (int(address, 16) for address in span)
-        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), MADV_COLLAPSE)
 
 
 def serve(listener, lifeline):
