@@ -31,7 +31,7 @@ from runner.system.cache import Cache, digest_of_code
 from runner.system.parallel import map_batches
 
 _FILES_A_SHARD = 128  # on average
-_LARGE_FILE = 256 << 10  # it ends its shard, so that a small site's bundles are parsed side by side
+_LARGE_FILE = 256 << 10  # to parse; it ends its shard, so that a small site's bundles go side by side
 _BYTES_WORTH_A_FORK = 1 << 20
 UNREAD = FileFacts({}, "its bytes could not be read")
 
@@ -102,7 +102,7 @@ class ShardLayout:
     def __init__(self, site: Tree, paths: dict[str, str], files: Files, cache: Cache) -> None:
         self._site, self._paths, self._files, self._cache = site, paths, files, cache
         names = sorted(paths)
-        ends = [at for at, name in enumerate(names, 1) if _ends_a_shard(name, site[name].size)]
+        ends = [at for at, name in enumerate(names, 1) if self._ends_a_shard(name)]
         runs = [names[start:end] for start, end in pairwise([0, *ends, len(names)]) if start < end]
         self.members = {self._key(run): run for run in runs}  # the names in each shard, by its key
         self._keys, self._first_names = list(self.members), [run[0] for run in runs]
@@ -185,9 +185,10 @@ class ShardLayout:
     def _key_of_file(self, name: str) -> str:
         return self._keys[bisect_right(self._first_names, name) - 1] if self._keys else ""
 
-
-def _ends_a_shard(name: str, size: int) -> bool:
-    return size > _LARGE_FILE or zlib.crc32(name.encode(errors="surrogateescape")) % _FILES_A_SHARD == 0
+    def _ends_a_shard(self, name: str) -> bool:
+        if self._site[name].size > _LARGE_FILE and parser_for(name, self._paths[name]):
+            return True
+        return zlib.crc32(name.encode(errors="surrogateescape")) % _FILES_A_SHARD == 0
 
 
 @cache

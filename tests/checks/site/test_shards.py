@@ -30,3 +30,10 @@ def test_a_new_page_rewrites_one_shard_of_the_cache(tmp_path):
     new = build(PAGES | {"a.html": page('<a href="p/300.html#gone">Words</a>')})
     assert summary(inspected(new, PAGES, tmp_path)) == [("broken_fragment", "/p/300.html", "a.html")]
     assert new.files.read == ["a.html"] and len(set(tmp_path.iterdir()) - before) == 1
+
+
+@pytest.mark.parametrize(("ending", "shards"), [("jpg", 1), ("js", 21)])
+def test_a_large_file_ends_a_shard_only_if_it_is_parsed(tmp_path, ending, shards):
+    large = {f"assets/{number}.{ending}": b" " * 300_000 for number in range(20)}
+    inspected(large | {"index.html": page()}, None, tmp_path)
+    assert len(list(tmp_path.iterdir())) == shards
