@@ -93,7 +93,8 @@ def url_section(title: str, findings: Sequence[Finding]) -> list[str]:
         return []
     groups = places_by_cause(findings)
     lines = [f"{title}: {count(len({one.place for one in findings}), 'URL')}, {digest_of(findings)}"]
-    lines += [f"  {len(places):,} {cause}: {some(places)}" for cause, places in groups[:_MOST_CAUSES]]
+    # A cause speaks of one URL, so the number stands apart from it.
+    lines += [f"  {cause} ({count(len(urls), 'URL')}): {some(urls)}" for cause, urls in groups[:_MOST_CAUSES]]
     if len(groups) > _MOST_CAUSES:
         lines.append(f"  and {count(len(groups) - _MOST_CAUSES, 'more cause')}")
     return list(map(one_line, lines))

@@ -136,7 +136,7 @@ def test_a_protected_file_that_is_open_on_live_stops_the_release_however_large_t
     with nginx_project(folder, adopted=False) as blog:
         release_many_pages(blog)
         blog.configure(verify={"scope": scope, "protected": ["/p/777.html"]})
-        assert "on live, /p/777.html is open to everyone" in blog.release(expect=6).output
+        assert "live lets everyone read /p/777.html" in blog.release(expect=6).output
         assert len(blog.events("switch")) == 1
 
 

@@ -263,15 +263,14 @@ class _LiveComparison:
     def _findings(self, found: _Found) -> Iterator[Finding]:
         """One for all the URLs that differ in the same way."""
         level = self._job.settings.lost_urls
-        for what, targets in places_by_cause(found[_Weight.PASSWORD]):
+        for _, targets in places_by_cause(found[_Weight.PASSWORD]):
             remedy = for_server(Symptom.PASSWORD, self._job.live.url, self._report.keys)
-            cause = f"{_examples(targets)} {what}, {_WOULD_ROLL_BACK}"
+            cause = f"live answers 401 for {_examples(targets)}, {_WOULD_ROLL_BACK}"
             yield Finding("password", "block", "", cause, f"{remedy}; or {_declare(targets)}")
-        for what, targets in places_by_cause(found[_Weight.OPEN]):
+        for _, targets in places_by_cause(found[_Weight.OPEN]):
             remedy = "make the server ask for a password there, or take the pattern out of `protected`"
-            yield Finding(
-                "open", "block", "", f"on live, {_examples(targets)} {what}, {_WOULD_ROLL_BACK}", remedy
-            )
+            cause = f"live lets everyone read {_examples(targets)}, despite `protected` under [verify]"
+            yield Finding("open", "block", "", f"{cause}, {_WOULD_ROLL_BACK}", remedy)
         if lost := found[_Weight.LOST]:
             remedy = (
                 "to keep one, add a redirect, or `clean_urls = true` under [site] for pages without .html;"

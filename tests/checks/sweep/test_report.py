@@ -42,15 +42,15 @@ def test_evidence_lists_every_exception_and_names_no_server():
         redirect("/out", "https://x.test/"),
         live={"/legacy/x": ok(b"x")},
         rows=[("/out", "https://x.test/", 308)],
-        keep=["/legacy/x", "/broken", "/a/"],
+        keep=["/legacy/x", "/broken", "/gone", "/a/"],
         settings=settings_of(allow=allow, rewritten=["*.html"]),
     )
     text = "\n".join(report.evidence())
     for part in (
-        "Checked: 1 release marker, 4 site files, 1 media file, 1 redirect, 2 keep URLs",
+        "Checked: 1 release marker, 4 site files, 1 media file, 1 redirect, 3 keep URLs",
         "Failed: 0; unknown: 0",
-        "Already broken on live, not blocking: 1 URL",
-        "1 keep URL answers 404: /broken",
+        "Already broken on live, not blocking: 2 URLs",
+        "  keep URL answers 404 (2 URLs): /broken, /gone",
         "Not proved to the end: 1 URL",
         "Allowed: /legacy/* (retired): 1 URL",
         "Allowance unused: /never (forgotten)",

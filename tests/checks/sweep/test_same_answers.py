@@ -79,7 +79,7 @@ def test_what_the_operators_configuration_gave_and_the_release_loses(folder):
     assert lost.startswith("3 URLs on live will stop working") and "/guide (now answers 404)" in lost
     assert "/old/ (now answers 403)" in lost
     evidence = "\n".join(concerns.evidence)
-    assert re.search("compressed only on live: .*/feed.xml|compressed only on live: .* more", evidence)
+    assert "compressed only on live (1 URL): /feed.xml" in evidence
     assert 'X-Frame-Options is "deny" on live, absent on the candidate' in evidence
     assert "127.0.0.1" not in lost + evidence
     assert not daily.needs_person and "answered by live's own configuration" in "\n".join(daily.evidence)
@@ -145,11 +145,12 @@ def test_a_password_on_one_folder_of_live_must_be_declared(folder, is_new):
     base = release_with({name: body for name, body in SITE.items() if not (is_new and "admin" in name)})
     with beside_live(folder, f"location /admin/ {{ {PASSWORD} }}") as compared:
         [error] = compared(base, foreign=False).blocks
+        assert error.cause.startswith("live answers 401 for /admin/")
         [path] = re.findall(r'add "(.*?)" to `protected`', error.remedy)
         assert not compared(base, foreign=False, protected=[path]).blocks
         assert not sweep(replace(compared.job, endpoint=compared.job.live, after_switch=True)).failures
         [error] = compared(protected=[path, "/guide.html"]).blocks
-    assert "/guide.html is open to everyone" in error.cause
+    assert "live lets everyone read /guide.html, despite `protected`" in error.cause
 
 
 def test_a_daily_release_asks_live_for_few_urls_and_for_no_new_one_as_visitors_will(folder):
