@@ -13,6 +13,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -63,6 +64,7 @@ class Source:
 
     def built(self):
         """The output folder. It is shared, so change only a copy."""
+        sys.audit("tests.program", self.generator)  # for --quick
         files = self.files()
         pins = [(SOURCES / name).read_text() for name in ("requirements.lock", "package-lock.json")]
         key = hashlib.sha256(repr((_COMMANDS[self.generator], pins, files)).encode()).hexdigest()[:16]
