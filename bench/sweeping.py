@@ -9,14 +9,14 @@ from pathlib import Path
 
 import trustme
 
-from bench import delay
+from bench import bounds, delay
+from bench.bounds import CONNECTIONS
 from bench.measuring import Race
 from bench.rows import Inputs, Site, Target, project_of
 from tests.support.nginx_site import get
 from tests.support.project import COMMAND, Project
-from tests.support.servers import Nginx, free_port, program, readable_folder
+from tests.support.servers import REPOSITORY, Nginx, free_port, program, readable_folder
 
-CONNECTIONS = 64
 STREAMS = 4
 _WRK_SCRIPT = """
 local requests, at = {}, 0
@@ -103,9 +103,12 @@ def verify(inputs: Inputs, race: Race) -> Iterator[Target]:
             assert f" {inputs.pages} OK" in output, output
             with served.asked_for_every_page():
                 race.time("curl -Z", [program("curl"), *curl.split()], folder)
+            with served.asked_for_every_page():
+                race.time("pycurl alone", [*bounds.COMMAND, "fetch", urls], REPOSITORY)
             served.wrk(race)
         _require_one_wrong_byte_to_fail(served)
     yield Target("verify's speed over lychee's", race.ratio("lychee", "verify"), at_least=2)
+    yield Target("pycurl's speed over lychee's", race.ratio("lychee", "pycurl alone"))
     yield Target("verify's speed over curl's", race.ratio("curl -Z", "verify"))
     yield Target("verify's speed over wrk's", race.ratio("wrk", "verify"))
     yield Target("verify's peak, MB", race.megabytes["verify"], at_most=200)

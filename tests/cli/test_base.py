@@ -13,7 +13,7 @@ from runner.run.folder_and_base import opened_with_base
 from runner.run.folder_review import FolderReview
 from runner.system.errors import BadInput, Transient
 from tests.support import cloudflare, launcher
-from tests.support.generators import GENERATORS, Source
+from tests.support.generators import ASTRO_WITH_A_POST, GENERATORS, Source
 from tests.support.nginx_site import get
 from tests.support.servers import Nginx, free_port, program
 from tests.support.sites import write_files
@@ -87,9 +87,11 @@ def test_live_tells_the_same_as_its_folder(live, generator):
     shutil.copytree(source.built(), live.root)
     live.serve()
     assert_unchanged(review(source.built(), live.url))
-    edited = source.with_everyday_edit().built()
+    edited = (ASTRO_WITH_A_POST if generator == "astro" else source.with_everyday_edit()).built()
     found = review(edited, live.url)
-    assert "each" in "".join(change.edit.added for change in found.comparison.changes)
+    added = [change.edit.added for change in found.comparison.changes]
+    added += (page.text for page in found.comparison.new_pages)
+    assert ("Sound your horn" if generator == "astro" else "each") in "".join(added)
     # VitePress has chunks that no file names, so live gives fewer edits of code.
     unseen = set(review(edited, source.built()).comparison.changes) ^ set(found.comparison.changes)
     assert {change.edit.kind for change in unseen} <= ({"code"} if generator == "vitepress" else set())
