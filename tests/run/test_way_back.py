@@ -250,7 +250,7 @@ def test_a_site_that_cannot_be_verified_can_still_be_given_a_fix(folder, adopted
             project.release(expect=8)
             (project.folder / "dist/worse").unlink()
         assert "could not be verified" in project.json("status")["broken"]
-        project.release()
+        assert "waiting up to" not in project.release().output
         assert project.live().body == NEW_HOME and project.json("status")["broken"] is None
 
 

@@ -23,7 +23,9 @@ def check_base(workspace: Workspace, base: Deployment, just_hashed: Deployment |
         return RollbackCheck("its deployment is missing from the target, or damaged", answers)
     if not (base.release and workspace.ledger.manifest(base.release)):
         return RollbackCheck("", answers, needs_comparing=True)
-    serves_marker = await_marker(live, base.release, settings, _MARKER_SECONDS, is_settled=True)
+    # A broken base is in doubt whatever it answers, and its visitors are waiting for the repair.
+    patience = 0 if workspace.ledger.read().broken else _MARKER_SECONDS
+    serves_marker = await_marker(live, base.release, settings, patience, is_settled=True)
     return RollbackCheck("" if serves_marker else "live does not serve its marker", answers)
 
 
