@@ -1,6 +1,6 @@
-"""`python -m tests.run.crash.safeguards [NAME...]`: shows that the stateful test can fail.
+"""`python -m tests.run.crash.safeguards [NAME...]`: shows that the crash tests can fail.
 
-Removes each safeguard in turn from a copy of the source, and expects the test to fail for that reason.
+Removes each safeguard in turn from a copy of the source, and expects a test to fail for that reason.
 """
 
 import os
@@ -16,11 +16,17 @@ from tests.support.servers import REPOSITORY
 
 # With this seed, the first few histories meet each safeguard.
 SEED = "858"
+HISTORIES = (
+    "tests/run/crash/test_stateful.py::test_no_history_breaks_an_invariant",
+    *("--soak", "--timeout=0", f"--hypothesis-seed={SEED}"),
+)
+KILLS = ("tests/run/crash/test_every_effect.py::test_a_kill_at_any_effect_breaks_nothing", "-k", "nginx")
 
 
 class Safeguard(NamedTuple):
     edits: dict
     failure: str
+    test: tuple = HISTORIES
 
     def removed(self):
         """The files of the source that change, by their paths in the repository."""
@@ -61,8 +67,9 @@ SAFEGUARDS = {
         "with no GO-4",
     ),
     "settle-first": Safeguard(
-        {"    if ledger.pending:  #": "    if ledger.pending and facts.results:  #"},
+        {"    if ledger.pending:  #": "    if ledger.pending and facts.has_done(actions.Check):  #"},
         "the restart did not finish",
+        KILLS,  # few histories have a kill amid a switch
     ),
 }
 
@@ -74,10 +81,8 @@ def is_missed(name):
         shutil.copytree(REPOSITORY / "runner", Path(copy, "runner"))
         for path, text in safeguard.removed().items():
             Path(copy, path).write_text(text)
-        histories = "tests/run/crash/test_stateful.py::test_no_history_breaks_an_invariant"
-        test = [histories, "--soak", "--timeout=0", f"--hypothesis-seed={SEED}"]
         done = subprocess.run(
-            [sys.executable, "-m", "pytest", "-qx", "--tb=short", *test],
+            [sys.executable, "-m", "pytest", "-qx", "--tb=short", *safeguard.test],
             cwd=REPOSITORY,
             env={**os.environ, "CRASH_TEST_SOURCE": copy},
             capture_output=True,
