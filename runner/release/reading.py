@@ -105,7 +105,7 @@ def _serving_errors(config: Config, tree: Tree, serving: Serving) -> Iterator[Ba
 
 def _note_hidden_files(release: Release, notes: Notes) -> None:
     if release.mappings or release.rules:
-        served = {name for _, name in Router(release).pages.items()}
+        served = set(Router(release).pages.values())
         for path, name in release.page_paths.items():
             if name not in served:
                 notes.add("Files that a redirect hides", path)

@@ -143,12 +143,10 @@ class ShardLayout:
     def _parse_from_disk(self, names: list[str], other: "ShardLayout | None") -> tuple[bytes, list[str]]:
         same = (name for name in names if other and other._identity(name) == self._identity(name))
         known = dict(other.facts(same, with_references=True)) if other else {}
-        all_facts = {
-            name: self._parsed(name, self._files.on_disk(name)) if facts == UNREAD else facts
-            for name in names
-            if parser_for(name, self._paths[name])
-            for facts in [known.get(name, UNREAD)]
-        }
+        all_facts = {name: known.get(name, UNREAD) for name in names if parser_for(name, self._paths[name])}
+        for name, facts in all_facts.items():
+            if facts == UNREAD:
+                all_facts[name] = self._parsed(name, self._files.on_disk(name))
         return Shard.of(all_facts).packed, [name for name, facts in all_facts.items() if facts == UNREAD]
 
     def _fetch(self, unread: list[str]) -> None:

@@ -196,9 +196,10 @@ def read_sites(build: BuiltSite, base: BuiltSite | None, cache: Cache) -> tuple[
         old.layout.parse_the_rest(new.layout)
     sites = [new, old] if old else [new]
     # Most shards belong to both sites, so those are added up once.
-    shared = new.layout.members.keys() & sites[-1].layout.members.keys()
-    for key in filter(shared.__contains__, new.layout.members):
-        new.add(new.layout.shards[key].summary())
+    shared = new.layout.members.keys() & (old or new).layout.members.keys()
+    for key in new.layout.members:
+        if key in shared:
+            new.add(new.layout.shards[key].summary())
     if old:
         old.add(Summary(new.uses, new.others, new.unparsed, new.forwards))
     for site in sites:

@@ -28,9 +28,8 @@ Stamps = dict[str, tuple[int, int]]  # each file's size and time, by name
 class BuildRecord:
     """What the last build did. Losing it deletes nothing: old output is then kept as the user's."""
 
-    written: Stamps = field(
-        default_factory=dict
-    )  # only files that a build has created, never one that it edited
+    # Only files that a build has created, never one that it edited.
+    written: Stamps = field(default_factory=dict)
     left_out: Stamps = field(default_factory=dict)
     has_worked_alone: bool = False  # a build has made the whole site in an empty folder
     is_hand_made: bool = False  # the last build left the home page as it was
