@@ -78,7 +78,7 @@ def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, pr
         )
     settled = SiteVerdict(replace(inspection, findings=waiting), settings, answered).concerns()
     answered |= checks.answered_by_live
-    lines = SiteVerdict(inspection, settings, answered).concerns().evidence
+    lines = SiteVerdict(inspection, settings, answered, blocks=workspace.guard.blocks).concerns().evidence
     if answered:
         paths = count(len({question.address for question in answered}), "path")
         lines += (f"Site checks: {paths} not in the build, which the server answers itself",)
