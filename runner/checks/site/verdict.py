@@ -48,8 +48,8 @@ class SiteVerdict:
         settings: InspectConfig,
         answered: Collection[ServerQuestion] = (),
         *,
+        blocks: Blocks,
         is_final: bool = True,
-        blocks: Blocks = lambda text: None,
     ) -> None:
         self._inspection, self._settings = inspection, settings
         self._text_of = lru_cache(maxsize=1)(self._read)

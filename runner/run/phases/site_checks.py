@@ -12,6 +12,7 @@ from runner.checks.site.site import BuiltSite, Hosts
 from runner.checks.site.verdict import SiteVerdict
 from runner.checks.sweep.site_client import SiteClient
 from runner.machine.concerns import Concerns
+from runner.release.changes.comparison import WITHHELD
 from runner.release.deployment import Deployment, Endpoint
 from runner.release.release import Release
 from runner.release.routing.router import encode_path
@@ -58,7 +59,6 @@ def check_files_offline(workspace: Workspace, release: Release, sealed: Release 
 
 def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, preview: Endpoint) -> Concerns:
     """Settles the findings that waited for the candidate, and takes back their first wording."""
-    settings, inspection = workspace.config.inspect, checks.inspection
     waiting = [one.finding for one in checks.verdict.judged if one.awaits_candidate]
     questions = {finding.question for finding in waiting if finding.question}
     # A finding that only warns is not worth a wait, and stands if the candidate cannot tell.
@@ -72,13 +72,15 @@ def ask_candidate(workspace: Workspace, checks: SiteChecks, release: Release, pr
     if undecided := decisive & unknown.keys():
         path = min(undecided)
         outcome = unknown[path]
+        url = WITHHELD if workspace.guard.blocks(path) else preview.url + path
         raise Transient(
-            one_line(f"{preview.url}{path} {outcome.fault}, so it is unknown whether the candidate has it"),
+            one_line(f"{url} {outcome.fault}, so it is unknown whether the candidate has it"),
             "start again; or if it never will answer, correct the link or excuse it under [[inspect.allow]]",
         )
-    settled = SiteVerdict(replace(inspection, findings=waiting), settings, answered).concerns()
+    verdict_on = partial(SiteVerdict, settings=workspace.config.inspect, blocks=workspace.guard.blocks)
+    settled = verdict_on(replace(checks.inspection, findings=waiting), answered=answered).concerns()
     answered |= checks.answered_by_live
-    lines = SiteVerdict(inspection, settings, answered, blocks=workspace.guard.blocks).concerns().evidence
+    lines = verdict_on(checks.inspection, answered=answered).concerns().evidence
     if answered:
         paths = count(len({question.address for question in answered}), "path")
         lines += (f"Site checks: {paths} not in the build, which the server answers itself",)

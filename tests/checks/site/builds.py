@@ -46,7 +46,7 @@ def inspected(new, old=HOME, cache=None):
 
 
 def verdict(new, old=HOME, cache=None, **settings):
-    return SiteVerdict(inspected(new, old, cache), InspectConfig(**settings))
+    return SiteVerdict(inspected(new, old, cache), InspectConfig(**settings), blocks=lambda text: None)
 
 
 def found(new, old=HOME, **settings):

@@ -129,6 +129,20 @@ def test_what_needs_a_person_waits_at_hold_3_though_every_gate_is_automatic(site
     assert site.hold(3).count(says) == 1 and "unless the candidate" not in site.hold(3)
 
 
+def test_hold_3_shows_no_secret_that_stands_in_an_address(site):
+    secret = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
+    # Only the parser sees it whole, so the content guard lets the page through.
+    escaped = "".join(f"&#{ord(letter)};" for letter in secret)
+    build(site, HUGO)
+    site.write({"lost.html": f'<title>Lost</title><p>See <img src="/{escaped}.png">'}, "dist")
+    site.configure(inspect={"levels": {"missing_asset": "person"}})  # so it is the candidate that settles it
+    runner = site.start()
+    assert runner.next_hold()["number"] == 3, runner.output
+    runner.kill()
+    for text in (site.hold(3), site.hold(1), runner.output):
+        assert secret not in text and "lost.html:1: missing asset [withheld" in text, text
+
+
 def test_the_same_hold_comes_back_without_the_cache(site):
     build(site, HUGO.replacing(KNOTS, "/posts/tides/", "/nowhere/"))
     assert "WARNING: posts/knots/index.html:" in site.cli("doctor").stdout

@@ -1,6 +1,7 @@
 """Levels, excuses, the cache, and lines that depend on the facts alone."""
 
 import os
+from functools import partial
 
 import pytest
 from hypothesis import example, given, settings
@@ -40,11 +41,12 @@ def test_an_excuse_names_the_page_or_what_it_lacks(kind, path, left):
 
 
 def test_what_a_server_may_answer_blocks_only_once_the_candidate_has_not():
-    inspection, strict = inspected(NEW, OLD), InspectConfig()
-    early = SiteVerdict(inspection, strict, is_final=False).concerns()
+    inspection = inspected(NEW, OLD)
+    judge = partial(SiteVerdict, inspection, InspectConfig(), blocks=lambda text: None)
+    early = judge(is_final=False).concerns()
     assert not early.blocks and "unless the candidate answers it" in early.warnings[0]
-    assert SiteVerdict(inspection, strict).concerns().blocks
-    assert SiteVerdict(inspection, strict, inspection.questions).judged == []
+    assert judge().concerns().blocks
+    assert judge(inspection.questions).judged == []
 
 
 def test_findings_that_are_not_shown_still_change_the_lines():
