@@ -90,10 +90,11 @@ def plan(
             faults = {"site_checks": checked.verdict.to_json() if checked else []}
             console.set_json({**_plan_json(found), **facts, **faults, "findings": errors_as_json(errors)})
         else:
+            place = config.deploy.target if offline else workspace.target.describe(found).place
             lines = [
                 *(f"WARNING: {warning}" for warning in warnings),
                 f"Release {release.id}, compared with {against}",
-                *plan_text.what_ships(found, workspace.destinations(release, offline=offline), inputs.notes),
+                *plan_text.what_ships(found, workspace.destinations(release, place), inputs.notes),
                 *concerns.evidence,
                 *(f"To write: {count(number, noun[:-1])}" for noun, number in to_do.items() if number),
             ]

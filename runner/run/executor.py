@@ -209,7 +209,9 @@ class Executor:
                 candidate.require_footprint(workspace.target, seal, workspace.paths.command)
             case actions.Write():
                 self._ledger.unlock()
-                return writes.write(workspace, reporter, progress, seal, facts.ledger, action.approved_steps)
+                return writes.write(
+                    workspace, reporter, progress, prepared, facts.ledger, action.approved_steps
+                )
             case actions.Find():
                 workspace.ledger.store.lock_preview()
                 patience = workspace.config.deploy.seconds_until_listed() * action.may_be_unlisted
@@ -222,7 +224,7 @@ class Executor:
                         workspace.target, reporter, progress, seal.release.as_served(), folder
                     )
             case actions.Preview():
-                return candidate.preview(workspace.target, action.candidate)
+                return moves.preview(workspace.target, action.candidate)
             case actions.SweepCandidate():
                 self._ledger.unlock()
                 return candidate.sweep_candidate(
@@ -270,7 +272,7 @@ class Executor:
             reporter.final_state = "live"
         reporter.running()
         systemd.ready()
-        return checks.summarise(prepared, workspace.config.site.url, workspace.destinations)
+        return checks.summarise(prepared, workspace)
 
     def _mend_if_free(self) -> None:
         """Let the target rewrite configuration that a power cut has emptied, or that is out of date.

@@ -108,10 +108,10 @@ class Workspace:
         files = self.target.disks.files(deployment)
         return None if files is None else Release(files, serving=Serving(base=self.config.site.base))
 
-    def destinations(self, release: Release, *, offline: bool = False) -> Destinations:
+    def destinations(self, release: Release, site_place: str) -> Destinations:
         return Destinations(
             live_url=self.config.site.url,
-            target=self.config.deploy.target if offline else self.target.describe(),
+            target=site_place,
             objects=self.objects.describe() if release.media else None,
             mappings=self.mappings.describe() if release.mappings else None,
         )

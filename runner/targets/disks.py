@@ -61,17 +61,10 @@ class Disks:
     def mend(self, manifest_of: ManifestOf) -> None:
         """Derive again the configuration that is lost or out of date. Needs the site's lock; only warns."""
 
-    def is_whole(self, deployment: Deployment, beside: Deployment | None = None) -> bool:
-        """Whether the files of a deployment that exists are as they were written, each hashed now.
+    def damaged_places(self, deployment: Deployment, beside: Deployment | None = None) -> list[str]:
+        """Where its files were edited, added or deleted, each hashed now. `deploy` mends them in place.
 
         `beside` has just been hashed, by `find` or `deploy`. Files that the two share may be passed over.
-        """
-        return True
-
-    def damaged_places(self, live: Deployment, beside: Deployment | None = None) -> list[str]:
-        """Where files that visitors get were edited, added or deleted. `deploy` mends them in place.
-
-        `beside` is as for `is_whole`.
         """
         return []
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 from typing import ParamSpec, TypeVar
@@ -19,14 +20,23 @@ T = TypeVar("T")
 MARKER_FILE = MARKER_PATH.removeprefix("/")
 
 
+@dataclass(frozen=True)
+class Description:
+    """What reviewers are told of a release's deploy. The same facts must give the same words."""
+
+    place: str  # one line: where the site goes, and with which tool version
+    exposure: str = ""  # what strangers can see once it is deployed, if anything
+    concerns: Concerns = Concerns()  # for HOLD-2: what the deploy does although it takes no traffic
+
+
 class Target(ABC):
     """A host implements the seven abstract methods. The rest is right for most hosts as it stands."""
 
     behaviour = Behaviour()
     # Only for servers that the runner looks after itself. A hosted service leaves both as they are.
     disks = Disks()
-    # Empty unless there are several. The first is switched first. `current`, `exists` and `deployments` go by
-    # the reachable ones. All else works on each, and afterwards raises Unreachable for those that are down.
+    # Empty unless there are several. The first is switched first. `current` and `deployments` go by the
+    # reachable ones. All else works on each, and afterwards raises Unreachable for those that are down.
     servers: Sequence[Server] = ()
 
     def __init__(self, config: Config) -> None:
@@ -34,8 +44,8 @@ class Target(ABC):
         self._config = config
 
     @abstractmethod
-    def describe(self) -> str:
-        """One line of evidence: where the site goes, and with which tool version."""
+    def describe(self, seal: Seal) -> Description:
+        """Writes nothing."""
 
     @abstractmethod
     def check(self, release: Release) -> list[RunnerError]:
@@ -46,8 +56,12 @@ class Target(ABC):
         """What is live. Raises SplitLive while domains, or servers that are not empty, differ."""
 
     @abstractmethod
-    def deployments(self) -> list[Deployment]:
-        """What a rollback could go to, newest first. One that failed or is half written is absent."""
+    def deployments(self, known: Sequence[Deployment] = ()) -> list[Deployment]:
+        """What a switch could go to, newest first. One that failed or is half written is absent.
+
+        A host whose list may have gaps looks up those of `known` too, and puts them last.
+        Reads no page: a damaged one must not stop a rollback.
+        """
 
     @abstractmethod
     def deploy(self, release: Release, site_dir: Path) -> Deployment:
@@ -69,10 +83,6 @@ class Target(ABC):
         """The working deployment of a release. Of several the oldest, so that it holds while a gate waits."""
         return next((one for one in reversed(self.deployments()) if one.release == release_id), None)
 
-    def exists(self, deployment: Deployment) -> bool:
-        """Whether a switch could still go to it. Reads no page: a damaged one must not stop a rollback."""
-        return deployment in self.deployments()
-
     def endpoint(self, url: str) -> Endpoint:
         """`url`, with the headers that this target needs there if the host is its own. Writes nothing."""
         return Endpoint(url.rstrip("/"), base=self._config.site.base)
@@ -82,15 +92,7 @@ class Target(ABC):
 
         With a seal, whatever the deploy of its release was approved to move is given as the seal has it.
         """
-        return {}
-
-    def draft_exposure(self) -> str:
-        """What strangers can see once a release is deployed, in words, if anything. Writes nothing."""
-        return ""
-
-    def deploy_concerns(self, seal: Seal) -> Concerns:
-        """For HOLD-2: what must be known, or approved by a person, although the deploy takes no traffic."""
-        return Concerns()
+        return seal.footprint if seal else {}  # older seals repeat there what was live
 
     def end_preview(self, deployment: Deployment) -> bool:
         """Make the deployment answer nowhere. False if the host keeps it at a URL of its own."""

@@ -9,11 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.sweep import sweep
-from runner.release.release import Serving
+from runner.release.release import Release, Serving
 from runner.release.settings import Config
 from runner.targets.protocol import Target
 from runner.targets.registry import open_target
@@ -72,6 +73,15 @@ class Host:
         report = self.sweep(release, endpoint)
         assert not report.explain(), "\n".join(report.explain())
         assert report.checked > len(release.mappings)
+
+
+def has(target, deployment):
+    return deployment in target.deployments([deployment])
+
+
+def described(target, release=None):
+    """As for a seal that is made now."""
+    return target.describe(SimpleNamespace(release=release or Release({}), footprint=target.footprint()))
 
 
 def adopt(target, folder):

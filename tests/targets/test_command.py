@@ -13,7 +13,7 @@ from runner.system.errors import Mismatch, Refused, Transient
 from runner.targets.registry import open_target
 from tests.support.nginx_site import config_of, get
 from tests.support.sites import release_of, write_files
-from tests.targets.hosts import command_host
+from tests.targets.hosts import command_host, has
 
 PUBLISH = """echo '{"id": 7, "release": "'$RELEASE_ID'", "url": "https://7.site.test/"}' > deployed"""
 SCRIPTS = {
@@ -56,7 +56,7 @@ def test_four_commands_are_enough(target_with, built):
     target.switch(deployment, rollback=True)
     target.prune(())
     assert target.current() == Deployment("7", built[0].id)
-    assert target.exists(Deployment("before-the-runner"))
+    assert has(target, Deployment("before-the-runner"))
 
 
 @pytest.mark.parametrize("ending", ["exit 1", "exit 75", "kill -9 $$"])

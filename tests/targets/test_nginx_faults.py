@@ -17,7 +17,7 @@ from runner.targets.nginx import probe
 from tests.support.nginx_site import get
 from tests.support.project import nginx_project
 from tests.support.sites import write_files
-from tests.targets.hosts import empty_nginx_host
+from tests.targets.hosts import empty_nginx_host, has
 
 
 def version(name):
@@ -182,10 +182,10 @@ def test_a_cache_in_front_of_live_is_not_taken_for_a_failed_reload(host, capsys)
 
 
 def test_a_damaged_page_shows_in_the_proof_of_the_way_back_but_bars_no_rollback(host):
-    assert host.target.disks.is_whole(host.old)
+    assert not host.target.disks.damaged_places(host.old)
     (host.server.root / "releases" / host.old.id / "site/assets/old-BX3kq9_a.js").write_text("odd")
-    assert not host.target.disks.is_whole(host.old)
-    assert host.target.exists(host.old)
+    assert host.target.disks.damaged_places(host.old)
+    assert has(host.target, host.old)
     host.target.switch(host.old, rollback=True)
     assert served(host.live_url) == "old"
 
@@ -195,11 +195,11 @@ def test_the_way_back_is_hashed_wherever_it_shares_no_folder_with_the_candidate(
     both = {"index.html": "home", "a/b/same.html": "same", "shared/page.html": "shared"}
     _, base = host.deploy({**both, "a/b/edited.html": "before", "gone/page.html": "gone"})
     _, candidate = host.deploy({**both, "a/b/edited.html": "after"})
-    assert host.target.disks.is_whole(base, beside=candidate)
+    assert not host.target.disks.damaged_places(base, beside=candidate)
     file = host.server.root / "releases" / base.id / "site" / damaged
     file.unlink()  # it may be a hard link to the candidate's
     file.write_text("odd")
-    assert not host.target.disks.is_whole(base, beside=candidate)
+    assert host.target.disks.damaged_places(base, beside=candidate)
 
 
 @pytest.mark.parametrize("more", ["", "location = / { return 302 /en/; } error_page 404 =302 /;"])

@@ -15,7 +15,7 @@ from tests.support.fleet import fleet_in
 from tests.support.nginx_site import config_of
 from tests.support.servers import free_port, readable_folder, wait_until
 from tests.support.sites import write_files
-from tests.targets.hosts import Host
+from tests.targets.hosts import Host, has
 from tests.targets.test_nginx_faults import fill, small_disk
 from tests.targets.test_nginx_kills import is_killed
 
@@ -122,16 +122,16 @@ def test_damage_on_one_server_is_found_and_mended(fleet):
     ]
     for damage, undo in damages:
         damage()
-        assert not host.target.disks.is_whole(deployment)
+        assert host.target.disks.damaged_places(deployment)
         undo()
-    assert host.target.disks.is_whole(deployment)
+    assert not host.target.disks.damaged_places(deployment)
     for damage, _ in damages[1:]:
         damage()
-    assert host.target.exists(deployment)
+    assert has(host.target, deployment)
     following = host.target.deploy(
         *host.build({"index.html": "next", "docs/a.html": "a", "docs/b.html": "b"})
     )
-    assert host.target.disks.is_whole(following)
+    assert not host.target.disks.damaged_places(following)
     write_unseen("A")
     assert host.target.deploy(release, site_dir) == host.target.find(release.id) == deployment
 

@@ -11,7 +11,16 @@ from runner.release.routing.rules import OPTIONAL_SLASH, REST, SEGMENT, HeaderRu
 from runner.system.errors import Refused
 from tests.support.nginx_site import get
 from tests.support.servers import readable_folder
-from tests.targets.hosts import FIRST_SITE, cloudflare_host, command_host, nginx_host, polling, vercel_host
+from tests.targets.hosts import (
+    FIRST_SITE,
+    cloudflare_host,
+    command_host,
+    described,
+    has,
+    nginx_host,
+    polling,
+    vercel_host,
+)
 
 HOSTS = {"nginx": nginx_host, "command": command_host, "vercel": vercel_host, "cloudflare": cloudflare_host}
 BEFORE = FIRST_SITE["index.html"].encode()
@@ -141,6 +150,14 @@ def test_a_release_takes_no_traffic_until_the_switch_and_rolls_back_to_a_site_wi
     assert host.sweep(release).failures
 
 
+def test_a_description_holds_through_the_deploy_since_approvals_cover_it(host):
+    release, site_dir = host.build({"index.html": "new"})
+    before = described(host.target, release)
+    host.target.preview(host.target.deploy(release, site_dir))
+    assert before.place
+    assert described(host.target, release) == before
+
+
 def test_every_write_can_be_repeated(host):
     release, site_dir = host.build({"index.html": "new"})
     first = host.target.deploy(release, site_dir)
@@ -167,7 +184,7 @@ def test_a_file_changed_since_the_seal_does_not_ship(host, content):
 
 def test_a_switch_to_what_is_not_there_is_refused(host):
     base, missing = host.target.current(), Deployment("a" * 24, "a" * 24)
-    assert not host.target.exists(missing)
+    assert not has(host.target, missing)
     with pytest.raises(Refused):
         host.target.switch(missing, rollback=False)
     assert host.target.current() == base
@@ -180,7 +197,7 @@ def test_pruning_spares_live_and_what_it_is_told_to_keep(host):
     for number in range(6):
         host.deploy({"index.html": f"never live {number}"})
     host.target.prune({base.id})
-    assert host.target.exists(live)
+    assert has(host.target, live)
     assert get(host.live_url, "/").body == b"live"
     host.target.switch(base, rollback=True)
     assert get(host.live_url, "/").body == BEFORE

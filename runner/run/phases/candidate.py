@@ -30,7 +30,7 @@ from runner.stores.site_ledger import SiteLedger
 from runner.system import console, stopping
 from runner.system.errors import Mismatch, raise_all
 from runner.system.text import listed
-from runner.targets.protocol import Target
+from runner.targets.protocol import Description, Target
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Prepared:
     keep_assets_days: float = 0
     has_browser: bool = False
     concerns: Concerns = Concerns()  # what the files alone show
+    description: Description = Description("")  # of the deploy
     public_writes: tuple[str, ...] = ()
     step_gates: tuple[int, ...] = ()
     site_checks: SiteChecks | None = None  # with the questions that are left for the candidate
@@ -85,12 +86,6 @@ def deploy(
     reporter.record("write", what="deployment", summary=str(deployment))
     console.say("deploy: deployed, with no traffic")
     return deployment
-
-
-def preview(target: Target, candidate: Deployment) -> tuple[Endpoint, ...]:
-    """Where the candidate answers: once, or on each server of a fleet."""
-    endpoint = target.preview(candidate)
-    return tuple(server.preview(candidate) for server in target.servers) or (endpoint,)
 
 
 def estimate(progress: Progress, release: Release, keep: Sequence[str], servers: int) -> None:

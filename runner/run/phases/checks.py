@@ -1,6 +1,6 @@
 """The startup checks: everything that could stop the release, found at once and before any write."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from time import time
@@ -30,7 +30,6 @@ from runner.run.phases.candidate import Prepared
 from runner.run.phases.progress import Progress
 from runner.run.phases.sources import SourceReader
 from runner.run.phases.writes import own_gate, survey_media, survey_rows, survey_steps, visible_to_others
-from runner.run.plan_text import Destinations
 from runner.run.steps.step import is_done
 from runner.run.workspace import Workspace
 from runner.stores.records.checking import check_audit
@@ -111,19 +110,17 @@ def check_for_the_doctor(workspace: Workspace) -> Prepared | None:
     return _check(workspace, Progress(workspace.paths.state), observed, draft, errors)
 
 
-def summarise(prepared: Prepared, live_url: str, destinations: Callable[[Release], Destinations]) -> Checked:
+def summarise(prepared: Prepared, workspace: Workspace) -> Checked:
     """What the machine needs, with the body of HOLD-1."""
-    seal, concerns = prepared.seal, prepared.concerns
+    seal, concerns, live_url = prepared.seal, prepared.concerns, workspace.config.site.url
     if seal.receipt.behind_live:
         concerns = Concerns(needs_person=(seal.receipt.behind_live,)) + concerns
     if prepared.is_live:
         return Checked(seal.summary(), live_url, was_live=True)
     for warning in concerns.shown:
         console.warn(f"WARNING: {warning}")
-    body = (
-        *plan_text.the_plan(seal, destinations(seal.release), prepared.notes),
-        *concerns.evidence,
-    )
+    destinations = workspace.destinations(seal.release, prepared.description.place)
+    body = (*plan_text.the_plan(seal, destinations, prepared.notes), *concerns.evidence)
     return Checked(
         seal.summary(),
         live_url,
@@ -207,6 +204,7 @@ def _check_release(
     release, target, concerns, checked = seal.release, workspace.target, Concerns(), None
     public_writes: list[str] = []
     step_gates: tuple[int, ...] = ()
+    description = draft.prepared.description
     with collect(errors):
         errors += target.check(release)
     with collect(errors):
@@ -234,7 +232,8 @@ def _check_release(
             candidate.require_footprint(target, seal, command)
             if found := candidate.find(target, progress, release):
                 candidate.relied_on_sweep(workspace.ledger, progress, found)
-            if exposure := target.draft_exposure():
+            description = target.describe(seal)
+            if exposure := description.exposure:
                 notes.append(f"once it is deployed, anyone with the address can see {exposure}")
                 public_writes += [] if found else [exposure]
         with collect(errors):
@@ -263,6 +262,7 @@ def _check_release(
         notes=tuple(notes),
         concerns=concerns,
         site_checks=checked,
+        description=description,
         public_writes=tuple(public_writes),
         step_gates=step_gates,
         keep_assets_days=workspace.config.site.keep_assets_days,

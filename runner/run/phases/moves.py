@@ -1,16 +1,16 @@
-"""The target's side of moving live: where each server stands, the switch, the choices, and pruning."""
+"""The target's side of moving live: where each server stands, previews, the switch, choices and pruning."""
 
 from contextlib import suppress
 from functools import partial
 
 from runner.machine.actions import Choice, Prune, Switch
 from runner.machine.ledger import Ledger
-from runner.release.deployment import Deployment
+from runner.release.deployment import Deployment, Endpoint
 from runner.run.phases.reporting import Reporter
 from runner.stores.records.audit import AuditLog
 from runner.stores.site_ledger import SiteLedger
 from runner.system import console
-from runner.system.errors import RunnerError, SplitLive, collect, result_or_error
+from runner.system.errors import RunnerError, SplitLive, collect, raise_all, result_or_error
 from runner.targets.disks import Server, side_by_side
 from runner.targets.protocol import Target
 
@@ -30,6 +30,13 @@ def live_and_ahead(target: Target, ledger: Ledger) -> tuple[Deployment | None, d
         if not (move and move.kind == "switch" and set(servers.values()) <= {move.source, move.to}):
             raise
         return move.source, {name: move.to for name, at in servers.items() if at == move.to}
+
+
+def preview(target: Target, candidate: Deployment) -> tuple[Endpoint, ...]:
+    """Where the candidate answers: once, or on each server of a fleet."""
+    shown = side_by_side(_servers(target), lambda server: server.preview(candidate)).values()
+    raise_all(one for one in shown if isinstance(one, RunnerError))
+    return tuple(one for one in shown if isinstance(one, Endpoint))
 
 
 def switch(
@@ -56,11 +63,9 @@ def switch(
 def list_choices(
     target: Target, documents: SiteLedger, audit: AuditLog, ledger: Ledger
 ) -> tuple[Choice, ...]:
-    """Some targets cannot list their deployments, so those that the ledger names are looked up too."""
-    held = target.deployments()
     ends = [end for move in (ledger.pending, ledger.last) if move for end in (move.source, move.to)]
     recent = [entry.deployment for entry in ledger.newest_first()[:_MOST_LOOKED_UP]]
-    held += [one for one in dict.fromkeys([*ends, *recent]) if one and one not in held and target.exists(one)]
+    held = target.deployments([one for one in dict.fromkeys([*ends, *recent]) if one])
     # Version 1 of the ledger kept no titles or dates.
     told = {}
     if any(entry.arrival and not entry.live_at for entry in ledger.entries):

@@ -17,9 +17,9 @@ _MARKER_SECONDS = 10
 
 
 def check_base(workspace: Workspace, base: Deployment, just_hashed: Deployment | None) -> RollbackCheck:
-    live, settings = workspace.live, workspace.config.verify
+    target, live, settings = workspace.target, workspace.live, workspace.config.verify
     answers = is_answering(live, settings)
-    if not (workspace.target.exists(base) and workspace.target.disks.is_whole(base, beside=just_hashed)):
+    if base not in target.deployments([base]) or target.disks.damaged_places(base, beside=just_hashed):
         return RollbackCheck("its deployment is missing from the target, or damaged", answers)
     if not (base.release and workspace.ledger.manifest(base.release)):
         return RollbackCheck("", answers, needs_comparing=True)

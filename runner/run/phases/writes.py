@@ -13,6 +13,7 @@ from runner.release.settings import Config
 from runner.release.settings.steps import StepConfig
 from runner.release.settings.stores import MappingsConfig, MediaConfig
 from runner.run import plan_text
+from runner.run.phases.candidate import Prepared
 from runner.run.phases.progress import Progress
 from runner.run.phases.reporting import Reporter
 from runner.run.steps.authorisation import show_plan
@@ -30,10 +31,11 @@ def write(
     workspace: Workspace,
     reporter: Reporter,
     progress: Progress,
-    seal: Seal,
+    prepared: Prepared,
     ledger: Ledger,
     approved_steps: Sequence[StepPlan],
 ) -> Written:
+    seal, description = prepared.seal, prepared.description
     config, release, command = workspace.config, seal.release, workspace.paths.command
 
     def is_due(phase: str, to_do: Sequence[object]) -> bool:
@@ -66,10 +68,10 @@ def write(
         _require_done("steps", to_do and survey_steps(config, seal, progress, command), "steps to do")
     lines = plan_text.the_writes(
         seal,
-        workspace.destinations(release),
+        workspace.destinations(release, description.place),
         create_only=not release.media or workspace.objects.honours_create_only(),
     )
-    return Written(Concerns(evidence=tuple(lines)) + workspace.target.deploy_concerns(seal))
+    return Written(Concerns(evidence=tuple(lines)) + description.concerns)
 
 
 def _require_done(phase: str, left: Sequence[object], what: str) -> None:

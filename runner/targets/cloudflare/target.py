@@ -4,6 +4,7 @@ Old versions stay on Cloudflare, where the latest 100 can be put live.
 """
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from runner.release.deployment import Behaviour, Deployment, Endpoint
 from runner.release.files.content_types import content_type, needs_charset
 from runner.release.release import MARKER_PATH, Release
 from runner.release.settings import Config
+from runner.stores.seal import Seal
 from runner.system import stopping
 from runner.system.errors import Refused, RunnerError, SplitLive, Transient, collect
 from runner.system.files import read_sealed
@@ -22,7 +24,7 @@ from runner.targets.cloudflare.api import CloudflareApi
 from runner.targets.cloudflare.assets import MOST_FREE_FILES, Assets
 from runner.targets.cloudflare.rule_files import RuleFiles
 from runner.targets.cloudflare.settings import LISTING_SECONDS, WorkerConfig
-from runner.targets.protocol import MARKER_FILE, Target, check_static_site, explained
+from runner.targets.protocol import MARKER_FILE, Description, Target, check_static_site, explained
 from runner.targets.rest import polls
 
 _PROBE_SECONDS = 10
@@ -39,8 +41,11 @@ class CloudflareTarget(Target):
         self._name = f"Worker {config.deploy.worker}"
         self._version = cache(self._api.version)  # a version never changes, and calls are limited
 
-    def describe(self) -> str:
-        return f"Cloudflare {self._name} of account {self._settings.account}"
+    def describe(self, seal: Seal) -> Description:
+        place = f"Cloudflare {self._name} of account {self._settings.account}"
+        if (urls := self._live_preview_urls()) and all(map(_is_behind_access, urls)):
+            return Description(place)
+        return Description(place, "the draft, at a preview URL that is not behind Cloudflare Access")
 
     def check(self, release: Release) -> list[RunnerError]:
         assets = Assets(release.as_served())
@@ -61,11 +66,6 @@ class CloudflareTarget(Target):
             self._api.begin_upload(manifest if is_large else {MARKER_PATH: manifest[MARKER_PATH]})
         return errors
 
-    def draft_exposure(self) -> str:
-        if (urls := self._live_preview_urls()) and all(map(_is_behind_access, urls)):
-            return ""
-        return "the draft, at a preview URL that is not behind Cloudflare Access"
-
     def current(self) -> Deployment | None:
         shares = self._shares()
         if len(shares) > 1:
@@ -76,7 +76,7 @@ class CloudflareTarget(Target):
             )
         return next(map(self._version, shares), None)
 
-    def deployments(self) -> list[Deployment]:
+    def deployments(self, known: Sequence[Deployment] = ()) -> list[Deployment]:
         return self._api.versions()
 
     def find(self, release_id: str) -> Deployment | None:

@@ -29,7 +29,7 @@ from runner.system.tether import Tether, tethered
 from runner.system.text import one_line
 from runner.targets.command.bundle import write_bundle
 from runner.targets.command.settings import CommandConfig
-from runner.targets.protocol import Target, check_static_site, explained
+from runner.targets.protocol import Description, Target, check_static_site, explained
 
 T = TypeVar("T")
 _COMMANDS = ("find", "deploy", "current", "switch", "preview", "deployments", "prune")
@@ -61,12 +61,10 @@ class CommandTarget(Target):
             config.deploy.clean_url_redirects, config.deploy.reorders_query, set_up_by_operator=True
         )
 
-    def describe(self) -> str:
+    def describe(self, seal: Seal) -> Description:
         deploy, switch = shlex.join(self._settings.deploy), shlex.join(self._settings.switch)
-        return one_line(f"commands: `{deploy}`, then `{switch}`")
-
-    def deploy_concerns(self, seal: Seal) -> Concerns:
-        return Concerns(evidence=(_NOTE,))
+        place = one_line(f"commands: `{deploy}`, then `{switch}`")
+        return Description(place, concerns=Concerns(evidence=(_NOTE,)))
 
     def check(self, release: Release) -> list[RunnerError]:
         errors = check_static_site(release, self._config.site.dir)
@@ -90,14 +88,12 @@ class CommandTarget(Target):
             )
         return found
 
-    def deployments(self) -> list[Deployment]:
-        if not self._settings.deployments:
-            return []
-        printed = self._read("deployments", TypeAdapter(list[_Printed]), f"a list of {_SHAPE}")
-        return [each.deployment() for each in printed]
-
-    def exists(self, deployment: Deployment) -> bool:
-        return self._afresh(deployment) is not None
+    def deployments(self, known: Sequence[Deployment] = ()) -> list[Deployment]:
+        listed = []
+        if self._settings.deployments:
+            printed = self._read("deployments", TypeAdapter(list[_Printed]), f"a list of {_SHAPE}")
+            listed = [each.deployment() for each in printed]
+        return listed + [one for one in known if one not in listed and self._afresh(one)]
 
     @explained
     def deploy(self, release: Release, site_dir: Path) -> Deployment:

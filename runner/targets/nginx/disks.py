@@ -20,7 +20,7 @@ from runner.targets.nginx.remote import Remote
 from runner.targets.nginx.server import NginxServer
 from runner.targets.nginx.settings import Machine, NginxConfig
 from runner.targets.nginx.ssh import Ssh
-from runner.targets.nginx.survey import ADOPTED, Survey
+from runner.targets.nginx.survey import ADOPTED
 from runner.targets.nginx.trees import DEEPEST
 from runner.targets.nginx.upload import SiteUpload, Source, read_served_folder, refuse_root_inside
 from runner.targets.protocol import explained
@@ -54,11 +54,6 @@ class Fleet:
         with SiteUpload(name, release, inventory, source) as upload:
             self.on_all(lambda server: server.write(upload))
         return Deployment(name, name if release else None)
-
-    def holders(self, deployment: Deployment) -> dict[NginxServer, Survey]:
-        """The reachable servers that can switch to this deployment. The others can fetch it from them."""
-        surveys = self.on_reachable(NginxServer.survey)
-        return {server: each for server, each in surveys.items() if each.can_be_switched_to(deployment.id)}
 
     def on_all(self, action: Callable[[NginxServer], T]) -> dict[NginxServer, T]:
         """One server's failure is raised only after the others have finished."""
@@ -132,27 +127,17 @@ class NginxDisks(Disks):
             if not isinstance(error, Unreachable):  # the next step that needs that server reports it
                 console.warn(str(error))
 
-    def is_whole(self, deployment: Deployment, beside: Deployment | None = None) -> bool:
-        holders = self._fleet.holders(deployment)
+    def damaged_places(self, deployment: Deployment, beside: Deployment | None = None) -> list[str]:
         verdicts = self._fleet.on_reachable(
-            lambda server: (
-                server not in holders
-                or server.is_whole(holders[server], deployment.id, beside.id if beside else None)
-            )
-        )
-        return bool(holders) and all(verdicts.values())
-
-    def damaged_places(self, live: Deployment, beside: Deployment | None = None) -> list[str]:
-        verdicts = self._fleet.on_reachable(
-            lambda server: server.serves_damaged(live.id, beside.id if beside else None)
+            lambda server: server.holds_damaged(deployment.id, beside.id if beside else None)
         )
         damaged = (server for server, is_damaged in verdicts.items() if is_damaged)
-        return [server.connector.show(server.machine.root / "releases" / live.id) for server in damaged]
+        return [each.connector.show(each.machine.root / "releases" / deployment.id) for each in damaged]
 
     @explained
     def files(self, deployment: Deployment) -> Tree | None:
-        for server, survey in ({} if deployment.release else self._fleet.holders(deployment)).items():
-            if server.is_whole(survey, deployment.id):
+        for server, survey in self._fleet.on_reachable(NginxServer.survey).items():
+            if survey.can_be_switched_to(deployment.id) and server.is_whole(survey, deployment.id):
                 return tree_of(server.releases.inventory(survey, deployment.id) or {})
         return None
 
@@ -160,7 +145,7 @@ class NginxDisks(Disks):
         return None if self._settings.servers else self._settings.root / "releases" / deployment.id / "site"
 
     def prepare_move(self, source: Deployment | None, to: Deployment) -> None:
-        if source and len(self._fleet.all) > 1:
+        if source:
             self._fleet.on_reachable(lambda server: server.serve_assets_of_next(source, to))
 
     @explained

@@ -52,9 +52,11 @@ class NginxServer:
         top = survey.tree(name)
         return top is not None and self.connector.trees.is_whole(top, survey.tree(beside) if beside else None)
 
-    def serves_damaged(self, name: str, beside: str | None) -> bool:
+    def holds_damaged(self, name: str, beside: str | None) -> bool:
+        """A server that neither serves it nor could is only behind: it will fetch a sound copy."""
         survey = self.survey()
-        return survey.selected("live") == name and not self.is_whole(survey, name, beside)
+        is_held = survey.selected("live") == name or survey.can_be_switched_to(name)
+        return is_held and not self.is_whole(survey, name, beside)
 
     def check(self) -> list[RunnerError]:
         errors = self.connector.check([*filter(None, (self.machine.test, self.machine.reload))])

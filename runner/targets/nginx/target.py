@@ -22,7 +22,7 @@ from runner.targets.nginx.releases import recent
 from runner.targets.nginx.server import NginxServer
 from runner.targets.nginx.settings import NginxConfig
 from runner.targets.nginx.upload import Source
-from runner.targets.protocol import MARKER_FILE, Target, check_static_site, explained
+from runner.targets.protocol import MARKER_FILE, Description, Target, check_static_site, explained
 
 
 class NginxTarget(Target):
@@ -35,13 +35,11 @@ class NginxTarget(Target):
         self.disks = NginxDisks(self._fleet, config.deploy)
         self.servers = self._fleet.all if len(self._fleet.all) > 1 else ()
 
-    def describe(self) -> str:
-        roots = (server.connector.show(server.machine.root) for server in self._fleet.all)
-        return one_line(f"nginx, from {', '.join(roots)}")
-
-    def deploy_concerns(self, seal: Seal) -> Concerns:
+    def describe(self, seal: Seal) -> Description:
+        roots = ", ".join(server.connector.show(server.machine.root) for server in self._fleet.all)
         previews = ", ".join(server.machine.preview.url for server in self._fleet.all)
-        return Concerns(evidence=(one_line(f"Note: nginx is reloaded to show the candidate at {previews}"),))
+        note = one_line(f"Note: nginx is reloaded to show the candidate at {previews}")
+        return Description(one_line(f"nginx, from {roots}"), concerns=Concerns(evidence=(note,)))
 
     def check(self, release: Release) -> list[RunnerError]:
         errors = check_static_site(release, self._config.site.dir)
@@ -61,12 +59,6 @@ class NginxTarget(Target):
             )
         return next(iter(found.values()), None)
 
-    def footprint(self, seal: Seal | None = None) -> dict[str, str]:
-        return {
-            f"live on {server.name}" if self.servers else "live": live.id if live else "nothing"
-            for server, live in self._fleet.on_all(NginxServer.current).items()
-        }
-
     def find(self, release_id: str) -> Deployment | None:
         surveys = self._fleet.on_all(NginxServer.survey)
         # Two trees of one release differ in their times, and so would their ETags.
@@ -77,7 +69,7 @@ class NginxTarget(Target):
             return None
         return self._fleet.all[0].deployment(surveys[self._fleet.all[0]], release_id)
 
-    def deployments(self) -> list[Deployment]:
+    def deployments(self, known: Sequence[Deployment] = ()) -> list[Deployment]:
         found: dict[str, Deployment] = {}
         surveys = self._fleet.on_reachable(NginxServer.survey)
         # Start with the server that has the most deployments, since it knows most about their order.
@@ -85,9 +77,6 @@ class NginxTarget(Target):
             for name in filter(survey.can_be_switched_to, [*survey.records, *survey.folders]):
                 found.setdefault(name, server.deployment(survey, name))
         return list(found.values())
-
-    def exists(self, deployment: Deployment) -> bool:
-        return bool(self._fleet.holders(deployment))
 
     @explained
     def deploy(self, release: Release, site_dir: Path) -> Deployment:

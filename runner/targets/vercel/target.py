@@ -3,6 +3,7 @@
 Old deployments are left to the project's retention policy.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,7 +15,7 @@ from runner.stores.seal import Seal
 from runner.system.errors import Mismatch, RunnerError, SplitLive, collect
 from runner.system.secrets import credential
 from runner.system.text import one_line
-from runner.targets.protocol import Target, explained
+from runner.targets.protocol import Description, Target, explained
 from runner.targets.vercel import checks, deploying, output
 from runner.targets.vercel.api import Crons, SwitchJob, VercelApi, describe_crons
 from runner.targets.vercel.deploying import Cli
@@ -37,17 +38,26 @@ class VercelTarget(Target):
         self._cli = Cli(config.deploy, config.folder)
 
     @explained
-    def describe(self) -> str:
+    def describe(self, seal: Seal) -> Description:
         project = "/".join(filter(None, (self._settings.team, self._settings.project)))
         domains = ", ".join(sorted(self._settings.domains))
-        return one_line(f"Vercel project {project} at {domains}, with Vercel CLI {self._cli.version}")
+        release, running = seal.release, seal.footprint.get(_CRONS)
+        own = output.own_config(release, self._site.dir) if release.serving.prebuilt else {}
+        return Description(
+            one_line(f"Vercel project {project} at {domains}, with Vercel CLI {self._cli.version}"),
+            concerns=Concerns(evidence=(_NOTE,))
+            + checks.about_crons(describe_crons(own.get("crons")), None if running == _NONE else running)
+            + checks.about_size(release, self._api.plan(self._api.project()))
+            + checks.about_reserved_paths(release),
+        )
 
+    @explained
     def check(self, release: Release) -> list[RunnerError]:
         errors = list(checks.default_alias_faults(self._settings.domains, self._site.live_url))
         errors += checks.host_faults(self._settings.domains, self._site.live_url, release.serving)
         project = None
         with collect(errors):
-            self.describe()
+            _ = self._cli.version
         with collect(errors):
             project = self._api.project()
             errors.extend(checks.project_faults(self._api, project))
@@ -84,31 +94,19 @@ class VercelTarget(Target):
         ignored = {"production pointer"}  # older seals have it
         if crons.deployment and crons.deployment != seal.footprint.get(_CRONS_DEPLOYMENT):
             build = self._api.build(crons.deployment)
-            # If that affects any cron job, `deploy_concerns` has already made a person approve it.
+            # If that affects any cron job, `describe` has already made a person approve it.
             if build and build.deployment.release == seal.release.id:
                 ignored |= {_CRONS_DEPLOYMENT, _CRONS}
         return now | {key: value for key, value in seal.footprint.items() if key in ignored}
 
-    @explained
-    def deploy_concerns(self, seal: Seal) -> Concerns:
-        release, running = seal.release, seal.footprint.get(_CRONS)
-        own = output.own_config(release, self._site.dir) if release.serving.prebuilt else {}
-        return (
-            Concerns(evidence=(_NOTE,))
-            + checks.about_crons(describe_crons(own.get("crons")), None if running == _NONE else running)
-            + checks.about_size(release, self._api.plan(self._api.project()))
-            + checks.about_reserved_paths(release)
-        )
-
     def find(self, release_id: str) -> Deployment | None:
         return deploying.find(self._api, release_id)
 
-    def deployments(self) -> list[Deployment]:
-        return [build.deployment for build in self._api.builds() if build.is_ready]
-
-    def exists(self, deployment: Deployment) -> bool:
-        build = self._api.build(deployment.id)
-        return build is not None and build.is_ready
+    def deployments(self, known: Sequence[Deployment] = ()) -> list[Deployment]:
+        listed = [build.deployment for build in self._api.builds() if build.is_ready]
+        # The list has only production deployments, and a person can point the domains at any other.
+        others = {one: self._api.build(one.id) for one in known if one not in listed}
+        return listed + [one for one, build in others.items() if build and build.is_ready]
 
     @explained
     def deploy(self, release: Release, site_dir: Path) -> Deployment:

@@ -11,6 +11,7 @@ from runner.targets.registry import open_target
 from tests.support.nginx_site import get
 from tests.support.vercel_wire import Drop, Reply, serving
 from tests.support.workers import READ_ONLY_TOKEN, SCRIPT, failure
+from tests.targets.hosts import described, has
 
 UPLOAD, CREATE, SWITCH = "POST /assets/upload", f"POST {SCRIPT}/versions", f"POST {SCRIPT}/deployments"
 SITE = {"index.html": "new", **{f"{number}.txt": str(number) for number in range(15)}}
@@ -89,10 +90,10 @@ def test_a_new_version_may_be_found_by_one_call_and_not_by_the_next(host):
 
 def test_a_draft_is_private_only_if_access_stands_before_each_of_its_urls(host):
     host.server.has_access = True
-    assert host.target.draft_exposure() == ""
+    assert described(host.target).exposure == ""
     with serving(lambda _: Reply(200)) as open_to_all:
         host.server.other_preview_urls = [f"http://{open_to_all}"]
-        assert "not behind Cloudflare Access" in host.target.draft_exposure()
+        assert "not behind Cloudflare Access" in described(host.target).exposure
 
 
 def test_a_refusal_after_a_lost_switch_does_not_claim_that_live_stayed(host):
@@ -140,7 +141,7 @@ def test_a_version_beyond_the_latest_hundred_is_no_way_back(host):
     base = host.target.current()
     host.ship(SITE)
     host.server.most_deployable = 1
-    assert not host.target.exists(base)
+    assert not has(host.target, base)
 
 
 def test_a_switch_that_a_person_undid_is_seen(host):

@@ -4,6 +4,7 @@ import pytest
 
 from runner.release.release import Mapping, Serving
 from tests.support.sites import write_files
+from tests.targets.hosts import described
 
 UNFOLDABLE = [Mapping(f"/{n}", f"/?{n}", 301) for n in range(3100)]
 
@@ -16,7 +17,7 @@ def findings(stage, *arguments, **others):
 
 def test_a_sound_project_has_no_findings_and_the_evidence_names_the_cli(stage):
     assert findings(stage) == []
-    assert stage.target.describe().endswith("at site.test, www.site.test, with Vercel CLI 58.10.0")
+    assert described(stage.target).place.endswith("at site.test, www.site.test, with Vercel CLI 58.10.0")
     assert 0 < stage.target.behaviour.max_rate <= 100
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from runner.machine.concerns import Concerns
 from runner.release.release import File, Mapping, Release, Serving
+from tests.targets.hosts import described
 
 CRONS = [{"path": "/nightly", "schedule": "0 3 * * *"}]
 
@@ -21,7 +22,7 @@ def sealed(stage, release, **older):
 
 
 def concerns(stage, release):
-    return stage.target.deploy_concerns(sealed(stage, release))
+    return described(stage.target, release).concerns
 
 
 def moved_since(stage, seal):

@@ -7,6 +7,7 @@ from runner.release.release import Mapping
 from runner.system.errors import Mismatch, Refused, RunnerError, Transient
 from tests.support.vercel import TOKEN
 from tests.support.vercel_project import DEFAULT_ALIAS, TEAM_SLUG
+from tests.targets.hosts import has
 
 CREATE = "POST /v13/deployments"
 OTHER = {"index.html": "other"}
@@ -114,7 +115,7 @@ def test_a_deleted_deployment_has_no_preview(stage):
     deployment = stage.deploy()
     stage.vercel.project.deployments[deployment.id].state = "DELETED"
 
-    assert not stage.target.exists(deployment)
+    assert not has(stage.target, deployment)
     with pytest.raises(Mismatch, match="no longer serves"):
         stage.target.preview(deployment)
 

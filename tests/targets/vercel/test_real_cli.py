@@ -12,6 +12,7 @@ from runner.system.errors import Refused, Transient
 from runner.targets.vercel.layout import lay_out
 from tests.support.sites import release_of, write_files
 from tests.support.vercel_edge import OUTPUT
+from tests.targets.hosts import described
 
 
 def test_a_lost_reply_leaves_one_deployment_that_takes_no_traffic(real_stage):
@@ -20,7 +21,7 @@ def test_a_lost_reply_leaves_one_deployment_that_takes_no_traffic(real_stage):
     rows = [Mapping(f"/old/{n}", f"/new/{n * 7919 % 100_003}x", 301) for n in range(2100)]
     release = stage.release({"index.html": "home", "ü & $1.txt": "odd", ".env.html": "dot"}, rows)
     write_files(stage.folder, {".env": "SECRET=1", "dist/added-after-the-seal.html": "late"})
-    assert "Vercel CLI 58.10.0" in stage.target.describe()
+    assert "Vercel CLI 58.10.0" in described(stage.target).place
     before = stage.target.footprint()
     vercel.lose_reply()
 
