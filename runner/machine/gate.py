@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from runner.system import formats
 from runner.system.errors import Stopped
 from runner.system.text import one_line
 
@@ -35,8 +36,9 @@ class Subject(NamedTuple):
 
     def statement(self) -> bytes:
         return (
-            f"release-runner approval 1\nname {self.name}\ngate {self.gate}\nsha256 {self.sha256}\n".encode()
-        )
+            f"release-runner approval {formats.SIGNED_APPROVAL.version}\n"
+            f"name {self.name}\ngate {self.gate}\nsha256 {self.sha256}\n"
+        ).encode()
 
 
 class GoFile(NamedTuple):

@@ -16,7 +16,7 @@ from runner.run.phases.live import sweep_what_is_live
 from runner.run.workspace import Workspace
 from runner.stores.records.status import read_status
 from runner.stores.site_ledger import SiteLedger
-from runner.system import console
+from runner.system import console, formats
 from runner.system.errors import RunnerError, VerificationFailed, collect, raise_all
 from runner.system.files import write_atomic
 from runner.system.formats import Record, checked
@@ -63,7 +63,7 @@ class MonitorState:
         return self.last.health != self.told.get(notifier, "sound")
 
 
-MONITOR_STATE, _FILE = Record(MonitorState), "monitor.json"
+MONITOR_STATE, _FILE = Record(MonitorState, formats.MONITOR_STATE), "monitor.json"
 
 
 class WaitingGate(NamedTuple):

@@ -19,7 +19,7 @@ from runner.release.settings.toml_files import (
     validate,
 )
 from runner.release.text_files import read_lines
-from runner.system import console
+from runner.system import console, formats
 from runner.system.errors import BadInput, raise_all
 from runner.targets.registry import ReleaseToml, settings_class
 
@@ -86,7 +86,7 @@ def load_config_for_rollback(file: Path, warn: Callable[[str], None] = console.w
 
 def _checked(file: Path, data: dict[str, Any], lines: Lines) -> tuple[Config | None, list[Mistake]]:
     found = [*migrate(data), *_repeated_steps(data, lines)]
-    return validate(file, ReleaseToml, data, lines, found, newest_format=NEWEST_FORMAT)
+    return validate(file, ReleaseToml, formats.RELEASE_TOML, data, lines, found)
 
 
 def _repeated_steps(data: dict[str, Any], lines: Lines) -> Iterator[Mistake]:
@@ -120,8 +120,6 @@ def _remove(data: dict[str, Any], key: KeyPath) -> KeyPath:
 
 # Reads the release.toml of earlier versions. No other code knows its `format`, or the keys that are gone.
 
-NEWEST_FORMAT = 2  # both 1 and 2 are read alike
-
 # These switches are now always on. Each has the step for a file that turns it off.
 _ALWAYS_ON = {
     ("cutover", "roll_back_when_down"): "a release that takes the site down is always rolled back",
@@ -135,7 +133,7 @@ _ALWAYS_ON = {
 
 def migrate(data: dict[str, Any]) -> list[Mistake]:
     """Take what is obsolete out of a parsed file. Returns the keys that ask for behaviour that is gone."""
-    if data.get("format") in (1, NEWEST_FORMAT):
+    if data.get("format") in (1, formats.RELEASE_TOML.version):  # they are read alike
         del data["format"]
     mistakes = []
     for (table, key), step in _ALWAYS_ON.items():

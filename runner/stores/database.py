@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from runner.stores.protocols import SiteLock
-from runner.system import text
+from runner.system import formats, text
 from runner.system.errors import Refused, RunnerError, Transient
-from runner.system.formats import newer_format
 from runner.system.retry import retrying
 
 T = TypeVar("T")
-FORMAT = 1
 FORMAT_TABLE = "release_runner_format"
 
 
@@ -87,11 +85,10 @@ class Database(ABC):
     def _agree_on_format(self, transaction: Transaction, writes: bool) -> None:
         if transaction.has(FORMAT_TABLE):
             for (version,) in transaction.run(f"SELECT version FROM {FORMAT_TABLE}"):
-                if version != FORMAT:
-                    raise newer_format(self.describe(), version, FORMAT)
+                formats.DATABASE.check(version, self.describe(), f"drop its table {FORMAT_TABLE}")
         elif writes:
             transaction.ensure(FORMAT_TABLE, "version INTEGER NOT NULL")
-            transaction.run(f"INSERT INTO {FORMAT_TABLE} VALUES (:version)", version=FORMAT)
+            transaction.run(f"INSERT INTO {FORMAT_TABLE} VALUES (:version)", version=formats.DATABASE.version)
 
     @contextmanager
     def classifying_errors(self) -> Iterator[None]:

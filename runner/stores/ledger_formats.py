@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from runner.machine.ledger import Entry, Ledger, LedgerCheckpoint, Move, key_of
+from runner.system import formats
 from runner.system.formats import Record, checked
 
 
@@ -38,5 +39,7 @@ def _has_been_live(endings: list[str]) -> bool:
 
 
 _STORED_AS = {"out_of_sync": "astray"}
-LEDGER = Record(Ledger, format=2, earlier={1: _from_version_1}, stored_as=_STORED_AS, added_later=("undone",))
-CHECKPOINT = Record(LedgerCheckpoint, stored_as=_STORED_AS)
+LEDGER = Record(
+    Ledger, formats.LEDGER, earlier={1: _from_version_1}, stored_as=_STORED_AS, added_later=("undone",)
+)
+CHECKPOINT = Record(LedgerCheckpoint, formats.LEDGER_CHECKPOINT, stored_as=_STORED_AS)

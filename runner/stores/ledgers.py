@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from runner.stores.database import FORMAT, Database, Transaction
+from runner.stores.database import Database, Transaction
 from runner.stores.protocols import SiteLock
-from runner.system import files, text
+from runner.system import files, formats, text
 from runner.system.errors import BadInput
-from runner.system.formats import newer_format
 from runner.system.locks import FileLock, exclusively
 
 TABLE = "release_runner_ledger"
@@ -97,8 +96,9 @@ class FileLedger(LocksAndReserve):
     def _has_format(self) -> bool:
         """A power cut can leave the file empty or full of zeros. The next write puts that right."""
         found = (files.read_if_present(self._format) or b"").strip(b"\0 \t\r\n")
-        if found and found != b"%d" % FORMAT:
-            raise newer_format(self._folder, found.decode(errors="replace")[:20], FORMAT)
+        if found:
+            remedy = "delete it; the next write makes it again"
+            formats.LEDGER_FOLDER.check(int(found[:20]) if found.isdigit() else found, self._format, remedy)
         return bool(found)
 
     @contextmanager
@@ -108,7 +108,7 @@ class FileLedger(LocksAndReserve):
             files.make_public_folder(self._folder)
             with files.opened_folder(self._folder) as descriptor, exclusively(descriptor):
                 if not self._has_format():
-                    files.write_atomic(self._format, b"%d\n" % FORMAT)
+                    files.write_atomic(self._format, b"%d\n" % formats.LEDGER_FOLDER.version)
                 for litter in self._folder.glob(".partial-*"):
                     litter.unlink()
                 yield

@@ -15,7 +15,7 @@ from runner.release.settings.stores import MediaConfig
 from runner.stores.objects import sealed_chunks
 from runner.stores.s3_client import LOCKED, Answered, S3Client, body_of, xml_of
 from runner.stores.s3_transport import Body, S3Reply, Sink
-from runner.system import console, files, stopping
+from runner.system import console, files, formats, stopping
 from runner.system.errors import Refused, RunnerError, Transient
 from runner.system.retry import retrying
 from runner.system.text import is_utf_8
@@ -24,7 +24,6 @@ from runner.system.text import is_utf_8
 LARGEST_SINGLE_PART = 64 << 20
 SMALLEST_PART = 8 << 20
 MOST_PARTS = 10_000
-FORMAT = "1"
 _ALL_PARTS = (
     '<CompleteMultipartUpload xmlns="http://s3.amazonaws.com/doc/2006-03-01/">{}</CompleteMultipartUpload>'
 )
@@ -101,7 +100,7 @@ class Bucket:
             "Content-Type": _content_type(item, source),
             "x-amz-meta-reservation": item.reservation,
             "x-amz-meta-sha256": item.sha256,
-            "x-amz-meta-format": FORMAT,
+            "x-amz-meta-format": str(formats.OBJECT_METADATA.version),
         }
         if self.needs_parts(item):
             return self._create_in_parts(key, item, source, labels)
@@ -116,7 +115,7 @@ class Bucket:
 
     def create_probe(self, key: str) -> bool:
         """False if the service refused because the key is taken."""
-        body = body_of(f"release-runner create-only probe, format {FORMAT}\n".encode())
+        body = body_of(b"release-runner create-only probe, format %d\n" % formats.OBJECT_METADATA.version)
         try:
             return self._write_if_free("PUT", key, {}, {"Content-Type": "text/plain"}, body) is not None
         except Answered as answer:

@@ -11,11 +11,11 @@ from runner.release.deployment import Deployment
 from runner.release.difference import Differences
 from runner.release.mapping_rows import Destination
 from runner.release.release import Release, canonical
+from runner.system import formats
 from runner.system.errors import Mismatch
 from runner.system.files import read_if_present
-from runner.system.formats import checked, parse_versioned, reading
+from runner.system.formats import checked, reading
 
-FORMAT = 1
 # The other fields of a receipt are kept under "commits", where an older release-runner ignores them.
 _RECEIPT_KEYS = ("output_digest", "built", "commit", "dirty")
 
@@ -49,7 +49,6 @@ class Seal:
     def to_bytes(self) -> bytes:
         receipt = self.receipt._asdict()
         document = {
-            "format": FORMAT,
             "name": self.name,
             "release": self.release.id,
             "title": self.title,
@@ -67,11 +66,11 @@ class Seal:
             "earlier_endings": self.earlier_endings,
             "ships": self.release.to_json(),
         }
-        return canonical(document) + b"\n"
+        return canonical(formats.SEAL.stamp(document)) + b"\n"
 
     @classmethod
     def from_bytes(cls, data: bytes | str, place: str, remedy: str) -> Self:
-        document = parse_versioned(data, FORMAT, place, remedy)
+        document = formats.SEAL.parse(data, place, remedy)
         with reading(place, remedy):
             comparison = document.get("comparison")
             stored_otherwise = {

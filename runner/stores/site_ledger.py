@@ -12,11 +12,10 @@ from runner.release.deployment import Deployment
 from runner.release.release import MediaObject, Release, canonical, digest
 from runner.stores.ledger_formats import LEDGER
 from runner.stores.protocols import LedgerStore
-from runner.system import console
+from runner.system import console, formats
 from runner.system.errors import Mismatch, RunnerError, Transient
-from runner.system.formats import parse_versioned, reading
+from runner.system.formats import reading
 
-FORMAT = 1  # of the documents beside the ledger
 _LEDGER_KEY = "site"
 NO_TERMS: dict[str, Any] = {"deployment": None, "keep": [], "excused": [], "settings": {}}
 
@@ -132,7 +131,7 @@ class SiteLedger:
         return self._seen.get(key)
 
     def _keep(self, key: str, content: object, **more: object) -> bytes:
-        data = zlib.compress(canonical({"format": FORMAT, "content": content, **more}), level=1)
+        data = zlib.compress(canonical(formats.LEDGER_DOCUMENT.stamp({"content": content, **more})), level=1)
         if self.store.read(key) != data:
             self.store.write(key, data)
         self._seen[key] = data
@@ -144,7 +143,7 @@ def _document_in(key: str, data: bytes | None) -> dict[str, Any] | None:
     place = f"the ledger's document {key}"
     with _doing_without(place):
         if data is not None:
-            document = parse_versioned(zlib.decompress(data), FORMAT, place, "")
+            document = formats.LEDGER_DOCUMENT.parse(zlib.decompress(data), place)
             return {**document, "content": dict(document["content"])}
     return None
 

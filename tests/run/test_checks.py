@@ -180,7 +180,7 @@ def test_a_failed_build_shows_no_line_of_a_secret_that_has_several(blog):
 
 def test_a_damaged_status_file_stops_neither_status_nor_a_rollback_nor_the_audit(blog):
     blog.cli("seal")
-    damaged = {"state": "stopped", "release": 5, "hold": {"number": 1}, "exit_code": []}
+    damaged = {"format": 1, "state": "stopped", "release": 5, "hold": {"number": 1}, "exit_code": []}
     (blog.state / "status.json").write_text(json.dumps(damaged))
     assert blog.json("status")["hold"] is None
     blog.cli("rollback")

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 
-from runner.system.errors import BadInput, Refused
+from runner.system.errors import BadInput, Mismatch, Refused
 from tests.stores.places import COMMANDS, NGINX, Database
 from tests.support.servers import REPOSITORY, wait_until
 
@@ -144,8 +144,10 @@ def test_only_sqlite_cannot_keep_other_hosts_out(sqlite, postgresql):
     assert [ledger.excludes_other_hosts for ledger in ledgers] == [True, True, False]
 
 
-def test_records_of_a_newer_format_are_refused(sqlite):
+def test_a_damaged_format_file_is_refused_until_it_is_deleted(sqlite):
     sqlite.ledger(deploy=NGINX).write("site", b"x")
-    (sqlite.folder / "www/records/.format").write_text("2\n")
-    with pytest.raises(Refused, match="upgrade release-runner"):
+    (sqlite.folder / "www/records/.format").write_text("one\n")
+    with pytest.raises(Mismatch, match=r"\.format is damaged.*\n.*delete it"):
         sqlite.ledger(deploy=NGINX).read("site")
+    (sqlite.folder / "www/records/.format").unlink()
+    assert sqlite.ledger(deploy=NGINX).read("site") == b"x"

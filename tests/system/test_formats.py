@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from runner.system.errors import Mismatch, Refused
-from runner.system.formats import Record
+from runner.system.formats import Format, Record
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Note:
 
 NOTE = Record(
     Note,
-    format=2,
+    Format(2),
     earlier={1: lambda old: Note((old["name"],))},
     stored_as={"count": "n"},
     added_later=["colour"],

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runner.approval.notify.notice import Notice
 from runner.release.release import digest
-from runner.system import console
+from runner.system import console, formats
 from runner.system.errors import Mismatch, Refused
 from runner.system.files import write_atomic
 from runner.system.formats import Record
@@ -23,7 +23,7 @@ class Told:
     page_of: str = ""  # the hash of the last HOLD whose page was sent, or given up
 
 
-_TOLD = Record(Told, added_later=("page", "page_of"))
+_TOLD = Record(Told, formats.SENT_MESSAGES, added_later=("page", "page_of"))
 
 
 def news_of(notice: Notice) -> str:
@@ -76,7 +76,7 @@ class SentMessages:
             return _TOLD.from_bytes(path.read_bytes(), str(path))
         except (OSError, Mismatch):
             return Told()
-        except Refused:
+        except Refused as newer:
             self._too_new.add(release)
-            console.warn(f"{path} is from a newer release-runner, so it is not used; upgrade")
+            formats.warn_of_newer(newer.cause)
             return Told()

@@ -9,9 +9,8 @@ from runner.approval.notify.notice import Alert, Notice
 from runner.approval.notify.posting import Outage, Poster, Unanswered, Undelivered
 from runner.approval.notify.sent import SentMessages, news_of
 from runner.release.changes.comparison import Blocks
-from runner.system import console
+from runner.system import console, formats
 
-FORMAT = 1
 _EVENTS = {
     "waiting": "hold",
     "scheduled": "cutover",
@@ -96,7 +95,7 @@ class Webhook:
 
 def _common_body(event: str, text: str, about: Notice | Alert) -> dict[str, object]:
     return {
-        "format": FORMAT,
+        "format": formats.WEBHOOK.version,
         "text": html.escape(text, quote=False),
         "mrkdwn": False,
         "unfurl_links": False,

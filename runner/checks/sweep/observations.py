@@ -17,12 +17,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from runner.checks.sweep.exchange import HEADERS, WHOLE, Conversation, HttpRequest, Reply, converse
-from runner.system import console, stopping
-from runner.system.errors import BadInput
-from runner.system.formats import newer_format
+from runner.system import console, formats, stopping
+from runner.system.errors import BadInput, Mismatch
 
 T = TypeVar("T")
-FORMAT = 2
 _BATCH = 500
 _UNOBSERVED = Reply(fault="was not asked in the recorded sweep", unknown=True)
 
@@ -35,7 +33,7 @@ def recording(path: Path, heading: dict[str, Any]) -> Iterator[Callable[[HttpReq
     """
     recorder = _Recorder(path)
     try:
-        recorder.write({"format": FORMAT, **heading})
+        recorder.write(formats.SWEEP_RECORDING.stamp(heading))
         yield recorder.observe
         recorder.finish()
     finally:
@@ -94,15 +92,13 @@ class Recording:
     def __init__(self, path: Path) -> None:
         try:
             with gzip.open(path, "rb") as file:
-                self.heading: dict[str, Any] = json.loads(file.readline())
-                if self.heading["format"] > FORMAT:
-                    raise newer_format(path, self.heading["format"], FORMAT)
+                self.heading = formats.SWEEP_RECORDING.parse(file.readline(), path)
                 self._replies = dict(_exchange(row) for line in file for row in json.loads(line))
         except FileNotFoundError:
             raise BadInput(
                 f"{path}: no sweep is recorded there", "run `release-runner verify` first"
             ) from None
-        except (OSError, EOFError, zlib.error, ValueError, TypeError, KeyError):
+        except (OSError, EOFError, zlib.error, ValueError, TypeError, Mismatch):
             raise BadInput(
                 f"{path}: it is not a complete recording of a sweep", "run `release-runner verify` again"
             ) from None

@@ -28,11 +28,9 @@ from runner.release.deployment import Endpoint, Wiring
 from runner.release.release import MARKER_PATH
 from runner.release.routing.router import encode_path
 from runner.release.settings.verify import VerifyConfig
-from runner.system import console, stopping
+from runner.system import console, formats, stopping
 from runner.system.errors import Refused, RunnerError, Transient
-from runner.system.formats import newer_format
 
-FORMAT = 1
 _AGREEING_ANSWERS = 5
 _BETWEEN_ANSWERS_SECONDS = 0.02
 _LONGEST_POLL_SECONDS = 1
@@ -157,7 +155,7 @@ def record_responses(endpoint: Endpoint, paths: Sequence[str], settings: VerifyC
             first, second = (_response(site, site.url + encode_path(path), reply) for reply in replies)
             if first["status"] == second["status"]:
                 responses[path] = {name: value for name, value in first.items() if second.get(name) == value}
-    return {"format": FORMAT, "site": site.url, "responses": responses}
+    return formats.BASE_RESPONSES.stamp({"site": site.url, "responses": responses})
 
 
 def _read_twice(site: urls.ServedSite, path: str) -> Conversation[tuple[str, tuple[Reply, Reply]]]:
@@ -181,8 +179,7 @@ def _response(site: urls.ServedSite, url: str, reply: Reply) -> dict[str, Any]:
 
 def compare_responses(endpoint: Endpoint, recorded: dict[str, Any], settings: VerifyConfig) -> Report:
     """Whether a server answers as `record_responses` saw the site answer."""
-    if recorded["format"] > FORMAT:
-        raise newer_format("the record of the base's responses", recorded["format"], FORMAT)
+    formats.BASE_RESPONSES.check(recorded["format"], "the record of the base's responses")
     server = SiteClient(endpoint, settings, [recorded["site"]])
     allowed = urls.Patterns(entry.path for entry in settings.allow)
     expected = {encode_path(path): Expected(**response) for path, response in recorded["responses"].items()}

@@ -14,9 +14,9 @@ from runner.checks.sweep.remedies import remedy_for
 from runner.release.release import digest
 from runner.release.settings.verify import VerifyConfig
 from runner.release.urls import Patterns
+from runner.system import formats
 from runner.system.text import count, one_line, some
 
-FORMAT = 1
 _EXAMPLES = 3
 _MOST_GROUPS = 20
 _LONGEST_EXAMPLE = 300
@@ -178,7 +178,7 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         failures = self.failures
         return {
-            "format": FORMAT,
+            "format": formats.SWEEP_REPORT.version,
             "checked": self.checked,
             "failed": len(failures),
             "failures": _rows(failures),

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runner.release.settings import Config
+from runner.system import formats
 from runner.system.errors import BadInput
 
 PACKAGE = Path(__file__).parents[2]
@@ -17,7 +18,10 @@ MONITOR = f"{MAIN}-monitor"
 SERVE = f"{MAIN}-serve"
 DROP_IN = "20-release.conf"
 
-_NOTICE = "# format 1. `release-runner install-units` replaces this file; use `systemctl edit` instead.\n"
+_NOTICE = (
+    f"# format {formats.SYSTEMD_UNIT.version}. "
+    "`release-runner install-units` replaces this file; use `systemctl edit` instead.\n"
+)
 _READ_ONLY = ("/usr", "/etc", "/boot", "/efi")  # under ProtectSystem=full
 _IN_TMP = re.compile(r"(?<![\w.-])(/var)?/tmp\b")
 # A line ends at a line break, loses trailing space, and goes on after a trailing backslash.

@@ -6,14 +6,13 @@ redirects/N/NAME    the Nth redirect file, unless it lies in the site
 """
 
 from pathlib import Path
-from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from runner.release.changes.commits import SHORT_HASH, Lineage
 from runner.release.settings import Config
+from runner.system import formats
 
-FORMAT = 1
 DESCRIPTION, SITE, MEDIA, REDIRECTS = "archive.json", "site", "media", "redirects"
 MOST_FILES = 500_000
 MOST_BYTES = 50 * 10**9  # unpacked
@@ -22,7 +21,7 @@ CI_URL = r"^https?://[!-~]{1,500}$"
 
 
 class Description(BaseModel, defer_build=True):
-    format: Literal[1] = 1
+    format: int = formats.ARCHIVE.version
     has_media: bool = False  # an empty media folder leaves no other trace
     # The fields below are the packer's unchecked claims. They order archives, and open no gate.
     commit: str | None = Field(None, pattern=r"^[0-9a-f]{40,64}$")

@@ -20,10 +20,9 @@ from runner.release.archives.packing import require_within_limits
 from runner.release.changes.commits import Receipt
 from runner.release.files.listing import MAX_DEPTH
 from runner.release.settings import Config
-from runner.system import stopping
+from runner.system import formats, stopping
 from runner.system.errors import BadInput, Mismatch, Refused
 from runner.system.files import sync_folder
-from runner.system.formats import parse_versioned
 from runner.system.text import one_line, size
 
 _LARGEST_TABLE_OF_CONTENTS = 100 << 20
@@ -220,7 +219,7 @@ def _description(path: Path, archive: zipfile.ZipFile) -> Description:
     try:
         with archive.open(layout.DESCRIPTION) as packed:
             data = packed.read(_LARGEST_DESCRIPTION)
-        parse_versioned(data, layout.FORMAT, str(path), "")
+        formats.ARCHIVE.parse(data, path)
         if archive.getinfo(layout.DESCRIPTION).file_size == len(data):
             return Description.model_validate_json(data)
     except (KeyError, Mismatch, ValidationError):

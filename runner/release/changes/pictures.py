@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from runner.release.changes import comparison as kinds
 from runner.release.changes.comparison import Comparison
+from runner.system import formats
 from runner.system.formats import Record
 
 NO_PICTURES = "Styles or scripts changed, and no picture of the site was taken"
@@ -45,7 +46,7 @@ class Pictures:
     pages: list[PagePictures]
 
 
-STORED_PICTURES = Record(Pictures)
+STORED_PICTURES = Record(Pictures, formats.PICTURES)
 
 
 def changes_code(found: Comparison) -> bool:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from runner.release.git import listed_files
 from runner.release.settings import Config
+from runner.system import formats
 from runner.system.errors import BadInput
 from runner.system.files import write_atomic
 from runner.system.formats import Record
@@ -35,7 +36,7 @@ class BuildRecord:
     is_hand_made: bool = False  # the last build left the home page as it was
 
 
-_BUILD_RECORD = Record(BuildRecord)
+_BUILD_RECORD = Record(BuildRecord, formats.BUILD_RECORD)
 
 
 class OutputFolder:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from runner.release.settings.gates import Policy
 from runner.release.settings.toml_files import load_toml
+from runner.system import formats
 from runner.system.errors import Refused
 
 HOST_POLICY = Path("/etc/release-runner/policy.toml")
@@ -18,10 +19,11 @@ def load_policy() -> Policy | None:
     The variable is for an account that cannot write to /etc.
     """
     if _is_present(HOST_POLICY):
-        policy = load_toml(HOST_POLICY, Policy)
+        policy = load_toml(HOST_POLICY, Policy, formats.HOST_POLICY)
         _require_out_of_reach(HOST_POLICY)
         return policy
-    return load_toml(Path(os.environ[VARIABLE]), Policy) if os.environ.get(VARIABLE) else None
+    named = os.environ.get(VARIABLE)
+    return load_toml(Path(named), Policy, formats.HOST_POLICY) if named else None
 
 
 def _is_present(path: Path) -> bool:

@@ -15,6 +15,7 @@ from runner.release.settings.key_lines import MAX_NESTING, toml_places
 from runner.release.settings.mistakes import SECRETS_REMEDY, Mistake, dotted, explain
 from runner.release.text_files import PLACEHOLDER, Limits, read_lines
 from runner.system.errors import BadInput, raise_all
+from runner.system.formats import Format
 
 Model = TypeVar("Model", bound=BaseModel)
 Lines = dict[KeyPath, int]
@@ -40,9 +41,9 @@ _SYNTAX_REMEDIES = (
 )
 
 
-def load_toml(file: Path, model: type[Model]) -> Model:
+def load_toml(file: Path, model: type[Model], format: Format) -> Model:
     data, lines = parse_rows(file, read_lines(file, file, LIMITS))
-    loaded, mistakes = validate(file, model, data, lines, [], newest_format=1)
+    loaded, mistakes = validate(file, model, format, data, lines, [])
     raise_all(error_of(file, mistake, lines) for mistake in mistakes)
     assert loaded is not None
     return loaded
@@ -55,17 +56,14 @@ def error_of(file: Path, mistake: Mistake, lines: Lines) -> BadInput:
 def validate(
     file: Path,
     model: type[Model],
+    format: Format,
     data: dict[str, Any],
     lines: Lines,
     found: list[Mistake],
-    newest_format: int,
 ) -> tuple[Model | None, list[Mistake]]:
     """The model, or else the mistakes, with those `found` already, in the order of their lines."""
-    if isinstance(data.get("format"), int) and data["format"] > newest_format:
-        raise BadInput(
-            f"{file}:{lines['format',]}: format {data['format']} is newer than this release-runner reads",
-            "upgrade release-runner",
-        )
+    if format.is_newer(data.get("format")):  # any other wrong value is a mistake like the rest
+        format.check(data["format"], f"{file}:{lines['format',]}: this file")
 
     mistakes = [*_unusable_texts(data), *found]
     try:

@@ -8,6 +8,7 @@ from runner.release.locations import Locations
 from runner.release.settings import Config
 from runner.run.workspace import Workspace
 from runner.stores.seal import Seal
+from runner.system import formats
 from runner.system.files import write_atomic
 from runner.system.formats import Record
 
@@ -22,7 +23,7 @@ class _Promoted:
     endings: int
 
 
-_PROMOTED, _FILE = Record(_Promoted), "promoted.json"
+PROMOTED, _FILE = Record(_Promoted, formats.PROMOTION), "promoted.json"
 
 
 def check_promotion(workspace: Workspace, seal: Seal) -> Concerns:
@@ -30,7 +31,7 @@ def check_promotion(workspace: Workspace, seal: Seal) -> Concerns:
     if config.promotion is None:
         return Concerns()
     url = config.promotion.staging_url
-    if _PROMOTED.read_or_none(workspace.paths.evidence / _FILE) != _promoted(url, seal):
+    if PROMOTED.read_or_none(workspace.paths.evidence / _FILE) != _promoted(url, seal):
         base = workspace.contents(seal.base)
         require_live_on_staging(
             seal.release, base, target.endpoint(url), config.verify, target.behaviour.max_rate
@@ -41,7 +42,7 @@ def check_promotion(workspace: Workspace, seal: Seal) -> Concerns:
 def remember_promotion(config: Config, paths: Locations, seal: Seal) -> None:
     """Call once the startup checks have passed. Staging may then move on while this release waits."""
     if promotion := config.promotion:
-        write_atomic(paths.evidence / _FILE, _PROMOTED.to_bytes(_promoted(promotion.staging_url, seal)))
+        write_atomic(paths.evidence / _FILE, PROMOTED.to_bytes(_promoted(promotion.staging_url, seal)))
 
 
 def _promoted(url: str, seal: Seal) -> _Promoted:

@@ -16,6 +16,7 @@ from typing import BinaryIO
 from runner.release.release import canonical
 from runner.stores.records import chain
 from runner.stores.records.chain import Event, Head
+from runner.system import formats
 from runner.system.files import sync_folder
 from runner.system.locks import exclusively
 from runner.system.secrets import mask, masked
@@ -125,7 +126,7 @@ class AuditLog:
     def _note(self, head: Head) -> None:
         # Not synced to disk: a lost or outdated note detects less tampering, but raises no false alarm.
         pending = self.folder / f"{chain.PENDING}{chain.HEAD}"
-        pending.write_bytes(canonical({"format": chain.FORMAT, **head._asdict()}) + b"\n")
+        pending.write_bytes(canonical(formats.AUDIT_LOG.stamp(head._asdict())) + b"\n")
         pending.replace(self.folder / chain.HEAD)
 
 
@@ -141,7 +142,7 @@ def _locked(path: Path) -> Iterator[BinaryIO]:
 
 def _following(head: Head, entry: Event) -> Event:
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    event = {**entry, "format": chain.FORMAT, "seq": head.seq + 1, "time": now, "previous": head.hash}
+    event = formats.AUDIT_LOG.stamp({**entry, "seq": head.seq + 1, "time": now, "previous": head.hash})
     return {**event, "hash": chain.hash_of(event)}
 
 

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from runner.release.release import canonical, digest
+from runner.system import formats
 from runner.system.files import read_if_present
-from runner.system.formats import newer_format
 
-FORMAT = 1
 LOG = "audit.jsonl"
 HEAD = "audit.head"
 PENDING = ".pending-"
@@ -54,8 +53,8 @@ def encode(event: Event) -> bytes:
 def decode(raw: bytes, log: Path) -> Event | None:
     """The event on a line, or None if there is none."""
     event = _json_object(raw)
-    if isinstance(event.get("format"), int) and event["format"] > FORMAT and _is_whole(event):
-        raise newer_format(log, event["format"], FORMAT)
+    if formats.AUDIT_LOG.is_newer(event.get("format")) and _is_whole(event):
+        formats.AUDIT_LOG.check(event["format"], log)
     files = event.get("files")
     if not isinstance(files, dict) or not all(isinstance(sha256, str) for sha256 in files.values()):
         return None
@@ -64,7 +63,7 @@ def decode(raw: bytes, log: Path) -> Event | None:
 
 def _is_whole(event: Event) -> bool:
     # An event of ours whose format number was edited is damage, not a newer format.
-    return event.get("hash") != hash_of({**event, "format": FORMAT})
+    return event.get("hash") != hash_of({**event, "format": formats.AUDIT_LOG.version})
 
 
 def _json_object(raw: bytes) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.system import formats
 from runner.system.files import write_atomic
 from runner.system.formats import Record
 
@@ -13,7 +14,7 @@ class _Rates:
     units_a_second: dict[str, float]  # by phase
 
 
-_RATES, _FILE = Record(_Rates), "rates.json"
+_RATES, _FILE = Record(_Rates, formats.RATES), "rates.json"
 
 
 def read_rates(state_folder: Path) -> dict[str, float]:

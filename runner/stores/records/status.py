@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from runner.system import formats
 from runner.system.files import write_atomic
 
-FORMAT = 1
 FILE = "status.json"
 _TYPES = {
     **dict.fromkeys(("state", "phase", "release"), str),
@@ -26,7 +26,7 @@ _HOLD_TYPES = {"number": int, "sha256": str, "path": str}
 
 
 def write_status(state_folder: Path, status: dict[str, Any]) -> None:
-    document = {"format": FORMAT, "pid": os.getpid(), **status}
+    document = formats.STATUS.stamp({"pid": os.getpid(), **status})
     with suppress(OSError):  # a full disk must not hide the error that it causes elsewhere
         write_atomic(state_folder / FILE, json.dumps(document).encode() + b"\n", mode=0o644)
 
@@ -34,9 +34,9 @@ def write_status(state_folder: Path, status: dict[str, Any]) -> None:
 def read_status_file(state_folder: Path) -> dict[str, Any]:
     """What the runner last wrote, with None for each field that is absent or of the wrong type."""
     said: dict[str, Any] = {}
-    with suppress(OSError, ValueError, TypeError, RecursionError):
-        if (state_folder / FILE).is_file():
-            said = dict(json.loads((state_folder / FILE).read_bytes()))
+    with formats.if_readable():
+        if (path := state_folder / FILE).is_file():
+            said = formats.STATUS.parse(path.read_bytes(), path)
     status = _well_typed(said, {**_TYPES, "pid": int})
     for key, types in (("hold", _HOLD_TYPES), ("scheduled", {**_HOLD_TYPES, "starts": str})):
         if status[key] and not all(_well_typed(status[key], types).values()):

@@ -6,13 +6,11 @@ from pathlib import Path
 from runner.release.release import Mapping, Release, marker_bytes
 from runner.release.routing.router import composed_names, spelled_out
 from runner.release.routing.rules import HeaderRule, Rule, regex
-from runner.system import console, stopping
+from runner.system import console, formats, stopping
 from runner.system.files import read_sealed
 from runner.targets.netlify_files import headers_file, redirects_file
 from runner.targets.nginx import render
 from runner.targets.protocol import MARKER_FILE
-
-FORMAT = 1
 
 
 def write_bundle(release: Release, site_dir: Path, folder: Path) -> None:
@@ -42,7 +40,7 @@ def write_bundle(release: Release, site_dir: Path, folder: Path) -> None:
 
 def _description(release: Release, rows: list[Mapping]) -> bytes:
     description = {
-        "format": FORMAT,
+        "format": formats.COMMAND_BUNDLE.version,
         "release": release.id,
         "clean_urls": release.serving.clean_urls,
         "not_found": release.serving.not_found,

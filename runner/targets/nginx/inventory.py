@@ -8,7 +8,6 @@ browsers cache a page for a tenth of its apparent age.
 The inventory is taken once and kept with the deployment, so that every server gets the same times.
 """
 
-import json
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -21,10 +20,10 @@ from runner.release.files.content_types import needs_charset
 from runner.release.release import File, Release, Tree, canonical
 from runner.release.routing.router import Router
 from runner.release.routing.rules import GROUP
+from runner.system import formats
 from runner.system.parallel import map_batches
 from runner.system.text import is_utf_8
 
-FORMAT = 1
 # A time further ahead than this was not given by the runner, and must not push new files after it.
 _LONGEST_LEAD_SECONDS = 3600
 
@@ -78,19 +77,15 @@ def tree_of(inventory: Inventory) -> Tree:
 
 
 def packed(inventory: Inventory) -> bytes:
-    return zlib.compress(canonical({"format": FORMAT, "files": inventory}), 1)
+    return zlib.compress(canonical(formats.NGINX_INVENTORY.stamp({"files": inventory})), 1)
 
 
 def unpacked(data: bytes) -> Inventory | None:
-    """None if it is damaged or of another format. The files themselves can then be read."""
-    try:
-        document = json.loads(zlib.decompress(data))
-        files = document["files"].items()
-        return (
-            {path: InventoryEntry(*entry) for path, entry in files} if document["format"] == FORMAT else None
-        )
-    except (zlib.error, ValueError, LookupError, TypeError, AttributeError):
-        return None
+    """None if it is damaged or newer. The files themselves can then be read."""
+    with formats.if_readable():
+        document = formats.NGINX_INVENTORY.parse(zlib.decompress(data), "a deployment's inventory")
+        return {path: InventoryEntry(*entry) for path, entry in document["files"].items()}
+    return None
 
 
 def without_etag_collisions(

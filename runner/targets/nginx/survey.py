@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Self
 
 from runner.release.release import ID_LENGTH
+from runner.system import formats
 from runner.system.errors import Mismatch
 from runner.system.formats import Record
 from runner.targets.nginx.connector import Connector, Seen
@@ -31,7 +32,7 @@ class DeploymentRecord:
     surroundings: str = ""  # the digest of the operator's configuration, which those files were made to fit
 
 
-DEPLOYMENT = Record(DeploymentRecord, added_later=["surroundings"])
+DEPLOYMENT = Record(DeploymentRecord, formats.NGINX_DEPLOYMENT, added_later=["surroundings"])
 
 
 class Selection:
