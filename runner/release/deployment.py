@@ -45,6 +45,8 @@ class Behaviour:
     clean_url_redirects: bool = False
     # It merges a request's query into the target's own in an order of its choosing.
     reorders_query: bool = False
+    # A rewrite that finds no file goes on to the fallback or to later rules, and so may not give a 404.
+    rewrites_fall_through: bool = False
     max_rate: float = 0  # requests a second that it tolerates; 0 is no limit
     # Its operator sets the server up, so faults that only its configuration can mend are noted and pass.
     set_up_by_operator: bool = False

@@ -9,6 +9,7 @@ import pytest
 
 from runner.checks.sweep.checklist import Checklist
 from runner.checks.sweep.expectations import Expectations
+from runner.release.deployment import Behaviour
 from runner.release.release import Mapping, Release, Serving
 from runner.release.routing.router import Request, Router, encode_path
 from runner.release.routing.rules import OPTIONAL_REST, OPTIONAL_SLASH, REST, SEGMENT, HeaderRule, Rule
@@ -212,5 +213,5 @@ def test_the_page_for_a_missing_compressed_file_is_not_labelled_as_compressed(fo
             assert_answers_as_the_model(port, release, files, map(Request, paths))
             labelled = [p for p in paths if get(f"http://127.0.0.1:{port}", p).headers["Content-Encoding"]]
             assert labelled == paths[: 2 if release.rules else 1]
-            examples = Checklist(Expectations(release), ServedSite("http://127.0.0.1")).routes()
+            examples = Checklist(Expectations(release), ServedSite("http://127.0.0.1"), Behaviour()).routes()
             assert not [one for one in examples if one.target.endswith(".gz")]

@@ -218,6 +218,24 @@ def test_a_fallback_answers_unknown_paths_but_hides_no_file_or_redirect(host):
         assert get(host.live_url, path)[::2] == (200, b"app")
 
 
+@pytest.mark.parametrize("unknown", ["not_found", "fallback"])
+def test_a_rewrite_that_finds_no_file_gets_the_sites_own_page_and_fails_no_sweep(host, unknown):
+    files = {"index.html": "own page", "docs/a.txt": "a"}
+    rules = (
+        Rule("/latest/*", ("/latest/", REST), "/docs/{1}", 200),
+        Rule("/*", ("/", REST), "/docs/{1}", 200, force=False),
+    )
+    release, _ = host.ship(files, rules=rules, headers=HEADERS[:1], **{unknown: "index.html"})
+    host.assert_sweep_passes(release)
+    for folder in ("/latest", ""):
+        assert get(host.live_url, f"{folder}/a.txt")[::2] == (200, b"a")
+        missing = get(host.live_url, f"{folder}/missing")
+        if unknown == "not_found":
+            assert missing[::2] == (404, b"own page")
+        else:
+            assert missing.status == (200 if host.target.behaviour.rewrites_fall_through else 404)
+
+
 def test_the_verifier_passes_odd_names_and_every_kind_of_redirect(shipped):
     shipped.assert_sweep_passes(shipped.release)
     shipped.assert_sweep_passes(shipped.release, shipped.target.preview(shipped.deployment))

@@ -11,6 +11,7 @@ from runner.checks.sweep.chains import IMPOSSIBLE
 from runner.checks.sweep.expectations import Expectations
 from runner.checks.sweep.findings import Kind, UrlCheck
 from runner.release import urls
+from runner.release.deployment import Behaviour
 from runner.release.release import File, Mapping, Release
 from runner.release.routing.router import (
     SPLAT,
@@ -32,11 +33,12 @@ _NEEDS_NO_ESCAPE = re.compile(r"[A-Za-z0-9/._-]*").fullmatch
 
 
 class Checklist:
-    def __init__(self, expectations: Expectations, site: urls.ServedSite) -> None:
+    def __init__(self, expectations: Expectations, site: urls.ServedSite, behaviour: Behaviour) -> None:
         self._expectations = expectations
         self._release = expectations.release
         self._router = expectations.router
         self._site = site
+        self._behaviour = behaviour
 
     def first(self, *, has_marker: bool) -> Iterator[UrlCheck]:
         """The marker, and the self-tests: checks that must fail."""
@@ -44,7 +46,8 @@ class Checklist:
             yield UrlCheck(Kind.MARKER, self._expectations.marker)
         yield UrlCheck(Kind.SELF_TEST, self._expectations.marker, file=File("0" * 64, 0))
         impossible = f"{self._expectations.base}/{IMPOSSIBLE}"
-        if has_marker and self._expectations.answer(impossible).status in (404, 410):
+        is_missing = self._expectations.answer(impossible).status in (404, 410)
+        if has_marker and is_missing and self._is_foreseeable(Request(unquote(impossible))):
             yield UrlCheck(Kind.SELF_TEST, impossible)
 
     def pages(self, left_out: Container[str] = ()) -> Iterator[UrlCheck]:
@@ -73,11 +76,11 @@ class Checklist:
                 yield UrlCheck(Kind.SPELLING, encode_path(twin))
         for rule in self._release.rules:
             kind = Kind.MAPPING if rule.is_redirect else Kind.RULE
-            for request in examples(self._router, rule):
+            for request in filter(self._is_foreseeable, examples(self._router, rule)):
                 invented = bool(GROUP.search(rule.target))
                 yield UrlCheck(kind, _target_of(request), rule=rule, invented=invented, host=request.host)
         requests = (one for rule in self._release.headers for one in header_examples(self._router, rule))
-        for request in dict.fromkeys(requests):
+        for request in filter(self._is_foreseeable, dict.fromkeys(requests)):
             # Other hosts label even their 404 with the rule's Content-Encoding, and it is then unreadable.
             left_off = set(self._router.headers(request)) - set(self._router.answer(*request).headers)
             if all(is_about_caching(name) for name, _ in left_off):
@@ -106,6 +109,12 @@ class Checklist:
         )
         for _, path, name in changed[:_MOST_REVISITS]:
             yield UrlCheck(Kind.REVISIT, encode_path(path), name, site[name])
+
+    def _is_foreseeable(self, request: Request) -> bool:
+        """False for a rewrite that finds no file, on a host that then goes on in its own way."""
+        answer = self._router.answer(*request)
+        finds_no_file = answer.rule is not None and (answer.rule.status, answer.status) == (200, 404)
+        return not (finds_no_file and self._behaviour.rewrites_fall_through)
 
     def _exact_checks(self, row: Mapping) -> Iterator[UrlCheck]:
         if self._router.answer(row.source).rule == row:

@@ -114,7 +114,7 @@ class _Run:
         self._asker = asker
         self._random = random.Random(seed)
         self._expectations = job.expectations
-        self._checklist = Checklist(job.expectations, job.site)
+        self._checklist = Checklist(job.expectations, job.site, job.behaviour)
         self._triage = Triage(job)
         self._rewritten = urls.Patterns(job.settings.rewritten)
         self._report = Report(

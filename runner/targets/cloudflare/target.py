@@ -32,7 +32,7 @@ _TURN_PREVIEWS_ON = "turn on Preview URLs in the Worker's settings, under Domain
 
 
 class CloudflareTarget(Target):
-    behaviour = Behaviour(clean_url_redirects=True, max_rate=200)
+    behaviour = Behaviour(clean_url_redirects=True, rewrites_fall_through=True, max_rate=200)
 
     def __init__(self, config: Config) -> None:
         assert isinstance(config.deploy, WorkerConfig)

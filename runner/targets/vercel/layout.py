@@ -130,7 +130,9 @@ class _Site:
         if cleaned and not self.copies:
             routes.append({"src": r"^/(.+)\.html$", "dest": "/$1", "check": True})
         routes += [self._composed(typed, name) for typed, name in composed_names(self._release).items()]
-        routes += [route for rule in self._release.rules if not rule.force for route in self._routes(rule)]
+        yielding = [route for rule in self._release.rules if not rule.force for route in self._routes(rule)]
+        # Without `check`, a rewrite that finds no file would end at Vercel's own 404 page.
+        routes += [route if "status" in route else {**route, "check": True} for route in yielding]
         if serving.fallback or (_sets_caching(self._release) and not serving.not_found):
             routes.append({"src": rf"^/.*\.(?:{'|'.join(map(re.escape, ASSET_EXTENSIONS))})$", "status": 404})
         if unknown := serving.not_found or serving.fallback:

@@ -28,7 +28,9 @@ _CRONS, _CRONS_DEPLOYMENT = "crons", "crons deployment"
 
 
 class VercelTarget(Target):
-    behaviour = Behaviour(clean_url_redirects=True, reorders_query=True, max_rate=100)
+    behaviour = Behaviour(
+        clean_url_redirects=True, reorders_query=True, rewrites_fall_through=True, max_rate=100
+    )
 
     def __init__(self, config: Config) -> None:
         assert isinstance(config.deploy, VercelConfig)
