@@ -99,7 +99,10 @@ class Target(ABC):
         return False
 
     def was_reverted(self, to: Deployment, since: float) -> bool:
-        """Whether a switch to `to`, begun at that time, is seen to have been made and then undone."""
+        """Whether a switch to `to`, begun at that time, is seen to have been made and then undone.
+
+        Asked only while `to` is not live.
+        """
         return False
 
     def prune(self, keep: Collection[str], good: Sequence[str] = ()) -> None:

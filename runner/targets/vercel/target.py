@@ -131,7 +131,8 @@ class VercelTarget(Target):
 
     def was_reverted(self, to: Deployment, since: float) -> bool:
         job = SwitchJob.of(self._api.project())
-        return job.to not in ("", to.id) and job.requested_ms > since * 1000
+        # `vercel alias` starts no job, so after it the latest one is still the switch itself.
+        return job.requested_ms > since * 1000 and (job.to != to.id or job.status == "succeeded")
 
     def _needs_bypass(self, origin: str) -> bool:
         live = [self._site.live_url, *map(self._api.origin, self._settings.domains)]

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from runner.release.deployment import Deployment
@@ -47,6 +49,27 @@ def test_the_first_cutover_rolls_back_to_the_deployment_without_a_marker(stage, 
     assert stage.get(stage.vercel.live_url).text == FIRST_SITE["index.html"]
     assert places(stage) == {first.id}
     assert (stage.vercel.count(ROLLBACK), stage.vercel.count(PROMOTE)) == (1, promotes)
+
+
+@pytest.mark.parametrize("by", ["rollback", "alias"])
+def test_a_switch_that_a_person_undid_is_told_from_one_that_never_took_place(stage, new, first, by):
+    project, began = stage.vercel.project, time.time()
+    assert not stage.target.was_reverted(new, began)
+    stage.quirks.job_outcomes = ["failed"]
+    with pytest.raises(Refused):
+        stage.target.switch(new, rollback=False)
+    assert not stage.target.was_reverted(new, began)
+
+    stage.target.switch(new, rollback=False)
+    if by == "alias":
+        project.aliases = dict.fromkeys(project.aliases, first.id)
+    else:
+        project.start_job(first.id, "rollback")
+        project.settle()
+
+    assert stage.target.current() == first
+    assert stage.target.was_reverted(new, began)
+    assert not stage.target.was_reverted(new, time.time())
 
 
 def test_a_project_with_no_deployment_gets_its_first(folder):
