@@ -9,7 +9,7 @@ from runner.checks.guard.guard import Guard
 from runner.release.reading import read_release
 from runner.release.routing.router import Router
 from runner.targets.nginx import limits
-from tests.release.projects import MEDIA, assert_refusals, inputs_of, project, refusals
+from tests.release.projects import MEDIA, RELEASE_TOML, assert_refusals, inputs_of, project, refusals
 
 SITE = {
     f"dist/{name}": name for name in ("app/index.html", "app/m.js", "fr/404.html", "gone.html", "notes.txt")
@@ -68,6 +68,20 @@ def test_a_file_means_what_it_meant_on_its_old_host(tmp_path):
     assert answers(read(tmp_path, files), *asked) == [(301, "/b"), (200, "notes.txt"), (301, "/posts/a")]
     cloudflare = read(tmp_path, files, 'old_host = "cloudflare"')
     assert answers(cloudflare, *asked) == [(404, None), (302, "/b"), (302, "/posts/a")]
+
+
+def test_a_site_on_cloudflare_has_cloudflares_files_unless_they_show_or_it_says_otherwise(tmp_path):
+    def on_cloudflare(redirects, settings=""):
+        deploy = '[deploy]\ntarget = "cloudflare"\naccount = "a1"\nworker = "blog"\n[mappings]\n'
+        text = RELEASE_TOML.partition("[deploy]")[0] + deploy + settings
+        return inputs_of(tmp_path, {"release.toml": text, "dist/_redirects": redirects})
+
+    assert answers(on_cloudflare("/a /b"), "/a", "/a/") == [(302, "/b"), (404, None)]
+    assert_refusals(
+        refusals(tmp_path, on_cloudflare, "/a /b 301!"), ("dist/_redirects:1", 'old_host = "netlify"')
+    )
+    assert answers(on_cloudflare("/a /b 301!", 'old_host = "netlify"'), "/a/") == [(301, "/b")]
+    assert answers(on_cloudflare("/a /b 301!", 'old_host = "cloudflare"'), "/a") == [(404, None)]
 
 
 def test_dead_rules_and_other_domains_are_set_aside_by_name(tmp_path):

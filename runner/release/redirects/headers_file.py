@@ -42,7 +42,7 @@ def parse(lines: list[str], rules: RuleCollector) -> None:
                     "this line is not a path, nor a header with a value below a path",
                     "write a path that starts with /, and below it each header as Name: value",
                 )
-    is_netlify = rules.settings.old_host == "netlify"
+    is_netlify = rules.config.old_host == "netlify"
     if not is_netlify:
         blocks = _merged_and_sorted(blocks)
     for number, path, headers in blocks:

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from runner.release.notes import brief
 from runner.release.redirects import netlify
-from runner.release.redirects.addresses import MalformedLine, Unused, trimmed
+from runner.release.redirects.addresses import BadRule, MalformedLine, Unused, trimmed
 from runner.release.redirects.netlify import NEVER_MATCHED, plain_row, rule_of
 from runner.release.redirects.patterns import WILDCARD, wildcard_pattern
 from runner.release.redirects.rules import RuleCollector, is_status
@@ -19,7 +19,7 @@ def parse(lines: list[str], rules: RuleCollector) -> None:
     rules.pass_over_unreadable_lines()
     for number, line in enumerate(lines, 1):
         words = list(takewhile(lambda word: not word.startswith("#"), trimmed(line).split()))
-        if words and rules.settings.old_host == "cloudflare":
+        if words and rules.config.old_host == "cloudflare":
             with rules.reading(number, *words[:2]):
                 _add_cloudflare_rule(rules, words)
         elif words:
@@ -44,7 +44,7 @@ def _add(number: int, words: list[str], rules: RuleCollector) -> None:
         if not target and not (status and source.endswith("/*")):
             raise MalformedLine("the target is missing", "add it, or remove the rule")
         netlify.add_rule(rules, source, target, status, dict(pair.split("=", 1) for pair in pairs))
-        if not status and "old_host" not in rules.settings.model_fields_set:
+        if not (status or rules.settings.old_host):
             rules.notes.add("Rules with no status, given Netlify's 301 (Cloudflare Pages gives 302)", source)
 
 
@@ -55,6 +55,11 @@ _STATUSES = {str(status) for status in (200, *REDIRECT_STATUSES)}
 
 
 def _add_cloudflare_rule(rules: RuleCollector, words: list[str]) -> None:
+    if not rules.settings.old_host and any(re.fullmatch(r"\d+!", word) for word in words[2:]):
+        raise BadRule(
+            "only Netlify reads the ! after a status, and this file is being read as Cloudflare's",
+            'under [mappings], say whose it is: old_host = "netlify", or "cloudflare" to set this rule aside',
+        )
     if len(words) not in (2, 3):
         raise MalformedLine("expected SOURCE TARGET [STATUS]", "write a space in an address as %20")
     source, target, code = [*words, "302"][:3]

@@ -158,6 +158,10 @@ class Config(Section):
         return beside(self.folder, store.removeprefix(SQLITE)) if store.startswith(SQLITE) else None
 
     @property
+    def old_host(self) -> str:
+        return self.mappings.old_host or self.deploy.usual_old_host
+
+    @property
     def countdown(self) -> int:
         if self.cutover.countdown is not None:
             return self.cutover.countdown

@@ -15,6 +15,8 @@ class DeploySettings(Section):
     switch_seconds: ClassVar[float] = 10
     # A mistake in one of these keys does not hold up a rollback. The value then stands in for it.
     unused_in_rollback: ClassVar[dict[str, object]] = {}
+    # Whose `_redirects` and `_headers` a site has, unless `[mappings] old_host` says.
+    usual_old_host: ClassVar[str] = "netlify"
 
     def seconds_until_listed(self) -> float:
         """How long a new deployment can exist before the target's `find` sees it."""

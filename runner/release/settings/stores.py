@@ -98,8 +98,8 @@ def _one_or_more(files: object) -> object:
 class MappingsConfig(Section):
     file: Annotated[list[LocalPath], BeforeValidator(_one_or_more)] = Field(default_factory=list)
     """A file of redirects or headers, or a list of them."""
-    old_host: Literal["netlify", "cloudflare"] = "netlify"
-    """Or `"cloudflare"`: whose `_redirects` and `_headers` these are."""
+    old_host: Literal["netlify", "cloudflare"] | None = None
+    """Whose `_redirects` and `_headers` these are: `"netlify"`, or `"cloudflare"`, that target's default."""
     set_aside: list[SetAside] = Field(default_factory=list)
     """Rules to leave out."""
     store: Annotated[str, AfterValidator(_database)] = "sqlite:///mappings.db"

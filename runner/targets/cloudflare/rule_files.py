@@ -48,7 +48,7 @@ _SCHEME = _Obstacle("redirect to anything but a path or an https:// URL", "chang
 _INDEX = _Obstacle("lead from a folder to an index page", "end their targets with / instead")
 _QUERY = _Obstacle(
     "add a request's query to a target that has one",
-    'to let it be dropped, put them in a _redirects file with old_host = "cloudflare" under [mappings]',
+    'to let it be dropped, put them in a _redirects file, and do not set old_host = "netlify"',
 )
 _LENGTH = _Obstacle(f"read a line of over {_LONGEST_LINE:,} characters", "shorten them")
 _ORDER = _Obstacle(

@@ -21,6 +21,7 @@ class WorkerConfig(DeploySettings):
     """The API's address."""
 
     switch_seconds: ClassVar[float] = 30
+    usual_old_host: ClassVar[str] = "cloudflare"
 
     def seconds_until_listed(self) -> float:
         return LISTING_SECONDS
