@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -72,8 +72,7 @@ class Database(ABC):
         return retrying(lambda: self._transact(work, writes=True))
 
     def _transact(self, work: Callable[[Transaction], T], *, writes: bool) -> T:
-        # No pool: hours may pass between two transactions. Closing without a commit rolls back.
-        with self.classifying_errors(), closing(self.connect()) as connection:
+        with self.classifying_errors(), self.connection() as connection:
             transaction = Transaction(self, connection.cursor())
             for statement in self.begin_writing if writes else self.begin_reading:
                 transaction.run(statement)
@@ -102,6 +101,10 @@ class Database(ABC):
                     cause, "see that the database is up and not kept locked, then start again"
                 ) from None
             raise Refused(cause, self.remedy) from None
+
+    def connection(self) -> AbstractContextManager[Any]:
+        """For one transaction. An error closes it, which rolls back."""
+        return closing(self.connect())
 
     def for_driver(self, statement: str) -> str:
         return statement

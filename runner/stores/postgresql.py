@@ -4,8 +4,8 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
@@ -75,6 +75,31 @@ class Postgresql(Database):
         FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid
         WHERE relname = :table AND pg_table_is_visible(attrelid) AND attnum > 0 AND NOT attisdropped"""
     remedy = "check store under [mappings], the password (PGPASSWORD), and the role's rights on the tables"
+
+    def __init__(self, url: str) -> None:
+        super().__init__(url)
+        self._idle: list[Connection[Any]] = []
+
+    def __del__(self) -> None:
+        for connection in self._idle:
+            connection.close()
+
+    @contextmanager
+    def connection(self) -> Iterator["Connection[Any]"]:
+        """It is kept for the next transaction, since the ledger is read before every step."""
+        connection = self._still_open() or self.connect()
+        try:
+            yield connection
+        except BaseException:
+            connection.close()
+            raise
+        self._idle.append(connection)
+
+    def _still_open(self) -> "Connection[Any] | None":
+        """Hours may have passed at a gate, so a lost connection is no fault, and costs no retry."""
+        with suppress(IndexError, self.driver_error()):
+            return self._idle.pop().execute("").connection
+        return None
 
     def driver_error(self) -> type[Exception]:
         try:

@@ -57,6 +57,20 @@ def test_a_lost_commit_is_settled_by_reading(postgresql, postgres, it_lands):
     assert postgresql.open().rows() == {"/a": Row(Destination("/1", 308), "r1")}
 
 
+def test_one_connection_serves_many_transactions_and_is_replaced_in_silence(postgresql, capsys):
+    ours = "FROM pg_stat_activity WHERE application_name = 'release-runner' AND datname = current_database()"
+    store = postgresql.open()
+    store.apply([WRITE], "r1")
+    [first] = postgresql.sql(f"SELECT pid, state {ours}")
+    postgresql.sql("UPDATE mappings SET target = '/2'")
+    assert store.rows()["/a"].destination.target == "/2"
+    assert postgresql.sql(f"SELECT pid, state {ours}") == [first] == [(first[0], "idle")]
+
+    postgresql.sql(f"SELECT pg_terminate_backend(pid, 30000) {ours}")
+    assert list(store.rows()) == ["/a"]
+    assert not capsys.readouterr().err
+
+
 def test_another_programs_open_transaction_is_waited_for(postgresql):
     postgresql.sql("CREATE TABLE mappings (source TEXT, target TEXT, status INTEGER)")
     with ThreadPoolExecutor() as pool, postgresql.connect() as other:
