@@ -1,10 +1,9 @@
 """How one release differs from another."""
 
-from collections.abc import Container, Hashable, Sequence
-from collections.abc import Mapping as Table
+from collections.abc import Container, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from runner.release.release import Release
+from runner.release.release import Release, differing
 from runner.release.routing.rules import HeaderRule, Rule
 from runner.system.text import some
 
@@ -28,13 +27,8 @@ class Differences(NamedTuple):
     mappings: Difference
 
 
-def differing(old: Table[str, Hashable], new: Table[str, Hashable]) -> set[str]:
-    """The names that are new, changed or dropped."""
-    return {name for name, _ in old.items() ^ new.items()}
-
-
-def _compare(old: Table[str, Hashable], new: Table[str, Hashable]) -> Difference:
-    names = sorted(differing(old, new))
+def _by_kind(names: Iterable[str], old: Container[str], new: Container[str]) -> Difference:
+    names = sorted(names)
     return Difference(
         new=[name for name in names if name not in old],
         changed=[name for name in names if name in old and name in new],
@@ -51,9 +45,9 @@ def compare(old: Release | None, new: Release) -> Differences:
     def mappings(release: Release) -> dict[str, Hashable]:
         return {row.source: (row.target, row.status, row.either_slash) for row in release.mappings}
 
-    return Differences(
-        _compare(old.site, new.site), _compare(media(old), media(new)), _compare(mappings(old), mappings(new))
-    )
+    tables = [(table(old), table(new)) for table in (media, mappings)]
+    site = _by_kind(new.files_differing_from(old), old.site, new.site)
+    return Differences(site, *(_by_kind(differing(*both), *both) for both in tables))
 
 
 def name_edits(sealed: Release, inputs: Release) -> list[str]:

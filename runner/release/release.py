@@ -3,7 +3,8 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from collections.abc import Mapping as Table
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -128,6 +129,13 @@ class Release:
         """Not a copy if nothing changes, since a copy would work out its ID again."""
         return self if kept == self.kept else replace(self, kept=kept)
 
+    def files_differing_from(self, other: "Release") -> set[str]:
+        """The site files that are new, changed or dropped. Remembered, since most steps of a run ask."""
+        site, names = self.__dict__.get("_last_compared", (None, set()))
+        if site is not other.site:
+            site, names = self.__dict__["_last_compared"] = other.site, differing(other.site, self.site)
+        return names
+
     @cached_property
     def page_paths(self) -> dict[str, str]:
         """Each URL path that has a file, with that file's key in `site`. Rules may hide some."""
@@ -192,6 +200,11 @@ class Release:
             withdrawn=tuple(data.get("withdrawn", ())),
             kept={name: KeptAsset(*asset) for name, asset in data.get("kept", {}).items()},
         )
+
+
+def differing(old: Table[str, Hashable], new: Table[str, Hashable]) -> set[str]:
+    """The names that are new, changed or dropped."""
+    return {name for name, _ in old.items() ^ new.items()}
 
 
 def folders_of(name: str) -> Iterator[str]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from runner.checks.site.facts import ASSETS, FileFacts, Role
 from runner.checks.site.site import Hosts, Site
-from runner.release.difference import differing
 from runner.release.files.hashed_names import without_hash
 from runner.release.routing.router import Why
 
@@ -25,7 +24,7 @@ class SitePair:
     @cached_property
     def changed(self) -> list[str]:
         """The served files that are new or edited."""
-        names = differing(self.old.release.site, self.new.release.site) if self.old else self.new.paths
+        names = self.new.release.files_differing_from(self.old.release) if self.old else self.new.paths
         return sorted(name for name in names if name in self.new.paths)
 
     @cached_property

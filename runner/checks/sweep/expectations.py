@@ -3,7 +3,6 @@
 from urllib.parse import unquote
 
 from runner.release import urls
-from runner.release.difference import differing
 from runner.release.release import File, Mapping, Release
 from runner.release.routing.router import Answer, Router, Why, encode_path
 from runner.release.routing.rules import GROUP, Rule
@@ -33,11 +32,11 @@ class Expectations:
 
     def changed_from(self, base: "Expectations") -> dict[str, str]:
         """Those of `pages` where `base` has other bytes, or none."""
-        names, paths = differing(base.release.site, self.release.site), differing(base.pages, self.pages)
+        site, names = self.release.site, self.release.files_differing_from(base.release)
         return {
             path: name
             for path, name in self.pages.items()
-            if (name in names or path in paths) and base.file_at(path) != self.release.site[name]
+            if (name in names or base.pages.get(path) != name) and base.file_at(path) != site[name]
         }
 
     def files_near(self, path: str) -> list[File]:

@@ -3,13 +3,13 @@
 import hashlib
 import heapq
 import re
-from collections.abc import Iterable, Iterator, KeysView
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from urllib.parse import unquote
 
 from runner.checks.sweep.expectations import Expectations
 from runner.checks.sweep.findings import Kind, UrlCheck
 from runner.release import urls
-from runner.release.difference import differing
 from runner.release.files.hashed_names import is_hashed_asset
 from runner.release.release import Release, digest, folders_of
 from runner.release.routing.router import encode_path
@@ -34,7 +34,7 @@ def why_whole(base: Release | None, release: Release) -> str:
         return "the header rules changed"
     if (base.mappings, base.rules, base.serving) != (release.mappings, release.rules, release.serving):
         return "the routing changed"
-    for name in sorted(differing(base.site, release.site)):
+    for name in sorted(release.files_differing_from(base)):
         may_be_middleware = not name.startswith(release.serving.public_folder)  # or the site's own routes
         if may_be_middleware or _HOST_SETTINGS.search(name):
             return f"{one_line(name)} changed, which may change the routing"
@@ -54,8 +54,8 @@ class ChangedScope:
         asked = needed | _contested_names(base.release, release)
         asked.update(expectations.changed_from(base).values())
         asked.update(expectations.pages[path] for path in keep_paths if path in expectations.pages)
-        pages = [name for name in expectations.pages.values() if name not in asked]
-        media = [item.path for item in release.media if item in old_media and item.url not in needed]
+        pages = tuple(name for name in expectations.pages.values() if name not in asked)
+        media = tuple(item.path for item in release.media if item in old_media and item.url not in needed)
         self.left_out = {Kind.PAGE: _unsampled(pages, release.id), Kind.MEDIA: _unsampled(media, release.id)}
 
     def takes(self, check: UrlCheck) -> bool:
@@ -97,7 +97,7 @@ def excepted_files(expectations: Expectations, settings: VerifyConfig) -> list[s
 
 def _contested_names(base: Release, release: Release) -> set[str]:
     """A server may answer for a.html from a.html.gz, or from a folder a/, so a change of those counts."""
-    names = differing(base.site, release.site)
+    names = release.files_differing_from(base)
     on_one_side = (name for name in names if name not in base.site or name not in release.site)
     folders = {folder for name in on_one_side for folder in folders_of(name)}
     stems = {urls.clean_stem("/" + _COMPRESSED.sub("", name)) for name in names | folders}
@@ -105,9 +105,11 @@ def _contested_names(base: Release, release: Release) -> set[str]:
     return {page[1:] + packing for page in pages for packing in ("", ".gz", ".br", ".zst")}
 
 
-def _unsampled(names: list[str], release_id: str) -> KeysView[str]:
+@lru_cache(maxsize=2)  # the sweeps of the candidate and of live leave out the same files and media
+def _unsampled(names: tuple[str, ...], release_id: str) -> frozenset[str]:
     """The sample goes by a hash, since Python may change how `random` draws from a seed."""
-    ranks = {name: hashlib.sha256((release_id + name).encode(errors="replace")).digest() for name in names}
-    for name in heapq.nsmallest(SAMPLE_FILES, ranks, key=ranks.__getitem__):
-        del ranks[name]
-    return ranks.keys()
+
+    def rank(name: str) -> bytes:
+        return hashlib.sha256((release_id + name).encode(errors="replace")).digest()
+
+    return frozenset(names).difference(heapq.nsmallest(SAMPLE_FILES, names, key=rank))

@@ -15,9 +15,8 @@ from itertools import chain
 from typing import NamedTuple, TypeAlias
 from urllib.parse import unquote
 
-from runner.release.difference import differing
 from runner.release.files.content_types import needs_charset
-from runner.release.release import File, Release, Tree, canonical
+from runner.release.release import File, Release, Tree, canonical, differing
 from runner.release.routing.router import Router
 from runner.release.routing.rules import GROUP
 from runner.system import formats
