@@ -83,6 +83,10 @@ class FileFacts(NamedTuple):
     is_module: bool = False  # the script has syntax that only a module may
     bare_imports: list[str] | None = None
 
+    def without_enums(self) -> "FileFacts":
+        references = {str(role): targets for role, targets in self.references.items()}
+        return self._replace(references=references, content=str(self.content))
+
 
 class Collector:
     """Gathers the references of the file that is served at `path`."""

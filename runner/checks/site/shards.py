@@ -7,6 +7,8 @@ of its files, so one that is found under its name is never stale.
 
 import hashlib
 import json
+import marshal
+import sys
 import zlib
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -46,9 +48,10 @@ class Summary(NamedTuple):
 
 
 class Shard:
-    """`packed` is a line with three lengths, then three zlib streams of JSON.
+    """`packed` is a line with three lengths, then three zlib streams.
 
-    They hold the summary, each file's references, and the rest of each file's facts.
+    They hold the summary, each file's references, and the rest of each file's facts. `marshal` writes a
+    target once, however many pages name it. It reads only what `Cache` knows this account to have written.
     """
 
     def __init__(self, packed: bytes) -> None:
@@ -56,6 +59,7 @@ class Shard:
 
     @classmethod
     def of(cls, all_facts: dict[str, FileFacts]) -> Self:
+        all_facts = {name: facts.without_enums() for name, facts in all_facts.items()}
         uses: dict[str, Counter[str]] = defaultdict(Counter)
         others, unparsed = {}, {}
         forwards = {name: facts.forward for name, facts in all_facts.items() if facts.forward}
@@ -66,14 +70,11 @@ class Shard:
                 for role, targets in facts.references.items():
                     uses[role].update(targets.keys())
             elif facts.references or facts.robots or facts.is_module or facts.bare_imports:
-                others[name] = facts
+                others[name] = tuple(facts)
+        summary = {role: dict(counts) for role, counts in uses.items()}, others, unparsed, forwards
         references = {name: facts.references for name, facts in all_facts.items()}
         rest = {name: facts[1:] for name, facts in all_facts.items()}
-        texts = (
-            json.dumps(part, check_circular=False)
-            for part in ([uses, others, unparsed, forwards], references, rest)
-        )
-        parts = [zlib.compress(text.encode(), 1) for text in texts]
+        parts = [zlib.compress(marshal.dumps(part), 1) for part in (summary, references, rest)]
         return cls(b"".join([b"%d %d %d\n" % tuple(map(len, parts)), *parts]))
 
     def summary(self) -> Summary:
@@ -93,7 +94,7 @@ class Shard:
         heading = self.packed[: self.packed.index(b"\n") + 1]
         lengths = list(map(int, heading.split()))
         start = len(heading) + sum(lengths[:number])
-        return json.loads(zlib.decompress(self.packed[start : start + lengths[number]]))
+        return marshal.loads(zlib.decompress(self.packed[start : start + lengths[number]]))
 
 
 class ShardLayout:
@@ -195,4 +196,4 @@ def _parser_version() -> bytes:
         *Path(__file__).parent.rglob("*.py"),
         *(Path(str(one.__file__)) for one in (content_types, css, markup, router, sitemaps, urls)),
     ]
-    return digest_of_code(sources) + f"{selectolax.__version__} {tinycss2.__version__}".encode()
+    return digest_of_code(sources) + f"{sys.version} {selectolax.__version__} {tinycss2.__version__}".encode()

@@ -20,8 +20,8 @@ from runner.release.files.markup import parse_page
 
 # `:not` only saves time: most elements are one of those, and are then spared the long list.
 _OTHER_THAN_LINKS = (
-    ":is([src],[srcset],[style],[data-src],:not(span,a,div,code,li)"
-    ":is(link,meta,script,noscript,style,base,area,video,object,use,image,form,astro-island))"
+    ":is([style],[data-src],:not(span,a,div,code,li)"
+    ":is([src],[srcset],link,meta,script,noscript,style,base,area,video,object,use,image,form,astro-island))"
 )
 _MEDIA = frozenset({"img", "svg", "video", "audio", "iframe", "canvas", "object", "embed", "input"})
 _UNSEEN = frozenset({"script", "style", "noscript", "template"})
