@@ -6,8 +6,8 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from runner.release.release import Mapping
-from runner.release.routing.router import RedirectTable, encode_path, target_for, with_query
+from runner.release.release import Mapping, Release
+from runner.release.routing.router import Router, encode_path
 from tests.support.nginx_site import get
 from tests.support.servers import readable_folder
 from tests.targets.hosts import empty_nginx_host
@@ -38,9 +38,9 @@ def host():
 
 def assert_answers_as_the_model(host, mappings, path, query=""):
     reply = get(host.live_url, encode_path(path) + (f"?{query}" if query else ""))
-    row = RedirectTable(mappings).match(path)
-    expected = (row.status, with_query(target_for(row, path), query)) if row else (404, None)
-    assert (reply.status, reply.headers["Location"]) == expected, (path, row)
+    answer = Router(Release({}, mappings=tuple(mappings))).answer(path, query)
+    expected = (answer.status, answer.location) if answer.rule else (404, None)
+    assert (reply.status, reply.headers["Location"]) == expected, (path, answer)
 
 
 @few_and_large

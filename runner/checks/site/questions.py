@@ -7,8 +7,8 @@ from runner.checks.site.comparison import SitePair
 from runner.checks.site.findings import ServerQuestion
 from runner.checks.sweep.exchange import Reply
 from runner.release.files.content_types import is_page
-from runner.release.routing.router import SPLAT, Answer, Why, encode_path
-from runner.release.routing.rules import GROUP, Rule
+from runner.release.routing.router import Answer, Why, encode_path
+from runner.release.routing.rules import GROUP
 
 _NO_SUCH_PAGE = "/release-runner-no-such-page-7c1e"
 
@@ -28,11 +28,9 @@ def is_catch_all(answer: Answer) -> bool:
 def gathers_from(answer: Answer) -> str | None:
     """How the paths start, if its rule sends any number of them to one place."""
     rule = answer.rule
-    if isinstance(rule, Rule):
-        return (
-            rule.pattern[0] if "*" in "".join(rule.pattern[1::2]) and not GROUP.search(rule.target) else None
-        )
-    return rule.source[:-1] if rule and rule.is_splat and SPLAT not in rule.target else None
+    if rule and "*" in "".join(rule.pattern[1::2]) and not GROUP.search(rule.target):
+        return rule.pattern[0]
+    return None
 
 
 def is_lost(answer: Answer) -> bool:

@@ -16,12 +16,12 @@ from runner.release.files.file_reader import Files
 from runner.release.files.hashed_names import is_hashed_asset
 from runner.release.release import Release
 from runner.release.routing.router import Answer, Router, Why
+from runner.release.routing.rules import MAX_HOPS
 from runner.release.settings import Config
 from runner.release.urls import LinkPattern, site_name
 from runner.system.cache import Cache
 
 _FOLLOWED = (Role.STYLESHEET, Role.MODULE, Role.MANIFEST, Role.SCRIPT, Role.FILE, Role.MENTIONED, Role.FEED)
-_MOST_REDIRECTS = 10
 
 
 class BuiltSite(NamedTuple):
@@ -163,7 +163,7 @@ class Site:
 
     def file_behind(self, target: str, hosts: Hosts) -> str | None:
         """As `file_at`, but at the end of any redirects."""
-        for _ in range(_MOST_REDIRECTS):
+        for _ in range(MAX_HOPS):
             address = address_of(target)
             if not (hosts.is_own(address.origin) and (location := self.answer(address).location)):
                 break

@@ -17,6 +17,7 @@ from runner.release.routing.router import (
     SPLAT,
     Request,
     Why,
+    as_rule,
     composed_names,
     encode_path,
     is_about_caching,
@@ -72,7 +73,7 @@ class Checklist:
         """Every redirect, rule and header rule that answers some request."""
         for row in self._release.mappings:
             yield from self._splat_checks(row) if row.is_splat else self._exact_checks(row)
-            if row.either_slash and (twin := twin_of(row.source)) and self._router.answer(twin).rule == row:
+            if row.either_slash and (twin := twin_of(row.source)) and self._answers(row, twin):
                 yield UrlCheck(Kind.SPELLING, encode_path(twin))
         for rule in self._release.rules:
             kind = Kind.MAPPING if rule.is_redirect else Kind.RULE
@@ -116,15 +117,18 @@ class Checklist:
         finds_no_file = answer.rule is not None and (answer.rule.status, answer.status) == (200, 404)
         return not (finds_no_file and self._behaviour.rewrites_fall_through)
 
+    def _answers(self, row: Mapping, path: str) -> bool:
+        return self._router.answer(path).rule == as_rule(row)
+
     def _exact_checks(self, row: Mapping) -> Iterator[UrlCheck]:
-        if self._router.answer(row.source).rule == row:
+        if self._answers(row, row.source):
             yield UrlCheck(Kind.MAPPING, encode_path(row.source), rule=row)
 
     def _splat_checks(self, row: Mapping) -> Iterator[UrlCheck]:
         """One invented path, and one that should lead to a real file if there is such a path."""
         for rests, invented in ((_INVENTED_RESTS, SPLAT in row.target), (self._real_rests(row), False)):
             paths = (row.source[:-1] + rest for rest in rests)
-            if path := next((path for path in paths if self._router.answer(path).rule == row), None):
+            if path := next((path for path in paths if self._answers(row, path)), None):
                 yield UrlCheck(Kind.MAPPING, encode_path(path), rule=row, invented=invented)
 
     def _real_rests(self, row: Mapping) -> Iterable[str]:

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import NamedTuple, Protocol, TypeVar
 
 from runner.release import urls
+from runner.release.routing.rules import MAX_HOPS, REDIRECT_STATUSES
 
 T = TypeVar("T")
 
@@ -60,9 +61,8 @@ class Reply(NamedTuple):
 Conversation = Generator[HttpRequest, Reply, T]
 Trail = list[tuple[HttpRequest, Reply]]
 
-REDIRECTS = frozenset({301, 302, 303, 307, 308})
+REDIRECTS = frozenset(REDIRECT_STATUSES)
 BAD_GATEWAY = (502, 504, 520, 521, 522, 523, 524)  # from 520 on, Cloudflare's words for the same
-MAX_HOPS = 20  # where browsers give up
 UNREACHABLE = "cannot be reached"
 REFUSED = f"{UNREACHABLE}: it refuses connections"
 CHALLENGE = "meets a bot challenge"

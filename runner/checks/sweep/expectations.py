@@ -3,9 +3,9 @@
 from urllib.parse import unquote
 
 from runner.release import urls
-from runner.release.release import File, Mapping, Release
+from runner.release.release import File, Release
 from runner.release.routing.router import Answer, Router, Why, encode_path
-from runner.release.routing.rules import GROUP, Rule
+from runner.release.routing.rules import GROUP
 
 
 class Expectations:
@@ -47,7 +47,7 @@ class Expectations:
     def catch_all_for(self, target: str) -> File | None:
         """The page that answers here whatever the path is: that of a rule for an app, or the fallback."""
         answer = self.answer(target)
-        if not (isinstance(answer.rule, Rule) and answer.status == 200 and answer.file):
+        if not (answer.rule and answer.status == 200 and answer.file):
             return self.fallback
         takes_any_path = any(".*" in part or ".+" in part for part in answer.rule.pattern[1::2])
         is_one_page = not GROUP.search(answer.rule.target)
@@ -65,5 +65,5 @@ class Expectations:
             return False
         if path in self.pages:
             return True
-        row = self.router.answer(path).rule
-        return isinstance(row, Mapping) and row.source == path and not row.is_splat
+        rule = self.router.answer(path).rule
+        return rule is not None and rule.is_redirect and rule.pattern == (path,)

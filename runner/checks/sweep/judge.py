@@ -43,7 +43,6 @@ from runner.release import urls
 from runner.release.files.content_types import content_type
 from runner.release.release import File
 from runner.release.routing.router import Answer, Why, with_query
-from runner.release.routing.rules import Rule
 
 # Its escapes change meaning if a host decodes them.
 QUERY = "release-runner=a%26b%20c%2Fd&v=1"
@@ -277,9 +276,7 @@ class Judge:
             raise Fault(cause, absent=reply.status < 500, symptom=symptom_of(reply))
         found = resolved(reply)
         # A host that merges queries cannot drop the one that the rule matched.
-        may_merge = (
-            isinstance(answer.rule, Rule) and answer.rule.drops_query and self._behaviour.reorders_query
-        )
+        may_merge = answer.rule and answer.rule.drops_query and self._behaviour.reorders_query
         merged = with_query(expected, urls.parts_of(check.target)[1])
         if not may_merge or self.comparer.location_difference(found, merged):
             self.comparer.require_location(found, expected)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 
 from runner.release.files.content_types import is_page
 from runner.release.files.hashed_names import is_hashed_asset, without_hash
-from runner.release.release import File, KeptAsset, Mapping, Release, digest, folders_of
+from runner.release.release import File, KeptAsset, Release, digest, folders_of
 from runner.release.routing.router import Router, Why
 from runner.release.routing.rules import group_count
 from runner.system.globs import glob_matcher
@@ -140,6 +140,6 @@ def _layout(release: Release) -> tuple[str, str]:
 def _is_free(path: str, router: Router) -> bool:
     """Whether an asset may stay served: not if a rule would hide it, names it or says that it is gone."""
     answer = router.answer(path)
-    if isinstance(answer.rule, Mapping) or answer.rule is None:
+    if answer.rule is None:
         return answer.why in (Why.MISSING, Why.FALLBACK)
     return not answer.rule.force and answer.status != 410 and group_count(answer.rule.pattern) > 0

@@ -7,22 +7,19 @@ from urllib.parse import unquote
 from runner.release.notes import brief
 from runner.release.redirects.arranging import Arranged
 from runner.release.redirects.rules import Place, RuleCollector, line_of, way_to_set_aside
-from runner.release.release import Mapping
-from runner.release.routing.router import Request, Router
+from runner.release.routing.router import Request, Router, as_rule
 from runner.release.routing.rule_examples import examples
-from runner.release.routing.rules import GROUP, Rule, is_exact
-
-MAX_HOPS = 20  # browsers give up here
+from runner.release.routing.rules import GROUP, MAX_HOPS, Rule, is_exact
 
 # What a splat is tried with: nothing, and something that no other rule names.
 _RESTS = ("", "\N{HORIZONTAL ELLIPSIS}")
 _MOST_SHOWN = 5
-Hops = list[Mapping | Rule]
 
 
 def check_walks(arranged: Arranged, rules: RuleCollector) -> None:
     router = Router(arranged.release)
-    reported: set[Mapping | Rule | None] = set()
+    reported: set[Rule | None] = set()
+    places: dict[Rule, Place] = {}  # filled only if there is a loop to tell of
     for start in _starts(arranged, router):
         trail = _walk(start, router, rules)
         if len(trail) <= MAX_HOPS:
@@ -33,14 +30,19 @@ def check_walks(arranged: Arranged, rules: RuleCollector) -> None:
                 "Redirects that loop where no file answers, as on the old host", ends_at_files.source
             )
         else:
+            places = places or _places_by_rule(arranged)
             # One mistake in site_path would otherwise be reported for every media file.
-            causes = {rule if rule in arranged.places else None for rule in trail}
+            causes = {rule if rule in places else None for rule in trail}
             if reported.isdisjoint(causes):
-                _refuse(trail, arranged, rules)
+                _refuse(trail, places, rules)
             reported |= causes
     for rule in arranged.release.rules:
         if not rule.is_redirect and not GROUP.search(rule.target) and not router.page_for(rule.target):
             rules.notes.add("Rules whose page is not in the site", str(arranged.places[rule]))
+
+
+def _places_by_rule(arranged: Arranged) -> dict[Rule, Place]:
+    return {one if isinstance(one, Rule) else as_rule(one): place for one, place in arranged.places.items()}
 
 
 def _starts(arranged: Arranged, router: Router) -> Iterator[Request]:
@@ -54,14 +56,14 @@ def _starts(arranged: Arranged, router: Router) -> Iterator[Request]:
             yield Request(rule.source)
 
 
-def _yields_to_files(rule: Mapping | Rule) -> bool:
+def _yields_to_files(rule: Rule) -> bool:
     """Such as /docs/* to /docs/latest/:splat, which ends well for every page that exists."""
-    return isinstance(rule, Rule) and not rule.force and not is_exact(rule.pattern)
+    return not rule.force and not is_exact(rule.pattern)
 
 
-def _walk(request: Request, router: Router, rules: RuleCollector) -> Hops:
+def _walk(request: Request, router: Router, rules: RuleCollector) -> list[Rule]:
     """The redirects that a request meets: more than MAX_HOPS, if it finds no end."""
-    trail: Hops = []
+    trail: list[Rule] = []
     while len(trail) <= MAX_HOPS and (answer := router.answer(*request)).rule and answer.location:
         trail.append(answer.rule)
         host, address = rules.addresses.alias_of(answer.location)
@@ -84,14 +86,14 @@ def _resolved(path: str) -> str:
     return resolved.rstrip("/") + "/" if path.endswith(("/", "/.", "/..")) else resolved
 
 
-def _refuse(trail: Hops, arranged: Arranged, rules: RuleCollector) -> None:
+def _refuse(trail: list[Rule], places: dict[Rule, Place], rules: RuleCollector) -> None:
     loop = list(dict.fromkeys(rule for rule in trail if trail.count(rule) > 1))
     named = loop or trail
-    place = arranged.places.get(named[0]) or rules.site_path_place
+    place = places.get(named[0]) or rules.site_path_place
 
-    def step(rule: Mapping | Rule) -> str:
-        own: Place | None = arranged.places.get(rule)
-        target = own.target if own and isinstance(rule, Rule) else rule.target
+    def step(rule: Rule) -> str:
+        own = places.get(rule)
+        target = own.target if own else rule.target
         return (
             f"{brief(rule.source)} -> {brief(target)} ({line_of(own, place) if own else 'media.site_path'})"
         )

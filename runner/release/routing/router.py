@@ -55,7 +55,7 @@ class Answer(NamedTuple):
     location: str | None = None  # percent-encoded, with the query
     file: str | None = None  # the key in `release.site` of the body. None: the server's own words
     headers: tuple[tuple[str, str], ...] = ()  # from the header rules alone
-    rule: Rule | Mapping | None = None
+    rule: Rule | None = None  # a mapping is given as `as_rule` makes it
 
 
 class Router:
@@ -64,8 +64,18 @@ class Router:
     def __init__(self, release: Release) -> None:
         self.release = release
         self.marker_path = release.serving.base + MARKER_PATH
-        self._mappings = RedirectTable(release.mappings)
-        self._rules = RuleIndex(release.rules)
+        # There may be a million exact rows, so each stays a row, under its path, until a request names it.
+        rows = release.mappings
+        self._row_at = {twin_of(row.source): row for row in rows if row.either_slash}
+        splats = []
+        for row in rows:
+            if row.is_splat:
+                splats.append(as_rule(row))
+            else:
+                self._row_at[row.source] = row
+        splats.sort(key=lambda rule: -len(rule.source))
+        early = sum(rule.early for rule in release.rules)
+        self._rules = RuleIndex([*release.rules[:early], *splats, *release.rules[early:]])
         self._headers = RuleIndex(release.headers)
 
     def answer(self, path: str, query: str = "", host: str = "") -> Answer:
@@ -86,12 +96,11 @@ class Router:
         return answer
 
     def _by_rule(self, request: Request) -> Answer | None:
-        row, rules = self._mappings.match(request.path), self.release.rules
+        row, rules = self._row_at.get(request.path), self._rules.rules
         needs_rules = rules and (rules[0].early or not row)
         rule, groups = next(self._rules.matches(request), (None, [])) if needs_rules else (None, [])
         if row and not (rule and rule.early):
-            location = with_query(filled(target_for(row, request.path), ()), request.query)
-            return Answer(Why.RULE, row.status, location, rule=row)
+            rule, groups = as_rule(row), [""]  # at a splat's twin, the splat stands for nothing
         if rule is None or (not rule.force and self.by_file(request.path)):
             return None
         target = filled(rule.target, groups)
@@ -230,7 +239,7 @@ def twin_of(source: str) -> str:
 def spelled_out(mappings: Iterable[Mapping]) -> list[Mapping]:
     """The same redirects for a renderer that knows nothing of `either_slash`: each twin is an exact row."""
     rows = {row.source: row for row in mappings}
-    for row in reversed(list(rows.values())):  # of two rows with one twin, `RedirectTable` takes the last
+    for row in reversed(list(rows.values())):  # of two rows with one twin, `Router` takes the last
         if row.either_slash:
             rows[row.source] = row._replace(either_slash=False)
             if twin := twin_of(row.source):
@@ -239,31 +248,10 @@ def spelled_out(mappings: Iterable[Mapping]) -> list[Mapping]:
 
 
 def as_rule(row: Mapping) -> Rule:
-    """One row of `spelled_out`."""
+    """What a row does for its own source. For its twin too, take the rows of `spelled_out`."""
     if row.is_splat:
         return Rule(row.source, (row.source[:-1], REST), row.target.replace(SPLAT, "{1}"), row.status)
     return Rule(row.source, (row.source,), row.target, row.status)
-
-
-class RedirectTable:
-    """The mappings alone."""
-
-    def __init__(self, mappings: Iterable[Mapping]) -> None:
-        rows = list(mappings)
-        self._exact = {twin_of(row.source): row for row in rows if row.either_slash}
-        self._exact |= {row.source: row for row in rows if not row.is_splat}
-        self._splats = {row.source[:-1]: row for row in rows if row.is_splat}
-        self._lengths = sorted({len(prefix) for prefix in self._splats}, reverse=True)
-
-    def match(self, path: str) -> Mapping | None:
-        if path == MARKER_PATH:
-            return None
-        if row := self._exact.get(path):
-            return row
-        for length in self._lengths:
-            if row := self._splats.get(path[:length]):
-                return row
-        return None
 
 
 def target_for(mapping: Mapping, path: str) -> str:

@@ -5,8 +5,9 @@ of it, or a query parameter. Of these it takes the one that the fewest other rul
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import quote
 
@@ -32,26 +33,28 @@ class RuleIndex(Generic[AnyRule]):
         self.rules: Sequence[AnyRule] = rules
         choices = [_keys(rule) for rule in rules]
         uses = Counter(key for keys in choices for key in keys)
-        self._filed: dict[_Key, list[int]] = defaultdict(list)
+        self._filed: dict[str, dict[str, list[int]]] = {_PATH: {}, _START: {}, _SEGMENT: {}, _PARAMETER: {}}
         for number, keys in enumerate(choices):
-            self._filed[min(keys, key=uses.__getitem__)].append(number)
-        self._lengths = sorted({len(text) for kind, text in self._filed if kind == _START})
+            kind, text = min(keys, key=uses.__getitem__)
+            self._filed[kind].setdefault(text, []).append(number)
+        self._lengths = sorted({len(start) for start in self._filed[_START]})
 
     def matches(self, request: Request) -> Iterator[tuple[AnyRule, list[str]]]:
         """In the rules' order, each with the text of its groups, percent-encoded."""
-        if self.rules:
-            for number in self.candidates(request):
-                if (groups := groups_of(self.rules[number], request)) is not None:
-                    yield self.rules[number], groups
+        for number in self.candidates(request) if self.rules else ():
+            if (groups := groups_of(self.rules[number], request)) is not None:
+                yield self.rules[number], groups
 
     def candidates(self, request: Request) -> list[int]:
         """The numbers of the rules that might match, in order."""
-        path = request.path
-        keys = {(_START, path[:length]) for length in self._lengths if length <= len(path)}
-        keys.add((_PATH, path.rstrip("/")))
-        keys.update((_SEGMENT, segment) for segment in path.split("/"))
-        keys.update((_PARAMETER, parameter) for parameter in request.query.split("&"))
-        return sorted(number for key in keys for number in self._filed.get(key, ()))
+        numbers = [*self._filed[_PATH].get(request.path.rstrip("/"), ())]
+        for length in self._lengths:
+            numbers += self._filed[_START].get(request.path[:length], ())
+        for segment in request.path.split("/") if self._filed[_SEGMENT] else ():
+            numbers += self._filed[_SEGMENT].get(segment, ())
+        for parameter in request.query.split("&") if self._filed[_PARAMETER] else ():
+            numbers += self._filed[_PARAMETER].get(parameter, ())
+        return sorted(set(numbers)) if numbers else numbers
 
 
 def groups_of(rule: Rule | HeaderRule, request: Request) -> list[str] | None:
@@ -71,10 +74,14 @@ def groups_of(rule: Rule | HeaderRule, request: Request) -> list[str] | None:
 def path_groups(pattern: Pattern, path: str) -> list[str] | None:
     if not path.startswith(pattern[0]):
         return None
-    # The start is left out of the expression, so that thousands of splats share one compiled expression.
-    rest = "".join(re.escape(encode_path(p)) if n % 2 else p for n, p in enumerate(pattern[1:]))
-    found = re.fullmatch(rest, encode_path(path[len(pattern[0]) :]))
+    found = _after_start(pattern[1:]).fullmatch(encode_path(path[len(pattern[0]) :]))
     return list(found.groups("")) if found else None
+
+
+@lru_cache(maxsize=4096)
+def _after_start(parts: Pattern) -> re.Pattern[str]:
+    """The start is left out of the expression, so that thousands of splats share one."""
+    return re.compile("".join(re.escape(encode_path(p)) if n % 2 else p for n, p in enumerate(parts)))
 
 
 def _keys(rule: Rule | HeaderRule) -> list[_Key]:

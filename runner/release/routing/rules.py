@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, Self
 Pattern = tuple[str, ...]
 
 REDIRECT_STATUSES = (301, 302, 303, 307, 308)
+MAX_HOPS = 20  # of redirects: browsers give up here
 PAGE_STATUSES = (200, 404, 410)
 MOST_GROUPS = 9
 # `{1}` in a target. Braces of the address itself are always percent-encoded.
@@ -52,7 +53,7 @@ class Rule(NamedTuple):
 
     @property
     def drops_query(self) -> bool:
-        return self.is_redirect and (bool(self.query) or self.replaces_query)
+        return (bool(self.query) or self.replaces_query) and self.is_redirect
 
     @property
     def is_conditional(self) -> bool:
@@ -127,5 +128,5 @@ def group_count(pattern: Pattern) -> int:
 
 def filled(target: str, groups: Sequence[str]) -> str:
     """Leading slashes are merged, since a browser would read //name as another host."""
-    address = GROUP.sub(lambda number: groups[int(number[1]) - 1], target)
+    address = GROUP.sub(lambda number: groups[int(number[1]) - 1], target) if "{" in target else target
     return "/" + address.lstrip("/\\") if address.startswith("/") else address

@@ -6,9 +6,10 @@ import pytest
 
 from runner.checks.sweep.adoption import require_served
 from runner.checks.sweep.comparing import EXCESS_BYTES, Expected
-from runner.checks.sweep.exchange import MAX_HOPS, HttpRequest, converse, follow, within
+from runner.checks.sweep.exchange import HttpRequest, converse, follow, within
 from runner.checks.sweep.site_client import SiteClient
 from runner.release.deployment import Endpoint
+from runner.release.routing.rules import MAX_HOPS
 from runner.release.urls import ServedSite
 from tests.checks.sweep.server import http
 from tests.checks.sweep.world import LIVE, PREVIEW, file_of, moved, ok, settings_of

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from runner.release.release import MARKER_PATH, Mapping
-from runner.release.routing.router import RedirectTable, encode_path, target_for
+from runner.release.release import MARKER_PATH, Mapping, Release
+from runner.release.routing import router as model
+from runner.release.routing.router import encode_path, target_for
 from runner.release.urls import normal
 from runner.system.errors import Refused
 from runner.targets.vercel import folding
@@ -49,21 +50,23 @@ def near(path):
 @example([[Mapping("/a", "/$1", 301)]], 1, 4096, "")
 @given(st.lists(families() | splats(), max_size=5), st.integers(0, 12), st.sampled_from([150, 4096]), texts)
 def test_folding_is_exactly_equivalent(groups, spare, longest, other):
-    rows = list({row.source: row for group in groups for row in group}.values())
+    by_source = {row.source: row for group in groups for row in group}
+    rows = list(by_source.values())
     room = sum(row.is_splat for row in rows) + spare
     with mock.patch.object(folding, "LONGEST_PATTERN", longest):
         redirects = fit(rows, room)
 
     assert len(redirects.routes) <= room
     assert all(len(route["src"]) <= longest for route in redirects.routes)
-    router, table = Router(redirects.routes, redirects.bulk), RedirectTable(rows)
+    router, table = Router(redirects.routes, redirects.bulk), model.Router(Release({}, mappings=tuple(rows)))
     sources = [row.source.removesuffix("*") for row in rows]
     crossed = [one[:cut] + two[cut:] for one in sources for two in sources for cut in (2, 4)]
     for path in {*crossed, *(one + other for one in sources), *(p for one in sources for p in near(one))} - {
         ""
     }:
         status, headers, _ = router.route(encode_path(path))
-        row = table.match(path)
+        rule = table.answer(path).rule
+        row = rule and by_source[rule.source]
         expected = (row.status, normal(target_for(row, path))) if row else (404, "")
         assert (status, normal(headers.get("Location", ""))) == expected, path
 

@@ -49,7 +49,7 @@ def test_the_edge_answers_as_the_model_says(base):
         for request in requests:
             want, path = router.answer(*request), encode_path(request.path)
             status, headers, page = output.router.route(path, request.query, output.page, request.host)
-            is_rule = isinstance(want.rule, Rule)
+            is_rule = want.rule in release.rules
             if want.why is Why.FOLDER or (output.page(path) and not router.by_file(request.path)):
                 continue  # Vercel serves a page with and without a final /
             if is_rule and not want.location and GROUP.search(want.rule.target) and want.status != 200:
