@@ -131,10 +131,15 @@ class Release:
 
     def files_differing_from(self, other: "Release") -> set[str]:
         """The site files that are new, changed or dropped. Remembered, since most steps of a run ask."""
-        site, names = self.__dict__.get("_last_compared", (None, set()))
-        if site is not other.site:
-            site, names = self.__dict__["_last_compared"] = other.site, differing(other.site, self.site)
-        return names
+        for site, names in self._compared:
+            if site is other.site:
+                return names
+        self._compared[:] = [(other.site, differing(other.site, self.site))]
+        return self._compared[0][1]
+
+    @cached_property
+    def _compared(self) -> list[tuple[Tree, set[str]]]:
+        return []
 
     @cached_property
     def page_paths(self) -> dict[str, str]:
