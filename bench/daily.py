@@ -11,7 +11,7 @@ from typing import get_args
 from bench.measuring import Race
 from bench.rows import Inputs, Target
 from runner.release.routing.router import encode_path
-from runner.release.settings.inspect import Kind
+from runner.release.settings.inspect import SiteCheckKind
 from tests.support.nginx_site import nginx_site
 from tests.support.project import COMMAND, Project
 from tests.support.servers import REPOSITORY, program, readable_folder
@@ -27,7 +27,7 @@ _LIMIT = "limit_req_zone $server_addr zone=all:1m rate=100r/s; limit_req zone=al
 
 
 def daily(inputs: Inputs, race: Race) -> Iterator[Target]:
-    with _released(inputs.manual, COMMAND, get_args(Kind)) as project:
+    with _released(inputs.manual, COMMAND, get_args(SiteCheckKind)) as project:
         served, site, folder = project.served, project.settings["site"]["dir"], project.folder.parent
         shutil.copytree(site, folder / "script-0")
         for number in race.rounds():

@@ -17,7 +17,7 @@ import typer
 from runner.cli.app import GROUPS, build_app
 from runner.release.settings import Config
 from runner.release.settings.fields import Section
-from runner.release.settings.gates import Policy
+from runner.release.settings.gates import HostPolicy
 from runner.targets.registry import TargetSettings
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
@@ -78,8 +78,8 @@ def settings():
             is_list = typing.get_origin(fields[key].annotation) is list
             heading = f"`[[{key}]]`" if is_list else f"`[{key}]`"
             yield section(heading, descriptions(Config).get(key), model, model.model_fields)
-    own_keys = [key for key in Policy.model_fields if key not in tables["gates"].model_fields]
-    yield section("policy.toml", inspect.getdoc(Policy), Policy, own_keys)
+    own_keys = [key for key in HostPolicy.model_fields if key not in tables["gates"].model_fields]
+    yield section("policy.toml", inspect.getdoc(HostPolicy), HostPolicy, own_keys)
 
 
 def target_section(model):

@@ -12,7 +12,7 @@ from runner.release.locations import Locations, locations_of
 ReleaseFile = Annotated[Path, typer.Argument(metavar="FILE", help="The release file.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 # For a folder that has no release file.
-Base = Annotated[
+BaseOption = Annotated[
     str | None,
     typer.Option(metavar="URL|DIR|ARCHIVE", help="What is live: the site itself, its build, or its archive."),
 ]
@@ -22,7 +22,7 @@ PublicUrl = Annotated[
         "--url", metavar="URL", help="The site's public address, if --base is not. It is not contacted."
     ),
 ]
-Rules = Annotated[
+RulesOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Use this release file's address, redirects, levels and excuses."),
 ]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.common import AsJson, Base, PublicUrl, Rules
+from runner.cli.common import AsJson, BaseOption, PublicUrl, RulesOption
 from runner.release.changes.comparison_text import DIFF_FILE, full_diff
 from runner.release.changes.edit_text import painted
 from runner.system import console, stopping, streams
@@ -19,9 +19,9 @@ def diff(
         Path,
         typer.Argument(metavar="FILE|DIR", help="The release file, or a built site.", show_default=False),
     ],
-    base: Base = None,
+    base: BaseOption = None,
     url: PublicUrl = None,
-    rules: Rules = None,
+    rules: RulesOption = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a comment for a pull request.")] = False,
     html: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Also write the review page, with pictures.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.common import AsJson, Base, PublicUrl, Rules
+from runner.cli.common import AsJson, BaseOption, PublicUrl, RulesOption
 from runner.system import console
 from runner.system.errors import VerificationFailed, raise_all
 from runner.system.text import count, some
@@ -13,9 +13,9 @@ from runner.system.text import count, some
 
 def inspect(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The built site.", show_default=False)],
-    base: Base = None,
+    base: BaseOption = None,
     url: PublicUrl = None,
-    rules: Rules = None,
+    rules: RulesOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a built site for what it makes worse.

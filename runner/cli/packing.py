@@ -9,7 +9,7 @@ import typer
 
 from runner.cli.common import AsJson, ReleaseFile
 from runner.release import git
-from runner.release.archives.layout import CI_URL, LONGEST_SUBJECT, Description
+from runner.release.archives.layout import CI_URL, LONGEST_SUBJECT, ArchiveDescription
 from runner.release.archives.packing import ci_run_url, write_archive
 from runner.run.building import build_site
 from runner.run.release_file import load_config
@@ -40,7 +40,7 @@ def pack(
         receipt = git.checkout(config, output.parent.resolve() / output.name)
         if config.site.build and not no_build:
             build_site(config)
-        description = Description(
+        description = ArchiveDescription(
             commit=receipt.commit,
             subject=receipt.subject[:LONGEST_SUBJECT],
             dirty=receipt.dirty,

@@ -13,14 +13,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from runner.checks.sweep import sweep as sweeper
 from runner.checks.sweep.access import check_settings
-from runner.checks.sweep.findings import Kind, UrlFinding
+from runner.checks.sweep.findings import UrlFinding, UrlKind
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.report import Report
 from runner.cli.common import AsJson, ReleaseFile
 from runner.release.deployment import Deployment, Endpoint
 from runner.release.locations import Locations
 from runner.release.release import Release
-from runner.release.settings.fields import Origin
+from runner.release.settings.fields import OriginUrl
 from runner.release.url_lists import read_keep
 from runner.run.phases import sweeps
 from runner.run.phases.live import sweep_what_is_live
@@ -116,7 +116,7 @@ def _verify_seal(workspace: Workspace, url: str | None, *, replay: bool, as_json
 
 
 def _is_about_the_marker(finding: UrlFinding) -> bool:
-    return finding.kind is Kind.MARKER and not finding.symptom
+    return finding.kind is UrlKind.MARKER and not finding.symptom
 
 
 def _with_base(
@@ -130,7 +130,7 @@ def _with_base(
 
 def _origin(typed: str) -> str | None:
     with suppress(ValidationError):
-        return TypeAdapter[str](Origin).validate_python(typed)
+        return TypeAdapter[str](OriginUrl).validate_python(typed)
     return None
 
 

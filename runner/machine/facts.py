@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from runner.machine import actions
 from runner.machine.actions import Action, GateAnswer
-from runner.machine.gate import Approval, Rules
+from runner.machine.gate import Approval, GateRules
 from runner.machine.ledger import Ledger, LedgerCheckpoint
 from runner.release.deployment import Deployment
 from runner.system.errors import RunnerError, SplitLive, Stopped
@@ -50,7 +50,7 @@ class CommandLine(Protocol):
 class Terms:
     """The settings that are read again before every decision, since they may change during a wait."""
 
-    rules: Rules
+    rules: GateRules
     window_starts: datetime | None = None
     window_ends: datetime | None = None
 

@@ -52,7 +52,7 @@ class GoFile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rules:
+class GateRules:
     signers: dict[str, str] | None = None  # public key by name; None: anyone who can write the file
     tappers: dict[int, str] = field(default_factory=dict)  # name by Telegram user ID
     quorums: dict[int | str, int] = field(default_factory=dict)  # by gate, or "default"
@@ -68,11 +68,11 @@ class Rules:
     def people(self) -> set[str]:
         return {*(self.signers or ()), *self.tappers.values()}
 
-    def tightened_by(self, wish: "Rules") -> "Rules":
+    def tightened_by(self, wish: "GateRules") -> "GateRules":
         signers = {name: key for name, key in (self.signers or {}).items() if wish._admits(key)}
         dropped = set(self.signers or ()) - set(signers)
         gates = {*self.quorums, *wish.quorums}
-        return Rules(
+        return GateRules(
             signers=signers,
             tappers={
                 user: name
@@ -83,10 +83,10 @@ class Rules:
             auto=self.auto & wish.auto,
         )
 
-    def without(self, names: Collection[str]) -> "Rules":
+    def without(self, names: Collection[str]) -> "GateRules":
         signers = {name: key for name, key in (self.signers or {}).items() if name not in names}
         tappers = {user: name for user, name in self.tappers.items() if name not in names}
-        return Rules(signers, tappers, self.quorums, self.auto)
+        return GateRules(signers, tappers, self.quorums, self.auto)
 
     def _admits(self, key: str) -> bool:
         return self.signers is None or key in self.signers.values()
@@ -118,7 +118,7 @@ class Ignored(NamedTuple):
 def judge(
     go: GoFile,
     subject: Subject,
-    rules: Rules,
+    rules: GateRules,
     *,
     may_pass_alone: bool,
     signer_of: Callable[[str], str | None],
@@ -150,7 +150,7 @@ def judge(
     return Approval("telegram" if tappers else "signature", people, note, keys, tappers)
 
 
-def counts(approval: Approval, gate: int, rules: Rules, *, needs_person: bool = False) -> bool:
+def counts(approval: Approval, gate: int, rules: GateRules, *, needs_person: bool = False) -> bool:
     """Whether an approval that `judge` gave earlier still opens that gate under these rules."""
     if approval.method == "auto":
         return gate in rules.auto and not needs_person

@@ -20,7 +20,7 @@ from runner.run.phases.sources import Offered, SourceReader, StartOptions
 from runner.run.workspace import Workspace, opened
 from runner.stores.seal import Seal
 from runner.system import console, systemd
-from runner.system.errors import Declined, Findings, RunnerError, Stopped, Transient
+from runner.system.errors import Declined, RunnerError, SeveralErrors, Stopped, Transient
 
 
 @contextmanager
@@ -115,7 +115,7 @@ class InputSource:
         strays = inbox.refuse_strays()
         # Under systemd the stray file has caused this start, and nobody has asked for the folders.
         if strays and not inbox.waiting() and (systemd.is_supervised() or not self._has_folders()):
-            self._run(StartOptions(), mistake=Findings(strays))
+            self._run(StartOptions(), mistake=SeveralErrors(strays))
         self._announce(strays)
         if inbox.waiting():
             return True

@@ -76,11 +76,13 @@ class Unreachable(Transient):
 _PRECEDENCE = (2, 7, 4, 3, 75, 5, 6, 8, 1)
 
 
-class Findings(RunnerError):
+class SeveralErrors(RunnerError):
     """Several errors reported at once, the one that gives the exit code first."""
 
     def __init__(self, errors: Iterable[RunnerError]) -> None:
-        flat = (one for error in errors for one in (error.errors if isinstance(error, Findings) else [error]))
+        flat = (
+            one for error in errors for one in (error.errors if isinstance(error, SeveralErrors) else [error])
+        )
         distinct = {str(error): error for error in flat}.values()
         self.errors: list[RunnerError] = sorted(distinct, key=lambda e: _PRECEDENCE.index(e.exit_code))
         self.exit_code = self.errors[0].exit_code
@@ -90,11 +92,11 @@ class Findings(RunnerError):
 def raise_all(errors: Iterable[RunnerError]) -> None:
     found = list(errors)
     if found:
-        raise found[0] if len(found) == 1 else Findings(found)
+        raise found[0] if len(found) == 1 else SeveralErrors(found)
 
 
 def errors_as_json(errors: list[RunnerError]) -> list[dict[str, object]]:
-    found = Findings(errors).errors if errors else []
+    found = SeveralErrors(errors).errors if errors else []
     return [{"exit_code": one.exit_code, "cause": one.cause, "remedy": one.remedy} for one in found]
 
 

@@ -54,7 +54,7 @@ class Format:
 
 # A newer version of these is refused. Each line names the place that reads it, earlier versions included.
 RELEASE_TOML = Format(2, refusal=BadInput)  # run/release_file.py: `migrate`
-HOST_POLICY = Format(1, refusal=BadInput)  # release/settings/gates.py: `Policy`
+HOST_POLICY = Format(1, refusal=BadInput)  # release/settings/gates.py: `HostPolicy`
 ARCHIVE = Format(1)  # release/archives/unpacking.py
 SEAL = Format(1)  # stores/seal.py
 AUDIT_LOG = Format(1)  # stores/records/chain.py

@@ -20,7 +20,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from runner.system import console, linux, stopping
-from runner.system.errors import Findings, Refused, Stopped
+from runner.system.errors import Refused, SeveralErrors, Stopped
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -34,7 +34,7 @@ _PARENTS_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _FORKING = threading.Lock()  # or a thread would take the workers of another for its own, and end them
 
 _work: Callable[[int], Any]  # set in workers only
-copyreg.pickle(Findings, lambda findings: (Findings, (findings.errors,)))
+copyreg.pickle(SeveralErrors, lambda findings: (SeveralErrors, (findings.errors,)))
 
 
 def map_batches(

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from typer.testing import CliRunner
 
 from runner.cli.app import COMMANDS, build_app
-from runner.release.settings.gates import Policy
+from runner.release.settings.gates import HostPolicy
 from runner.release.settings.policy import load_policy
 from runner.run.release_file import load_config
 from runner.targets.registry import ReleaseToml
@@ -107,7 +107,7 @@ def keys_of(annotation):
 
 def test_every_key_is_documented():
     code = " ".join(spans((REPOSITORY / "docs/reference/release-toml.md").read_text()))
-    assert {*keys_of(ReleaseToml), *keys_of(Policy)} - set(re.findall(r"\w+", code)) == set()
+    assert {*keys_of(ReleaseToml), *keys_of(HostPolicy)} - set(re.findall(r"\w+", code)) == set()
 
 
 def test_every_toml_example_loads(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ from runner.machine import actions
 from runner.machine.actions import Inputs, Sealed, Sources
 from runner.machine.decide import decide
 from runner.machine.facts import Facts, Settings, Ship, Terms, learn
-from runner.machine.gate import Rules
+from runner.machine.gate import GateRules
 from runner.machine.ledger import Ledger
 
 SEAL = Sealed("site", "A", None, sources="monday")
@@ -28,7 +28,7 @@ def steps(*, seal=SEAL, ledger=EMPTY, on_disk="A", builds="B", says_yes=False, g
                 ledger=ledger,
                 checkpoint=None,
                 servers={"": None},
-                terms=Terms(Rules(None)),
+                terms=Terms(GateRules(None)),
                 results=results,
             )
         )

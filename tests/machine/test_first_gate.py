@@ -7,7 +7,7 @@ from runner.machine.actions import Checked, Sealed
 from runner.machine.asking import Decided
 from runner.machine.concerns import Concerns
 from runner.machine.facts import Facts, Settings, Ship, Terms
-from runner.machine.gate import Rules
+from runner.machine.gate import GateRules
 from runner.machine.gating import pass_gates
 from tests.machine.test_going_back import A_LIVE
 from tests.machine.world import NOW, A, command
@@ -29,7 +29,7 @@ WRITES = {"public_writes": ("1 object",)}
     ],
 )
 def test_a_person_who_is_asked_at_all_is_asked_before_the_first_public_write(auto, release, waits):
-    terms = Terms(Rules(auto=frozenset(auto)))
+    terms = Terms(GateRules(auto=frozenset(auto)))
     facts = Facts(Ship(), Settings("site"), command, NOW, "random", A_LIVE, None, {"": A}, terms)
     with pytest.raises(Decided) as decided:
         pass_gates(facts, Checked(Sealed("site", "B", A), **release))

@@ -1,13 +1,13 @@
 import pytest
 
-from runner.machine.gate import Approval, GoFile, Rules, Subject, auto_line, judge, tap_line
+from runner.machine.gate import Approval, GateRules, GoFile, Subject, auto_line, judge, tap_line
 
 HASH = "ab" * 32
 SUBJECT = Subject("blog", 3, HASH)
 TOKEN = "bot-token"
-ANYONE = Rules(tappers={7: "telegram:7"})
-ONE_OF_TWO = Rules({"first": "key 1", "second": "key 2"}, tappers={7: "second"})
-BOTH = Rules(ONE_OF_TWO.signers, ONE_OF_TWO.tappers, quorums={"default": 2})
+ANYONE = GateRules(tappers={7: "telegram:7"})
+ONE_OF_TWO = GateRules({"first": "key 1", "second": "key 2"}, tappers={7: "second"})
+BOTH = GateRules(ONE_OF_TWO.signers, ONE_OF_TWO.tappers, quorums={"default": 2})
 REVIEWED = f"reviewed {HASH} fine\n"
 TAP = tap_line(SUBJECT, 7, TOKEN)
 
@@ -60,10 +60,10 @@ def test_an_automatic_go_counts_only_while_the_gate_may_pass_alone():
 
 
 def test_a_wish_only_tightens():
-    host = Rules(
+    host = GateRules(
         {"first": "key 1", "second": "key 2"}, {7: "second"}, {"default": 2, 1: 1}, frozenset({1, 2})
     )
-    wish = Rules({"x": "key 1", "y": "key 9"}, {7: "a", 8: "b"}, {"default": 1, 4: 3}, frozenset({2, 3}))
+    wish = GateRules({"x": "key 1", "y": "key 9"}, {7: "a", 8: "b"}, {"default": 1, 4: 3}, frozenset({2, 3}))
     rules = host.tightened_by(wish)
     assert (rules.people(), rules.auto) == ({"first"}, {2})
     assert [rules.quorum(gate) for gate in (1, 2, 4)] == [1, 2, 3]

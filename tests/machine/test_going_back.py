@@ -8,7 +8,7 @@ from runner.machine import actions
 from runner.machine.actions import Choice, Sealed, Verdict
 from runner.machine.decide import decide
 from runner.machine.facts import PREVIOUS, Facts, RollBack, Settings, Ship, Terms
-from runner.machine.gate import Rules
+from runner.machine.gate import GateRules
 from runner.machine.ledger import Ledger, Move
 from runner.system.errors import Transient, Unreachable
 from tests.machine.test_rollback import moved
@@ -28,7 +28,7 @@ def decided(goal, ledger, servers, results=(), **more):
         actions.ListChoices(): tuple(map(Choice, (B, A, OLD))),
     }
     servers = servers if isinstance(servers, dict) else {"": servers}
-    facts = Facts(goal, Settings("site"), command, NOW, "random", ledger, None, servers, Terms(Rules()))
+    facts = Facts(goal, Settings("site"), command, NOW, "random", ledger, None, servers, Terms(GateRules()))
     return decide(replace(facts, has_lock=True, results={**known, **dict(results)}, **more))
 
 

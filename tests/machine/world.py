@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from runner.machine.actions import Sealed
 from runner.machine.facts import Facts, Settings, Ship, Terms
-from runner.machine.gate import Rules
+from runner.machine.gate import GateRules
 from runner.machine.ledger import Ledger
 from runner.release.deployment import Deployment
 from runner.system.errors import BadInput, SplitLive, Stopped, Transient, Unreachable
@@ -125,7 +125,7 @@ class World(NamedTuple):
 
     @property
     def rules(self):
-        return Rules({self.signer: f"key of {self.signer}"}, auto=self.scenario.auto)
+        return GateRules({self.signer: f"key of {self.signer}"}, auto=self.scenario.auto)
 
     @property
     def live(self):

@@ -12,7 +12,7 @@ import pytest
 
 from runner.release.archives import layout, packing
 from runner.release.archives.inbox import STALLED_SECONDS, Inbox
-from runner.release.archives.layout import Description, with_inputs_from
+from runner.release.archives.layout import ArchiveDescription, with_inputs_from
 from runner.release.archives.packing import ci_run_url, write_archive
 from runner.release.archives.unpacking import UnpackedArchives, is_whole
 from runner.release.changes.commits import Lineage, Receipt, why_behind
@@ -52,7 +52,7 @@ def link(name):
 def test_an_archive_gives_the_release_id_of_its_folders_on_a_host_that_has_none(tmp_path, name, text):
     in_ci = project(tmp_path / "ci", {**INPUTS, name: text}, MORE % name)
     (tmp_path / "ci/dist/latest").symlink_to("é ü")
-    sha256, packed = write_archive(in_ci, Description(commit="a" * 40), tmp_path / "site.zip")
+    sha256, packed = write_archive(in_ci, ArchiveDescription(commit="a" * 40), tmp_path / "site.zip")
     assert sha256 == hashlib.sha256((tmp_path / "site.zip").read_bytes()).hexdigest()
 
     on_host, unpacked = project(tmp_path / "host", {}, MORE % name), UnpackedArchives(tmp_path / "evidence")
@@ -74,10 +74,10 @@ def test_times_modes_and_the_order_of_writing_do_not_change_an_archive(tmp_path)
     first, second = project(tmp_path / "a"), project(tmp_path / "b", dict(reversed(INPUTS.items())))
     os.utime(second.site.dir / "index.html", (1, 1))
     (second.site.dir / "index.html").chmod(0o700)
-    hashes = {write_archive(one, Description(), one.folder / "site.zip") for one in (first, second)}
+    hashes = {write_archive(one, ArchiveDescription(), one.folder / "site.zip") for one in (first, second)}
     assert len(hashes) == 1
     with pytest.raises(BadInput, match="so it would ship"):
-        write_archive(first, Description(), first.site.dir / "site.zip")
+        write_archive(first, ArchiveDescription(), first.site.dir / "site.zip")
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_inputs_that_change_while_they_are_packed_give_no_archive(tmp_path, monk
 
     monkeypatch.setattr(packing, "read_release", read_during_a_build)
     with pytest.raises(Refused, match=f"changed while they were packed: site/{min(change)}"):
-        write_archive(project(tmp_path), Description(), tmp_path / "out/site.zip")
+        write_archive(project(tmp_path), ArchiveDescription(), tmp_path / "out/site.zip")
     assert not list((tmp_path / "out").iterdir())
 
 

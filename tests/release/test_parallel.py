@@ -8,7 +8,7 @@ import time
 import pytest
 
 from runner.system import stopping
-from runner.system.errors import BadInput, Findings, Refused, Stopped, raise_all
+from runner.system.errors import BadInput, Refused, SeveralErrors, Stopped, raise_all
 from runner.system.locks import ReleaseLock
 from runner.system.parallel import map_batches
 from tests.support.servers import wait_until
@@ -47,7 +47,7 @@ def test_a_stop_ends_workers_in_the_middle_of_a_batch(tmp_path):
 
 
 def test_several_errors_of_one_batch_reach_the_caller():
-    with pytest.raises(Findings, match="one\ntwo"):
+    with pytest.raises(SeveralErrors, match="one\ntwo"):
         run(lambda batch: raise_all([BadInput("one"), BadInput("two")]))
 
 

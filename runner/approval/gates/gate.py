@@ -7,7 +7,7 @@ from typing import Protocol
 
 from runner.approval.gates.files import GateFiles
 from runner.approval.gates.signatures import signer_of
-from runner.machine.gate import Approval, GoFile, Ignored, Rejection, Rules, Subject, auto_line, judge
+from runner.machine.gate import Approval, GateRules, GoFile, Ignored, Rejection, Subject, auto_line, judge
 from runner.release.changes.comparison_text import without_digests
 from runner.release.changes.edit_text import painted
 from runner.system import console
@@ -26,7 +26,7 @@ class Gate:
         name: str,
         number: int,
         evidence: bytes,
-        rules: Rules,
+        rules: GateRules,
         record: Recorder,
         *,
         may_pass_alone: bool = False,

@@ -1,36 +1,36 @@
 """The rules of the gates: the host's policy, tightened by release.toml."""
 
-from runner.machine.gate import Rules
+from runner.machine.gate import GateRules
 from runner.release.settings import Config
-from runner.release.settings.gates import Policy
+from runner.release.settings.gates import HostPolicy
 from runner.system.accounts import starting_accounts
 from runner.system.errors import Refused
 
 
-def rules_for(config: Config | None, policy: Policy | None) -> Rules:
-    rules = _wishes(config) if config else Rules()
+def rules_for(config: Config | None, policy: HostPolicy | None) -> GateRules:
+    rules = _wishes(config) if config else GateRules()
     if policy:
         # Another Bot API server could invent button presses, so only the one that the policy names counts.
         is_trusted = config and config.telegram and config.telegram.api == policy.telegram.api
         tappers = {user: name for name, user in policy.telegram.users.items()} if is_trusted else {}
-        host = Rules(policy.signers or {}, tappers, dict(policy.quorum.items()), frozenset(policy.auto))
+        host = GateRules(policy.signers or {}, tappers, dict(policy.quorum.items()), frozenset(policy.auto))
         rules = host.tightened_by(rules)
         if not policy.starter_may_approve:
             rules = rules.without([*policy.starters, *starting_accounts()])
     elif max(rules.quorums.values(), default=1) > 1:
         # Nothing ties a Telegram user to a key here, so one person could count twice.
-        rules = Rules(rules.signers, {}, rules.quorums, rules.auto)
+        rules = GateRules(rules.signers, {}, rules.quorums, rules.auto)
     _require_reachable(rules)
     return rules
 
 
-def _wishes(config: Config) -> Rules:
+def _wishes(config: Config) -> GateRules:
     tappers = {user: f"telegram:{user}" for user in config.telegram.users} if config.telegram else {}
     gates = config.gates
-    return Rules(gates.signers, tappers, dict(gates.quorum.items()), frozenset(gates.auto))
+    return GateRules(gates.signers, tappers, dict(gates.quorum.items()), frozenset(gates.auto))
 
 
-def _require_reachable(rules: Rules) -> None:
+def _require_reachable(rules: GateRules) -> None:
     needed = max(rules.quorums.values(), default=1)
     available = 1 if rules.signers is None else len(rules.people())
     if needed > available:

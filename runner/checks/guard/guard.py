@@ -11,7 +11,7 @@ from pathlib import Path
 from runner.checks.guard import env_files, private_files, secret_values
 from runner.checks.guard.clean_files import CleanFiles
 from runner.checks.guard.findings import UNREADABLE, GuardVerdict, Leak, judge
-from runner.checks.guard.novelty import Base, new_against
+from runner.checks.guard.novelty import BaseFiles, new_against
 from runner.checks.guard.reading import is_large_recording
 from runner.checks.guard.rules import BUILT_IN, PREVIEW_LINK, GuardRule, operator_rule, preview_rules
 from runner.checks.guard.scanner import ScannedFile, Scanner, rows_of
@@ -40,7 +40,7 @@ class Guard:
         release: Release,
         kept_dir: Path | None = None,
         cache: Cache | None = None,
-        base: Base | None = None,
+        base: BaseFiles | None = None,
     ) -> GuardVerdict:
         """Scan the sealed bytes of site and media, their names and the redirects; then run the advisories."""
         config = self._config

@@ -13,12 +13,12 @@ from runner.release.release import Release
 _READ_AT_ONCE = 64
 
 
-class Base(NamedTuple):
+class BaseFiles(NamedTuple):
     release: Release
     files: Files
 
 
-def new_against(base: Base, release: Release, scanner: Scanner, doubtful: list[Leak]) -> list[Leak]:
+def new_against(base: BaseFiles, release: Release, scanner: Scanner, doubtful: list[Leak]) -> list[Leak]:
     """Whatever of the base cannot be read counts as not having held it."""
     if not doubtful:
         return []

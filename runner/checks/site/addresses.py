@@ -42,7 +42,7 @@ def address_of(target: str) -> Address:
     return Address(place[:start], place[start:], query)
 
 
-def with_query(target: str, query: str) -> str:
+def replacing_query(target: str, query: str) -> str:
     return target.partition(_QUERY)[0] + _QUERY + query
 
 

@@ -14,7 +14,7 @@ from runner.checks.site.facts import CLASSIC, CODE, DEMANDS, NO_CORS, FileFacts,
 from runner.checks.site.findings import SiteFinding
 from runner.checks.site.site import Hosts, Site
 from runner.release.files.hashed_names import without_hash
-from runner.release.settings.inspect import Kind
+from runner.release.settings.inspect import SiteCheckKind
 
 ALGORITHMS = ("sha512", "sha384", "sha256")  # the strongest first
 _SOURCES = (".ts", ".tsx", ".jsx", ".vue", ".svelte", ".scss", ".sass", ".less")
@@ -24,7 +24,7 @@ _NO_MODULE = 'has `import`, `export` or `import.meta`, and is not loaded with th
 
 
 class Unmet(NamedTuple):
-    kind: Kind
+    kind: SiteCheckKind
     subject: str
     cause: str
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
-from runner.checks.site.addresses import folder_of, resolve, with_query
+from runner.checks.site.addresses import folder_of, replacing_query, resolve
 
 
 class Role(StrEnum):
@@ -105,7 +105,7 @@ class Collector:
         address = written.partition("#")[0]
         if target := resolve(self.folder, address):
             self.references.setdefault(role, {}).setdefault(
-                with_query(target, what), words or address.strip()
+                replacing_query(target, what), words or address.strip()
             )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from runner.release.settings.inspect import Kind
+from runner.release.settings.inspect import SiteCheckKind
 
 
 class ServerQuestion(NamedTuple):
@@ -17,7 +17,7 @@ class ServerQuestion(NamedTuple):
 
 @dataclass(frozen=True)
 class SiteFinding:
-    kind: Kind
+    kind: SiteCheckKind
     subject: str  # the path or URL that it is about
     cause: str
     places: dict[str, str] = field(default_factory=dict)  # each file that has it, and the words to look for
@@ -33,7 +33,7 @@ class Wording(NamedTuple):
     remedy: str
 
 
-WORDING: dict[Kind, Wording] = {
+WORDING: dict[SiteCheckKind, Wording] = {
     "missing_asset": Wording(
         "missing asset", "missing assets", "add the file to the build, or correct the address"
     ),

@@ -20,7 +20,7 @@ from runner.checks.site.references import ReferenceCheck
 from runner.checks.site.site import BuiltSite, Hosts, Site, read_sites
 from runner.release.files.file_reader import Files
 from runner.release.routing.router import Why
-from runner.release.settings.inspect import Kind
+from runner.release.settings.inspect import SiteCheckKind
 from runner.system.cache import Cache
 from runner.system.files import changed_since_seal
 
@@ -30,7 +30,7 @@ class Inspection:
     """Small, and independent of levels, excuses and servers: `Verdict` brings those in."""
 
     findings: list[SiteFinding]
-    inherited: Counter[Kind]  # faults that the base has too
+    inherited: Counter[SiteCheckKind]  # faults that the base has too
     pages: int
     paths: dict[str, str]  # where each file with a finding is served
     unparsed: dict[str, str]  # why, by file

@@ -36,7 +36,7 @@ _ELEMENTS = ":is(head>meta[http-equiv],base[href],script,style,link[rel~=stylesh
 _HANDLERS = ("onclick", "onload", "onerror", "onchange", "oninput", "onsubmit")
 _STAND_FOR_A_TEMPLATE = 20
 
-Policy = dict[str, list[str]]
+ContentSecurityPolicy = dict[str, list[str]]
 
 
 def refused_by_policy(sites: SitePair) -> Iterator[SiteFinding]:
@@ -111,13 +111,13 @@ def _refused_in(page: bytes, path: str, site: Site, hosts: Hosts) -> Iterator[st
                 yield f"an {name} attribute"
 
 
-def _sources(policies: list[Policy], kind: str) -> Iterator[list[str]]:
+def _sources(policies: list[ContentSecurityPolicy], kind: str) -> Iterator[list[str]]:
     """Of each policy that limits this kind."""
     for policy in policies:
         yield from [policy[name] for name in _DIRECTIVES[kind] if name in policy][:1]
 
 
-def _policy(text: str) -> Policy:
+def _policy(text: str) -> ContentSecurityPolicy:
     """Of a directive that is repeated, the first counts."""
     return {words[0].lower(): words[1:] for words in map(str.split, reversed(text.split(";"))) if words}
 

@@ -16,7 +16,7 @@ from runner.checks.site.shards import Shard
 from runner.checks.site.site import Hosts, Site
 from runner.release.files.hashed_names import is_hashed_asset, without_hash
 from runner.release.routing.router import Why
-from runner.release.settings.inspect import Kind
+from runner.release.settings.inspect import SiteCheckKind
 from runner.release.urls import site_name
 from runner.system.parallel import map_batches
 from runner.system.text import count
@@ -24,7 +24,7 @@ from runner.system.text import count
 _NAMING_THE_SITE = frozenset({Role.CANONICAL, Role.SITEMAP, Role.LISTED})
 _MAY_BE_PAGES = frozenset({Role.LINK, Role.CANONICAL, Role.LISTED, Role.HREFLANG})
 _LOADED = ASSETS | {Role.FRAME, Role.REQUEST}
-_KIND_IF_MISSING: dict[str, Kind] = {
+_KIND_IF_MISSING: dict[str, SiteCheckKind] = {
     **dict.fromkeys(ASSETS, "missing_asset"),
     Role.MENTIONED: "missing_asset",
     Role.LINK: "broken_link",
@@ -39,7 +39,7 @@ _PAGES_WORTH_A_FORK = 2_000
 class FaultId(NamedTuple):
     """Identifies one fault, whichever pages have it."""
 
-    kind: Kind
+    kind: SiteCheckKind
     key: str
 
 
@@ -49,7 +49,9 @@ class Use(NamedTuple):
 
 
 Places = dict[str, str]  # the words that name a target, by file
-Written = list[tuple[str, str, str]]  # references of one file: the role, the target and its spelling
+WrittenReferences = list[
+    tuple[str, str, str]
+]  # references of one file: the role, the target and its spelling
 
 
 class Faults:
@@ -127,12 +129,12 @@ class Faults:
                 found[Use(role, target)][name] = spellings.setdefault(written, written)
         return found
 
-    def _in_pages(self, wanted: dict[str, set[str]]) -> Iterator[tuple[str, Written]]:
+    def _in_pages(self, wanted: dict[str, set[str]]) -> Iterator[tuple[str, WrittenReferences]]:
         """Unpacking the references of a whole site takes long enough to use every core."""
         site = self._site
         targets = {target for role in wanted for target in wanted[role] if target in site.uses[role]}
 
-        def search(shards: list[Shard]) -> list[tuple[str, Written]]:
+        def search(shards: list[Shard]) -> list[tuple[str, WrittenReferences]]:
             return [
                 (name, uses)
                 for shard in shards
@@ -146,7 +148,7 @@ class Faults:
         return chain.from_iterable(map_batches(search, shards, label="locating findings", few=few))
 
 
-def _among(facts: FileFacts, wanted: dict[str, set[str]]) -> Written:
+def _among(facts: FileFacts, wanted: dict[str, set[str]]) -> WrittenReferences:
     return [
         (role, target, targets[target])
         for role, targets in facts.references.items()
@@ -158,7 +160,9 @@ class ReferenceCheck:
     def __init__(self, sites: SitePair) -> None:
         self._sites = sites
         self._new = Faults(sites.new, sites.hosts, sites.in_use, sites.old)
-        self.inherited: Counter[Kind] = Counter()  # the faults that the base has too; filled by `findings`
+        self.inherited: Counter[SiteCheckKind] = (
+            Counter()
+        )  # the faults that the base has too; filled by `findings`
 
     def findings(self) -> Iterator[SiteFinding]:
         worse = sorted(fault for fault in self._new.uses if self._is_worse(fault))
@@ -295,7 +299,7 @@ def _spellings(facts: FileFacts) -> set[str]:
     return {written for targets in facts.references.values() for written in targets.values()}
 
 
-def _wrong_host(kind: Kind, role: str, address: Address, addresses: int) -> str:
+def _wrong_host(kind: SiteCheckKind, role: str, address: Address, addresses: int) -> str:
     more = f", with {count(addresses - 1, 'more address', 'more addresses')} there" if addresses > 1 else ""
     if kind == "insecure_asset":
         return f"the {role} {address} is loaded over http:, on an https: site"

@@ -15,13 +15,13 @@ from runner.checks.site.findings import WORDING, ServerQuestion, SiteFinding
 from runner.checks.site.inspection import Inspection
 from runner.machine.concerns import Concerns
 from runner.release.changes.comparison import WITHHELD, Blocks
-from runner.release.settings.inspect import Excuse, InspectConfig, Kind, Level
+from runner.release.settings.inspect import Excuse, InspectConfig, LevelSetting, SiteCheckKind
 from runner.system.errors import VerificationFailed
 from runner.system.globs import glob_matcher
 from runner.system.text import count, listed, one_line, some
 
-_KINDS: tuple[Kind, ...] = get_args(Kind)
-_UNLESS: dict[Level, str] = {
+_KINDS: tuple[SiteCheckKind, ...] = get_args(SiteCheckKind)
+_UNLESS: dict[LevelSetting, str] = {
     "block": "; unless the candidate answers it, this will block",
     "person": "; unless the candidate answers it, this will need a person",
 }
@@ -32,7 +32,7 @@ _IN_AN_ADDRESS = re.compile(r"[\w./-]")
 
 class Judged(NamedTuple):
     finding: SiteFinding
-    level: Level
+    level: LevelSetting
     awaits_candidate: bool  # until the candidate has been asked, it is a warning at most
 
 
@@ -119,7 +119,7 @@ class SiteVerdict:
         ]
 
     def _findings(self, *, provisional: bool) -> Iterator[Finding]:
-        seen: Counter[tuple[Kind, Level]] = Counter()
+        seen: Counter[tuple[SiteCheckKind, LevelSetting]] = Counter()
         for finding, level, awaits_candidate in self.judged:
             if awaits_candidate != provisional or level == "off":
                 continue

@@ -11,7 +11,7 @@ from runner.checks.sweep.chains import ELSEWHERE
 from runner.checks.sweep.comparing import location_of, usable
 from runner.checks.sweep.exchange import REDIRECTS, TEXT, Conversation, HttpRequest, follow, within
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.findings import Fault, Kind, UrlCheck, UrlFinding, UrlOutcome
+from runner.checks.sweep.findings import Fault, UrlCheck, UrlFinding, UrlKind, UrlOutcome
 from runner.release import sitemaps, urls
 from runner.release.build_output import function_routes
 from runner.release.release import Release
@@ -117,7 +117,7 @@ class Discovery:
                 yield urls.sendable(target)
 
     def _note(self, target: str, fault: Fault) -> None:
-        self.findings.append(fault.finding(UrlCheck(Kind.SITEMAP, target), self._site))
+        self.findings.append(fault.finding(UrlCheck(UrlKind.SITEMAP, target), self._site))
 
 
 def unchecked_routes(release: Release, targets: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ from runner.release.routing.rules import Rule
 from runner.release.urls import ServedSite, origin_of
 
 
-class Kind(StrEnum):
+class UrlKind(StrEnum):
     MARKER = "release marker"
     SELF_TEST = "self-test"
     PAGE = "site file"
@@ -32,11 +32,11 @@ class Kind(StrEnum):
 
 
 # What a plain web server gets wrong, unless release-runner configures it. Only a candidate is asked.
-EXTRAS = (Kind.ACCENTS, Kind.MISSING_ASSET, Kind.REVISIT)
+EXTRAS = (UrlKind.ACCENTS, UrlKind.MISSING_ASSET, UrlKind.REVISIT)
 
 
 class UrlCheck(NamedTuple):
-    kind: Kind
+    kind: UrlKind
     target: str  # path and query as they are sent; for media, the URL
     name: str = ""  # of the file
     file: File | None = None
@@ -59,7 +59,7 @@ class UrlOutcome(StrEnum):
 
 class UrlFinding(NamedTuple):
     outcome: UrlOutcome
-    kind: Kind
+    kind: UrlKind
     target: str  # as in the check: the same on every server
     url: str  # that shows it
     cause: str  # shared by a group, so it names no URL

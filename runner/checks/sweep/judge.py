@@ -37,7 +37,7 @@ from runner.checks.sweep.exchange import (
     follow,
     symptom_of,
 )
-from runner.checks.sweep.findings import Fault, Kind, UrlCheck, UrlFinding, UrlOutcome
+from runner.checks.sweep.findings import Fault, UrlCheck, UrlFinding, UrlKind, UrlOutcome
 from runner.checks.sweep.job import Sweep
 from runner.release import urls
 from runner.release.files.content_types import content_type
@@ -80,18 +80,20 @@ class Judge:
         self._remembered = job.remember
         self._behaviour = job.behaviour
         self._serves_alias: dict[str, bool] = {}
-        self._ways: dict[Kind, Callable[[UrlCheck], Conversation[None]]] = {
-            Kind.MARKER: self._marker,
-            Kind.SELF_TEST: self._self_test,
-            Kind.PAGE: self._page,
-            Kind.KEPT: self._page,
-            Kind.MEDIA: self._media,
-            Kind.REVISIT: self._revisit,
-            Kind.DROPPED: self._dropped,
-            Kind.MISSING_ASSET: self._missing_asset,
-            Kind.MAPPING: self._redirect_to_its_end,
-            **dict.fromkeys((Kind.RULE, Kind.HEADER_RULE, Kind.SPELLING, Kind.ACCENTS), self._as_routed),
-            **dict.fromkeys((Kind.KEEP, Kind.SITEMAP), lambda check: self.chains.listed(check.target)),
+        self._ways: dict[UrlKind, Callable[[UrlCheck], Conversation[None]]] = {
+            UrlKind.MARKER: self._marker,
+            UrlKind.SELF_TEST: self._self_test,
+            UrlKind.PAGE: self._page,
+            UrlKind.KEPT: self._page,
+            UrlKind.MEDIA: self._media,
+            UrlKind.REVISIT: self._revisit,
+            UrlKind.DROPPED: self._dropped,
+            UrlKind.MISSING_ASSET: self._missing_asset,
+            UrlKind.MAPPING: self._redirect_to_its_end,
+            **dict.fromkeys(
+                (UrlKind.RULE, UrlKind.HEADER_RULE, UrlKind.SPELLING, UrlKind.ACCENTS), self._as_routed
+            ),
+            **dict.fromkeys((UrlKind.KEEP, UrlKind.SITEMAP), lambda check: self.chains.listed(check.target)),
         }
 
     def file_request(self, check: UrlCheck) -> HttpRequest:

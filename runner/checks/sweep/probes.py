@@ -18,7 +18,7 @@ from runner.checks.sweep.exchange import (
     Symptom,
     symptom_of,
 )
-from runner.checks.sweep.findings import Fault, Kind, UrlCheck, UrlFinding, UrlOutcome
+from runner.checks.sweep.findings import Fault, UrlCheck, UrlFinding, UrlKind, UrlOutcome
 from runner.checks.sweep.judge import MARKER_BYTES, release_named_by
 from runner.checks.sweep.report import Report
 from runner.checks.sweep.site_client import SiteClient
@@ -187,7 +187,7 @@ def compare_responses(endpoint: Endpoint, recorded: dict[str, Any], settings: Ve
     def compare(targets: Iterable[str]) -> dict[str, UrlFinding]:
         compared = server.compare({one: expected[one] for one in targets}, rewritten=settings.rewritten)
         return {
-            target: fault.finding(UrlCheck(Kind.RECORDED, target), server.site)
+            target: fault.finding(UrlCheck(UrlKind.RECORDED, target), server.site)
             for target, _, fault in compared
             if fault
         }
@@ -200,4 +200,4 @@ def compare_responses(endpoint: Endpoint, recorded: dict[str, Any], settings: Ve
     if failed := {target for target, finding in findings.items() if finding.outcome is UrlOutcome.FAILED}:
         stopping.sleep(CONFIRM_AFTER_SECONDS)
         findings = {target: findings[target] for target in findings.keys() - failed} | compare(failed)
-    return Report(settings, server.keys, Counter({Kind.RECORDED: len(expected)}), list(findings.values()))
+    return Report(settings, server.keys, Counter({UrlKind.RECORDED: len(expected)}), list(findings.values()))

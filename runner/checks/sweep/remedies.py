@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from runner.checks.sweep.access import Keys
 from runner.checks.sweep.exchange import Symptom
-from runner.checks.sweep.findings import Kind, UrlFinding, UrlOutcome
+from runner.checks.sweep.findings import UrlFinding, UrlKind, UrlOutcome
 from runner.release.urls import origin_of, parts_of
 from runner.system.text import one_line
 
@@ -39,7 +39,7 @@ _CACHE = "purge the cache in front of the site, or wait until it expires; then t
 def remedy_for(findings: Sequence[UrlFinding], keys: Keys, correct: str, *, may_allow: bool) -> str:
     """One remedy for each kind of trouble. `correct` says how to mend a fault of the site itself."""
     # These cannot be allowed, and whatever fails beside them most likely has the same cause.
-    basic = [one for one in findings if one.kind in (Kind.MARKER, Kind.SELF_TEST)]
+    basic = [one for one in findings if one.kind in (UrlKind.MARKER, UrlKind.SELF_TEST)]
     other_bytes = (one for one in findings if "other bytes" in one.cause)
     only_html_differs = all(one.symptom is Symptom.OTHER_HTML for one in other_bytes)
     first_of_each: dict[tuple[Symptom, UrlOutcome, str], UrlFinding] = {}
@@ -67,7 +67,7 @@ def _remedy(finding: UrlFinding, keys: Keys, correct: str, may_allow: bool) -> s
         return for_server(finding.symptom, finding.answering_origin, keys)
     if finding.outcome is UrlOutcome.UNKNOWN:
         return "try again"
-    if finding.kind is Kind.MARKER:
+    if finding.kind is UrlKind.MARKER:
         return (
             f"check that {finding.answering_origin} is the server that this release was deployed to,"
             " and that nothing else there answers for the release marker"

@@ -7,7 +7,7 @@ from typing import Any
 
 from runner.checks.findings import Finding, digest_of, url_section
 from runner.checks.sweep.access import Keys
-from runner.checks.sweep.findings import Kind, UrlFinding, UrlOutcome
+from runner.checks.sweep.findings import UrlFinding, UrlKind, UrlOutcome
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.profiles import ProfiledReply
 from runner.checks.sweep.remedies import remedy_for
@@ -32,7 +32,7 @@ _NOT_BLOCKING = {
 class Report:
     settings: VerifyConfig
     keys: Keys
-    counts: Counter[Kind] = field(default_factory=Counter)
+    counts: Counter[UrlKind] = field(default_factory=Counter)
     findings: list[UrlFinding] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)  # the keep and sitemap URLs, sorted
     keep_covered: int = 0  # keep URLs that were checked as files or mappings
@@ -46,7 +46,7 @@ class Report:
 
     @property
     def checked(self) -> int:
-        return self.counts.total() - self.counts[Kind.SELF_TEST]
+        return self.counts.total() - self.counts[UrlKind.SELF_TEST]
 
     @property
     def failures(self) -> list[UrlFinding]:
@@ -74,7 +74,9 @@ class Report:
     def evidence(self) -> list[str]:
         """Names no server and no time, so the same facts give the same lines."""
         kinds = [
-            count(self.counts[kind], kind) for kind in Kind if self.counts[kind] and kind != Kind.SELF_TEST
+            count(self.counts[kind], kind)
+            for kind in UrlKind
+            if self.counts[kind] and kind != UrlKind.SELF_TEST
         ]
         lines = [
             f"Checked: {', '.join(kinds)}",
@@ -132,7 +134,7 @@ class Report:
                 lines.append(f"  See one: {self._curl(group[0])}")
             if len(groups) > _MOST_GROUPS:
                 lines.append(f"and {count(len(groups) - _MOST_GROUPS, 'more cause')}")
-        if served := [one.target for one in self._with(UrlOutcome.NOTED) if one.kind is Kind.DROPPED]:
+        if served := [one.target for one in self._with(UrlOutcome.NOTED) if one.kind is UrlKind.DROPPED]:
             lines.append(
                 f"WARNING: live still serves {count(len(served), 'dropped file')}: {some(served)}."
                 " If that is not meant, look at the server's own configuration, and purge any cache."
@@ -184,7 +186,7 @@ class Report:
             "failures": _rows(failures),
             "unknown": _rows(self.unknown),
             "causes": self.causes(),
-            "counts": {kind.value: self.counts[kind] for kind in Kind if self.counts[kind]},
+            "counts": {kind.value: self.counts[kind] for kind in UrlKind if self.counts[kind]},
             "already_broken": _rows(self._with(UrlOutcome.ALREADY_BROKEN)),
             "unproven": _rows(self._with(UrlOutcome.UNPROVEN)),
             "protected": _rows(self._with(UrlOutcome.PROTECTED)),
@@ -209,7 +211,7 @@ def _groups(findings: Iterable[UrlFinding]) -> list[tuple[str, list[UrlFinding]]
     groups: dict[str, list[UrlFinding]] = {}
     for finding in findings:
         groups.setdefault(_cause(finding), []).append(finding)
-    basic = (Kind.MARKER, Kind.SELF_TEST)
+    basic = (UrlKind.MARKER, UrlKind.SELF_TEST)
     return sorted(groups.items(), key=lambda item: (item[1][0].kind not in basic, -len(item[1]), item[0]))
 
 

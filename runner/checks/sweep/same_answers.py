@@ -24,7 +24,7 @@ from runner.checks.sweep.exchange import (
     Symptom,
     symptom_of,
 )
-from runner.checks.sweep.findings import Fault, Kind, UrlFinding, UrlOutcome
+from runner.checks.sweep.findings import Fault, UrlFinding, UrlKind, UrlOutcome
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.judge import OPEN
 from runner.checks.sweep.probes import first_reply
@@ -104,7 +104,7 @@ class _LiveComparison:
                 if weight is not _Weight.OTHER and self._allowed.matching(target):
                     url = self._job.site.url + target
                     self._report.findings.append(
-                        UrlFinding(UrlOutcome.ALLOWED, Kind.COMPARED, target, url, what)
+                        UrlFinding(UrlOutcome.ALLOWED, UrlKind.COMPARED, target, url, what)
                     )
                 else:
                     found[weight].append(Finding(weight.value, "note", target, what))

@@ -8,7 +8,7 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.findings import Kind, UrlCheck
+from runner.checks.sweep.findings import UrlCheck, UrlKind
 from runner.release import urls
 from runner.release.files.hashed_names import is_hashed_asset
 from runner.release.release import Release, digest, folders_of
@@ -56,7 +56,10 @@ class ChangedScope:
         asked.update(expectations.pages[path] for path in keep_paths if path in expectations.pages)
         pages = tuple(name for name in expectations.pages.values() if name not in asked)
         media = tuple(item.path for item in release.media if item in old_media and item.url not in needed)
-        self.left_out = {Kind.PAGE: _unsampled(pages, release.id), Kind.MEDIA: _unsampled(media, release.id)}
+        self.left_out = {
+            UrlKind.PAGE: _unsampled(pages, release.id),
+            UrlKind.MEDIA: _unsampled(media, release.id),
+        }
 
     def takes(self, check: UrlCheck) -> bool:
         return check.name not in self.left_out.get(check.kind, ())
@@ -83,7 +86,7 @@ def dropped_files(base: Expectations, expectations: Expectations) -> Iterator[Ur
             file, target = base.release.site[name], encode_path(path)
             now = expectations.release.site.get(expectations.answer(target).file or "")
             if file != now and file not in expectations.files_near(path):
-                yield UrlCheck(Kind.DROPPED, target, name, file)
+                yield UrlCheck(UrlKind.DROPPED, target, name, file)
 
 
 def excepted_files(expectations: Expectations, settings: VerifyConfig) -> list[str]:

@@ -16,7 +16,7 @@ from runner.checks.sweep.client import Client
 from runner.checks.sweep.discovery import Discovery, unchecked_routes
 from runner.checks.sweep.exchange import LOCKED_OUT, Asker, Symptom
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.findings import Kind, UrlCheck, UrlFinding, UrlOutcome
+from runner.checks.sweep.findings import UrlCheck, UrlFinding, UrlKind, UrlOutcome
 from runner.checks.sweep.job import Sweep, SweepScope
 from runner.checks.sweep.observations import Recording, recording
 from runner.checks.sweep.probes import first_reply
@@ -131,7 +131,7 @@ class _Run:
     def complete(self) -> Report:
         first = list(self._checklist.first(has_marker=self._job.has_marker))
         self._ask(first, len(first))
-        if any(one.kind is Kind.MARKER and one.symptom in LOCKED_OUT for one in self._report.findings):
+        if any(one.kind is UrlKind.MARKER and one.symptom in LOCKED_OUT for one in self._report.findings):
             self._report.ended_early = True
             return self._report
         total, checks = self._checks()
@@ -163,7 +163,8 @@ class _Run:
             self._job.release, [*self._report.listed, *discovery.read]
         )
         return [
-            UrlCheck(Kind.KEEP if target in keep else Kind.SITEMAP, target) for target in self._report.listed
+            UrlCheck(UrlKind.KEEP if target in keep else UrlKind.SITEMAP, target)
+            for target in self._report.listed
         ]
 
     def _checks(self) -> tuple[int, Iterable[UrlCheck]]:
@@ -179,7 +180,7 @@ class _Run:
             if base and is_its_base:
                 others = [*dropped_files(base, job.expectations), *others]
             if scope := self._scope(base if is_its_base else None, job.scope.needed):
-                checks = [*checklist.pages(scope.left_out[Kind.PAGE]), *filter(scope.takes, others)]
+                checks = [*checklist.pages(scope.left_out[UrlKind.PAGE]), *filter(scope.takes, others)]
                 return len(checks), self._changed_first(checks)
         total = len(self._expectations.pages) + len(others)
         return total, self._changed_first(chain(checklist.pages(), others))
@@ -203,7 +204,7 @@ class _Run:
         old_rules = {*base.mappings, *base.rules}
 
         def is_as_before(check: UrlCheck) -> bool:
-            if check.kind is Kind.PAGE:
+            if check.kind is UrlKind.PAGE:
                 return base.site.get(check.name) == check.file
             return check.rule is None or check.rule in old_rules
 
@@ -232,7 +233,7 @@ class _Run:
                 counts[check.kind] += 1
                 if finding or check.rule:
                     self._file(check, finding)
-                if rewritten and check.kind in (Kind.PAGE, Kind.MEDIA):
+                if rewritten and check.kind in (UrlKind.PAGE, UrlKind.MEDIA):
                     self._report.rewritten.update(rewritten.matching(check.target, content_type(check.name)))
                 if done % _PROGRESS_STEP == 0:
                     advance(_PROGRESS_STEP)

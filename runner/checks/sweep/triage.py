@@ -12,7 +12,7 @@ from runner.checks.sweep.chains import ON_FALLBACK
 from runner.checks.sweep.comparing import location_of
 from runner.checks.sweep.exchange import UNREACHABLE, Conversation, Reply, Symptom, Trail, begun, relayed
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.findings import EXTRAS, Fault, Kind, UrlCheck, UrlFinding, UrlOutcome
+from runner.checks.sweep.findings import EXTRAS, Fault, UrlCheck, UrlFinding, UrlKind, UrlOutcome
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.judge import STILL_SERVED, Judge, release_named_by
 from runner.checks.sweep.profiles import ProfiledReply, profile_of
@@ -42,7 +42,7 @@ class Triage:
 
     def decide(self, check: UrlCheck) -> Conversation[tuple[UrlCheck, UrlFinding | None]]:
         first = None
-        if check.kind is Kind.PAGE and not self._is_closed(check):
+        if check.kind is UrlKind.PAGE and not self._is_closed(check):
             first = yield self._judge.file_request(check)
             if first.headers and first.status == 200 and check.target in self._job.remember:
                 self.seen[check.target] = profile_of(first)
@@ -51,7 +51,9 @@ class Triage:
         return check, (yield from begun(self._in_full(check), first))
 
     def _is_closed(self, check: UrlCheck) -> bool:
-        return self._must_refuse and check.kind is Kind.PAGE and bool(self._protected.matching(check.target))
+        return (
+            self._must_refuse and check.kind is UrlKind.PAGE and bool(self._protected.matching(check.target))
+        )
 
     def _examine(self, check: UrlCheck) -> Conversation[UrlFinding | None]:
         return self._judge.examine_protected(check) if self._is_closed(check) else self._judge.examine(check)
@@ -69,9 +71,9 @@ class Triage:
                 yield from self._is_made_worse(self._live, check)
             ):
                 return finding._replace(outcome=UrlOutcome.NOTED)
-        elif self._live and finding.kind is Kind.KEEP and finding.cause == ON_FALLBACK:
+        elif self._live and finding.kind is UrlKind.KEEP and finding.cause == ON_FALLBACK:
             finding = yield from self._unless_page_is_lost(self._live, finding)
-        elif self._live and finding.outcome is UrlOutcome.FAILED and check.kind is not Kind.MEDIA:
+        elif self._live and finding.outcome is UrlOutcome.FAILED and check.kind is not UrlKind.MEDIA:
             # An allowed URL too, so that the sweep can be replayed without its allowance.
             patient = _is_excusable(finding) and self.excuse(finding).outcome is UrlOutcome.FAILED
             if patient or self._unanswered < _MOST_UNANSWERED:
@@ -81,7 +83,7 @@ class Triage:
         return self.excuse(finding)
 
     def excuse(self, finding: UrlFinding) -> UrlFinding:
-        if finding.outcome is UrlOutcome.UNPROVEN or finding.kind in (Kind.MARKER, Kind.SELF_TEST):
+        if finding.outcome is UrlOutcome.UNPROVEN or finding.kind in (UrlKind.MARKER, UrlKind.SELF_TEST):
             return finding
         is_refusal = finding.symptom in (Symptom.PASSWORD, Symptom.FORBIDDEN)
         if is_refusal and self._protected.matching(finding.answering):
@@ -95,14 +97,14 @@ class Triage:
     def _is_made_worse(self, live: Judge, check: UrlCheck) -> Conversation[bool]:
         if self._job.behaviour.set_up_by_operator or self._job.base is None:
             return False
-        if check.kind is Kind.REVISIT:
+        if check.kind is UrlKind.REVISIT:
             return True
         return (yield from relayed(live.examine(check), [], patient=False)) is None
 
     def _beside_live(self, live: Judge, check: UrlCheck, finding: UrlFinding) -> Conversation[UrlFinding]:
         # Live may serve a redirect with another status; it is enough that it ends in the same way.
         there = yield from live.examine(
-            UrlCheck(Kind.KEEP, check.target, host=check.host) if _is_excusable(finding) else check
+            UrlCheck(UrlKind.KEEP, check.target, host=check.host) if _is_excusable(finding) else check
         )
         self._unanswered = self._unanswered + 1 if there and there.outcome is UrlOutcome.UNKNOWN else 0
         if not _is_excusable(finding):
@@ -199,7 +201,7 @@ class Triage:
 
     def _base_had(self, check: UrlCheck) -> bool:
         base = self._job.base_expectations
-        if base is None or check.kind is Kind.MARKER:
+        if base is None or check.kind is UrlKind.MARKER:
             return False
         return bool(
             base.answer(check.target).rule if check.rule else base.file_at(urls.path_of(check.target))
@@ -208,5 +210,7 @@ class Triage:
 
 def _is_excusable(finding: UrlFinding) -> bool:
     return (
-        finding.far_end and finding.outcome is UrlOutcome.FAILED and finding.kind in (Kind.KEEP, Kind.MAPPING)
+        finding.far_end
+        and finding.outcome is UrlOutcome.FAILED
+        and finding.kind in (UrlKind.KEEP, UrlKind.MAPPING)
     )

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from runner.release.archives.layout import Description
+from runner.release.archives.layout import ArchiveDescription
 from runner.release.archives.unpacking import describe, is_whole
 from runner.release.settings import Config
 from runner.system import console, stopping
@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.5
 class Inbox:
     def __init__(self, folder: Path, config: Config) -> None:
         self.folder, self._config = folder, config
-        self._described: dict[tuple[Path, int, int], Description | RunnerError] = {}
+        self._described: dict[tuple[Path, int, int], ArchiveDescription | RunnerError] = {}
 
     def take_arrivals(self) -> None:
         """Queue new archives behind the waiting ones. A copy in progress goes on under the new name."""
@@ -43,7 +43,7 @@ class Inbox:
         """The waiting archives that can be released: no stray file, and no copy in progress."""
         with suppress(OSError):  # `newest` reports that
             self.take_arrivals()
-        return [one for one in self.waiting() if isinstance(self._describe(one), Description)]
+        return [one for one in self.waiting() if isinstance(self._describe(one), ArchiveDescription)]
 
     def retry_failure(self) -> None:
         for failed in self._named(_FAILED):
@@ -65,7 +65,7 @@ class Inbox:
     def newest(self) -> Path | None:
         """The last to arrive, unless its commit is older than another's. The others are dropped."""
         described = {
-            one: said for one in self.waiting() if isinstance(said := self._describe(one), Description)
+            one: said for one in self.waiting() if isinstance(said := self._describe(one), ArchiveDescription)
         }
         newest = None
         for archive, said in described.items():
@@ -92,7 +92,7 @@ class Inbox:
 
     def _forget_failure(self) -> None:
         for path in self._named(_FAILED):
-            if isinstance(self._describe(path), Description):
+            if isinstance(self._describe(path), ArchiveDescription):
                 path.unlink(missing_ok=True)
 
     def _named(self, suffix: str) -> list[Path]:
@@ -103,7 +103,7 @@ class Inbox:
         with suppress(FileNotFoundError):
             path.rename(path.with_name(f"{number}-{name[-50:]}{_WAITING}"))
 
-    def _describe(self, archive: Path) -> Description | RunnerError:
+    def _describe(self, archive: Path) -> ArchiveDescription | RunnerError:
         """This is called many times a second, so a file is read again only when it has changed."""
         state = (archive, 0, 0)
         with suppress(OSError):

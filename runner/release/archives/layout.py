@@ -20,7 +20,7 @@ LONGEST_SUBJECT = 1000
 CI_URL = r"^https?://[!-~]{1,500}$"
 
 
-class Description(BaseModel, defer_build=True):
+class ArchiveDescription(BaseModel, defer_build=True):
     format: int = formats.ARCHIVE.version
     has_media: bool = False  # an empty media folder leaves no other trace
     # The fields below are the packer's unchecked claims. They order archives, and open no gate.
@@ -31,7 +31,7 @@ class Description(BaseModel, defer_build=True):
     committed_at: int | None = None
     lineage: Lineage = Lineage()
 
-    def is_older_than(self, other: "Description") -> bool:
+    def is_older_than(self, other: "ArchiveDescription") -> bool:
         if not (self.commit and other.commit) or other.commit[:SHORT_HASH] in self.lineage.ancestors:
             return False
         has_earlier_date = self.committed_at and other.committed_at and self.committed_at < other.committed_at

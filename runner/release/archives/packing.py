@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runner.release.archives import layout
-from runner.release.archives.layout import Description
+from runner.release.archives.layout import ArchiveDescription
 from runner.release.files.listing import list_tree
 from runner.release.files.output_folder import OutputFolder
 from runner.release.reading import read_release
@@ -22,7 +22,7 @@ from runner.system.errors import BadInput, Refused
 from runner.system.text import size, some
 
 
-def write_archive(config: Config, description: Description, output: Path) -> tuple[str, str]:
+def write_archive(config: Config, description: ArchiveDescription, output: Path) -> tuple[str, str]:
     """Returns its SHA-256 and its release ID. Raises if an input changes meanwhile."""
     for folder in (config.site.dir, *([config.media.dir] if config.media else [])):
         if output.resolve().is_relative_to(folder.resolve()):

@@ -15,7 +15,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from runner.release.archives import layout
-from runner.release.archives.layout import Description
+from runner.release.archives.layout import ArchiveDescription
 from runner.release.archives.packing import require_within_limits
 from runner.release.changes.commits import Receipt
 from runner.release.files.listing import MAX_DEPTH
@@ -48,11 +48,11 @@ class UnpackedArchives:
         """The folder of the archive that stands in for the inputs, under a name that never changes."""
         return self.link if os.path.isdir(self.link) else None
 
-    def description(self, config: Config) -> Description | None:
+    def description(self, config: Config) -> ArchiveDescription | None:
         """None unless these settings take their inputs from the selected archive."""
         if config.site.dir.parent != self.selected():
             return None
-        return Description.model_validate_json((self.link / layout.DESCRIPTION).read_bytes())
+        return ArchiveDescription.model_validate_json((self.link / layout.DESCRIPTION).read_bytes())
 
     def receipt(self, config: Config) -> Receipt | None:
         if (said := self.description(config)) is None:
@@ -122,7 +122,7 @@ def is_whole(path: Path) -> bool:
         return False
 
 
-def describe(path: Path, config: Config, *, follow_link: bool = True) -> Description:
+def describe(path: Path, config: Config, *, follow_link: bool = True) -> ArchiveDescription:
     """Read the whole archive, and raise if it could not be unpacked. Writes nothing."""
     with _opened(path, follow_link) as (_, archive):
         _checked_entries(path, archive, config)
@@ -215,13 +215,13 @@ def _problem_with(entry: zipfile.ZipInfo) -> str | None:
     return None
 
 
-def _description(path: Path, archive: zipfile.ZipFile) -> Description:
+def _description(path: Path, archive: zipfile.ZipFile) -> ArchiveDescription:
     try:
         with archive.open(layout.DESCRIPTION) as packed:
             data = packed.read(_LARGEST_DESCRIPTION)
         formats.ARCHIVE.parse(data, path)
         if archive.getinfo(layout.DESCRIPTION).file_size == len(data):
-            return Description.model_validate_json(data)
+            return ArchiveDescription.model_validate_json(data)
     except (KeyError, Mismatch, ValidationError):
         pass
     raise BadInput(f"{path} has no valid {layout.DESCRIPTION}, so `pack` did not make it", _PACK_AGAIN)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from runner.release.settings.fields import Identifier, LocalPath, Origin, Section, Url
+from runner.release.settings.fields import Identifier, LocalPath, OriginUrl, Section, Url
 
 
 def _textfile(path: Path) -> Path:
@@ -15,7 +15,7 @@ def _textfile(path: Path) -> Path:
 
 
 class PromotionConfig(Section):
-    staging_url: Origin
+    staging_url: OriginUrl
     """A site that must already serve the same files."""
 
 

@@ -68,7 +68,7 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$", max_length=100)]
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]  # of a thing at a service
 LocalPath = Annotated[Path, AfterValidator(_beside_file)]
 Url = Annotated[str, AfterValidator(_base_url)]
-Origin = Annotated[Url, AfterValidator(_origin)]
+OriginUrl = Annotated[Url, AfterValidator(_origin)]
 Host = Annotated[str, AfterValidator(_host)]
 SiteFile = Annotated[str, Field(min_length=1), AfterValidator(_file_of_site)]
 Command = Annotated[list[str], Field(min_length=1)]

@@ -82,7 +82,7 @@ class TelegramPolicy(Section):
     """Taps count only from this API."""
 
 
-class Policy(GatesConfig):
+class HostPolicy(GatesConfig):
     """The host's policy also has the keys of `[gates]`. Its `auto` is the most that release.toml may list."""
 
     format: Literal[1] = 1

@@ -7,8 +7,8 @@ from pydantic import Field
 from runner.release.settings.fields import Reason, Section
 from runner.release.settings.verify import PathPattern
 
-Level = Literal["block", "person", "warning", "note", "off"]
-Kind = Literal[
+LevelSetting = Literal["block", "person", "warning", "note", "off"]
+SiteCheckKind = Literal[
     "missing_asset",
     "private_host",
     "robots",
@@ -29,11 +29,13 @@ Kind = Literal[
     "broken_fragment",
 ]
 # The kinds stand in the order of their weight.
-_BLOCKING: tuple[Kind, ...] = get_args(Kind)[: get_args(Kind).index("most_dropped")]
+_BLOCKING: tuple[SiteCheckKind, ...] = get_args(SiteCheckKind)[
+    : get_args(SiteCheckKind).index("most_dropped")
+]
 
 
 class Excuse(Section):
-    kind: Kind
+    kind: SiteCheckKind
     """The kind of finding."""
     path: PathPattern
     """A pattern of the page, or of what it names."""
@@ -42,12 +44,12 @@ class Excuse(Section):
 
 
 class InspectConfig(Section):
-    levels: dict[Kind, Level] = Field(default_factory=dict)
+    levels: dict[SiteCheckKind, LevelSetting] = Field(default_factory=dict)
     """By kind: `"block"`, `"person"`, `"warning"`, `"note"` or `"off"`."""
     allow: list[Excuse] = Field(default_factory=list)
     """Findings to excuse."""
 
-    def level_of(self, kind: Kind) -> Level:
+    def level_of(self, kind: SiteCheckKind) -> LevelSetting:
         if kind in self.levels:
             return self.levels[kind]
         if kind == "broken_fragment":

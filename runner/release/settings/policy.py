@@ -4,7 +4,7 @@ import os
 import stat
 from pathlib import Path
 
-from runner.release.settings.gates import Policy
+from runner.release.settings.gates import HostPolicy
 from runner.release.settings.toml_files import load_toml
 from runner.system import formats
 from runner.system.errors import Refused
@@ -13,17 +13,17 @@ HOST_POLICY = Path("/etc/release-runner/policy.toml")
 VARIABLE = "RELEASE_RUNNER_POLICY"
 
 
-def load_policy() -> Policy | None:
+def load_policy() -> HostPolicy | None:
     """The host's policy in /etc or, only if there is none, the file that the environment variable names.
 
     The variable is for an account that cannot write to /etc.
     """
     if _is_present(HOST_POLICY):
-        policy = load_toml(HOST_POLICY, Policy, formats.HOST_POLICY)
+        policy = load_toml(HOST_POLICY, HostPolicy, formats.HOST_POLICY)
         _require_out_of_reach(HOST_POLICY)
         return policy
     named = os.environ.get(VARIABLE)
-    return load_toml(Path(named), Policy, formats.HOST_POLICY) if named else None
+    return load_toml(Path(named), HostPolicy, formats.HOST_POLICY) if named else None
 
 
 def _is_present(path: Path) -> bool:

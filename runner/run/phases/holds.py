@@ -13,14 +13,14 @@ from runner.approval.gates.rules import rules_for
 from runner.approval.notify.opening import BOT_TOKEN
 from runner.machine.actions import CountDown, GateAnswer, Hold
 from runner.machine.facts import Terms
-from runner.machine.gate import Approval, Rejection, Rules, warnings_in
+from runner.machine.gate import Approval, GateRules, Rejection, warnings_in
 from runner.release.locations import Locations
 from runner.release.settings import Config
 from runner.release.settings.policy import load_policy
 from runner.run.phases.reporting import Reporter
 from runner.run.release_file import reread_config
 from runner.system import console, stopping
-from runner.system.errors import Findings, RunnerError, Stopped, collect
+from runner.system.errors import RunnerError, SeveralErrors, Stopped, collect
 from runner.system.locks import Displaced
 from runner.system.secrets import credential
 
@@ -37,7 +37,7 @@ def read_terms(file: Path) -> Terms | RunnerError:
     with collect(errors):
         config = reread_config(file)
         return Terms(rules_for(config, load_policy()), config.window_starts, config.window_ends)
-    return Findings(errors)
+    return SeveralErrors(errors)
 
 
 class Holds:
@@ -47,7 +47,7 @@ class Holds:
         self, config: Config, paths: Locations, reporter: Reporter, unlock: Callable[[], None]
     ) -> None:
         self._config, self._paths, self._reporter, self._unlock = config, paths, reporter, unlock
-        self._gates: dict[Hold, tuple[Rules, Gate]] = {}  # each remembers what it has recorded
+        self._gates: dict[Hold, tuple[GateRules, Gate]] = {}  # each remembers what it has recorded
         self._terms_read_at = 0.0
         self.review_files: ReviewFiles | None = None  # set once the startup checks have passed
 
@@ -119,7 +119,7 @@ class Holds:
         finally:
             self.review_files.remove_page()
 
-    def _gate(self, hold: Hold, rules: Rules) -> Gate:
+    def _gate(self, hold: Hold, rules: GateRules) -> Gate:
         if hold not in self._gates or self._gates[hold][0] != rules:
             gate = Gate(
                 self._paths.state,

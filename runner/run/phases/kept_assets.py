@@ -56,12 +56,12 @@ def with_kept(workspace: Workspace, release: Release, previous: Seal | None) -> 
 
 def scan_with_kept(workspace: Workspace, seal: Seal) -> "GuardVerdict":
     """The content guard's verdict. Only after the deploy may a kept asset be unreadable."""
-    from runner.checks.guard.novelty import Base
+    from runner.checks.guard.novelty import BaseFiles
 
     release, cache, base = seal.release, workspace.cache(), None
     with suppress(RunnerError):  # other checks report it, and until then every doubt counts as new
         if seal.base and (served := workspace.contents(seal.base)):
-            base = Base(served, deployment_reader(workspace, seal.base, served, release))
+            base = BaseFiles(served, deployment_reader(workspace, seal.base, served, release))
     if not release.kept:
         return workspace.guard.scan_release(release, cache=cache, base=base)
     kept = fetch(workspace, release, seal.base) if seal.base else {}

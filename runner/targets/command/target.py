@@ -19,7 +19,7 @@ from runner.machine.concerns import Concerns
 from runner.release.deployment import Behaviour, Deployment, Endpoint
 from runner.release.release import ID_LENGTH, Release
 from runner.release.settings import Config
-from runner.release.settings.fields import Origin
+from runner.release.settings.fields import OriginUrl
 from runner.stores.seal import Seal
 from runner.system import processes
 from runner.system.errors import Mismatch, Refused, RunnerError, Transient, collect
@@ -46,7 +46,7 @@ class _Printed(BaseModel, coerce_numbers_to_str=True):
     # It goes back to the operator's scripts, so it holds nothing that a shell would read.
     id: Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.:/@+=-]*$", max_length=200)]
     release: Annotated[str, Field(pattern=rf"^([0-9a-f]{{{ID_LENGTH}}})?$")] | None
-    url: Origin | None = None
+    url: OriginUrl | None = None
 
     def deployment(self) -> Deployment:
         return Deployment(self.id, self.release or None, self.url or "")

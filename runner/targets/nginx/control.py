@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 from runner.system import processes
 from runner.system.errors import Refused, RunnerError, Transient
 from runner.targets.nginx.connector import Connector, Link, Remove, RemoveEmptyFolder, Rename, Step, WriteFile
-from runner.targets.nginx.layout import ROLES, Role
+from runner.targets.nginx.layout import ROLES, LinkRole
 from runner.targets.nginx.settings import Machine
 from runner.targets.nginx.survey import HTTP_INCLUDES, Selection, Survey
 from runner.targets.nginx.syntax import include, to_bytes
@@ -74,7 +74,7 @@ class Control:
         names = sorted(filter(None, {coming, *survey.in_use()}))
         return WriteFile(HTTP_INCLUDES, b"".join(map(self._table_line, names)))
 
-    def select(self, survey: Survey, role: Role, name: str, confirm: Callable[[], None]) -> None:
+    def select(self, survey: Survey, role: LinkRole, name: str, confirm: Callable[[], None]) -> None:
         """Test and reload, even if the link is right already: a crash may have come before the reload.
 
         `survey` shows no link on trial. `confirm` raises Refused if nginx did not follow its reload.
@@ -113,7 +113,7 @@ class Control:
         return to_bytes(include(self._root / "releases" / name, "*.conf") + "\n")
 
     @contextmanager
-    def _trial(self, first: list[Step], role: Role, old: str, new: str) -> Iterator[None]:
+    def _trial(self, first: list[Step], role: LinkRole, old: str, new: str) -> Iterator[None]:
         # A name of its own, so that a late watcher cannot undo the next runner's work.
         undo = f".undo-{role}-{secrets.token_hex(8)}"
         with self._watcher(undo, role):
@@ -127,7 +127,7 @@ class Control:
                 raise
 
     @contextmanager
-    def _watcher(self, undo: str, role: Role) -> Iterator[None]:
+    def _watcher(self, undo: str, role: LinkRole) -> Iterator[None]:
         """A shell that waits for the end of its stdin, and then undoes the trial if that is still open."""
         undo_path, link = (shlex.quote(str(self._root / name)) for name in (undo, role))
         # To replace a link to a folder, and not move into it, GNU's mv needs -T and BSD's -h.

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from runner.release.files.content_types import BY_EXTENSION, BY_NAME
 from runner.targets.nginx import table
-from runner.targets.nginx.headers import CONTENT_TYPE, Headers
+from runner.targets.nginx.headers import CONTENT_TYPE, NginxHeaders
 from runner.targets.nginx.inventory import Inventory
 from runner.targets.nginx.operator_config import Directive
 from runner.targets.nginx.scope import Scope, on_match
@@ -109,7 +109,7 @@ class OwnTypes:
     one of those guards keeps its usual type.
     """
 
-    def __init__(self, names: Collection[str], headers: Headers, scope: Scope) -> None:
+    def __init__(self, names: Collection[str], headers: NginxHeaders, scope: Scope) -> None:
         last_parts = {name.rpartition("/")[2] for name in names}
         named = {name: kind for name, kind in BY_NAME.items() if name in last_parts}
         paths = {

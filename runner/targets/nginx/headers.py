@@ -12,7 +12,7 @@ from runner.targets.nginx.syntax import quoted
 CONTENT_TYPE = "content-type"
 
 
-class Headers:
+class NginxHeaders:
     def __init__(self, release: Release) -> None:
         self._rules = release.headers
         self._spelling = {name.lower(): name for rule in self._rules for name, _ in rule.headers}
@@ -64,7 +64,7 @@ class Headers:
 ADDING_CACHE_CONTROL = "add_header Cache-Control $rr_cache;"  # not `always`: no error may be kept
 
 
-def cache_lines(names: Iterable[str], headers: Headers, scope: Scope) -> list[str]:
+def cache_lines(names: Iterable[str], headers: NginxHeaders, scope: Scope) -> list[str]:
     """A hashed asset is kept for a year. A cache must ask again for all else, so a switch shows at once.
 
     They follow `Pages.lines`. A hashed file that answers for another path, through a rule, is not kept.

@@ -23,8 +23,8 @@ from typing import Literal
 from runner.system.files import read_if_present, sync_folder, write_atomic
 from runner.targets.nginx.syntax import include
 
-Role = Literal["live", "preview"]
-ROLES: tuple[Role, ...] = ("live", "preview")
+LinkRole = Literal["live", "preview"]
+ROLES: tuple[LinkRole, ...] = ("live", "preview")
 FILE_MODE = 0o644
 FOLDER_MODE = 0o755
 

@@ -20,7 +20,7 @@ from runner.release.routing.rule_index import path_groups
 from runner.release.routing.rules import REDIRECT_STATUSES
 from runner.targets.nginx import table
 from runner.targets.nginx.file_types import Charset, OwnTypes
-from runner.targets.nginx.headers import Headers
+from runner.targets.nginx.headers import NginxHeaders
 from runner.targets.nginx.scope import NOWHERE, Scope, declaring, on_match
 from runner.targets.nginx.syntax import quoted
 
@@ -43,7 +43,7 @@ _REDIRECTING = r"""
 
 
 class Pages:
-    def __init__(self, router: Router, headers: Headers, charset: Charset, scope: Scope) -> None:
+    def __init__(self, router: Router, headers: NginxHeaders, charset: Charset, scope: Scope) -> None:
         self._router, self._serving, self._scope = router, router.release.serving, scope
         self._headers, self._charset = headers, charset
         self._own_types = OwnTypes(router.release.site, headers, scope)

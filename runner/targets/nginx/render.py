@@ -17,7 +17,7 @@ from runner.release.release import MARKER_PATH, Release, digest
 from runner.release.routing.router import Router
 from runner.targets.nginx import matching
 from runner.targets.nginx.file_types import Charset, types_block
-from runner.targets.nginx.headers import ADDING_CACHE_CONTROL, Headers, cache_lines
+from runner.targets.nginx.headers import ADDING_CACHE_CONTROL, NginxHeaders, cache_lines
 from runner.targets.nginx.inventory import Inventory, tree_of
 from runner.targets.nginx.operator_config import OperatorConfig
 from runner.targets.nginx.pages import Pages
@@ -70,7 +70,7 @@ def configuration(
         lines = _page_lines(release, inventory or {}, scope) if release else _adopted_lines(scope)
         adding += lines.adding_headers
         if caches and release:
-            lines.block.extend(cache_lines(release.site, Headers(release), scope))
+            lines.block.extend(cache_lines(release.site, NginxHeaders(release), scope))
             adding.append(ADDING_CACHE_CONTROL)
         repeated = map(str, scope.displaced("add_header") if adding else [])
         written[f"{role}/server.conf"] = file_of(
@@ -120,12 +120,12 @@ def _rule_lines(release: Release, scope: Scope) -> list[str]:
         'if ($rr_path = "") { set $rr_sent ""; }',
         *(matching.SUBJECTS if has_conditions else []),
         *matching.lines(release, scope),
-        *Headers(release).lines(scope),
+        *NginxHeaders(release).lines(scope),
     ]
 
 
 def _page_lines(release: Release, inventory: Inventory, scope: Scope) -> _Lines:
-    headers, charset = Headers(release), Charset(inventory, scope)
+    headers, charset = NginxHeaders(release), Charset(inventory, scope)
     pages = Pages(Router(release), headers, charset, scope)
     block = [*types_block(release.site, scope), *charset.directives, *pages.lines(), *pages.locations()]
     return _Lines(block, headers.adding())

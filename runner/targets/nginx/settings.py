@@ -15,7 +15,7 @@ from runner.release.deployment import Endpoint
 from runner.release.release import MARKER_PATH
 from runner.release.settings import Config
 from runner.release.settings.deploy import DeploySettings
-from runner.release.settings.fields import Command, LocalPath, Origin, Section
+from runner.release.settings.fields import Command, LocalPath, OriginUrl, Section
 from runner.release.settings.site import SiteConfig
 from runner.release.urls import LinkPattern, links_to_preview
 from runner.system.errors import BadInput
@@ -71,9 +71,9 @@ RemotePath = Annotated[Path, AfterValidator(_on_a_server)]
 class ServerConfig(Section):
     host: Annotated[str, AfterValidator(_host)]
     """As ssh takes it. A port or a jump host goes in `ssh_config`."""
-    live_url: Origin
+    live_url: OriginUrl
     """Where this server alone answers, to the site's Host and TLS name."""
-    preview_url: Origin
+    preview_url: OriginUrl
     """The same, for its preview."""
     root: RemotePath | None = None
     """If it differs on this server."""
@@ -95,7 +95,7 @@ class NginxConfig(DeploySettings):
     """Several servers, over SSH. See how-to/fleet.md."""
     root: LocalPath
     """The runner's folder, one for each site. nginx's workers must be able to reach it."""
-    preview_url: Origin | None = Field(None, validate_default=True)
+    preview_url: OriginUrl | None = Field(None, validate_default=True)
     """Where the preview answers. Required, except with `servers` or `serve`."""
     test: Command | None = None
     """Checks nginx's configuration. Without it, `reload` must fail on a bad one."""

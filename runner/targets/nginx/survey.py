@@ -12,7 +12,7 @@ from runner.system import formats
 from runner.system.errors import Mismatch
 from runner.system.formats import Record
 from runner.targets.nginx.connector import Connector, Seen
-from runner.targets.nginx.layout import ROLES, Role
+from runner.targets.nginx.layout import ROLES, LinkRole
 
 ADOPTED = "adopted-"
 RECORD = "deployment.json"
@@ -46,7 +46,7 @@ class Selection:
         # The undo links come last: one that appears during the look then overrules the link that moved.
         return cls(connector.look(names=_LINKS))
 
-    def selected(self, role: Role) -> str | None:
+    def selected(self, role: LinkRole) -> str | None:
         """The deployment that nginx serves in that role from its next reload on."""
         links = (self.seen.links.get(name) for name in [*self.undos(role), role])
         return _deployment_in(next(filter(None, links), None))
@@ -57,7 +57,7 @@ class Selection:
     def previous(self) -> str | None:
         return _deployment_in(self.seen.links.get("previous"))
 
-    def undos(self, role: Role) -> list[str]:
+    def undos(self, role: LinkRole) -> list[str]:
         return [name for name in self.seen.links if name.startswith(f".undo-{role}-")]
 
     def is_on_trial(self) -> bool:

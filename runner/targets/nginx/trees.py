@@ -28,7 +28,7 @@ from runner.system.files import CHUNK
 from runner.system.parallel import map_batches
 from runner.targets.nginx.inventory import InventoryEntry
 from runner.targets.nginx.layout import FILE_MODE, FOLDER_MODE, open_to_workers
-from runner.targets.nginx.upload import Listing, SiteUpload, Source, digest_of
+from runner.targets.nginx.upload import FolderEntries, SiteUpload, Source, digest_of
 
 DEEPEST = 32  # Linux follows 40 links in one path
 OWN_NAME = re.compile(r"[0-9a-f]{32}(\.sha256|\.folders)?|\.partial")
@@ -42,7 +42,7 @@ class Trees:
         self._folder = folder
         self._partial = f"{folder}/.partial"
         # By folder, the files that this process has hard-linked into it from another deployment.
-        self._borrowed: dict[str, Listing] = defaultdict(dict)
+        self._borrowed: dict[str, FolderEntries] = defaultdict(dict)
 
     def store(self, upload: SiteUpload, donors: Sequence[Path]) -> None:
         open_to_workers(self._folder)
@@ -111,7 +111,7 @@ class Trees:
                 return item
         return None
 
-    def _listing(self, digest: str, twin: str = "") -> Listing | None:
+    def _listing(self, digest: str, twin: str = "") -> FolderEntries | None:
         """What is really there, if nginx can read all of it and it has that digest.
 
         `twin` is a folder that has just been hashed, so a file that is linked into both is not read.

@@ -18,12 +18,12 @@ from runner.system.files import read_sealed
 from runner.system.text import some
 from runner.targets.nginx.inventory import Inventory, InventoryEntry, packed, take_inventory
 
-Listing: TypeAlias = dict[str, InventoryEntry | str]  # a subfolder is given by its digest
+FolderEntries: TypeAlias = dict[str, InventoryEntry | str]  # a subfolder is given by its digest
 _Nested: TypeAlias = dict[str, "InventoryEntry | _Nested"]
 
 
 class StoredFolder(NamedTuple):
-    listing: Listing
+    listing: FolderEntries
     prefix: str  # its path in the site, with a slash at the end unless it is the top
 
 
@@ -71,7 +71,7 @@ def folders_of(inventory: Inventory, *, with_times: bool = True) -> dict[str, St
     folders: dict[str, StoredFolder] = {}
 
     def visit(nested: _Nested, prefix: str) -> str:
-        listing: Listing = {
+        listing: FolderEntries = {
             name: item if isinstance(item, InventoryEntry) else visit(item, f"{prefix}{name}/")
             for name, item in nested.items()
         }
@@ -82,7 +82,7 @@ def folders_of(inventory: Inventory, *, with_times: bool = True) -> dict[str, St
     return folders
 
 
-def digest_of(listing: Listing, *, with_times: bool = True) -> str:
+def digest_of(listing: FolderEntries, *, with_times: bool = True) -> str:
     def content(item: InventoryEntry | str) -> str:
         if isinstance(item, str):
             return item

@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 from runner.checks.guard import reading
 from runner.checks.guard.env_files import mask_their_secrets
 from runner.checks.guard.guard import Guard
-from runner.checks.guard.novelty import Base
+from runner.checks.guard.novelty import BaseFiles
 from runner.release.reading import read_release
 from runner.stores.contents.reader import Folder, Reader
 from runner.system.secrets import mask
@@ -289,7 +289,7 @@ def test_only_a_doubt_that_is_new_against_the_base_asks(tmp_path, before, after,
         for name, files in (("old", before), ("new", after))
     )
     served = read_release(old).release
-    base = Base(served, Reader(served.site, [Folder(old.site.dir, served.site)]))
+    base = BaseFiles(served, Reader(served.site, [Folder(old.site.dir, served.site)]))
     verdict = Guard(new).scan_release(read_release(new).release, base=base)
     assert verdict.findings and bool(verdict.concerns().shown) == bool(verdict.doubts) == asks
     if "app-1.js" in before:

@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 
 from runner.checks.site.findings import WORDING
-from runner.release.settings.inspect import Kind
+from runner.release.settings.inspect import SiteCheckKind
 from tests.support import launcher
 from tests.support.generators import ASTRO_WITH_A_POST, GENERATORS, URL, Source
 from tests.support.servers import REPOSITORY
@@ -115,4 +115,4 @@ def test_a_finding_does_not_repeat_a_secret(tmp_path):
 
 def test_every_kind_has_its_words_and_is_documented():
     page = (REPOSITORY / "docs/reference/site-checks.md").read_text()
-    assert [kind for kind in get_args(Kind) if kind not in WORDING or f"`{kind}`" not in page] == []
+    assert [kind for kind in get_args(SiteCheckKind) if kind not in WORDING or f"`{kind}`" not in page] == []

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from runner.checks.sweep.chains import ELSEWHERE, IMPOSSIBLE, LOOP
-from runner.checks.sweep.findings import Kind
+from runner.checks.sweep.findings import UrlKind
 from runner.checks.sweep.probes import await_marker
 from runner.checks.sweep.sweep import sweep
 from runner.release.release import MARKER_PATH, Mapping, MediaObject, Serving, marker_bytes
@@ -91,7 +91,7 @@ def test_a_correct_site_has_no_failure_on_preview_or_live(folder, serving):
     assert verdicts(before) == [f"unproven /out: {ELSEWHERE}"]
     assert before.checked > len(SITE) + len(rows)
     assert after.evidence()[1:] == before.evidence()[1:]
-    assert before.counts - after.counts == ({Kind.MISSING_ASSET: 1} if serving.fallback else {})
+    assert before.counts - after.counts == ({UrlKind.MISSING_ASSET: 1} if serving.fallback else {})
 
 
 @pytest.mark.parametrize("base", ["", "/docs"])
@@ -105,7 +105,7 @@ def test_random_rules_pass_as_nginx_serves_them_and_fail_without_them(folder, ba
         wrong = [sweep(job_of(one, urls[0], urls[0])) for one, _ in sites[1:]]
     assert [one for report in right for one in report.failures + report.unknown if not one.far_end] == []
     caught = {one.kind for report in wrong for one in report.failures if not one.far_end}
-    assert caught >= {Kind.PAGE, Kind.MAPPING, Kind.RULE, Kind.HEADER_RULE, Kind.SPELLING}
+    assert caught >= {UrlKind.PAGE, UrlKind.MAPPING, UrlKind.RULE, UrlKind.HEADER_RULE, UrlKind.SPELLING}
 
 
 def test_each_fault_of_a_real_server_is_caught(folder):

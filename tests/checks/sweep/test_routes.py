@@ -9,7 +9,7 @@ import pytest
 
 from runner.checks.sweep.chains import IMPOSSIBLE, ON_FALLBACK
 from runner.checks.sweep.comparing import OTHER_BYTES
-from runner.checks.sweep.findings import Kind
+from runner.checks.sweep.findings import UrlKind
 from runner.checks.sweep.judge import ALIAS_ELSEWHERE, NOT_MODIFIED, QUERY
 from runner.checks.sweep.sweep import replay, sweep, sweep_with
 from runner.release.deployment import Behaviour
@@ -144,7 +144,7 @@ def test_case(name):
 
 def test_a_header_is_looked_for_on_each_page_and_on_an_example():
     report, _ = judged(**with_header("X-A", "1", ""))
-    assert {one.kind for one in report.failures} == {Kind.PAGE, Kind.HEADER_RULE}
+    assert {one.kind for one in report.failures} == {UrlKind.PAGE, UrlKind.HEADER_RULE}
 
 
 def test_a_site_under_a_path_is_asked_there_and_the_rest_of_the_host_on_live():

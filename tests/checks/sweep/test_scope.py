@@ -4,7 +4,7 @@ import pytest
 
 from runner.checks.sweep.exchange import Reply
 from runner.checks.sweep.expectations import Expectations
-from runner.checks.sweep.findings import Kind
+from runner.checks.sweep.findings import UrlKind
 from runner.checks.sweep.job import SweepScope
 from runner.checks.sweep.scope import SAMPLE_FILES, ChangedScope, why_whole
 from runner.release.release import Serving
@@ -85,7 +85,7 @@ def test_a_file_is_swept_if_one_that_may_answer_in_its_place_comes_or_goes(rival
     files = {"a.html": b"a", "b.html": b"b"}
     sides = [Expectations(release_with(one)) for one in (files, files | {rival: b"other"})]
     for base, new in (sides, sides[::-1]):
-        assert ChangedScope(base, new, ()).left_out[Kind.PAGE] == {"b.html"}
+        assert ChangedScope(base, new, ()).left_out[UrlKind.PAGE] == {"b.html"}
 
 
 def test_every_keep_url_that_the_evidence_calls_checked_was_asked():

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from runner.checks.sweep.findings import Kind
+from runner.checks.sweep.findings import UrlKind
 from runner.checks.sweep.job import Sweep
 from runner.checks.sweep.sweep import sweep
 from runner.release.deployment import Endpoint
@@ -112,7 +112,7 @@ class Site:
         # Not `failures`: that leaves out what fails on live too.
         assert [one for one in report.findings if not one.target.endswith("*")] == []
         assert report.failures == report.unknown == []
-        assert report.counts[Kind.MAPPING] >= len(self.release.mappings)
+        assert report.counts[UrlKind.MAPPING] >= len(self.release.mappings)
         return report
 
     def get(self, path):
@@ -144,7 +144,7 @@ def site(request):
 def test_odd_paths_queries_and_splats_pass_on_the_preview_and_on_live(site, clean_urls):
     site.deploy(PAGES, site=f'clean_urls = {clean_urls}\nnot_found = "404.html"')
 
-    assert site.require_clean_sweep().counts[Kind.PAGE] == len(PAGES) - 1  # a mapping hides one
+    assert site.require_clean_sweep().counts[UrlKind.PAGE] == len(PAGES) - 1  # a mapping hides one
     for path in ("/missing", "/missing.html", "/OLD", "/manual"):
         assert (site.get(path).status_code, site.get(path).text) == (404, PAGES["404.html"])
     assert site.get("/about").status_code == (200 if clean_urls == "true" else 404)
@@ -215,7 +215,7 @@ def test_a_frameworks_pages_are_swept_where_its_overrides_put_them(site, framewo
     pages = {f"static/{name}": name for name in [*paths, "copied-as-it-is.html"]}
     site.deploy({**pages, "config.json": json.dumps(own)}, "/old,/about", site=f"clean_urls = {clean_urls}")
 
-    assert site.require_clean_sweep().counts[Kind.PAGE] == len(pages)
+    assert site.require_clean_sweep().counts[UrlKind.PAGE] == len(pages)
 
     for served in paths.values():
         site.output.pages[served] = (b"other bytes", "text/html")
@@ -234,7 +234,7 @@ def test_three_times_as_many_mappings_and_redirects_as_there_are_routes_pass(sit
     site.deploy(pages, "\n".join([*rows, "/archive/*,/posts/:splat"]), media=media, keys=keys)
 
     assert len(site.output.bulk) in bulk
-    assert site.require_clean_sweep().counts[Kind.MEDIA] == 200
+    assert site.require_clean_sweep().counts[UrlKind.MEDIA] == 200
 
 
 def test_the_sweep_notices_bulk_redirects_with_vercels_defaults(site):
