@@ -74,15 +74,13 @@ class RemoteTrees:
 
     def store(self, upload: SiteUpload, donors: Sequence[Path]) -> None:
         folder = quote(str(self._folder))
-        present = set(self._ssh.script(f"mkdir -p {folder}; chmod a+rx {folder}; ls -U {folder}").split())
+        present = set(self._ssh.read(f"[ ! -d {folder} ] || ls -U {folder}").split())
         missing = [digest for digest in upload.folders if digest not in present]
-        self._send(upload, missing, donors)
+        found = self._send(upload, missing, donors)
         # Hashing a large site takes far longer than sending a change, and the sweep is about to hash each
         # file anyway. Should that find damage, the next start comes here with the top folder present.
         wanted = Counter((entry.size, entry.time) for entry in upload.inventory.values())
-        if _sizes_and_times(self._script(_COUNT % quote(upload.top))) == wanted and (
-            upload.top in missing or self.is_whole(upload.top)
-        ):
+        if found == wanted and (upload.top in missing or self.is_whole(upload.top)):
             return
         # A folder that was there is damaged, or a killed runner left it half sent.
         self._send(upload, list(upload.folders), donors)
@@ -111,7 +109,10 @@ class RemoteTrees:
         if names:
             self._script("\n".join(f"rm -rf -- {shlex.join(batch)}" for batch in batches))
 
-    def _send(self, upload: SiteUpload, digests: list[str], donors: Sequence[Path]) -> None:
+    def _send(
+        self, upload: SiteUpload, digests: list[str], donors: Sequence[Path]
+    ) -> Counter[tuple[int, int]]:
+        """Returns the sizes and times of the files that the site then has there."""
         staged = _stage(upload, digests)
         # A changed folder with a single entry has nothing to link to.
         folders = {digest: upload.folders[digest] for digest in digests if donors}
@@ -121,12 +122,12 @@ class RemoteTrees:
             if len(each.listing) > 1
         ]
         offering = _OFFER % {"donors": shlex.join(map(str, donors)), "top": upload.top}
-        self._script("\n".join(["rm -rf .donors; mkdir .donors", offering, *offers]))
+        self._script("\n".join(["chmod a+rx .; rm -rf .donors; mkdir .donors", offering, *offers]))
         names = [*digests, *(upload.top + suffix for suffix in _LISTS)]
         self._ssh.require_success(
             self._ssh.rsync(self._folder, [*_SEND, f"{staged}/", f"{self._ssh.host}:."], names)
         )
-        self._script("rm -rf .donors; sync -f .")
+        return _sizes_and_times(self._script(f"rm -rf .donors; sync -f .{_COUNT % quote(upload.top)}"))
 
     def _script(self, script: str) -> str:
         folder = quote(str(self._folder))

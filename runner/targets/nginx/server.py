@@ -174,7 +174,7 @@ class NginxServer:
             assets = naming_no_dropped_page(replaced_assets(own, newer), own, newer, read)
             self._serve_beside(to.id, other, "kept", assets)
         else:
-            self.connector.apply(_nothing_beside(to.id))
+            self.connector.apply([step for step in _nothing_beside(to.id) if step.path in survey.seen.names])
         try:
             self._reconfigure(survey, [to.id])
         except OSError as error:  # as on a full disk
