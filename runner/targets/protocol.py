@@ -1,5 +1,6 @@
 """What every target does. Methods raise RunnerError only, and retry passing faults themselves."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import ParamSpec, TypeVar
 
 from runner.machine.concerns import Concerns
 from runner.release.deployment import Behaviour, Deployment, Endpoint
-from runner.release.release import MARKER_PATH, Release
+from runner.release.release import MARKER_PATH, File, Release, Tree, marker_bytes
 from runner.release.settings import Config
 from runner.stores.seal import Seal
 from runner.system.errors import BadInput, RunnerError, from_os_error
@@ -111,6 +112,11 @@ class Target(ABC):
         Both hold IDs. `good` has those that have been live, newest first, and at least two of them stay.
         """
         return
+
+
+def files_with_marker(release: Release) -> Tree:
+    marker = marker_bytes(release.id)
+    return {**release.site, MARKER_FILE: File(hashlib.sha256(marker).hexdigest(), len(marker))}
 
 
 def check_static_site(release: Release, site_dir: Path) -> list[RunnerError]:

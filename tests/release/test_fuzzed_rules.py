@@ -13,7 +13,7 @@ from runner.release.release import File, Release, Serving, canonical
 from runner.release.routing.router import Router
 from runner.release.routing.rule_examples import examples
 from runner.system.errors import RunnerError
-from runner.targets.netlify_files import headers_file, redirects_file
+from runner.targets.command.netlify_files import headers_file, redirects_file
 from runner.targets.nginx import limits, render
 from runner.targets.vercel.layout import lay_out
 from tests.release.projects import project

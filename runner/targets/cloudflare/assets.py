@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from runner.release.files.content_types import content_type
-from runner.release.release import File, Release, folders_of, marker_bytes
+from runner.release.release import Release, folders_of, marker_bytes
 from runner.release.routing.router import ASSET_EXTENSIONS, composed_names, is_about_caching
 from runner.system.errors import BadInput
 from runner.system.text import listed
-from runner.targets.protocol import MARKER_FILE
+from runner.targets.protocol import files_with_marker
 from runner.targets.rest import Json
 
 MOST_FREE_FILES = 20_000
@@ -44,9 +44,7 @@ class Assets:
     def __init__(self, release: Release) -> None:
         self._release = release
         self.marker = marker_bytes(release.id)
-        self.files = release.site | {
-            MARKER_FILE: File(hashlib.sha256(self.marker).hexdigest(), len(self.marker))
-        }
+        self.files = files_with_marker(release)
         # By the name that Cloudflare serves, the key in `files`.
         self.names = composed_names(release) | self._fixed_name() | {name: name for name in self.files}
         if not release.serving.clean_urls:

@@ -8,7 +8,7 @@ from runner.release.routing.router import composed_names, spelled_out
 from runner.release.routing.rules import HeaderRule, Rule, regex
 from runner.system import console, formats, stopping
 from runner.system.files import read_sealed
-from runner.targets.netlify_files import headers_file, redirects_file
+from runner.targets.command.netlify_files import headers_file, redirects_file
 from runner.targets.nginx import render
 from runner.targets.protocol import MARKER_FILE
 

@@ -3,14 +3,13 @@
 It works on one server or on several, side by side. server.py has what is done on each.
 """
 
-import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from runner.machine.concerns import Concerns
 from runner.release.deployment import Behaviour, Deployment, Endpoint
-from runner.release.release import File, Release, marker_bytes
+from runner.release.release import Release, marker_bytes
 from runner.release.settings import Config
 from runner.stores.seal import Seal
 from runner.system.errors import RunnerError, SplitLive, collect
@@ -22,7 +21,14 @@ from runner.targets.nginx.releases import recent
 from runner.targets.nginx.server import NginxServer
 from runner.targets.nginx.settings import NginxConfig
 from runner.targets.nginx.upload import Source
-from runner.targets.protocol import MARKER_FILE, Description, Target, check_static_site, explained
+from runner.targets.protocol import (
+    MARKER_FILE,
+    Description,
+    Target,
+    check_static_site,
+    explained,
+    files_with_marker,
+)
 
 
 class NginxTarget(Target):
@@ -82,9 +88,7 @@ class NginxTarget(Target):
     def deploy(self, release: Release, site_dir: Path) -> Deployment:
         if found := self.find(release.id):
             return found
-        marker = marker_bytes(release.id)
-        tree = {**release.site, MARKER_FILE: File(hashlib.sha256(marker).hexdigest(), len(marker))}
-        source = Source(site_dir, {MARKER_FILE: marker})
+        tree, source = files_with_marker(release), Source(site_dir, {MARKER_FILE: marker_bytes(release.id)})
         return self._fleet.write(release.id, release, source.inventory(tree, self._earlier(release)), source)
 
     def preview(self, deployment: Deployment) -> Endpoint:

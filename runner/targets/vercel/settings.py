@@ -17,7 +17,7 @@ _UNSHORTENED = 20  # Vercel shortens a long project name, since a host name's la
 def _host_name(text: str) -> str:
     """A domain as Vercel spells it, also when it was pasted from an address bar."""
     name = text.strip().lower().removeprefix("https://").removeprefix("http://").rstrip("/.")
-    if not name or any(char in name for char in "/?#@ "):
+    if not re.fullmatch(r"[^/?#@ :\[\]]+(:\d+)?", name):
         raise ValueError("must be a domain such as www.example.org")
     return name.encode("idna").decode()
 

@@ -5,12 +5,12 @@ Old deployments are left to the project's retention policy.
 
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from runner.machine.concerns import Concerns
 from runner.release.deployment import Behaviour, Deployment, Endpoint
 from runner.release.release import Release
 from runner.release.settings import Config
+from runner.release.urls import origin_of
 from runner.stores.seal import Seal
 from runner.system.errors import Mismatch, RunnerError, SplitLive, collect
 from runner.system.secrets import credential
@@ -123,7 +123,7 @@ class VercelTarget(Target):
 
     def endpoint(self, url: str) -> Endpoint:
         headers = _bypass()
-        needs_bypass = headers and self._needs_bypass(_origin(url))
+        needs_bypass = headers and self._needs_bypass(origin_of(url))
         return Endpoint(url.rstrip("/"), headers if needs_bypass else {}, base=self._site.base)
 
     def switch(self, to: Deployment, *, rollback: bool) -> None:
@@ -136,18 +136,13 @@ class VercelTarget(Target):
 
     def _needs_bypass(self, origin: str) -> bool:
         live = [self._site.live_url, *map(self._api.origin, self._settings.domains)]
-        if origin in map(_origin, live):
+        if origin in map(origin_of, live):
             # With the secret, a sweep would pass a site that visitors cannot enter.
             return self._settings.protected_live
-        own = [*map(self._api.origin, self._api.aliases()), *(d.url for d in self.deployments())]
-        return origin in map(_origin, own)
+        own = [*map(self._api.origin, self._api.aliases()), *(d.url for d in self.deployments() if d.url)]
+        return origin in map(origin_of, own)
 
 
 def _bypass() -> dict[str, str]:
     secret = credential(checks.BYPASS_SECRET)
     return {"x-vercel-protection-bypass": secret} if secret else {}
-
-
-def _origin(url: str) -> str:
-    parts = urlsplit(url.lower())
-    return f"{parts.scheme}://{parts.netloc}"
