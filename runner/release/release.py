@@ -188,6 +188,14 @@ class Release:
             **{name: value for name, value in later.items() if value},
         }
 
+    @cached_property
+    def site_bytes(self) -> bytes:
+        """`canonical(self.site)`, which the receipt, the seal and the manifest all need."""
+        return canonical(self.site)
+
+    def to_bytes(self) -> bytes:
+        return canonical_with(self.to_json(), site=self.site_bytes)
+
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         """Changes and reuses `data`, since a copy of a large site would double the memory."""
@@ -225,6 +233,13 @@ def marker_bytes(release_id: str) -> bytes:
 def canonical(value: object) -> bytes:
     """JSON in one fixed spelling, so that equal values give equal bytes."""
     return json.dumps(value, sort_keys=True, separators=(",", ":"), check_circular=False).encode()
+
+
+def canonical_with(document: dict[str, Any], **encoded: bytes) -> bytes:
+    """`canonical(document)`, but with these values, which are canonical already."""
+    keys = sorted({*document, *encoded})
+    pairs = (b"%s:%s" % (canonical(key), encoded.get(key) or canonical(document[key])) for key in keys)
+    return b"{%s}" % b",".join(pairs)
 
 
 def digest(value: object) -> str:

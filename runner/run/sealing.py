@@ -1,5 +1,6 @@
 """Makes a seal from the inputs and from what is observed."""
 
+import hashlib
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from runner.release.files.content_types import is_page
 from runner.release.git import checkout
 from runner.release.locations import Locations
 from runner.release.mapping_rows import Destination, permitted_changes, retargeted
-from runner.release.release import Release, digest
+from runner.release.release import Release
 from runner.release.settings import Config
 from runner.run.workspace import Workspace
 from runner.stores.protocols import MappingStore
@@ -82,11 +83,12 @@ def _unbuilt_receipt(config: Config, paths: Locations) -> Receipt:
 
 def offline_seal(config: Config, release: Release, served: Release | None, receipt: Receipt | None) -> Seal:
     differences = difference.compare(served, release)
+    output_digest = hashlib.sha256(release.site_bytes).hexdigest()
     return Seal(
         name=config.name,
         release=release,
         title=config.title or config.name,
-        receipt=(receipt or Receipt(""))._replace(output_digest=digest(release.site)),
+        receipt=(receipt or Receipt(""))._replace(output_digest=output_digest),
         base=None,
         base_files=len(served.site) if served else None,
         base_pages=sum(map(is_page, served.site)) if served else 0,

@@ -10,7 +10,7 @@ from runner.release.changes.comparison import Comparison
 from runner.release.deployment import Deployment
 from runner.release.difference import Differences
 from runner.release.mapping_rows import Destination
-from runner.release.release import Release, canonical
+from runner.release.release import Release, canonical_with
 from runner.system import formats
 from runner.system.errors import Mismatch
 from runner.system.files import read_if_present
@@ -64,9 +64,8 @@ class Seal:
             "row_changes": self.row_changes,
             "step_plans": self.step_plans,
             "earlier_endings": self.earlier_endings,
-            "ships": self.release.to_json(),
         }
-        return canonical(formats.SEAL.stamp(document)) + b"\n"
+        return canonical_with(formats.SEAL.stamp(document), ships=self.release.to_bytes()) + b"\n"
 
     @classmethod
     def from_bytes(cls, data: bytes | str, place: str, remedy: str) -> Self:

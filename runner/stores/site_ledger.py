@@ -9,7 +9,7 @@ from typing import Any
 from runner.machine.ledger import Ledger
 from runner.machine.undone import FollowedChange
 from runner.release.deployment import Deployment
-from runner.release.release import MediaObject, Release, canonical, digest
+from runner.release.release import MediaObject, Release, canonical, canonical_with, digest
 from runner.stores.ledger_formats import LEDGER
 from runner.stores.protocols import LedgerStore
 from runner.system import console, formats
@@ -67,7 +67,8 @@ class SiteLedger:
 
     def keep_manifest(self, release: Release) -> None:
         """`has_states` tells it from one that was stored beside version 1 of the ledger."""
-        self._own_manifest = self._keep(f"manifest-{release.id}", release.to_json(), has_states=True), release
+        stored = self._keep(f"manifest-{release.id}", release.to_bytes(), has_states=True)
+        self._own_manifest = stored, release
 
     def was_deployed_before_states(self, release_id: str) -> bool:
         document = self._read(f"manifest-{release_id}")
@@ -78,7 +79,7 @@ class SiteLedger:
         return dict((self._read(f"approved-{release_id}") or {"content": NO_TERMS})["content"])
 
     def keep_approved_sweep(self, release_id: str, approved: dict[str, Any]) -> None:
-        self._keep(f"approved-{release_id}", approved)
+        self._keep(f"approved-{release_id}", canonical(approved))
 
     def responses(self, base: Deployment) -> dict[str, Any] | None:
         """Recorded from live, for a base that has no manifest."""
@@ -86,14 +87,14 @@ class SiteLedger:
         return document and dict(document["content"])
 
     def keep_responses(self, base: Deployment, responses: dict[str, Any]) -> None:
-        self._keep(_responses_key(base), responses)
+        self._keep(_responses_key(base), canonical(responses))
 
     def changes(self, release_id: str) -> list[FollowedChange] | None:
         document = self._read(f"changes-{release_id}")
         return None if document is None else [FollowedChange(*one) for one in document["content"]["changes"]]
 
     def keep_changes(self, release_id: str, changes: Iterable[FollowedChange]) -> None:
-        self._keep(f"changes-{release_id}", {"changes": list(changes)})
+        self._keep(f"changes-{release_id}", canonical({"changes": list(changes)}))
 
     def draft_objects(self) -> dict[str, MediaObject]:
         """By key: the objects that were uploaded for this site, and are not known to have been live."""
@@ -101,7 +102,7 @@ class SiteLedger:
         return {key: MediaObject(*item) for key, item in document["content"].items()}
 
     def keep_draft_objects(self, drafts: dict[str, MediaObject]) -> None:
-        self._keep("draft-objects", drafts)
+        self._keep("draft-objects", canonical(drafts))
 
     def forget(self, release_id: str) -> None:
         if all(one.release != release_id for one in self.read().undone):
@@ -130,8 +131,8 @@ class SiteLedger:
                 raise
         return self._seen.get(key)
 
-    def _keep(self, key: str, content: object, **more: object) -> bytes:
-        data = zlib.compress(canonical(formats.LEDGER_DOCUMENT.stamp({"content": content, **more})), level=1)
+    def _keep(self, key: str, content: bytes, **more: object) -> bytes:
+        data = zlib.compress(canonical_with(formats.LEDGER_DOCUMENT.stamp(more), content=content), level=1)
         if self.store.read(key) != data:
             self.store.write(key, data)
         self._seen[key] = data

@@ -3,7 +3,7 @@
 import hashlib
 import heapq
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, KeysView
 from functools import lru_cache
 from urllib.parse import unquote
 
@@ -109,10 +109,11 @@ def _contested_names(base: Release, release: Release) -> set[str]:
 
 
 @lru_cache(maxsize=2)  # the sweeps of the candidate and of live leave out the same files and media
-def _unsampled(names: tuple[str, ...], release_id: str) -> frozenset[str]:
+def _unsampled(names: tuple[str, ...], release_id: str) -> KeysView[str]:
     """The sample goes by a hash, since Python may change how `random` draws from a seed."""
 
     def rank(name: str) -> bytes:
         return hashlib.sha256((release_id + name).encode(errors="replace")).digest()
 
-    return frozenset(names).difference(heapq.nsmallest(SAMPLE_FILES, names, key=rank))
+    sample = set(heapq.nsmallest(SAMPLE_FILES, names, key=rank))
+    return dict.fromkeys(name for name in names if name not in sample).keys()  # in order, so quick to sort

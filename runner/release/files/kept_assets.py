@@ -27,14 +27,14 @@ def choose(
     """The assets that `base` serves and `release` replaces, unless they were replaced `days` ago."""
     if base is None or not days or _layout(base) != _layout(release):
         return {}
-    dropped = {name: KeptAsset(*file) for name, file in base.site.items()}
-    for name, asset in base.kept.items():
-        dropped[name] = asset._replace(dropped_at=asset.dropped_at or int(base_went_live or now))
-    return {
-        name: dropped[name]
-        for name in replaced_assets(release, base, base.kept)
-        if now - (dropped[name].dropped_at or now) < days * _DAY_SECONDS
-    }
+
+    def dropped(name: str) -> KeptAsset:
+        if asset := base.kept.get(name):
+            return asset._replace(dropped_at=asset.dropped_at or int(base_went_live or now))
+        return KeptAsset(*base.site[name])
+
+    assets = {name: dropped(name) for name in replaced_assets(release, base, base.kept)}
+    return {name: one for name, one in assets.items() if now - (one.dropped_at or now) < days * _DAY_SECONDS}
 
 
 def replaced_assets(release: Release, other: Release, older: Collection[str] = ()) -> list[str]:

@@ -110,7 +110,8 @@ class OwnTypes:
     """
 
     def __init__(self, names: Collection[str], headers: NginxHeaders, scope: Scope) -> None:
-        last_parts = {name.rpartition("/")[2] for name in names}
+        endings = tuple(BY_NAME)
+        last_parts = {name.rpartition("/")[2] for name in names if name.endswith(endings)}
         named = {name: kind for name, kind in BY_NAME.items() if name in last_parts}
         paths = {
             kind: scope.own_path(f"type-{number}")

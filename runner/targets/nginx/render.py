@@ -13,12 +13,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from runner.release.release import MARKER_PATH, Release, digest
+from runner.release.release import MARKER_PATH, File, Release, digest
 from runner.release.routing.router import Router
 from runner.targets.nginx import matching
 from runner.targets.nginx.file_types import Charset, types_block
 from runner.targets.nginx.headers import ADDING_CACHE_CONTROL, NginxHeaders, cache_lines
-from runner.targets.nginx.inventory import Inventory, tree_of
+from runner.targets.nginx.inventory import Inventory
 from runner.targets.nginx.operator_config import OperatorConfig
 from runner.targets.nginx.pages import Pages
 from runner.targets.nginx.scope import NOWHERE, Scope, declaring, on_match
@@ -48,7 +48,7 @@ def configuration(
     base = release.serving.base if release else mount
     scope = Scope(prefix, base, literal(str(folder / "site"), prefix), http=[dollar(prefix)])
     if release and inventory:
-        release = replace(release, site=tree_of(inventory))
+        release = replace(release, site=dict.fromkeys(inventory, File("", 0)))  # only the names matter
     rules = _rule_lines(release, scope) if release else []
     # $rr_beside is ".beside" for an asset that only the deployment on the other side of a switch has.
     files = (
