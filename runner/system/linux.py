@@ -6,7 +6,8 @@ import re
 import resource
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -41,14 +42,21 @@ def scratch_file() -> IO[bytes]:
     return tempfile.TemporaryFile()
 
 
-def mark_descendants(mark: int) -> None:
-    """Show `mark` in /proc/PID/limits of this process and of all that it starts.
+@contextmanager
+def marking_children(mark: int) -> Iterator[bool]:
+    """Show `mark` in /proc/PID/limits of all that descends from a start in the block. Yields whether it can.
 
     The limit on file locks is no longer enforced, and it is inherited even where the environment is emptied.
     """
-    if _is_linux():
-        with suppress(OSError, ValueError):  # the hard limit is lower
-            resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
+    with ExitStack() as stack:
+        is_marking = False
+        if _is_linux():
+            with suppress(OSError, ValueError):  # the hard limit is lower
+                own = resource.getrlimit(_RLIMIT_LOCKS)
+                resource.setrlimit(_RLIMIT_LOCKS, (mark, own[1]))
+                stack.callback(resource.setrlimit, _RLIMIT_LOCKS, own)
+                is_marking = True
+        yield is_marking
 
 
 def login_uid() -> int | None:

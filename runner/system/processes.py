@@ -93,7 +93,7 @@ def run(
         given.write(stdin)
         given.seek(0)
         try:
-            child = subprocess.Popen(
+            child = tether.start(
                 command,
                 cwd=cwd,
                 env={**(child_environment() if env is None else env), **tether.environment},
@@ -101,7 +101,6 @@ def run(
                 stdout=out,
                 stderr=err,
                 start_new_session=not may_prompt,
-                preexec_fn=tether.attach_this_process,
             )
         except OSError as error:
             raise Refused(

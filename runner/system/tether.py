@@ -9,8 +9,10 @@ another account, or on another machine.
 import os
 import secrets
 import subprocess
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from runner.system import linux
 
@@ -24,13 +26,20 @@ for _ in 1 2 3 4 5 6 7 8; do  # again, since one of them may just have forked
     kill -s KILL $found
 done
 """
+_STARTING = threading.Lock()  # or a process that another thread starts would be born with a tether's mark
+
+
+def start_untethered(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    """For a process that no tether may kill."""
+    with _STARTING:
+        return subprocess.Popen(command, **options)
 
 
 class Tether:
     def __init__(self) -> None:
         self._mark = 10**18 + secrets.randbelow(10**18)
         self.environment = {VARIABLE: str(self._mark)}  # each command must be given this
-        self._watcher = subprocess.Popen(
+        self._watcher = start_untethered(
             ["/bin/sh", "-c", _WATCHER, "release-runner-tether", str(self._mark)],
             bufsize=0,
             cwd="/",
@@ -41,10 +50,16 @@ class Tether:
             start_new_session=True,
         )
 
-    def attach_this_process(self) -> None:
-        """Call between fork and exec, so that the command never runs unwatched."""
-        linux.mark_descendants(self._mark)
-        self.follow(os.getpid())
+    def start(self, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+        """The command never runs unwatched: it is born with the mark, or else names itself before its exec.
+
+        The second way is the slower by far, since Python must then copy the whole runner for each command.
+        """
+        with _STARTING, linux.marking_children(self._mark) as is_marked:
+            name_itself = None if is_marked else lambda: self.follow(os.getpid())
+            child = subprocess.Popen(command, preexec_fn=name_itself, **options)
+        self.follow(child.pid)
+        return child
 
     def follow(self, pid: int | None) -> None:
         """Name the running command; None once it has ended, since IDs are reused."""

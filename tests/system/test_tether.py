@@ -4,11 +4,13 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
 
 from runner.system import processes
+from runner.system.tether import start_untethered
 from tests.support.servers import REPOSITORY, wait_until
 
 # It notes its ID, and then stands for a slow step that would move live.
@@ -84,6 +86,24 @@ def test_a_command_that_may_leave_no_daemon_leaves_none(tmp_path, start):
     script = f"({start} {WORKER} &); until [ -e pid ]; do sleep 0.01; done"
     assert processes.run(["sh", "-c", script], cwd=tmp_path, leave_daemons=False).exit_code == 0
     wait_until(lambda: not is_running(worker_in(tmp_path)), "the worker's end", 5)
+
+
+def test_what_another_thread_starts_meanwhile_bears_no_mark(tmp_path, monkeypatch):
+    """Such as the shell that undoes a trial of nginx once the runner has died."""
+    plain, others = subprocess.Popen, []
+
+    def slow_start(command, **options):
+        if command == ["true"]:
+            others.append(threads.submit(start_untethered, ["cat"], stdin=subprocess.PIPE))
+            wait(others, timeout=0.2)
+        return plain(command, **options)
+
+    own = Path("/proc/self/limits").read_text()
+    monkeypatch.setattr(subprocess, "Popen", slow_start)
+    with ThreadPoolExecutor() as threads:
+        processes.run(["true"], cwd=tmp_path)
+        with others[0].result() as other:
+            assert Path(f"/proc/{other.pid}/limits").read_text() == own
 
 
 def test_output_is_shown_while_the_command_runs_and_a_secret_in_two_pieces_is_masked(tmp_path):

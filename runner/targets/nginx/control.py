@@ -18,6 +18,7 @@ from contextlib import contextmanager, suppress
 
 from runner.system import processes
 from runner.system.errors import Refused, RunnerError, Transient
+from runner.system.tether import start_untethered
 from runner.targets.nginx.connector import Connector, Link, Remove, RemoveEmptyFolder, Rename, Step, WriteFile
 from runner.targets.nginx.layout import ROLES, LinkRole
 from runner.targets.nginx.settings import Machine
@@ -132,8 +133,7 @@ class Control:
         undo_path, link = (shlex.quote(str(self._root / name)) for name in (undo, role))
         # To replace a link to a folder, and not move into it, GNU's mv needs -T and BSD's -h.
         on_exit = f"[ ! -L {undo_path} ] || mv -fT -- {undo_path} {link} || mv -fh -- {undo_path} {link}"
-        # Not through `processes`, whose children die with the runner.
-        with subprocess.Popen(
+        with start_untethered(
             self._connector.shell(),
             bufsize=0,
             cwd=self._machine.cwd,

@@ -91,11 +91,12 @@ def is_listening(endpoint: Endpoint) -> bool:
 def wait_out_old_workers(is_right: Callable[[], bool | None]) -> bool:
     """True once no wrong answer has come for a while. False if patience ends first."""
     started = time.monotonic()
-    last_wrong = started + _OVERLAP_SECONDS  # by chance, the new workers may take every connection
+    time.sleep(_OVERLAP_SECONDS)  # by chance, the new workers may take every connection
+    last_wrong = time.monotonic()
     while time.monotonic() - started < PATIENCE_SECONDS:
         asked = time.monotonic()
         if is_right() is False:
-            last_wrong = max(last_wrong, time.monotonic())
+            last_wrong = time.monotonic()
         elif asked - last_wrong > _STEADY_SECONDS:
             return True
         time.sleep(_POLL_SECONDS)

@@ -22,6 +22,7 @@ from runner.system import processes
 from runner.system.errors import Refused, Unreachable
 from runner.system.files import CHUNK
 from runner.system.processes import Finished
+from runner.system.tether import start_untethered
 
 KEY_CREDENTIAL = "SSH_KEY"
 LONG_SECONDS = 24 * 3600  # for work that grows with the site; the keep-alives notice a lost server
@@ -182,7 +183,7 @@ class Session:
     """
 
     def __init__(self, shell: Sequence[str], cwd: Path) -> None:
-        self._process = subprocess.Popen(
+        self._process = start_untethered(
             shell,
             cwd=cwd,
             env=processes.child_environment(),

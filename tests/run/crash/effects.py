@@ -222,8 +222,6 @@ class Effects:
                         command, os.pread(options["stdin"].fileno(), 1 << 24, 0).decode()
                     )
                 verdict = ask("before", kind, label)
-                if "deploy" not in words:  # no kill comes while it runs, and without this no page is copied
-                    options["preexec_fn"] = None
                 super().__init__(command, **options)
                 ask("after", kind, label, self.wait())
                 if verdict == "lose":  # as ssh ends when its connection breaks
