@@ -93,6 +93,7 @@ class FolderReview:
             comparison=self.comparison,
             candidate=read_new,
             live=read_old,
+            blocks=self._blocks,
         )
         try:
             found, pictures = check_in_browser(job)

@@ -5,7 +5,7 @@ import time
 from importlib.util import find_spec
 from pathlib import Path
 
-from runner.checks.browser.page_loads import BrowserJob, concerns_of
+from runner.checks.browser.page_loads import BrowserJob, judge_pages
 from runner.machine.concerns import Concerns
 from runner.release.changes.pictures import Pictures
 from runner.release.settings.trials import BrowserConfig
@@ -23,7 +23,7 @@ def check_in_browser(job: BrowserJob) -> tuple[Concerns, Pictures]:
     compared = asyncio.run(compare_pages(job, program))
     pictures = Pictures(job.release.id, time.monotonic() - began, [page for _, page in compared])
     console.warn(f"browser: pictures of {count(len(compared), 'page')} took {pictures.seconds:.1f} s")
-    return concerns_of([result for result, _ in compared], job.settings.allow), pictures
+    return judge_pages([result for result, _ in compared], job.settings.allow, job.blocks), pictures
 
 
 def require_browser_starts(settings: BrowserConfig, folder: Path) -> None:

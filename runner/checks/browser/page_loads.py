@@ -2,18 +2,19 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
+from runner.checks.findings import Finding, Level, concerns_of
 from runner.machine.concerns import Concerns
-from runner.release.changes.comparison import Comparison
+from runner.release.changes.comparison import WITHHELD, Blocks, Comparison
 from runner.release.deployment import Endpoint
 from runner.release.files.file_reader import FileReader
 from runner.release.release import Release
 from runner.release.settings.trials import BrowserAllowance, BrowserConfig
-from runner.system.errors import VerificationFailed
 from runner.system.globs import glob_matcher
 from runner.system.text import count, one_line, some
 
@@ -28,6 +29,10 @@ _CHANGING = re.compile(r"\b(?=[\da-f.-]*\d)[\da-f.-]{8,}\b|\d{4,}", re.IGNORECAS
 _NAME_HASH = re.compile(r"[.-](?:[\w-]{8}|\w{9,})(?=(?:\.\w+)+(?![\w.-]))")
 _SHORT_NAME = re.compile(r"(?<![\w$/-])[A-Za-z_$][\w$]?(?![\w$])")
 _LACKS_SCRIPT_OR_DATA = re.compile(r"is not defined|Failed to fetch|Network ?Error|Failed to load")
+_REMEDY = (
+    "open that page on the preview with the browser's console. Correct the site, `seal` it and "
+    "start again; or, if this is intended, add a [browser] allow entry with a path and a reason"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +49,7 @@ class BrowserJob:
     comparison: Comparison
     candidate: Endpoint | FileReader
     live: Endpoint | FileReader
+    blocks: Blocks  # the content guard
     aliases: Sequence[str] = ()  # the site's other domains, as URLs
     ca_file: Path | None = None
 
@@ -142,49 +148,41 @@ class PageResult:
     is_missing: bool = False  # named in the settings, but neither the candidate nor live has it
 
 
-def concerns_of(results: Sequence[PageResult], allow: Sequence[BrowserAllowance]) -> Concerns:
-    blocking: dict[str, list[str]] = {}
-    doubtful: dict[str, list[str]] = {}
-    uncompared: dict[str, list[str]] = {}
-    excused: dict[str, list[str]] = {}
+def judge_pages(results: Sequence[PageResult], allow: Sequence[BrowserAllowance], blocks: Blocks) -> Concerns:
+    """A fault quotes an address or a script's words, so one that the guard `blocks` is withheld."""
+    paths_with: dict[tuple[Level, str], list[str]] = defaultdict(list)
+    excused: dict[str, list[str]] = defaultdict(list)
     for page in results:
         for fault in sorted(page.new):
+            text = WITHHELD if blocks(fault.text) else fault.text
             if entry := next((entry for entry in allow if _excuses(entry, page.path, fault)), None):
-                group, text = excused, f"{fault.text} ({one_line(entry.reason)})"
-            elif not page.is_compared:
-                group, text = uncompared, fault.text
-            elif hosts := _hosts_that_may_explain(fault, page):
-                group, text = doubtful, f"{fault.text}; the check does not contact {some(sorted(hosts))}"
+                excused[f"{text} ({one_line(entry.reason)})"].append(page.path)
             else:
-                group, text = blocking, fault.text
-            group.setdefault(text, []).append(page.path)
+                level, reason = _weighed(fault, page)
+                paths_with[level, text + reason].append(page.path)
+    # Each is a kind of its own, so that all are shown.
+    findings = [
+        Finding(text, level, f"in the browser, on {some(on)}", text, _REMEDY if level == "block" else "")
+        for (level, text), on in paths_with.items()
+    ]
+    if missing := [page.path for page in results if page.is_missing]:
+        cause = f"the browser found no page at {some(missing)}, on live either"
+        findings.append(Finding("missing", "warning", "", cause))
     paths = [page.path for page in results if not page.is_missing]
-    missing = [page.path for page in results if page.is_missing]
     old = {fault for page in results if not page.is_missing for fault in page.old}
     evidence = [f"Browser: loaded {count(len(paths), 'page')}: {some(paths, 5)}"]
     evidence += [f"Browser: {count(len(old), 'fault')} that live has too"] if old else []
     evidence += [f"Browser: allowed on {some(on)}: {text}" for text, on in excused.items()]
-    warnings = [
-        f"in the browser, on {some(on)}: {text}. There is no live page to compare with"
-        for text, on in uncompared.items()
-    ]
-    warnings += [f"the browser found no page at {some(missing)}, on live either"] if missing else []
-    return Concerns(
-        blocks=tuple(
-            VerificationFailed(
-                f"in the browser, on {some(on)}: {text}",
-                "open that page on the preview with the browser's console. Correct the site, `seal` it and "
-                "start again; or, if this is intended, add a [browser] allow entry with a path and a reason",
-            )
-            for text, on in blocking.items()
-        ),
-        needs_person=tuple(
-            f"in the browser, on {some(on)}: {text}, which may be the cause. Look at the preview"
-            for text, on in doubtful.items()
-        ),
-        warnings=tuple(warnings),
-        evidence=tuple(evidence),
-    )
+    return Concerns(evidence=tuple(evidence)) + concerns_of(findings)
+
+
+def _weighed(fault: PageFault, page: PageResult) -> tuple[Level, str]:
+    """Its level, and the words that say why it does not block."""
+    if not page.is_compared:
+        return "warning", ". There is no live page to compare with"
+    if hosts := some(sorted(_hosts_that_may_explain(fault, page))):
+        return "person", f"; the check does not contact {hosts}, which may be the cause. Look at the preview"
+    return "block", ""
 
 
 def _excuses(entry: BrowserAllowance, path: str, fault: PageFault) -> bool:

@@ -15,6 +15,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import httpx
 
 from runner.checks.browser.page_loads import PageFault, failed_request
+from runner.checks.sweep.access import Origin
 from runner.checks.sweep.exchange import BAD_GATEWAY
 from runner.release.deployment import Endpoint
 from runner.release.files.content_types import content_type, needs_charset
@@ -154,14 +155,12 @@ class Relay:
             await response.aclose()
 
     def _headers_for_the_browser(self, response: httpx.Response, server: Endpoint) -> list[bytes]:
-        # A server writes its own port into a redirect, with the name that it was asked by.
-        own = urlsplit(server.url)
-        origins = (server.url, f"{own.scheme}://{urlsplit(server.asked_as).hostname}:{own.port}")
-        lines = []
+        origin, lines = Origin(server.url, asked_as=server.asked_as), []
         for name, value in response.headers.raw:
-            for origin in origins if name.lower() == b"location" else ():
-                if value.startswith(f"{origin}/".encode()):
-                    value = self.origins[0].encode() + value.removeprefix(origin.encode())
+            if name.lower() == b"location":
+                location = origin.own_location(value.decode("latin-1")).encode("latin-1")
+                if location.startswith(f"{server.url}/".encode()):
+                    value = self.origins[0].encode() + location.removeprefix(server.url.encode())
             if name.lower() not in _OF_THE_WIRE:
                 lines.append(name + b": " + value)
         return lines

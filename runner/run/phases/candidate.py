@@ -156,7 +156,7 @@ def _inspect(workspace: Workspace, prepared: Prepared, job: Sweep) -> Concerns:
     """Whether the site works, now that the sweep has shown the candidate to serve the sealed bytes."""
     assert prepared.site_checks
     found = site_checks.ask_candidate(workspace, prepared.site_checks, prepared.seal.release, job.endpoint)
-    return found + trials.try_candidate(workspace.config, workspace.paths, prepared.seal, job)
+    return found + trials.try_candidate(workspace, prepared.seal, job)
 
 
 def _sweep(workspace: Workspace, reporter: Reporter, of: str, job: Sweep) -> Report:

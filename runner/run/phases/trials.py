@@ -12,18 +12,18 @@ from runner.release.changes.comparison import Comparison
 from runner.release.changes.comparison_text import PAGE_FILE
 from runner.release.changes.pictures import PICTURES_FILE, STORED_PICTURES
 from runner.release.deployment import Endpoint
-from runner.release.locations import Locations
 from runner.release.settings import Config
 from runner.release.settings.trials import CheckConfig
 from runner.release.urls import origin_of
-from runner.run.workspace import input_reader
+from runner.run.workspace import Workspace, input_reader
 from runner.stores.seal import Seal
 from runner.system import console, stopping
 from runner.system.errors import Refused, Transient, VerificationFailed
 from runner.system.files import write_atomic
 
 
-def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> Concerns:
+def try_candidate(workspace: Workspace, seal: Seal, job: Sweep) -> Concerns:
+    config, paths = workspace.config, workspace.paths
     found = own_checks.check_candidate(config, job.endpoint, seal.release.id)
     if config.browser is None:
         return found
@@ -48,6 +48,7 @@ def try_candidate(config: Config, paths: Locations, seal: Seal, job: Sweep) -> C
             comparison=comparison,
             candidate=with_secrets(job.endpoint),
             live=with_secrets(job.live),
+            blocks=workspace.guard.blocks,
             aliases=job.aliases,
             ca_file=config.verify.ca_file,
         )

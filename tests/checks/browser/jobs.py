@@ -1,4 +1,5 @@
 from runner.checks.browser.page_loads import BrowserJob
+from runner.checks.guard.guard import Guard
 from runner.release.settings.trials import BrowserConfig
 from tests.approval.review.comparing import URL, compare_folders, reader_of
 from tests.support.sites import release_of
@@ -18,4 +19,5 @@ def job_for(old, new, **settings):
         comparison=compare_folders(old, new),
         candidate=reader_of(new, release),
         live=reader_of(old, base),
+        blocks=Guard(None).blocks,
     )

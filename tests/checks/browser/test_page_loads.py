@@ -4,10 +4,12 @@ from runner.checks.browser.choosing import pages_to_load
 from runner.checks.browser.page_loads import (
     BLANK,
     PageResult,
-    concerns_of,
     failed_request,
+    judge_pages,
     uncaught_error,
 )
+from runner.checks.guard.guard import Guard
+from runner.release.changes.comparison import WITHHELD
 from runner.release.settings.trials import BrowserAllowance
 from tests.checks.browser.jobs import job_for
 from tests.support.sites import write_files
@@ -91,7 +93,7 @@ def test_a_script_of_another_host_excuses_only_what_it_could_explain():
         page = PageResult(
             "/", frozenset({fault}), refused=frozenset({"cdn"}), refused_on_live=refused_on_live
         )
-        found = concerns_of([page], [])
+        found = judge_pages([page], [], Guard(None).blocks)
         return "blocks" if found.blocks else "person" if found.needs_person else None
 
     same, none = frozenset({"cdn"}), frozenset()
@@ -103,7 +105,9 @@ def test_a_script_of_another_host_excuses_only_what_it_could_explain():
 def test_an_allowance_excuses_its_finding_on_its_pages_and_is_shown():
     faults = frozenset({failed_request("/api/me", "answers 401"), BLANK})
     allowance = BrowserAllowance(path="/app/*", finding="/api/me", reason="nobody is signed in")
-    found = concerns_of([PageResult("/", faults), PageResult("/app/", faults)], [allowance])
+    found = judge_pages(
+        [PageResult("/", faults), PageResult("/app/", faults)], [allowance], Guard(None).blocks
+    )
     assert [error.cause for error in found.blocks] == [
         "in the browser, on /, /app/: the page is blank, and on live it has content",
         "in the browser, on /: the request for /api/me answers 401",
@@ -111,3 +115,13 @@ def test_an_allowance_excuses_its_finding_on_its_pages_and_is_shown():
     assert found.evidence[-1] == (
         "Browser: allowed on /app/: the request for /api/me answers 401 (nobody is signed in)"
     )
+
+
+@pytest.mark.parametrize("allow", [[], [BrowserAllowance(finding="uncaught", reason="known")]])
+@pytest.mark.parametrize("is_compared", [True, False])
+def test_a_fault_does_not_repeat_a_secret_that_a_script_put_together(allow, is_compared):
+    secret = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
+    page = PageResult("/", frozenset({uncaught_error(f"Error: bad key {secret}")}), is_compared=is_compared)
+    found = judge_pages([page], allow, Guard(None).blocks)
+    said = "\n".join([*map(str, found.blocks), *found.shown, *found.evidence])
+    assert secret not in said and f"on /: {WITHHELD}" in said
