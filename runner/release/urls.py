@@ -4,6 +4,7 @@ No WHATWG parser is used. It would resolve `..` and `\`, which a sweep must send
 escape other characters than `encode_url` does, whose results are part of every release ID.
 """
 
+import posixpath
 import re
 import string
 from collections.abc import Iterable
@@ -102,6 +103,14 @@ def normal(url: str) -> str:
 def _normal_escape(found: re.Match[str]) -> str:
     character = chr(int(found[1], 16))
     return character if character in _UNRESERVED else found[0].upper()
+
+
+def without_dot_segments(path: str) -> str:
+    """The path that a browser asks for, with `.` and `..` resolved and doubled slashes merged."""
+    if "//" not in path and "/." not in path:
+        return path
+    tidy = "/" + posixpath.normpath(path).lstrip("/")
+    return tidy.rstrip("/") + "/" if path.endswith(("/", "/.", "/..")) else tidy
 
 
 def parts_of(url: str) -> tuple[str, str, str]:

@@ -5,7 +5,6 @@ never replaces anything.
 """
 
 import errno
-import fcntl
 import os
 import secrets
 import stat
@@ -166,16 +165,15 @@ class DirectoryStore:
         files.make_public_folder(self._root)
         self._staging.mkdir(0o770, exist_ok=True)
         partial = self._staging / f"partial-{secrets.token_hex(8)}"
-        descriptor = os.open(self._staging, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            if locks.try_lock(descriptor, fcntl.LOCK_EX):
+        with files.opened_folder(self._staging) as descriptor:
+            if locks.try_lock(descriptor):
                 for litter in self._staging.glob("partial-*"):
                     _remove(litter)
-            fcntl.flock(descriptor, fcntl.LOCK_SH)
-            yield partial
-        finally:
-            _remove(partial)
-            os.close(descriptor)
+            locks.share(descriptor)
+            try:
+                yield partial
+            finally:
+                _remove(partial)
 
 
 def _remove(partial: Path) -> None:

@@ -41,7 +41,12 @@ def exclusively(descriptor: int) -> Iterator[None]:
         fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing would leave it with a worker forked meanwhile
 
 
-def try_lock(descriptor: int, kind: int) -> bool:
+def share(descriptor: int) -> None:
+    """Hold it beside others until it is closed. A `try_lock` that succeeds then shows that all have ended."""
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+
+
+def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -134,7 +139,7 @@ class FileLock:
 
     def _wait_for_onlookers(self, descriptor: int) -> bool:
         deadline = time.monotonic() + _ONLOOKER_SECONDS
-        while not try_lock(descriptor, fcntl.LOCK_EX):
+        while not try_lock(descriptor):
             if _has_holder(descriptor):
                 return False
             if time.monotonic() > deadline:

@@ -4,7 +4,6 @@ That spelling is a *target*: `/path` or `ORIGIN/path`, decoded, with any query a
 string because a large site has a million of them.
 """
 
-import posixpath
 import re
 from functools import lru_cache
 from ipaddress import ip_address
@@ -12,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from runner.release.routing.router import encode_path
-from runner.release.urls import SCHEME, encode_url, site_name
+from runner.release.urls import SCHEME, encode_url, site_name, without_dot_segments
 
 _QUERY = "\0"
 _LONGEST = 4_000
@@ -72,10 +71,7 @@ def resolve(folder: str, written: str) -> str | None:
     else:
         origin, start, _ = address_of(folder)
         path = _decoded(place) if place.startswith("/") else start + _decoded(place)
-    tidy = "/" + posixpath.normpath(path).lstrip("/")
-    if tidy != "/" and path.endswith(("/", "/.", "/..")):
-        tidy += "/"
-    return origin + tidy + (_QUERY + query if query else "")
+    return origin + without_dot_segments(path) + (_QUERY + query if query else "")
 
 
 def _decoded(path: str) -> str:

@@ -1,6 +1,5 @@
 """Follow each redirect within the site, as a browser would, to find loops and chains."""
 
-import posixpath
 from collections.abc import Iterator
 from urllib.parse import unquote
 
@@ -10,6 +9,7 @@ from runner.release.redirects.rules import Place, RuleCollector, line_of, way_to
 from runner.release.routing.router import Request, Router, as_rule
 from runner.release.routing.rule_examples import examples
 from runner.release.routing.rules import GROUP, MAX_HOPS, Rule, is_exact
+from runner.release.urls import without_dot_segments
 
 # What a splat is tried with: nothing, and something that no other rule names.
 _RESTS = ("", "\N{HORIZONTAL ELLIPSIS}")
@@ -74,16 +74,9 @@ def _walk(request: Request, router: Router, rules: RuleCollector) -> list[Rule]:
             return trail * (MAX_HOPS + 1)
         path, _, query = onward.partition("#")[0].partition("?")
         request = Request(
-            _resolved(unquote(path)), query, request.host if answer.location[0] == "/" else host
+            without_dot_segments(unquote(path)), query, request.host if answer.location[0] == "/" else host
         )
     return trail
-
-
-def _resolved(path: str) -> str:
-    if "//" not in path and "/." not in path:
-        return path
-    resolved = "/" + posixpath.normpath(path).lstrip("/")
-    return resolved.rstrip("/") + "/" if path.endswith(("/", "/.", "/..")) else resolved
 
 
 def _refuse(trail: list[Rule], places: dict[Rule, Place], rules: RuleCollector) -> None:

@@ -5,7 +5,6 @@ proves nothing, since after a crash or a reboot that number may be another progr
 """
 
 import base64
-import fcntl
 import grp
 import os
 import pwd
@@ -21,7 +20,7 @@ from contextlib import contextmanager, suppress
 from runner.system import linux, processes, systemd
 from runner.system.errors import Refused, RunnerError, collect
 from runner.system.files import opened_folder, read_if_present, write_atomic
-from runner.system.locks import exclusively, try_lock
+from runner.system.locks import exclusively, share, try_lock
 from runner.system.secrets import remember
 from runner.targets.nginx import layout
 from runner.targets.nginx.local import Local
@@ -151,7 +150,7 @@ class OwnNginx(Local):
         command = self._nginx()
         # Not through `processes`, whose children end with the runner. It inherits the lock, and no secret.
         with (self._folder / "running").open("a") as lock, linux.scratch_file() as output:
-            fcntl.flock(lock, fcntl.LOCK_SH)
+            share(lock.fileno())
             exit_code = subprocess.call(
                 command,
                 cwd="/",
@@ -213,7 +212,7 @@ class OwnNginx(Local):
 
     def _is_locked(self) -> bool:
         with suppress(FileNotFoundError), (self._folder / "running").open() as lock:
-            return not try_lock(lock.fileno(), fcntl.LOCK_EX)
+            return not try_lock(lock.fileno())
         return False
 
     def _is_running(self) -> bool:
