@@ -85,10 +85,14 @@ def without_default_port(scheme: str, host: str) -> str:
     return host.removesuffix(f":{DEFAULT_PORTS[scheme.lower()]}")
 
 
+def join(base: str, address: str) -> str:
+    """As `urljoin`, which would drop a final `;` although that is part of the path."""
+    return urljoin(base, address.replace(";", _SEMICOLON)).replace(_SEMICOLON, ";")
+
+
 def resolve(base: str, location: str) -> str:
     """The absolute URL that `location` names. Raises ValueError if it is malformed."""
-    # urljoin would drop a final `;`, which is part of the path.
-    url = urljoin(base, location.replace(";", _SEMICOLON)).replace(_SEMICOLON, ";")
+    url = join(base, location)
     if not url.lower().startswith(("http:", "https:")):
         return url
     _, mark, fragment = url.partition("#")

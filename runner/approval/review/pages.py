@@ -5,10 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-from urllib.parse import urljoin
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from runner.release import urls
 from runner.release.changes import comparison as kinds
 from runner.release.files.markup import parse_page
 
@@ -76,7 +76,7 @@ class SiteAddress:
             path = address[origin.end() :] or "/"
             return address if _NAMES_A_HOST.match(path) else path  # //x alone would name the host x
         try:
-            return urljoin(page, address)
+            return urls.join(page, address)
         except ValueError:
             return address
 

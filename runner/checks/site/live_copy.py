@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urljoin
 
 from selectolax.lexbor import LexborHTMLParser
 
@@ -296,7 +295,7 @@ def _meaning(tag: bytes, path: str) -> bytes:
     for name in attributes.keys() & {"href", "action"}:
         address, query, fragment = parts_of(attributes[name])
         if address and ":" not in address and "//" not in address:
-            attributes[name] = f"{clean_stem(urljoin(path, address).lower())}?{query}#{fragment}"
+            attributes[name] = f"{clean_stem(urls.join(path, address).lower())}?{query}#{fragment}"
     return repr(sorted(pair for pair in attributes.items() if "netlify" not in pair[0])).encode()
 
 
