@@ -32,6 +32,8 @@ botocore.session.create_loader = functools.cache(botocore.session.create_loader)
 # Python's audit events. Libraries raise some as they are imported, so these count only in a test.
 NOT_QUICK = {"socket.bind", "subprocess.Popen", "os.forkpty"}
 SHARED_S3 = "TESTS_S3_PORT"
+# The workers take whole files, these first, so that no core idles while a long test ends the run.
+SLOW_FIRST = ("run/crash", "machine", "run", "cli", "stores/formats", "bench", "targets", "checks/browser")
 
 
 def pytest_addoption(parser):
@@ -70,7 +72,13 @@ def left_out():
     return reasons
 
 
+def turn_of(item):
+    places = (place for place, folder in enumerate(SLOW_FIRST) if item.nodeid.startswith(f"tests/{folder}/"))
+    return next(places, len(SLOW_FIRST))
+
+
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=turn_of)
     for marker in left_out():
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
         items[:] = [item for item in items if not item.get_closest_marker(marker)]

@@ -18,7 +18,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.support.servers import REPOSITORY, program
+from tests.support.servers import REPOSITORY, brief_node
 from tests.support.sites import write_files
 
 SOURCES = REPOSITORY / "tests/generators"
@@ -101,7 +101,7 @@ ASTRO_WITH_A_POST = Source("astro").with_files({"src/content/docs/guide/mist.md"
 
 def _build(generator, source):
     name, *arguments = _COMMANDS[generator]
-    node = Path(program("node"))
+    node = brief_node()
     assert (TOOLS / name).exists(), f"{generator} is not installed: run `make setup`"
     if name.startswith("node_modules"):
         # A folder of its own, since Vite writes its temporary files there.

@@ -7,6 +7,7 @@ A command whose environment matters to Python's start, such as a hash seed or a 
 import atexit
 import functools
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -20,9 +21,15 @@ from pathlib import Path
 from tests.support.servers import REPOSITORY, readable_folder
 
 COMMAND = [str(Path(sys.executable).with_name("release-runner"))]
+EARLIER = f"{REPOSITORY}/.tools/earlier-"  # and the commit
 # Any variable that Python reads as it starts would do.
 REAL_START = {"PYTHONSAFEPATH": "1"}
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "LD_", "SSL_")
+# The repository comes last, so that `runner` is the one that is installed beside that Python.
+_SERVE = f"""import sys
+sys.path.append({str(REPOSITORY)!r})
+from tests.support import fork_server
+fork_server.main(*sys.argv[1:])"""
 _turn = threading.Lock()
 
 
@@ -34,17 +41,20 @@ _ENVIRONMENT = dict(os.environ)
 
 
 @functools.cache
-def _preloaded_address():
+def _fork_server_for(program):
+    """Its address. `program` is the `release-runner` of this version or of an earlier one."""
+    modules = ["tests.support.preloaded", "tests.run.crash.reporting"] if program == COMMAND[0] else []
+    python = Path(program).with_name("python")
     with ExitStack() as stack, socket.socket(socket.AF_UNIX) as listener:
         address = str(stack.enter_context(readable_folder()) / "launcher")
         listener.bind(address)
         listener.listen(64)
         lifeline, held = os.pipe()
         # tests/run/crash/safeguards.py names a copy of the source here.
-        paths = os.pathsep.join(filter(None, [os.environ.get("CRASH_TEST_SOURCE"), str(REPOSITORY)]))
+        source = os.environ.get("CRASH_TEST_SOURCE", "")
         process = subprocess.Popen(
-            [sys.executable, "-P", "-X", "utf8", "-m", "tests.support.preloaded", str(lifeline)],
-            env={**_ENVIRONMENT, "PYTHONPATH": paths},
+            [python, "-P", "-X", "utf8", "-c", _SERVE, str(lifeline), *modules],
+            env={**_ENVIRONMENT, "PYTHONPATH": source},
             stdin=listener,
             pass_fds=[lifeline],
         )
@@ -55,6 +65,13 @@ def _preloaded_address():
     return address
 
 
+def can_read(connection, timeout):
+    """As `connection.poll`, which takes several times as long."""
+    waiting = select.poll()
+    waiting.register(connection, select.POLLIN)
+    return bool(waiting.poll(timeout and timeout * 1000))
+
+
 class Fork:
     """What the tests use of `subprocess.Popen`. `streams` are the open files for input, output and errors."""
 
@@ -62,7 +79,7 @@ class Fork:
         self.args, self.returncode = list(map(os.fspath, command)), None
         with _turn:
             client = socket.socket(socket.AF_UNIX)
-            client.connect(_preloaded_address())
+            client.connect(_fork_server_for(self.args[0]))
             socket.send_fds(client, [b"."], [stream.fileno() for stream in streams])
             self._connection = Connection(client.detach())
             os.umask(umask := os.umask(0o022))
@@ -73,7 +90,7 @@ class Fork:
 
     def poll(self, timeout=0):
         with self._reading:
-            if self.returncode is None and self._connection.poll(timeout):
+            if self.returncode is None and can_read(self._connection, timeout):
                 with self._connection:
                     self.returncode = self._connection.recv()
         return self.returncode
@@ -93,7 +110,8 @@ class Fork:
 
 
 def start(command, *, env, stdin, stdout, stderr, cwd=None):
-    if command[0] == COMMAND[0] and _read_at_start(env) == _read_at_start(_ENVIRONMENT):
+    is_runner = command[0] == COMMAND[0] or str(command[0]).startswith(EARLIER)
+    if is_runner and _read_at_start(env) == _read_at_start(_ENVIRONMENT):
         return Fork(command, env, (stdin, stdout, stderr), cwd)
     return subprocess.Popen(command, env=env, stdin=stdin, stdout=stdout, stderr=stderr, cwd=cwd)
 

@@ -1,124 +1,29 @@
-"""The process that `launcher.py` forks commands from. Its standard input is a listening socket.
+"""Importing this prepares what every command of this version would otherwise make for itself."""
 
-Imports and schemas are most of what a small release costs, so they are paid once, here.
-"""
-
-import atexit
 import functools
 import gc
-import importlib
-import os
-import pkgutil
-import select
-import signal
-import socket
-import sys
-import tempfile
-import threading
-from contextlib import suppress
-from multiprocessing.connection import Connection
 
 import botocore.session
 import httpx
-import pydantic
 
-import runner
 from runner.approval.review import page
 from runner.checks.guard.rules import BUILT_IN
 from runner.checks.site import shards
 from runner.release.changes.comparison import Comparison
 from runner.stores.seal import Seal
 from runner.system import formats
-from tests.support.huge_pages import use_huge_pages
 
-
-def preload():
-    names = [module.name for module in pkgutil.walk_packages(runner.__path__, "runner.")]
-    for name in [*names, "dotenv", "psycopg", "tests.run.crash.reporting"]:
-        if not name.endswith("__main__"):
-            # One that cannot be imported fails only the commands that need it.
-            with suppress(ImportError):
-                importlib.import_module(name)
-    models = [pydantic.BaseModel]
-    for model in models:
-        models += model.__subclasses__()
-        if model.__module__.startswith("runner."):
-            model.model_rebuild(raise_errors=False)
-    # The description of S3, and the certificates of the authorities, are the same for every command.
-    botocore.session.create_loader = functools.cache(botocore.session.create_loader)
-    botocore.session.get_session().create_client(
-        "s3", "us-east-1", endpoint_url="http://127.0.0.1", aws_access_key_id="-", aws_secret_access_key="-"
-    )
-    transports = httpx._transports.default
-    transports.create_ssl_context = functools.cache(transports.create_ssl_context)
-    httpx.Client().close()
-    page._template()
-    shards._parser_version()
-    for rule in BUILT_IN:
-        rule.values_in(b"")
-    for kind in [Seal, Comparison, *(one.kind for one in gc.get_objects() if type(one) is formats.Record)]:
-        formats._adapter(kind)
-    gc.freeze()
-
-
-def serve(listener, lifeline):
-    """Returns only in a fork, with what it is to become. Ends, with its forks, when `lifeline` closes."""
-    forks = {}
-    while True:
-        ready = select.select([lifeline, *forks, listener], [], [])[0][0]
-        if ready == lifeline:
-            for ended in forks:
-                signal.pidfd_send_signal(ended, signal.SIGKILL)
-            os._exit(0)
-        if ready in forks:
-            pid, connection = forks.pop(ready)
-            os.close(ready)
-            with connection, suppress(ConnectionError):
-                connection.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-            continue
-        client = listener.accept()[0]
-        streams = socket.recv_fds(client, 1, 3)[1]
-        connection = Connection(client.detach())
-        request = connection.recv()
-        if (pid := os.fork()) == 0:
-            for opened in (listener, connection, *(other for _, other in forks.values())):
-                opened.close()
-            for descriptor in (lifeline, *forks):
-                os.close(descriptor)
-            return streams, *request
-        forks[os.pidfd_open(pid)] = pid, connection
-        for descriptor in streams:
-            os.close(descriptor)
-        connection.send(pid)
-
-
-def become(streams, entry_point, command, environment, folder, umask):
-    for number, descriptor in enumerate(streams):
-        os.dup2(descriptor, number)
-        os.close(descriptor)
-    # Python's streams remember what kind of file they were opened on.
-    sys.stdin = sys.__stdin__ = open(0, closefd=False)  # noqa: SIM115
-    sys.stdout = sys.__stdout__ = open(1, "w", closefd=False)  # noqa: SIM115
-    sys.stderr = sys.__stderr__ = open(2, "w", 1, errors="backslashreplace", closefd=False)  # noqa: SIM115
-    os.environ.clear()
-    os.environ.update(environment)
-    tempfile.tempdir = None
-    os.chdir(folder)
-    os.umask(umask)
-    sys.argv, sys.orig_argv = command, [sys.executable, *command]
-    try:
-        code = pkgutil.resolve_name(entry_point)()
-    except SystemExit as end:
-        code = end.code
-    # As Python ends, but without freeing each module, which would cost more than many a command.
-    threading._shutdown()
-    atexit._run_exitfuncs()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(code or 0)
-
-
-if __name__ == "__main__":
-    preload()
-    use_huge_pages()
-    become(*serve(socket.socket(fileno=os.dup(0)), int(sys.argv[1])))
+# The description of S3, and the certificates of the authorities, are the same for every command.
+botocore.session.create_loader = functools.cache(botocore.session.create_loader)
+botocore.session.get_session().create_client(
+    "s3", "us-east-1", endpoint_url="http://127.0.0.1", aws_access_key_id="-", aws_secret_access_key="-"
+)
+transports = httpx._transports.default
+transports.create_ssl_context = functools.cache(transports.create_ssl_context)
+httpx.Client().close()
+page._template()
+shards._parser_version()
+for rule in BUILT_IN:
+    rule.values_in(b"")
+for kind in [Seal, Comparison, *(one.kind for one in gc.get_objects() if type(one) is formats.Record)]:
+    formats._adapter(kind)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import signal
+import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -161,8 +162,14 @@ class Runner:
 
     def next_hold(self):
         """The next gate that waits for an answer, or None if the runner ended first."""
-        wait_until(lambda: self.process.poll() is not None or self.open_hold(), "a gate or the end", 300)
+        # The pause between two looks is a wait for the process, which ends as soon as that does.
+        wait_until(lambda: self.open_hold() or self._has_ended_in(0.08), "a gate or the end", 300, every=0)
         return self.open_hold() if self.process.poll() is None else None
+
+    def _has_ended_in(self, seconds):
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(seconds)
+        return self.process.poll() is not None
 
     def approve(self, hold):
         self._answered.add(hold["sha256"])

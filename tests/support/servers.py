@@ -34,6 +34,12 @@ def program(name):
     return found
 
 
+def brief_node():
+    """Node.js for a site generator."""
+    program("node")
+    return REPOSITORY / "tests/support/bin/node"
+
+
 def free_port(run=1):
     """The first of `run` free ports in a row, which no other test process will be given."""
     claims = Path(tempfile.gettempdir()) / f"release-runner-test-ports-{os.getuid()}"
@@ -54,11 +60,11 @@ def free_port(run=1):
             return first
 
 
-def wait_until(condition, what, timeout=90):
+def wait_until(condition, what, timeout=90, *, every=0.03):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.03)
+        time.sleep(every)
     return result
 
 
@@ -167,6 +173,8 @@ def seaweedfs():
     port = free_port(8)
     command = [
         "env",
+        "GOMAXPROCS=1",  # or its idle threads would spin at every request
+        "GOGC=400",
         f"PATH={Path(program('weed')).parent}:{os.environ['PATH']}",
         REPOSITORY / "scripts/start-s3",
     ]

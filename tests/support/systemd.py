@@ -13,6 +13,8 @@ from tests.support.project import COMMAND, NEW_SITE, OLD_SITE, Project
 from tests.support.servers import REPOSITORY, Nginx, free_port, is_listening, wait_until
 from tests.support.sites import write_files
 
+ASK_EVERY = 0.4  # seconds, since each question to systemd starts three programs
+
 
 def documented(page, containing):
     """The first example on a how-to page that has this text, so that tests run what readers will."""
@@ -150,7 +152,7 @@ class UnitProject(Project):
             number = int(found[1]) if found else 0
             return [None] if state in ("inactive", "failed") else number > after and [number]
 
-        return wait_until(settled, "a gate or the end", 300)[0]
+        return wait_until(settled, "a gate or the end", 300, every=ASK_EVERY)[0]
 
     def reach(self, number, approve=None):
         """Approve the gates before this one. With None, all of them."""
@@ -170,5 +172,6 @@ class UnitProject(Project):
 
     def ended(self):
         """How the unit ended, once it is neither running nor about to restart."""
-        wait_until(lambda: self.show("ActiveState")[0] in ("inactive", "failed"), "the unit to end", 300)
+        at_rest = ("inactive", "failed")
+        wait_until(lambda: self.show("ActiveState")[0] in at_rest, "the unit to end", 300, every=ASK_EVERY)
         return self.show("ActiveState", "ExecMainStatus", "NRestarts")

@@ -10,6 +10,7 @@ from runner.cli.install.generators import recognise
 from runner.run.release_file import load_config
 from tests.support import launcher
 from tests.support.generators import GENERATORS, TOOLS, Source
+from tests.support.servers import brief_node
 from tests.support.sites import write_files
 
 
@@ -29,7 +30,7 @@ def test_the_written_build_makes_the_written_folder_and_404_page(tmp_path, gener
     file.write_text(file.read_text().replace("REPLACE_ME", "https://site.example"))
     config = load_config(file)
 
-    path = os.pathsep.join([f"{TOOLS}/hugo/bin", f"{TOOLS}/python/bin", os.environ["PATH"]])
+    path = f"{brief_node().parent}:{TOOLS}/hugo/bin:{TOOLS}/python/bin:{os.environ['PATH']}"
     subprocess.run(config.site.build, cwd=tmp_path, env={"PATH": path, "HOME": str(tmp_path)}, check=True)
     assert (config.site.dir / "index.html").is_file()
     assert (config.site.not_found == "404.html") == (config.site.dir / "404.html").is_file()

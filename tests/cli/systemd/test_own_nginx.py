@@ -10,6 +10,7 @@ from tests.support.generators import TOOLS, Source
 from tests.support.launcher import COMMAND
 from tests.support.servers import free_port, is_listening, wait_until
 from tests.support.sites import write_files
+from tests.support.systemd import ASK_EVERY
 
 pytestmark = pytest.mark.root
 
@@ -52,14 +53,14 @@ def test_an_astro_site_goes_live_with_two_lines_and_its_nginx_outlives_every_run
     )
     typed(typed("release-runner install-units release.toml --user").partition("Next: ")[2].splitlines()[0])
     ended = "systemctl --user show --property=ActiveState --value release-runner@blog"
-    wait_until(lambda: typed(ended).strip() == "inactive", "the unit's end")
+    wait_until(lambda: typed(ended).strip() == "inactive", "the unit's end", every=ASK_EVERY)
     first, place = unit_of_nginx()
     assert place == ["writer", "release-runner-serve@blog.service"] and page().status_code == 200
 
     typed("release-runner serve release.toml --stop")
     assert not is_listening(port)
     typed("systemctl --user start release-runner@blog")
-    wait_until(lambda: typed(ended).strip() == "inactive", "the unit's end")
+    wait_until(lambda: typed(ended).strip() == "inactive", "the unit's end", every=ASK_EVERY)
     second, place = unit_of_nginx()
     assert second != first and place[1] == "release-runner-serve@blog.service"
 
@@ -89,6 +90,7 @@ def test_the_system_manager_runs_it_in_the_sandbox_with_none_of_the_credentials(
     wait_until(
         lambda: machine.run("systemctl", "is-active", "release-runner@blog", expect=None).returncode,
         "its end",
+        every=ASK_EVERY,
     )
     assert httpx.get(f"http://127.0.0.1:{port}/").text == "home"
     assert "TOKEN" not in machine.run("systemctl", "cat", "release-runner-serve@blog").stdout

@@ -9,7 +9,7 @@ import pytest
 from runner.run.phases.starting import MOST_FRUITLESS_STARTS
 from tests.support.project import OLD_SITE
 from tests.support.servers import wait_until
-from tests.support.systemd import documented
+from tests.support.systemd import ASK_EVERY, documented
 
 pytestmark = pytest.mark.root
 
@@ -30,7 +30,7 @@ def test_a_killed_release_comes_back_with_no_second_approval_and_the_unit_ships_
     assert f"--sha {blog.sha256(3)}" in blog.machine.journal()
 
     blog.machine.run("kill", "-KILL", *blog.show("MainPID"))
-    wait_until(lambda: blog.show("NRestarts") == ("1",), "the restart")
+    wait_until(lambda: blog.show("NRestarts") == ("1",), "the restart", every=ASK_EVERY)
     assert blog.next_hold() == 3
     assert blog.live().body.decode() == OLD_SITE["index.html"]
     blog.finish(echo_go)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from typing import NamedTuple
 
-from tests.support.launcher import COMMAND, Fork
+from tests.support.launcher import COMMAND, Fork, can_read
 
 MOMENTS = ("lost", "after", "before")
 WAITING = re.compile(r"Waiting at HOLD-(\d+)\. To approve:\n.* --sha (\w{64})")
@@ -102,7 +102,7 @@ class Start:
                 connection.send(str(self.world.folder))
                 with suppress(Killed, EOFError, ConnectionError):
                     while self.code is None:
-                        assert connection.poll(_PATIENCE_SECONDS), "the runner hangs"
+                        assert can_read(connection, _PATIENCE_SECONDS), "the runner hangs"
                         name, *details = connection.recv()
                         connection.send(getattr(self, name)(*details))
             finally:

@@ -15,7 +15,7 @@ from tests.support.servers import REPOSITORY
 from tests.support.vercel import Vercel
 
 HOW_TO = (REPOSITORY / "docs/how-to/vercel-r2.md").read_text()
-TOOL = [sys.executable, step_tool.__file__]
+TOOL = [sys.executable, "-IS", step_tool.__file__]
 STEP = {"name": "index", "command": [*TOOL, "apply"], "check": [*TOOL, "check"]}
 FIRST_SITE = {**OLD_SITE, "legacy/guestbook.html": "dropped by the release"}
 MEDIA = {"a.png": b"\x89PNG one", "talks/x.m4a": b"some sound"}

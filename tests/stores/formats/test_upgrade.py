@@ -14,6 +14,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support import servers
+from tests.support.launcher import EARLIER
 from tests.support.project import COMMAND, NEW_SITE, OLD_SITE, Project, nginx_project
 from tests.support.vercel import Vercel
 
@@ -30,7 +31,7 @@ print(json.dumps([[name, flag if flag.startswith("-") else "an argument"] for na
 
 
 def program(version, name="release-runner"):
-    return [servers.program(f"{servers.REPOSITORY}/.tools/earlier-{version}/venv/bin/{name}")]
+    return [servers.program(f"{EARLIER}{version}/venv/bin/{name}")]
 
 
 @contextmanager
