@@ -236,6 +236,16 @@ def test_a_rewrite_that_finds_no_file_gets_the_sites_own_page_and_fails_no_sweep
             assert missing.status == (200 if host.target.behaviour.rewrites_fall_through else 404)
 
 
+def test_a_splat_that_starts_with_a_slash_sends_nobody_to_another_host(host):
+    rules = (Rule("/:a/news*", ("/", SEGMENT, "/news", REST), "/{2}", 302),)
+    rows = [Mapping("/blog*", "/:splat", 301)]
+    release, _ = host.ship({"index.html": "home", "a.html": "a"}, rows, rules=rules)
+    host.assert_sweep_passes(release)
+    for start in ("/blog", "/en/news"):
+        location = get(host.live_url, f"{start}/other.example").headers["Location"]
+        assert urljoin(host.live_url, location) == f"{host.live_url}/other.example"
+
+
 def test_the_verifier_passes_odd_names_and_every_kind_of_redirect(shipped):
     shipped.assert_sweep_passes(shipped.release)
     shipped.assert_sweep_passes(shipped.release, shipped.target.preview(shipped.deployment))

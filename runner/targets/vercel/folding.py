@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from runner.release.release import MARKER_PATH, Mapping
 from runner.release.routing.router import SPLAT, encode_path
-from runner.release.routing.rules import PLAIN_CHARACTERS, spellings
+from runner.release.routing.rules import PLAIN_CHARACTERS, filled, spellings
 from runner.system.errors import Refused
 from runner.system.text import count, some
 
@@ -23,6 +23,8 @@ LONGEST_BULK_FIELD = 2048
 # the same with a letter or a digit percent-encoded.
 _AFTER_DOLLAR = re.compile(r"(?<=\$)[A-Za-z0-9_{]")
 _NAME_START = re.compile(r"^[A-Za-z0-9_]")
+_CHARACTER = r"\\.|\[(?:\\.|[^\]\\])*\]"  # in an expression: an escape or a class
+_GROUP_START = re.compile(rf"{_CHARACTER}|(?P<group>\((?!\?))(?:(?P<repeated>\.|{_CHARACTER})[*+])?")
 _URL_PATH = re.compile(r"(?:[^/]*//[^/?#]*)?(?P<path>[^?#]*)")
 
 
@@ -48,7 +50,8 @@ class _Fold(NamedTuple):
 def fit(mappings: Iterable[Mapping], room: int) -> Redirects:
     """Redirects that use at most `room` routes. Nothing is folded unless it has to be."""
     rows = sorted(row for row in mappings if row.source != MARKER_PATH)
-    splats = [_alone(row) for row in sorted(rows, key=lambda row: -len(row.source)) if row.is_splat]
+    longest_first = sorted(rows, key=lambda row: -len(row.source))
+    splats = [fold for row in longest_first if row.is_splat for fold in _of_splat(row)]
     exact = [row for row in rows if not row.is_splat]
     _refuse_long([fold.members[0] for fold in splats if not _is_short(fold)])
     if len(splats) > room:
@@ -77,16 +80,30 @@ def substituted(first: str, rest: Iterable[tuple[str, str]]) -> str:
     return literal(first) + "".join(group + _NAME_START.sub(_escaped, literal(text)) for group, text in rest)
 
 
+def staying_on_the_site(source: str, location: str) -> str:
+    """If `location` starts with a group, `source` takes slashes off its start: //name is another host."""
+    if number := re.match(r"/\$(\d)", location):
+        group = [found for found in _GROUP_START.finditer(source) if found["group"]][int(number[1]) - 1]
+        if group["repeated"] and re.match(group["repeated"], "/"):
+            return f"{source[: group.start()]}/*{source[group.start() :]}"
+    return source
+
+
 def _escaped(found: re.Match[str]) -> str:
     return f"%{ord(found[0]):02X}"
 
 
 def _alone(row: Mapping) -> _Fold:
-    if not row.is_splat:
-        return _Fold(_route(spellings(row.source), literal(row.target), row.status), [row])
-    first, *others = row.target.split(SPLAT)
+    return _Fold(_route(spellings(row.source), literal(row.target), row.status), [row])
+
+
+def _of_splat(row: Mapping) -> Iterator[_Fold]:
+    start, (first, *others) = spellings(row.source[:-1]), row.target.split(SPLAT)
+    if row.target.startswith(f"/{SPLAT}/"):  # an empty splat would leave //name
+        emptied = filled(row.target.replace(SPLAT, ""), [])
+        yield _Fold(_route(start + "/*", literal(emptied), row.status), [row])
     location = substituted(first, [("$1", text) for text in others])
-    return _Fold(_route(spellings(row.source[:-1]) + "(.*)", location, row.status), [row])
+    yield _Fold(_route(staying_on_the_site(start + "(.*)", location), location, row.status), [row])
 
 
 def _folded(rows: Sequence[Mapping]) -> Iterator[_Fold]:

@@ -19,7 +19,7 @@ from runner.release.routing.rules import (
 )
 from runner.system.errors import Refused
 from runner.system.text import one_line
-from runner.targets.vercel.folding import LONGEST_PATTERN, Route, substituted
+from runner.targets.vercel.folding import LONGEST_PATTERN, Route, staying_on_the_site, substituted
 
 _OWN_ROUTES = "put it in the framework's own configuration, or set it aside with mappings.set_aside"
 
@@ -62,6 +62,7 @@ def _route(rule: Rule, page: str | None) -> Route:
         first, [(groups[int(n) - 1], text) for n, text in zip(rest[::2], rest[1::2], strict=True)]
     )
     if rule.is_redirect:
+        route["src"] = staying_on_the_site(route["src"], target)
         return {**route, "status": rule.status, "headers": {"Location": target}}
     return {**route, "dest": target, **({} if rule.status == 200 else {"status": rule.status})}
 

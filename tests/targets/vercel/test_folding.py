@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from runner.release.release import MARKER_PATH, Mapping, Release
 from runner.release.routing import router as model
-from runner.release.routing.router import encode_path, target_for
+from runner.release.routing.router import encode_path
 from runner.release.urls import normal
 from runner.system.errors import Refused
 from runner.targets.vercel import folding
@@ -48,11 +48,12 @@ def near(path):
 @settings(max_examples=300)
 @example([[Mapping("/x/a", "/y/a1", 301), Mapping("/x/b", "/y/b1", 301)]], 1, 4096, "")  # not `$11`
 @example([[Mapping("/a", "/$1", 301)]], 1, 4096, "")
+@example([[Mapping("/a*", "/:splat/b", 301)]], 0, 4096, "/c")  # neither //b nor //c/b
 @given(st.lists(families() | splats(), max_size=5), st.integers(0, 12), st.sampled_from([150, 4096]), texts)
 def test_folding_is_exactly_equivalent(groups, spare, longest, other):
     by_source = {row.source: row for group in groups for row in group}
-    rows = list(by_source.values())
-    room = sum(row.is_splat for row in rows) + spare
+    rows = [row for row in by_source.values() if not row.target.startswith("//")]  # no reader gives those
+    room = sum(row.is_splat + row.target.startswith("/:splat/") for row in rows) + spare
     with mock.patch.object(folding, "LONGEST_PATTERN", longest):
         redirects = fit(rows, room)
 
@@ -65,9 +66,8 @@ def test_folding_is_exactly_equivalent(groups, spare, longest, other):
         ""
     }:
         status, headers, _ = router.route(encode_path(path))
-        rule = table.answer(path).rule
-        row = rule and by_source[rule.source]
-        expected = (row.status, normal(target_for(row, path))) if row else (404, "")
+        answer = table.answer(path)
+        expected = (answer.status, normal(answer.location or ""))
         assert (status, normal(headers.get("Location", ""))) == expected, path
 
 
