@@ -22,7 +22,7 @@ import pydantic
 import typer
 
 import runner
-from runner.cli.app import COMMANDS, build_app
+from runner.cli.app import build_app
 from tests.support.huge_pages import use_huge_pages
 
 _LIBRARIES = ("dotenv", "encodings.utf_8_sig", "psycopg")  # imported late by the commands
@@ -39,7 +39,8 @@ def preload():
         models += model.__subclasses__()
         if model.__module__.startswith("runner."):
             model.model_rebuild(raise_errors=False)
-    typer.main.get_command(build_app(COMMANDS))  # typer imports a part of itself only now
+    # typer imports and prepares a part of itself only as it parses.
+    typer.main.get_command(build_app(["run"])).commands["run"].make_context("run", ["release.toml"])
 
 
 def serve(listener, lifeline):

@@ -25,6 +25,7 @@ from unittest import mock
 
 from runner.targets.registry import ReleaseToml
 from tests.support.servers import REPOSITORY, program, readable_folder
+from tests.support.vercel_cli import VERSION
 from tests.support.vercel_edge import Output
 from tests.support.vercel_project import PROJECT_NAME, TEAM, Project, error
 from tests.support.vercel_wire import Drop, Reply, serving
@@ -162,7 +163,6 @@ class Vercel:
 
     def _write_cli(self):
         command = [sys.executable, "-IS", Path(__file__).with_name("vercel_cli.py")]
-        start = "exec"
         if self._real_cli:
             assert REAL_CLI.exists(), "the Vercel CLI is not installed: run `make setup`"
             # In a folder of its own, because the path of a socket must be short.
@@ -173,6 +173,7 @@ class Vercel:
             start = IN_NAMESPACE
         else:
             command.append("imitate")
+            start = f'[ "$1" != --version ] || exec echo {VERSION}\nexec'  # every start of the runner asks
         cli = self.folder / "vercel"
         cli.write_text(f'#!/bin/sh\n{start} {shlex.join(map(str, command))} "$@"\n')
         cli.chmod(0o755)

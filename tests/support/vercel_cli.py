@@ -23,8 +23,6 @@ SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 
 
 def imitate(*arguments):
-    if "--version" in arguments:
-        return print(VERSION)
     option = dict(zip(arguments, arguments[1:], strict=False))  # noqa: RUF007
     team, project_id = os.environ["VERCEL_ORG_ID"], os.environ["VERCEL_PROJECT_ID"]
 

@@ -121,10 +121,10 @@ def command_server(folder, live=""):
     http = (EXAMPLE / "nginx.conf").read_text().replace("/srv/www/example", str(root))
     for each, more in ((port, live), (port + 1, "")):
         http = http.replace("listen 80;", f"listen 127.0.0.1:{each}; {more}", 1)
-    write_files(folder, {"bin/ssh": '#!/bin/sh\nshift 3\nexec sh -c "$*"\n'})
+    write_files(folder, {"bin/ssh": '#!/bin/sh\nshift 3\neval "$*"\n'})
     (folder / "bin/ssh").chmod(0o755)
     shutil.copy(EXAMPLE / "host.sh", folder)
-    write_files(folder, {"host-from-anywhere/host.sh": f'#!/bin/sh\ncd {folder} && exec ./host.sh "$@"\n'})
+    write_files(folder, {"host-from-anywhere/host.sh": f"#!/bin/sh\ncd {folder} && . ./host.sh\n"})
     (folder / "host-from-anywhere/host.sh").chmod(0o755)
     path = f"{folder / 'bin'}:{os.environ['PATH']}"
     with Nginx(folder / "nginx", http, port) as nginx:
