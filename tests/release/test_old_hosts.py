@@ -11,6 +11,7 @@ from runner.system.errors import RunnerError
 from tests.release.projects import inputs_of
 from tests.support.old_hosts import ask, disagreements
 from tests.support.random_rules import ALIAS, random_path
+from tests.support.servers import program
 
 SEEDS = range(80)
 WORDS = ("a", "b", "ab", "docs", "en", "7", "x.html", "é")
@@ -167,6 +168,7 @@ def vercel_json(random):
 
 @pytest.mark.parametrize("make", [redirects_file, headers_file, netlify_toml, vercel_json])
 def test_a_file_means_what_it_meant_on_its_old_host(tmp_path, make):
+    program("node")  # so that --quick skips it before the cases are made
     cases = {}
     for seed in SEEDS[:20] if make is headers_file else SEEDS:
         random, folder = Random(seed), tmp_path / str(seed)

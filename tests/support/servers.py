@@ -173,8 +173,6 @@ def seaweedfs():
     port = free_port(8)
     command = [
         "env",
-        "GOMAXPROCS=1",  # or its idle threads would spin at every request
-        "GOGC=400",
         f"PATH={Path(program('weed')).parent}:{os.environ['PATH']}",
         REPOSITORY / "scripts/start-s3",
     ]
