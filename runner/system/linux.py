@@ -50,11 +50,11 @@ def marking_children(mark: int) -> Iterator[bool]:
     """
     with ExitStack() as stack:
         is_marking = False
-        if _is_linux():
+        if _is_linux() and Path("/proc/self/limits").exists():
             with suppress(OSError, ValueError):  # the hard limit is lower
                 own = resource.getrlimit(_RLIMIT_LOCKS)
-                resource.setrlimit(_RLIMIT_LOCKS, (mark, own[1]))
                 stack.callback(resource.setrlimit, _RLIMIT_LOCKS, own)
+                resource.setrlimit(_RLIMIT_LOCKS, (mark, own[1]))
                 is_marking = True
         yield is_marking
 

@@ -26,7 +26,11 @@ for _ in 1 2 3 4 5 6 7 8; do  # again, since one of them may just have forked
     kill -s KILL $found
 done
 """
-_STARTING = threading.Lock()  # or a process that another thread starts would be born with a tether's mark
+# Without this lock, a process that another thread starts or forks would be born with a tether's mark.
+_STARTING = threading.RLock()
+os.register_at_fork(
+    before=_STARTING.acquire, after_in_parent=_STARTING.release, after_in_child=_STARTING.release
+)
 
 
 def start_untethered(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from runner.system import processes
+from runner.system.parallel import map_batches
 from runner.system.tether import start_untethered
 from tests.support.servers import REPOSITORY, wait_until
 
@@ -104,6 +105,45 @@ def test_what_another_thread_starts_meanwhile_bears_no_mark(tmp_path, monkeypatc
         processes.run(["true"], cwd=tmp_path)
         with others[0].result() as other:
             assert Path(f"/proc/{other.pid}/limits").read_text() == own
+
+
+def test_nor_does_a_worker_that_another_thread_forks_meanwhile(tmp_path, monkeypatch):
+    plain, others = subprocess.Popen, []
+
+    def limits(_=None):
+        return Path("/proc/self/limits").read_text()
+
+    def slow_start(command, **options):
+        if command == ["true"]:
+            others.append(threads.submit(list, map_batches(limits, [1], label="limits", few=0)))
+            wait(others, timeout=0.5)
+        return plain(command, **options)
+
+    monkeypatch.setattr(subprocess, "Popen", slow_start)
+    with ThreadPoolExecutor() as threads:
+        processes.run(["true"], cwd=tmp_path)
+        assert others[0].result() == [limits()]
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("prepare", ["true", "mount -t tmpfs none /proc"])
+def test_a_command_dies_with_a_runner_that_is_killed_as_it_starts_it(tmp_path, prepare):
+    program = f"""
+import os, pathlib, subprocess, sys
+from runner.system import processes
+plain = subprocess.Popen
+def start_and_die(command, **options):
+    child = plain(command, **options)
+    if command[0] == "sleep":
+        pathlib.Path(sys.argv[1], "pid").write_text(str(child.pid))
+        os.kill(os.getpid(), {signal.SIGKILL})
+    return child
+subprocess.Popen = start_and_die
+processes.run(["sleep", "30"], cwd=sys.argv[1])"""
+    apart = ["unshare", "--mount", "sh", "-c", f'{prepare} && exec "$@"', "sh"]
+    subprocess.run([*apart, sys.executable, "-c", program, tmp_path], cwd=REPOSITORY)
+    command = worker_in(tmp_path)
+    wait_until(lambda: not is_running(command), "the command's end", 10)
 
 
 def test_output_is_shown_while_the_command_runs_and_a_secret_in_two_pieces_is_masked(tmp_path):

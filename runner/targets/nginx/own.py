@@ -22,6 +22,7 @@ from runner.system.errors import Refused, RunnerError, collect
 from runner.system.files import opened_folder, read_if_present, write_atomic
 from runner.system.locks import exclusively, share, try_lock
 from runner.system.secrets import remember
+from runner.system.tether import start_untethered
 from runner.targets.nginx import layout
 from runner.targets.nginx.local import Local
 from runner.targets.nginx.own_config import ports_in, whole_configuration
@@ -148,10 +149,10 @@ class OwnNginx(Local):
             )
         (self._folder / "nginx.pid").unlink(missing_ok=True)
         command = self._nginx()
-        # Not through `processes`, whose children end with the runner. It inherits the lock, and no secret.
+        # It inherits the lock, and no secret.
         with (self._folder / "running").open("a") as lock, linux.scratch_file() as output:
             share(lock.fileno())
-            exit_code = subprocess.call(
+            exit_code = start_untethered(
                 command,
                 cwd="/",
                 env={"PATH": os.defpath},
@@ -160,7 +161,7 @@ class OwnNginx(Local):
                 stderr=output,
                 pass_fds=[lock.fileno()],
                 start_new_session=True,
-            )
+            ).wait()
             output.seek(0)
             finished = processes.Finished(command, exit_code, "", output.read().decode(errors="replace"))
         if exit_code:
