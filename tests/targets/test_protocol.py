@@ -237,11 +237,14 @@ def test_a_rewrite_that_finds_no_file_gets_the_sites_own_page_and_fails_no_sweep
 
 
 def test_a_splat_that_starts_with_a_slash_sends_nobody_to_another_host(host):
-    rules = (Rule("/:a/news*", ("/", SEGMENT, "/news", REST), "/{2}", 302),)
+    rules = (
+        Rule("/:a/news*", ("/", SEGMENT, "/news", REST), "/{2}", 302),
+        Rule("/shop*/at/:a", ("/shop", REST, "/at/", SEGMENT), "/{1}/{2}", 302),
+    )
     rows = [Mapping("/blog*", "/:splat", 301)]
     release, _ = host.ship({"index.html": "home", "a.html": "a"}, rows, rules=rules)
     host.assert_sweep_passes(release)
-    for start in ("/blog", "/en/news"):
+    for start in ("/blog", "/en/news", "/shop/at", "/shop//at"):
         location = get(host.live_url, f"{start}/other.example").headers["Location"]
         assert urljoin(host.live_url, location) == f"{host.live_url}/other.example"
 

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from runner.release.release import MARKER_PATH, Mapping
@@ -23,8 +24,8 @@ LONGEST_BULK_FIELD = 2048
 # the same with a letter or a digit percent-encoded.
 _AFTER_DOLLAR = re.compile(r"(?<=\$)[A-Za-z0-9_{]")
 _NAME_START = re.compile(r"^[A-Za-z0-9_]")
-_CHARACTER = r"\\.|\[(?:\\.|[^\]\\])*\]"  # in an expression: an escape or a class
-_GROUP_START = re.compile(rf"{_CHARACTER}|(?P<group>\((?!\?))(?:(?P<repeated>\.|{_CHARACTER})[*+])?")
+# In an expression: an escape, a class, or a bracket that is in neither.
+_BRACKET = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|(?P<bracket>\(\??|\))")
 _URL_PATH = re.compile(r"(?:[^/]*//[^/?#]*)?(?P<path>[^?#]*)")
 
 
@@ -81,12 +82,26 @@ def substituted(first: str, rest: Iterable[tuple[str, str]]) -> str:
 
 
 def staying_on_the_site(source: str, location: str) -> str:
-    """If `location` starts with a group, `source` takes slashes off its start: //name is another host."""
-    if number := re.match(r"/\$(\d)", location):
-        group = [found for found in _GROUP_START.finditer(source) if found["group"]][int(number[1]) - 1]
-        if group["repeated"] and re.match(group["repeated"], "/"):
-            return f"{source[: group.start()]}/*{source[group.start() :]}"
-    return source
+    """If `location` starts with a group, `source` keeps slashes off its start: //name is another host."""
+    if not (number := re.match(r"/\$(\d)", location)):
+        return source
+    before, group, after = split_at_group(source, int(number[1]))
+    or_nothing = "|" if re.fullmatch(group, "") else ""
+    return f"{before}{slashes_before(group)}((?!/)(?:{group}){or_nothing}){after}"
+
+
+def slashes_before(group: str) -> str:
+    """An expression for the slashes that this group could start with."""
+    return "/*" if re.fullmatch(group, "/x") else ""
+
+
+def split_at_group(expression: str, number: int) -> tuple[str, str, str]:
+    """What stands before that group, inside its brackets, and after it."""
+    brackets = [found for found in _BRACKET.finditer(expression) if found["bracket"]]
+    first = [at for at, found in enumerate(brackets) if found[0] == "("][number - 1]
+    depths = accumulate(-1 if found[0] == ")" else 1 for found in brackets[first:])
+    start, end = brackets[first].start(), brackets[first + list(depths).index(0)].start()
+    return expression[:start], expression[start + 1 : end], expression[end + 1 :]
 
 
 def _escaped(found: re.Match[str]) -> str:

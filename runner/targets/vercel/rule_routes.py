@@ -6,50 +6,46 @@ from string import ascii_lowercase
 from urllib.parse import unquote
 
 from runner.release.release import Release
-from runner.release.routing.rules import (
-    GROUP,
-    OPTIONAL_REST,
-    OPTIONAL_SLASH,
-    REST,
-    HeaderRule,
-    Pattern,
-    Rule,
-    group_count,
-    regex,
-)
+from runner.release.routing.rules import GROUP, HeaderRule, Pattern, Rule, group_count, regex
 from runner.system.errors import Refused
 from runner.system.text import one_line
-from runner.targets.vercel.folding import LONGEST_PATTERN, Route, staying_on_the_site, substituted
+from runner.targets.vercel.folding import (
+    LONGEST_PATTERN,
+    Route,
+    slashes_before,
+    split_at_group,
+    staying_on_the_site,
+    substituted,
+)
 
 _OWN_ROUTES = "put it in the framework's own configuration, or set it aside with mappings.set_aside"
+# At the start of a parameter's value, these could turn the target /$name into another host.
+_SLASHES = r"[/\\\s]*"
 
 
 def routes_of(rule: Rule, page: str | None = None) -> list[Route]:
     """An empty group at the start of /{1}/x would leave //x, which is another host. That case goes first."""
-    found = re.match(r"/\{(\d)\}/", rule.target)
-    emptied = _with_empty_group(rule, int(found[1])) if found else None
-    bare = routes_of(emptied._replace(target=rule.target[4:]), page) if emptied else []
+    bare: list[Route] = []
+    if found := re.match(r"/\{(\d)\}(?=[/{])/*", rule.target):
+        shorter = rule._replace(target="/" + rule.target[found.end() :])
+        number, in_path = int(found[1]), group_count(rule.pattern)
+        if number > in_path:
+            name = [name for name, value in rule.query if value is None][number - in_path - 1]
+            is_empty = {"type": "query", "key": unquote(name), "value": _SLASHES}
+            bare = [{**route, "has": [*route["has"], is_empty]} for route in routes_of(shorter, page)]
+        elif emptied := _with_empty_group(rule.pattern, number):
+            bare = routes_of(shorter._replace(pattern=emptied), page)
     return [*bare, _route(rule, page)]
 
 
-def _with_empty_group(rule: Rule, number: int) -> Rule | None:
-    """The rule for just the requests that leave this group empty, if it is a splat or a parameter."""
-    for at in range(1, len(rule.pattern), 2):
-        if group_count(rule.pattern[: at + 1]) >= number:
-            emptied = rule.pattern[at].replace(REST, "()")
-            is_splat = rule.pattern[at] in (REST, OPTIONAL_REST, OPTIONAL_SLASH + REST)
-            return (
-                rule._replace(pattern=(*rule.pattern[:at], emptied, *rule.pattern[at + 1 :]))
-                if is_splat
-                else None
-            )
-    at = [at for at, (_, value) in enumerate(rule.query) if value is None][
-        number - group_count(rule.pattern) - 1
-    ]
-    later = GROUP.findall(rule.target[4:])
-    if any(int(one) >= number for one in later):
-        return None  # the numbers of the groups would move
-    return rule._replace(query=(*rule.query[:at], (rule.query[at][0], ""), *rule.query[at + 1 :]))
+def _with_empty_group(pattern: Pattern, number: int) -> Pattern | None:
+    """The pattern of just the paths that leave this group empty, if any do."""
+    at = next(at for at in range(1, len(pattern), 2) if group_count(pattern[: at + 1]) >= number)
+    before, group, after = split_at_group(pattern[at], 1)
+    if re.fullmatch(group, ""):
+        return (*pattern[:at], f"{before}{slashes_before(group)}(){after}", *pattern[at + 1 :])
+    is_optional = re.fullmatch(pattern[at], "")
+    return (*pattern[:at], "()", *pattern[at + 1 :]) if is_optional else None
 
 
 def _route(rule: Rule, page: str | None) -> Route:
@@ -76,8 +72,7 @@ def matching(rule: Rule | HeaderRule) -> Route:
     """A route that only matches. On its own, it sends the request straight on to the files."""
     has = [{"type": "host", "value": re.escape(rule.host)}] if rule.host else []
     if isinstance(rule, Rule):
-        # A value that starts with / must not turn the target /$name into another host.
-        skipped = r"[/\\]*" if rule.target.startswith("/{") else ""
+        skipped = _SLASHES if rule.target.startswith("/{") else ""
         has += [
             {
                 "type": "query",

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from dataclasses import replace
+from itertools import product
 from random import Random
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -14,9 +15,11 @@ from runner.release.routing.rules import GROUP, REST, HeaderRule, Rule
 from runner.system.errors import RunnerError
 from runner.targets.vercel.checks import host_faults
 from runner.targets.vercel.layout import lay_out
+from tests.release.projects import with_redirects
 from tests.support.old_hosts import ASK
 from tests.support.random_rules import random_release, random_requests
 from tests.support.vercel_edge import OUTPUT, Output
+from tests.support.vercel_edge import Router as Edge
 
 SITE = {"index.html": File("0" * 64, 1)}
 
@@ -63,6 +66,37 @@ def test_the_edge_answers_as_the_model_says(base):
                 assert headers == dict(want.headers), (seed, request)
                 assert not want.file or page[0] == files[want.file], (seed, request)
     assert compared > 8000
+
+
+def vercel_json(source, destination):
+    return "vercel.json", json.dumps({"redirects": [{"source": source, "destination": destination}]})
+
+
+@pytest.mark.parametrize(
+    ("file", "is_exact"),
+    [
+        (("_redirects", "/go l=:l p=:p /:l/:p 301"), True),
+        (vercel_json("/:lang(en|de)?/go/:path*", "/:lang/:path*"), True),
+        (vercel_json("/go/:path*", "/:path*/index.html"), True),
+        (vercel_json("/en(.*)/go/:page", "/$1/:page"), True),
+        (vercel_json("/:lang(en)?/go(.*)", "/:lang$2"), True),
+        (vercel_json("/go((?!other).*)", "/$1"), False),
+        (vercel_json("/go(/.*)", "/$1"), False),
+    ],
+)
+def test_no_request_turns_a_path_into_another_host(tmp_path, file, is_exact):
+    """Where a route cannot give the model's answer, it gives none."""
+    release = with_redirects(tmp_path, *file).release
+    edge, model = Edge(lay_out(release, None).config["routes"]), Router(release)
+    paths = product(["", "/en", "/en/"], ["/go"], ["", "/", "/other.example", "//other.example"])
+    queries = ["", *(f"l={value}&p=other.example" for value in ("", "/", "en", "/en"))]
+    redirected = 0
+    for path, query in product(map("".join, paths), queries):
+        wanted, given = model.answer(path, query).location, edge.route(path, query)[1].get("Location")
+        redirected += bool(wanted)
+        if given or (wanted and is_exact):
+            assert given.partition("?")[0] == wanted.partition("?")[0], (path, query)
+    assert redirected
 
 
 def test_vercels_own_library_accepts_the_routes():
