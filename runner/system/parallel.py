@@ -2,7 +2,7 @@
 
 Threads would queue for the interpreter at every small file, so the workers are forks. They see the function
 and its items without a copy; only results are pickled. A fork has none of the parent's other threads, so the
-function must keep to files that it opens itself: no printing, no network, no safe points.
+function must keep to files that it opens itself: no printing, no network, no commands, no safe points.
 """
 
 import copyreg
@@ -19,7 +19,7 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from runner.system import console, linux, stopping
+from runner.system import console, linux, stopping, tether
 from runner.system.errors import Refused, SeveralErrors, Stopped
 
 T = TypeVar("T")
@@ -30,8 +30,6 @@ _BATCHES_A_CORE = 32
 # Tells a worker to drop its batch. Killing it halfway through sending a result would hang the pool.
 _GIVE_UP = signal.SIGUSR1
 _PARENTS_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
-
-_FORKING = threading.Lock()  # or a thread would take the workers of another for its own, and end them
 
 _work: Callable[[int], Any]  # set in workers only
 copyreg.pickle(SeveralErrors, lambda findings: (SeveralErrors, (findings.errors,)))
@@ -76,7 +74,8 @@ def _started(work: Callable[[int], R], count: int, cores: int, label: str) -> It
     try:
         # The workers inherit the mask, so the parent alone decides when to stop.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PARENTS_SIGNALS, _GIVE_UP})
-        with _FORKING, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        # The lock also keeps a thread from taking the workers of another for its own, and ending them.
+        with tether.STARTING, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             others = set(multiprocessing.active_children())
             try:
                 futures = [pool.submit(_do, number) for number in range(count)]

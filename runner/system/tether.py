@@ -26,16 +26,13 @@ for _ in 1 2 3 4 5 6 7 8; do  # again, since one of them may just have forked
     kill -s KILL $found
 done
 """
-# Without this lock, a process that another thread starts or forks would be born with a tether's mark.
-_STARTING = threading.RLock()
-os.register_at_fork(
-    before=_STARTING.acquire, after_in_parent=_STARTING.release, after_in_child=_STARTING.release
-)
+# Hold it to start or fork a process, or that could be born with the mark of another thread's command.
+STARTING = threading.Lock()
 
 
 def start_untethered(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
     """For a process that no tether may kill."""
-    with _STARTING:
+    with STARTING:
         return subprocess.Popen(command, **options)
 
 
@@ -59,7 +56,7 @@ class Tether:
 
         The second way is the slower by far, since Python must then copy the whole runner for each command.
         """
-        with _STARTING, linux.marking_children(self._mark) as is_marked:
+        with STARTING, linux.marking_children(self._mark) as is_marked:
             name_itself = None if is_marked else lambda: self.follow(os.getpid())
             child = subprocess.Popen(command, preexec_fn=name_itself, **options)
         self.follow(child.pid)
