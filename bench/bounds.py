@@ -1,10 +1,11 @@
 """What the libraries alone take for a row's work, with none of the runner's code.
 
-`python -m bench.bounds fetch URLS` or `python -m bench.bounds parse FOLDER`. Each prints how many it did.
+`python -m bench.bounds` takes `fetch URLS`, `parse FOLDER` or `hash FOLDER`. Each prints how many it did.
 """
 
 import hashlib
 import multiprocessing
+import os
 import sys
 from pathlib import Path
 
@@ -50,5 +51,17 @@ def _attributes_in(page: Path) -> int:
     return len([node.attributes for node in tree.css(":is([href],[src],[id])")])
 
 
+def hash_files(folder: Path) -> int:
+    """Hashes each file on all cores."""
+    paths = [f"{above}/{name}" for above, _, names in os.walk(folder) for name in names]
+    with multiprocessing.Pool() as pool:
+        return len(pool.map(_sha256_of, paths, chunksize=500))
+
+
+def _sha256_of(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return hashlib.sha256(file.read()).hexdigest()
+
+
 if __name__ == "__main__":
-    print({"fetch": fetch, "parse": parse}[sys.argv[1]](Path(sys.argv[2])))
+    print({"fetch": fetch, "parse": parse, "hash": hash_files}[sys.argv[1]](Path(sys.argv[2])))

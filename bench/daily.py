@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import get_args
 
+from bench import bounds
 from bench.measuring import Race
 from bench.rows import Inputs, Target
 from runner.release.routing.router import encode_path
@@ -93,7 +94,7 @@ def _edit(site: Path, words: str) -> bytes:
 
 
 def _script(race: Race, site: Path, previous: Path, new: Path, live_url: str) -> None:
-    """Copy what changed, check the links offline, and ask for every URL once."""
+    """Copy what changed, check the links offline, and ask for every URL once. Then the bounds."""
     names = [path.relative_to(site).as_posix() for path in site.rglob("*") if path.is_file()]
     urls = site.parent / "urls.txt"
     urls.write_text("".join(f"{live_url}/{encode_path(name)}\n" for name in names))
@@ -105,3 +106,5 @@ def _script(race: Race, site: Path, previous: Path, new: Path, live_url: str) ->
     assert offline.returncode in (0, 2) and b"Total" in offline.stdout  # 2: the manual has broken links
     assert f" {len(names)} OK" in online, online
     shutil.rmtree(previous)
+    for name, work in (("pycurl alone, once", ["fetch", urls]), ("hashlib alone, once", ["hash", site])):
+        assert int(race.time(name, [*bounds.COMMAND, *work], REPOSITORY)) == len(names)
