@@ -91,19 +91,22 @@ class Race:
 
 def megabytes_of(pid: int) -> float:
     """Of a process and its descendants, shared pages counted once; or the highest that one has reached."""
-    together, highest, family = 0, 0, [pid]
+    family, shares, highest = [pid], {}, 0
     for member in family:
-        folder = Path(f"/proc/{member}")
         with suppress(OSError):  # it has just ended
-            together += _kibibytes(folder / "smaps_rollup", "Pss")
-            highest = max(highest, _kibibytes(folder / "status", "VmHWM"))
-            for children in folder.glob("task/*/children"):
+            for children in Path(f"/proc/{member}").glob("task/*/children"):
                 family += map(int, children.read_text().split())
-    return max(together, highest) * 1024 / 1e6
+    for member in family:
+        with suppress(OSError):
+            # Until its exec, a child of vfork has its parent's very memory, and so the same share of it.
+            summary = Path(f"/proc/{member}/smaps_rollup").read_text()
+            shares[_kibibytes(summary, "Pss_Anon")] = _kibibytes(summary, "Pss")
+            highest = max(highest, _kibibytes(Path(f"/proc/{member}/status").read_text(), "VmHWM"))
+    return max(sum(shares.values()), highest) * 1024 / 1e6
 
 
-def _kibibytes(file: Path, field: str) -> int:
-    found = re.search(rf"^{field}:\s+(\d+)", file.read_text(), re.MULTILINE)
+def _kibibytes(text: str, field: str) -> int:
+    found = re.search(rf"^{field}:\s+(\d+)", text, re.MULTILINE)
     return int(found[1]) if found else 0
 
 
