@@ -45,9 +45,14 @@ def compare(old: Release | None, new: Release) -> Differences:
     def mappings(release: Release) -> dict[str, Hashable]:
         return {row.source: (row.target, row.status, row.either_slash) for row in release.mappings}
 
-    tables = [(table(old), table(new)) for table in (media, mappings)]
-    site = _by_kind(new.files_differing_from(old), old.site, new.site)
-    return Differences(site, *(_by_kind(differing(*both), *both) for both in tables))
+    def between(before: dict[str, Hashable], after: dict[str, Hashable]) -> Difference:
+        return _by_kind(differing(before, after), before, after)
+
+    return Differences(
+        site=_by_kind(new.files_differing_from(old), old.site, new.site),
+        media=between(media(old), media(new)),
+        mappings=between(mappings(old), mappings(new)),
+    )
 
 
 def name_edits(sealed: Release, inputs: Release) -> list[str]:

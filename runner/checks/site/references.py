@@ -49,9 +49,7 @@ class Use(NamedTuple):
 
 
 Places = dict[str, str]  # the words that name a target, by file
-WrittenReferences = list[
-    tuple[str, str, str]
-]  # references of one file: the role, the target and its spelling
+WrittenReferences = list[tuple[str, str, str]]  # of one file: the role, the target and its spelling
 
 
 class Faults:
@@ -160,9 +158,8 @@ class ReferenceCheck:
     def __init__(self, sites: SitePair) -> None:
         self._sites = sites
         self._new = Faults(sites.new, sites.hosts, sites.in_use, sites.old)
-        self.inherited: Counter[SiteCheckKind] = (
-            Counter()
-        )  # the faults that the base has too; filled by `findings`
+        # The faults that the base has too; filled by `findings`.
+        self.inherited: Counter[SiteCheckKind] = Counter()
 
     def findings(self) -> Iterator[SiteFinding]:
         worse = sorted(fault for fault in self._new.uses if self._is_worse(fault))

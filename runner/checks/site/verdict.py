@@ -8,19 +8,18 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from runner.checks.findings import MOST_SHOWN, Finding, concerns_of
 from runner.checks.site.findings import WORDING, ServerQuestion, SiteFinding
 from runner.checks.site.inspection import Inspection
 from runner.machine.concerns import Concerns
 from runner.release.changes.comparison import WITHHELD, Blocks
-from runner.release.settings.inspect import Excuse, InspectConfig, LevelSetting, SiteCheckKind
+from runner.release.settings.inspect import KINDS, Excuse, InspectConfig, LevelSetting, SiteCheckKind
 from runner.system.errors import VerificationFailed
 from runner.system.globs import glob_matcher
 from runner.system.text import count, listed, one_line, some
 
-_KINDS: tuple[SiteCheckKind, ...] = get_args(SiteCheckKind)
 _UNLESS: dict[LevelSetting, str] = {
     "block": "; unless the candidate answers it, this will block",
     "person": "; unless the candidate answers it, this will need a person",
@@ -55,7 +54,7 @@ class SiteVerdict:
         self._text_of = lru_cache(maxsize=1)(self._read)
         self._excused: Counter[Excuse] = Counter()
         self.judged: list[Judged] = []
-        for finding in sorted(inspection.findings, key=lambda one: _KINDS.index(one.kind)):
+        for finding in sorted(inspection.findings, key=lambda one: KINDS.index(one.kind)):
             level = settings.level_of(finding.kind)
             if level == "off" or finding.question in answered or not (left := self._unexcused(finding)):
                 continue
@@ -173,7 +172,7 @@ class SiteVerdict:
             )
         if old := [
             count(inspection.inherited[kind], *WORDING[kind][:2])
-            for kind in _KINDS
+            for kind in KINDS
             if inspection.inherited[kind]
         ]:
             yield f"  not counted, since the base has them too: {', '.join(old)}"

@@ -113,9 +113,10 @@ class Checklist:
 
     def _is_foreseeable(self, request: Request) -> bool:
         """False for a rewrite that finds no file, on a host that then goes on in its own way."""
+        if not self._behaviour.rewrites_fall_through:
+            return True
         answer = self._router.answer(*request)
-        finds_no_file = answer.rule is not None and (answer.rule.status, answer.status) == (200, 404)
-        return not (finds_no_file and self._behaviour.rewrites_fall_through)
+        return answer.rule is None or (answer.rule.status, answer.status) != (200, 404)
 
     def _answers(self, row: Mapping, path: str) -> bool:
         return self._router.answer(path).rule == as_rule(row)

@@ -29,9 +29,8 @@ SiteCheckKind = Literal[
     "broken_fragment",
 ]
 # The kinds stand in the order of their weight.
-_BLOCKING: tuple[SiteCheckKind, ...] = get_args(SiteCheckKind)[
-    : get_args(SiteCheckKind).index("most_dropped")
-]
+KINDS: tuple[SiteCheckKind, ...] = get_args(SiteCheckKind)
+_BLOCKING = KINDS[: KINDS.index("most_dropped")]
 
 
 class Excuse(Section):

@@ -51,8 +51,8 @@ class _Fold(NamedTuple):
 def fit(mappings: Iterable[Mapping], room: int) -> Redirects:
     """Redirects that use at most `room` routes. Nothing is folded unless it has to be."""
     rows = sorted(row for row in mappings if row.source != MARKER_PATH)
-    longest_first = sorted(rows, key=lambda row: -len(row.source))
-    splats = [fold for row in longest_first if row.is_splat for fold in _of_splat(row)]
+    longest_first = sorted((row for row in rows if row.is_splat), key=lambda row: -len(row.source))
+    splats = [fold for row in longest_first for fold in _of_splat(row)]
     exact = [row for row in rows if not row.is_splat]
     _refuse_long([fold.members[0] for fold in splats if not _is_short(fold)])
     if len(splats) > room:
